@@ -17,7 +17,7 @@ use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::{
     Access, Acls, ArchiveStatus, COMPLETE_UNTIL_HEADER, ChangeMembers, DeclareTenant, Found, HandOver, History,
-    Recover, Refusal, Reset, SNAPSHOT_HEADER, SnapshotHead, Status, Tenants, Zxid, routes,
+    RaiseLevel, Recover, Refusal, Reset, SNAPSHOT_HEADER, SnapshotHead, Status, Tenants, Zxid, routes,
 };
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -75,6 +75,10 @@ impl Client {
 
     pub async fn hand_over(&self, request: &HandOver) -> Result<(), Error> {
         self.send(Method::POST, routes::HANDOVER, request).await
+    }
+
+    pub async fn raise_level(&self, request: &RaiseLevel) -> Result<(), Error> {
+        self.send(Method::PUT, routes::FEATURE_LEVEL, request).await
     }
 
     pub async fn recover(&self, request: &Recover) -> Result<(), Error> {

@@ -23,8 +23,8 @@ pub use archive::{ArchiveStatus, BackupReport, COMPLETE_UNTIL_HEADER, Point, SNA
 pub use client::{Client, Download, Error};
 pub use history::{History, PathChange};
 pub use refusal::{Code, Refusal};
-pub use requests::{ChangeMembers, Found, HandOver, Member, Recover, Reset, Role};
-pub use status::{Configuration, Follower, Seat, State, Status, Tls, Zxid, fingerprint};
+pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
+pub use status::{Configuration, FeatureLevels, Follower, Seat, Stall, State, Status, Tls, Zxid, fingerprint};
 pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
 };
@@ -39,6 +39,8 @@ pub mod routes {
     pub const MEMBERS: &str = "/v1/members";
     /// `POST` a [`HandOver`](crate::HandOver).
     pub const HANDOVER: &str = "/v1/handover";
+    /// `PUT` a [`RaiseLevel`](crate::RaiseLevel).
+    pub const FEATURE_LEVEL: &str = "/v1/feature-level";
     /// `POST` a [`Recover`](crate::Recover).
     pub const RECOVER: &str = "/v1/recover";
     /// `POST` a [`Reset`](crate::Reset).

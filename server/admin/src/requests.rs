@@ -49,6 +49,14 @@ pub struct HandOver {
     pub to: Option<u64>,
 }
 
+/// Asks the leader to raise the ensemble's feature level, which every member must speak. It answers once that is
+/// committed. A level never falls.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RaiseLevel {
+    pub level: u16,
+}
+
 /// Makes a survivor the sole voter of a new ensemble, with its whole log and no sessions. Writes
 /// that it never received are lost. A member that has a leader refuses.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,6 +19,10 @@ pub struct Status {
     pub state: State,
     /// Whether it answers clients now.
     pub serving: bool,
+    /// Why it does not serve, once that has lasted for longer than an election takes.
+    pub stall: Option<Stall>,
+    /// Absent on a member of the first release, which speaks level 1 alone.
+    pub feature_levels: Option<FeatureLevels>,
     pub leader: Option<u64>,
     pub epoch: u32,
     /// The end of its durable log.
@@ -41,6 +45,30 @@ pub struct Status {
     pub peer_tls: Option<Tls>,
     /// What it has loaded for its clients.
     pub client_tls: Option<Tls>,
+}
+
+impl Status {
+    pub fn feature_levels(&self) -> FeatureLevels {
+        self.feature_levels.unwrap_or(FeatureLevels { current: 1, highest: 1 })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stall {
+    /// One word in upper camel case, such as `NoQuorum`.
+    pub reason: String,
+    /// The cause, and the way out.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FeatureLevels {
+    /// The ensemble's, as this member has logged it.
+    pub current: u16,
+    /// The highest that this member announces.
+    pub highest: u16,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
