@@ -12,6 +12,7 @@ from e2e.archive.command import Quorate, open_admin_ports
 from e2e.archive.minio import BUCKET, Minio
 from e2e.archive.trees import churn, dump
 from e2e.harness.waiting import wait_for
+from e2e.tenants.service import Service
 
 
 @pytest.fixture
@@ -188,3 +189,19 @@ def test_a_deleted_subtree_is_put_back_into_the_running_ensemble(ensemble, quora
     settle()
     assert client.get("/config")[0] == b""
     assert client.get_children("/config/queue") == [item.rsplit("/", 1)[1]]
+
+
+def test_a_deleted_tenants_nodes_come_back_only_behind_a_boundary(make_ensemble, tmp_path):
+    service, store = Service(make_ensemble(voters=1), tmp_path).start(), tmp_path / "store"
+    team, _ = service.add(), service.add()
+    service.client(team).create("/open", b"secret")
+    service.quorate.run("backup", "--to", store)
+    service.remove(team, "--delete-data")
+    restore = ("restore", "--from", store, "--subtree", team.root, "--yes")
+
+    assert f"tenant declare {team.name}" in service.quorate.refusal(*restore)
+    assert not service.superuser().exists(team.root)
+
+    service.declare(team, "--root", team.root)
+    service.quorate.run(*restore)
+    assert service.superuser().get(f"{team.root}/open")[0] == b"secret"

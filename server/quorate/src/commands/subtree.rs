@@ -1,8 +1,8 @@
 //! Shows how a subtree differs from a backup, and writes the difference to the running ensemble.
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use quorate_archive::{Kept, Newer, Restored, Step};
-use quorate_tree::Kind;
+use quorate_tree::{Kind, Tenant, Tree};
 use quorate_wire::{Create, CreateMode, CreateOp, Request, Write};
 use tokio::runtime::Handle;
 
@@ -19,7 +19,10 @@ pub fn restore(
     newer: Newer,
     apply: bool,
 ) -> anyhow::Result<()> {
-    let difference = quorate_archive::difference(restored, &ensemble.tree()?.0, path, newer)?;
+    let (live, _) = ensemble.tree()?;
+    let difference = quorate_archive::difference(restored, &live, path, newer)?;
+    check_boundaries(&difference.steps, &restored.tree, &live)?;
+    drop(live);
     let size = |data: &Option<Vec<u8>>| data.as_ref().map_or(0, Vec::len);
     for step in &difference.steps {
         match step {
@@ -61,6 +64,22 @@ pub fn restore(
         done += count;
     }
     Ok(say!("Made {steps} changes.")?)
+}
+
+/// A tenant's nodes often have open ACLs, so they must not come back where its boundary is gone.
+fn check_boundaries(steps: &[Step], backup: &Tree, live: &Tree) -> anyhow::Result<()> {
+    for step in steps {
+        if let Step::Create { path, .. } | Step::SetData { path, .. } | Step::SetAcl { path, .. } = step
+            && let Some(Tenant { name, root, .. }) = backup.tenants().at(path)
+            && live.is_public(path)
+        {
+            bail!(
+                "{path:?} was tenant {name}'s, and no boundary would guard it now; first run `quorate tenant declare \
+                 {name} --root {root}`"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn write(step: &Step) -> Write<'_> {
