@@ -729,7 +729,7 @@ spec:
                   apache:
                     description: >-
                       The files of a stopped Apache ZooKeeper, best its last leader's. Sessions carry
-                      over.
+                      over. What they lack is lost.
                     nullable: true
                     properties:
                       data:

@@ -1,10 +1,10 @@
-import hashlib
 import shutil
 from dataclasses import dataclass
 
 import pytest
 
 from e2e.archive.command import Quorate
+from e2e.archive.files import fingerprint
 from e2e.archive.trees import churn, create_special, dump
 from e2e.clients.programs import Java
 from e2e.harness import tools
@@ -42,13 +42,14 @@ def start(ensemble, server):
 
 
 def stop(ensemble, keep_as):
-    """Returns where the leader's files now are."""
+    """Returns where the members' files now are, the leader's first."""
     leader = ensemble.leader()
     for member in ensemble.members:
         member.kill()
     for member in ensemble.members:
         member.data_directory.rename(member.directory / keep_as)
-    return leader.directory / keep_as
+    members = sorted(ensemble.members, key=lambda member: member is not leader)
+    return [member.directory / keep_as for member in members]
 
 
 def read(ensemble):
@@ -56,14 +57,6 @@ def read(ensemble):
     nodes = dump(client)
     client.stop()
     return nodes
-
-
-def fingerprint(directory):
-    files = [path for path in directory.rglob("*") if path.is_file()]
-    return {
-        path: (hashlib.sha256(path.read_bytes()).digest(), path.stat().st_mtime_ns)
-        for path in files
-    }
 
 
 def load(ensemble, *, extended=True):
@@ -108,11 +101,12 @@ def test_the_way_in_and_the_way_back(java, make_ensemble, tmp_path, release, vot
     with Dialogue(java.command("LockHolder", ensemble.connect_string)) as holder:
         holder.read_until("^acquired$")
         expected, session = dump(client), client.client_id
-        source = stop(ensemble, "apache")
+        sources = stop(ensemble, "apache")
+        source = sources[0]
         untouched = fingerprint(source)
         for member in ensemble.members:
             assert "matches ZooKeeper's digest" in quorate.run(
-                "import", source, "--into", member.data_directory
+                "import", *sources, "--into", member.data_directory
             )
         assert fingerprint(source) == untouched
 
@@ -127,7 +121,7 @@ def test_the_way_in_and_the_way_back(java, make_ensemble, tmp_path, release, vot
     client.set_hosts(f"127.0.0.1:{ensemble.ports.reserve()}")
     ours = stop(ensemble, "quorate")
     for member in ensemble.members:
-        quorate.run("export", ours, "--into", member.data_directory)
+        quorate.run("export", *ours, "--into", member.data_directory)
     assert_same(read(start(ensemble, Server.APACHE)), expected)
     assert "zk_digest_mismatches_count\t0\n" in ensemble.leader().word("mntr")
     client.set_hosts(ensemble.connect_string)
@@ -142,7 +136,7 @@ def test_the_way_in_and_the_way_back(java, make_ensemble, tmp_path, release, vot
     for newest in reversed(snapshots[1:]):
         newest.unlink()
         assert "matches ZooKeeper's digest" in quorate.run(
-            "import", source, "--into", tmp_path / "again"
+            "import", source, "--assume-complete", "--into", tmp_path / "again"
         )
         shutil.rmtree(tmp_path / "again")
 
@@ -151,7 +145,7 @@ def test_the_way_in_and_the_way_back(java, make_ensemble, tmp_path, release, vot
 def test_the_files_of_zookeeper_3_4_with_a_log_directory(make_ensemble, tmp_path):
     ensemble = make_ensemble(voters=1, settings={**SETTINGS, "dataLogDir": str(tmp_path / "log")})
     expected = dump(load(start(ensemble, Apache("3.4")), extended=False))
-    source, (member,) = stop(ensemble, "apache"), ensemble.members
+    (source,), (member,) = stop(ensemble, "apache"), ensemble.members
     del member.settings["dataLogDir"]
 
     assert "dataLogDir" in quorate.refusal("import", source, "--into", member.data_directory)
@@ -168,7 +162,7 @@ def test_imported_containers_and_ttl_nodes_still_end(make_ensemble):
     for path, ttl_ms in [("/used", None), ("/unused", None), ("/brief", 1), ("/lasting", 10**9)]:
         create_special(client, path, ttl_ms).get(timeout=PATIENCE_S)
     client.delete(client.create("/used/child"))
-    source, (member,) = stop(ensemble, "apache"), ensemble.members
+    (source,), (member,) = stop(ensemble, "apache"), ensemble.members
     quorate.run("import", source, "--into", member.data_directory)
     member.jvm_flags[-1] = "-Dznode.container.checkIntervalMs=100"
 

@@ -96,7 +96,9 @@ def test_an_ensemble_moves_in_and_back(make_ensemble, tmp_path):
         for follower in ensemble.followers():
             follower.kill()
         leader.terminate()
-        source = shutil.copytree(leader.data_directory, tmp_path / runbook)
+        source = tmp_path / runbook
+        for member in ensemble.members:
+            shutil.copytree(member.data_directory, source / str(member.id))
         for member in ensemble.members:
             follow(move, SOURCE=source, DATA_DIR=member.data_directory)
             member.server = server

@@ -100,7 +100,7 @@ pub struct RestoreFrom {
     /// A backup, or a moment in the archived log. Sessions and their ephemeral nodes are not restored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupSource>,
-    /// The files of a stopped Apache ZooKeeper, best its last leader's. Sessions carry over.
+    /// The files of a stopped Apache ZooKeeper, best its last leader's. Sessions carry over. What they lack is lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apache: Option<ApacheSource>,
 }

@@ -209,6 +209,8 @@ pub fn restore_job(
     if let Some(apache) = &from.apache {
         let data = run.mount_claim("apache", &apache.data);
         run.arguments.push(literal(&data));
+        // Naming one member's claim is the user's word for it. A variable, since an older image would refuse the flag.
+        run.variable("QUORATE_ASSUME_COMPLETE", "true");
         let log = apache.log.as_ref().map(|log| match log.claim_name == apache.data.claim_name {
             // A pod that names one claim in two volumes never starts.
             true => format!("/mnt/apache/{}", log.path.trim_start_matches('/')),

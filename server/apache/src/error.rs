@@ -1,5 +1,9 @@
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use crate::choice::Doubt;
+use crate::exposure::Exposure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -18,10 +22,20 @@ pub enum Error {
          are incomplete or this member had diverged; try another member's files"
     )]
     DigestMismatch { zxid: u64, recorded: u64, found: u64 },
+    #[error("the files of {} cannot be used, so correct that or leave it out: {cause}", directory.display())]
+    Member { directory: PathBuf, cause: Box<Error> },
+    #[error("{} and {} are of different ensembles: {cause}; give the directories of one", one.display(), another.display())]
+    Foreign { one: PathBuf, another: PathBuf, cause: String },
+    #[error("{} and {} both have the myid {id}; give each member's directory once", one.display(), another.display())]
+    SameMember { one: PathBuf, another: PathBuf, id: u64 },
+    #[error("these files may lack acknowledged writes: {0}")]
+    Incomplete(Doubt),
     #[error("node {path:?} cannot be imported: {cause}")]
     Node { path: String, cause: String },
     #[error("{} already holds ZooKeeper's files; export into an empty directory", .0.display())]
     Occupied(PathBuf),
+    #[error("ZooKeeper would let in clients that this ensemble keeps out: {0}")]
+    WouldOpen(Exposure),
 }
 
 pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -29,6 +43,10 @@ pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
         let cause = if cause.kind() == io::ErrorKind::UnexpectedEof { damaged("it ends too soon") } else { cause };
         Error::File { path: path.to_owned(), cause }
     }
+}
+
+pub(crate) fn list(ids: &BTreeSet<u64>) -> String {
+    ids.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
 }
 
 pub(crate) fn damaged(cause: impl Into<String>) -> io::Error {

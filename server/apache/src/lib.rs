@@ -1,19 +1,28 @@
 //! Apache ZooKeeper's data files: the way in and the way back.
 //!
-//! [`import`] reads the snapshots and logs of ZooKeeper 3.4 to 3.9 into a tree, and never changes them. [`export`]
-//! writes a tree as one snapshot that ZooKeeper 3.9 starts from.
+//! [`import`] reads the snapshots and logs of ZooKeeper 3.4 to 3.9 into a tree, from the most advanced of the members
+//! given, and never changes them. [`export`] writes a tree as one snapshot that ZooKeeper 3.9 starts from.
 
+mod choice;
 mod compression;
 mod error;
 mod export;
+mod exposure;
 mod files;
 mod import;
 mod jute;
 mod log;
+mod membership;
 mod model;
+mod narrowing;
 mod node;
+mod replay;
 mod snapshot;
 
+pub use choice::{Doubt, Member};
 pub use error::Error;
-pub use export::{Exported, export};
-pub use import::{Digest, Imported, Source, import};
+pub use export::{Acls, Exported, export};
+pub use exposure::Exposure;
+pub use import::{Assumptions, Imported, import};
+pub use narrowing::Networks;
+pub use replay::{Digest, Source};

@@ -133,6 +133,20 @@ impl Model {
         self.sessions.remove(&session);
     }
 
+    /// The text of `/zookeeper/config`, and the zxid of its last change. ZooKeeper 3.4 has no such node.
+    pub fn configuration(&self) -> Option<(&str, u64)> {
+        let Node { data, history, .. } = self.nodes.get(&key(CONFIG_PATH))?;
+        Some((str::from_utf8(data.as_deref().unwrap_or_default()).unwrap_or_default(), history.mzxid))
+    }
+
+    /// The zxids and times of the nodes' creations and last changes.
+    pub fn times(&self) -> impl Iterator<Item = (u64, i64)> {
+        // Each member stamps the configuration by its own clock.
+        let configuration = key(CONFIG_PATH);
+        let histories = self.nodes.iter().filter(move |(key, _)| **key != configuration).map(|(_, node)| node.history);
+        histories.flat_map(|it| [(it.czxid, it.ctime), (it.mzxid, it.mtime)]).filter(|(zxid, _)| *zxid != 0)
+    }
+
     pub fn digest(&self) -> u64 {
         let shares = self
             .nodes

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use quorate_apache::{Digest, Error, Imported, Source, export, import};
+use quorate_apache::{Acls, Assumptions, Digest, Error, Imported, Networks, Source, export, import};
 use quorate_tree::Kind;
-use quorate_wire::SessionId;
+use quorate_wire::{Acl, Perms, SessionId};
 
 const SESSION: i64 = 0x0100_0000_0000_0001;
 
@@ -39,7 +39,7 @@ fn log(directory: &Path, first: u64, records: &[(i32, Vec<u8>)]) {
 }
 
 fn read(directory: &Path) -> Result<Imported, Error> {
-    import(Source { data: directory, log: Some(directory), ignore_digest: false })
+    import(&[Source { data: directory, log: Some(directory) }], &Assumptions::default())
 }
 
 /// Six records with no snapshot, the first creates as very old releases wrote them.
@@ -68,8 +68,8 @@ fn every_kind_of_node_and_the_session_survive_the_way_in_and_the_way_back() {
     assert_eq!((zxid, digest, tree.node("/a").unwrap().stat.cversion), (6, Digest::Absent, 1));
 
     let back = tempfile::tempdir().unwrap();
-    assert_eq!(export(&tree.snapshot(), zxid, back.path()).unwrap().unresumable_sessions, 0);
-    assert!(matches!(export(&tree.snapshot(), zxid, back.path()), Err(Error::Occupied(_))));
+    assert_eq!(export(&tree, zxid, back.path(), Acls::KeepIfSafe).unwrap().unresumable_sessions, 0);
+    assert!(matches!(export(&tree, zxid, back.path(), Acls::KeepIfSafe), Err(Error::Occupied(_))));
     let again = read(back.path()).unwrap();
     assert_eq!((again.tree.digest(), again.digest), (tree.digest(), Digest::Matches));
 }
@@ -94,7 +94,8 @@ fn a_missing_log_and_a_wrong_digest_are_refused() {
 
     log(directory.path(), 7, &[(-1, vec![0; 4])]);
     assert!(matches!(read(directory.path()), Err(Error::DigestMismatch { zxid: 8, .. })));
-    let ignoring = import(Source { data: directory.path(), log: None, ignore_digest: true });
+    let assumptions = Assumptions { ignore_digest: true, ..Assumptions::default() };
+    let ignoring = import(&[Source { data: directory.path(), log: None }], &assumptions);
     assert_eq!(ignoring.unwrap().digest, Digest::Ignored);
 }
 
@@ -115,7 +116,7 @@ fn a_torn_last_record_is_dropped_and_an_altered_one_refused() {
 fn no_cut_and_no_altered_byte_of_a_snapshot_yields_another_tree() {
     let Imported { tree, zxid, .. } = read(history().path()).unwrap();
     let directory = tempfile::tempdir().unwrap();
-    let path = export(&tree.snapshot(), zxid, directory.path()).unwrap().path;
+    let path = export(&tree, zxid, directory.path(), Acls::KeepIfSafe).unwrap().path;
     let bytes = fs::read(&path).unwrap();
     for index in 0..bytes.len() {
         let mut altered = bytes.clone();
@@ -125,5 +126,17 @@ fn no_cut_and_no_altered_byte_of_a_snapshot_yields_another_tree() {
             assert!(read(directory.path()).map_or(true, |found| found.tree.digest() == tree.digest()), "at {index}");
         }
     }
-    assert!(matches!(import(Source { data: directory.path(), log: None, ignore_digest: false }), Err(Error::NoLog(_))));
+    let unnamed = import(&[Source { data: directory.path(), log: None }], &Assumptions::default());
+    assert!(matches!(unnamed, Err(Error::NoLog(_))));
+}
+
+#[test]
+fn an_empty_acl_which_admits_everyone_on_zookeeper_is_not_exported_as_it_is() {
+    let (directory, back) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    log(directory.path(), 1, &[(1, [text("/closed"), text("data"), vec![0; 5]].concat())]);
+    let Imported { tree, zxid, .. } = read(directory.path()).unwrap();
+
+    assert!(matches!(export(&tree, zxid, back.path(), Acls::KeepIfSafe), Err(Error::WouldOpen(_))));
+    export(&tree, zxid, back.path(), Acls::Narrow(Networks::Enforce)).unwrap();
+    assert_eq!(read(back.path()).unwrap().tree.node("/closed").unwrap().acl, [Acl::anyone(Perms(0))]);
 }

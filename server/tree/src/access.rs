@@ -77,7 +77,8 @@ impl Access {
         !self.users.is_empty() || !self.tenants.is_empty()
     }
 
-    pub(crate) fn ever_had_digest(&self, name: &str, digest: &str) -> bool {
+    /// Whether an ACL entry with this digest names the user, whatever its password is now.
+    pub fn ever_had_digest(&self, name: &str, digest: &str) -> bool {
         self.known_digests.get(name).is_some_and(|digests| digests.contains(digest))
     }
 }

@@ -32,7 +32,7 @@ pub use builder::{Builder, NodeRecord};
 pub use children::Children;
 pub use identities::{Identities, MAX_IDENTITY_BYTES};
 pub use plan::{Breach, Caller, Declaration, Planner, TenantConflict, TenantRequest};
-pub use quota::QuotaReport;
+pub use quota::{QUOTA_PATH, QuotaReport};
 pub use session::{Owner, Session};
 pub use snapshot::{DecodeError, Snapshot};
 pub use store::History;

@@ -8,7 +8,7 @@ use quorate_wire::ErrorCode;
 use crate::store::{NodeId, Store, walk};
 use crate::tree::{CONFIG_PATH, Tree};
 
-pub(crate) const QUOTA_PATH: &str = "/zookeeper/quota";
+pub const QUOTA_PATH: &str = "/zookeeper/quota";
 const LIMITS: &str = "zookeeper_limits";
 const STATS: &str = "zookeeper_stats";
 

@@ -1,5 +1,6 @@
 //! A running ensemble as the source of backups, read through its members' admin API.
 
+use std::cmp::Reverse;
 use std::io::{self, Read};
 use std::time::Duration;
 
@@ -56,13 +57,15 @@ impl LiveEnsemble {
         parse_ensemble(self.serving()?[0].1.ensemble.as_deref().unwrap_or_default())
     }
 
+    /// From the member that has applied the most, since a follower may lack writes that others have acknowledged.
     pub fn tree(&self) -> anyhow::Result<(Tree, Zxid)> {
-        let (origin, body) = self.download()?;
+        let furthest = self.serving()?.into_iter().min_by_key(|(_, status)| Reverse(status.applied_zxid));
+        let (origin, body) = self.download(&furthest.expect("at least one serves").0)?;
         Ok((Tree::decode(body, Policy::default(), rand::random())?, origin.zxid))
     }
 
-    fn download(&self) -> anyhow::Result<(Origin, Box<dyn Read>)> {
-        let (head, download) = self.runtime.block_on(self.client()?.snapshot())?;
+    fn download(&self, client: &Client) -> anyhow::Result<(Origin, Box<dyn Read>)> {
+        let (head, download) = self.runtime.block_on(client.snapshot())?;
         let origin = Origin {
             ensemble: parse_ensemble(&head.ensemble)?,
             zxid: Zxid(head.zxid.0),
@@ -117,7 +120,7 @@ fn flatten(error: anyhow::Error) -> io::Error {
 
 impl Source for LiveEnsemble {
     fn snapshot(&mut self) -> io::Result<(Origin, Box<dyn Read>)> {
-        self.download().map_err(flatten)
+        self.client().and_then(|client| self.download(&client)).map_err(flatten)
     }
 
     fn log(&mut self, ensemble: EnsembleId, after: Zxid) -> io::Result<Page> {

@@ -27,7 +27,7 @@ impl<'a> Membership<'a> {
 
     /// A tenant is one identity, however it logged in and whichever password an ACL was written under. Its reader may
     /// read what it may.
-    pub(crate) fn is_named_by(self, entry: &Acl) -> bool {
+    pub fn is_named_by(self, entry: &Acl) -> bool {
         let is_user = |user: &str| match user.strip_prefix(&self.tenant.name) {
             Some(rest) => rest.is_empty() || self.read_only && rest == super::READER_SUFFIX,
             None => false,

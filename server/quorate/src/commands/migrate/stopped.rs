@@ -1,0 +1,159 @@
+//! Which stopped member's directories hold every acknowledged write, and whether those given are enough to tell.
+//!
+//! The test is an election's: an acknowledged write is on a quorum, so the most advanced of any quorum has it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use quorate_storage::{Options, Store, SystemDisk};
+use quorate_tree::Tree;
+use quorate_zab::{Configuration, DiskId, MemberId, Position, Role, Seats, Zxid};
+
+use super::directories::OR_ASSUME;
+use crate::commands::members::list;
+use crate::commands::say;
+
+/// What one member's directories say about it.
+struct Member<'a> {
+    directory: &'a Path,
+    disk: DiskId,
+    position: Position,
+    /// It may have lost writes that it acknowledged.
+    doubtful: bool,
+    configuration: Arc<Configuration>,
+}
+
+/// Takes at least one dataDir, each with its dataLogDir if it has one.
+pub fn read_most_advanced(pairs: &[(&Path, Option<&Path>)], assume_complete: bool) -> anyhow::Result<(Tree, Zxid)> {
+    let (mut members, mut best) = (Vec::<Member>::new(), None::<(usize, Tree)>);
+    for &(data, log) in pairs {
+        let (member, tree) = read(data, log).with_context(|| {
+            format!("{} cannot be used, so correct that or use other members' directories", data.display())
+        })?;
+        members.iter().try_for_each(|earlier| check_peers(earlier, &member))?;
+        if best.as_ref().is_none_or(|(index, _)| member.position > members[*index].position) {
+            best = Some((members.len(), tree));
+        }
+        members.push(member);
+    }
+    let (chosen, tree) = best.expect("there is a directory");
+    let best = &members[chosen];
+    if members.len() > 1 {
+        for Member { directory, position: Position { current, last }, .. } in &members {
+            say!("{} is at {last}, in epoch {}.", directory.display(), current.0)?;
+        }
+    }
+    match shortfall(&members, &best.configuration) {
+        Some(shortfall) if !assume_complete => {
+            bail!("these files may lack acknowledged writes: {shortfall}. {OR_ASSUME}")
+        }
+        Some(_) => say!("These files are assumed to be complete: any write that only other members hold is lost.")?,
+        None => {}
+    }
+    if members.len() > 1 {
+        say!("Chose {}.", best.directory.display())?;
+    }
+    Ok((tree, best.position.last))
+}
+
+fn read<'a>(directory: &'a Path, log: Option<&Path>) -> anyhow::Result<(Member<'a>, Tree)> {
+    // Opening would format a directory that holds nothing.
+    ensure!(directory.join("quorate").is_dir(), "it is not a member's dataDir");
+    let options = Options { log_directory: log.unwrap_or(directory).to_owned(), ..Options::new(directory) };
+    let configuration = Store::last_configuration(Arc::new(SystemDisk), &options)?.context("it holds no data")?;
+    let recovery = Store::open(Arc::new(SystemDisk), &options, DiskId(rand::random()))?;
+    let (disk, epochs) = (recovery.identity().disk, recovery.epochs());
+    let (tree, last) = quorate_member::read_whole(recovery, rand::random())?;
+    let position = Position { current: epochs.current, last };
+    Ok((Member { directory, disk, position, doubtful: epochs.doubtful, configuration }, tree))
+}
+
+fn check_peers(one: &Member, other: &Member) -> anyhow::Result<()> {
+    let names = format!("{} and {}", one.directory.display(), other.directory.display());
+    let (ours, theirs) = (one.configuration.ensemble, other.configuration.ensemble);
+    ensure!(ours == theirs, "{names} are of different ensembles, {ours} and {theirs}; give the directories of one");
+    ensure!(one.disk != other.disk, "{names} are copies of one member's; give each member's directory once");
+    Ok(())
+}
+
+/// Why the members are too few, if they are. During a change of membership, both sides count.
+fn shortfall(members: &[Member], configuration: &Configuration) -> Option<String> {
+    let sides = || std::iter::once(&configuration.members).chain(&configuration.outgoing);
+    let holder = |disk: Option<DiskId>| members.iter().find(|member| Some(member.disk) == disk);
+    // What a doubtful member lost is on some other voter, so it counts only when none is missing.
+    let all_attend = sides().flat_map(voters).all(|(_, disk)| disk.is_none() || holder(disk).is_some());
+    sides().find_map(|seats| {
+        let (mut counted, mut doubted) = (Vec::new(), String::new());
+        for (id, member) in voters(seats).filter_map(|(id, disk)| Some((id, holder(disk)?))) {
+            if all_attend || !member.doubtful {
+                counted.push(id);
+            } else {
+                doubted += &format!(" (member {id} may have lost writes, and counts only beside every other voter)");
+            }
+        }
+        let (needed, all) = (voters(seats).count() / 2 + 1, list(voters(seats).map(|(id, _)| id)));
+        (counted.len() < needed).then(|| {
+            format!(
+                "it takes {needed} of the voters {all} to be sure, and these directories are those of {}{doubted}; \
+                 add other voters'",
+                list(&counted)
+            )
+        })
+    })
+}
+
+fn voters(seats: &Seats) -> impl Iterator<Item = (MemberId, Option<DiskId>)> {
+    seats.iter().filter(|(_, seat)| seat.role == Role::Voter).map(|(id, seat)| (*id, seat.disk))
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_zab::{Address, EnsembleId, Epoch, Seat};
+
+    use super::*;
+
+    fn seats(ids: &[u8]) -> Seats {
+        let address = Address { host: "host".into(), quorum_port: 1, election_port: 2, client: None };
+        let seat = |id: u8| Seat { address: address.clone(), role: Role::Voter, disk: Some(DiskId(id.into())) };
+        ids.iter().map(|&id| (MemberId(id.into()), seat(id))).collect()
+    }
+
+    fn are_enough(sure: &[u8], doubtful: &[u8], members: Seats, outgoing: Option<Seats>) -> bool {
+        let configuration = Arc::new(Configuration {
+            ensemble: EnsembleId(1),
+            sealed: true,
+            version: Zxid(1),
+            members,
+            outgoing,
+            preferred: [].into(),
+            cause: [].as_slice().into(),
+        });
+        let member = |id: &u8| Member {
+            directory: Path::new("data"),
+            disk: DiskId((*id).into()),
+            position: Position { current: Epoch(1), last: Zxid(1) },
+            doubtful: doubtful.contains(id),
+            configuration: configuration.clone(),
+        };
+        shortfall(&Vec::from_iter(sure.iter().chain(doubtful).map(member)), &configuration).is_none()
+    }
+
+    #[test]
+    fn a_disk_without_a_vote_does_not_make_a_majority() {
+        assert!(are_enough(&[1, 3], &[], seats(&[1, 2, 3]), None));
+        assert!(!are_enough(&[1, 4], &[], seats(&[1, 2, 3]), None));
+    }
+
+    #[test]
+    fn a_doubtful_member_counts_only_beside_every_other_voter() {
+        assert!(!are_enough(&[1], &[2], seats(&[1, 2, 3]), None));
+        assert!(are_enough(&[1], &[2, 3], seats(&[1, 2, 3]), None));
+    }
+
+    #[test]
+    fn a_change_of_membership_takes_a_majority_of_both_sides() {
+        assert!(!are_enough(&[4, 5], &[], seats(&[3, 4, 5]), Some(seats(&[1, 2, 3]))));
+        assert!(are_enough(&[2, 3, 4], &[], seats(&[3, 4, 5]), Some(seats(&[1, 2, 3]))));
+    }
+}
