@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use kube::api::{EvictParams, PostParams};
-use quorate_admin::{ChangeMembers, Found, HandOver, Member, Recover, Reset, Role};
+use quorate_admin::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
 use serde_json::json;
 
 use crate::cluster::{Object, Objects, exactly};
@@ -73,6 +73,9 @@ async fn make(objects: &Objects<'_>, observed: &Observed, call: Call<'_>) -> Res
         }
         Call::HandOver { from: leader, to } => {
             observed.admin(leader)?.hand_over(&HandOver { to: Some(to) }).await.map_err(from(leader))
+        }
+        Call::RaiseLevel { leader, level } => {
+            observed.admin(leader)?.raise_level(&RaiseLevel { level }).await.map_err(from(leader))
         }
         Call::Recover { survivor, ensemble, zxid } => {
             let request = Recover { ensemble: ensemble.into(), last_zxid: zxid };

@@ -19,6 +19,7 @@ mod record;
 mod report;
 mod resources;
 mod tenant;
+mod trouble;
 mod upkeep;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};

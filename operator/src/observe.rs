@@ -109,7 +109,9 @@ async fn ask(id: MemberId, client: quorate_admin::Client) -> (MemberId, Result<S
     let answer = match client.with_timeout(STATUS_TIMEOUT).status().await {
         Ok(status) if status.id != id => Err(format!("member {} answers at its address", status.id)),
         // It has yet to read its files, so its having no ensemble means nothing.
-        Ok(status) if status.disk.is_empty() && status.disk_trouble.is_none() => Err("it is opening its files".into()),
+        Ok(status) if status.disk.is_empty() && status.disk_trouble.is_none() => {
+            Err(status.stall.map_or("it is opening its files".into(), |stall| stall.message))
+        }
         other => other.map_err(|error| error.to_string()),
     };
     (id, answer)

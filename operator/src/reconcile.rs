@@ -169,6 +169,7 @@ fn goal(context: &Context, cluster: &Cluster, observed: &Observed, status: &Stat
         zones: cluster.spec.placement.zones.clone(),
         revision: resources::revision(cluster, default_image),
         default_image: default_image.clone(),
+        feature_level: cluster.spec.feature_level.map(|level| level as u16),
         replace: members_to_replace(cluster)?,
         approval: cluster.annotations.get(requests::APPROVE_RECOVERY).map(|approval| approval.trim().to_owned()),
         restores: cluster.spec.restore_from.is_some(),

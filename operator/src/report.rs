@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use quorate_admin::Role;
@@ -18,6 +17,7 @@ use crate::observe::Observed;
 use crate::plan::{self, Step, View, Wait};
 use crate::record::MemberId;
 use crate::resources::{keys, ports};
+use crate::trouble::{Trouble, Troubles, why_not_running};
 use crate::upkeep::certificates::Bundle;
 use crate::upkeep::{Outcome, Progress, volumes};
 
@@ -87,6 +87,7 @@ impl Report<'_> {
         }
         status.ready_members = view.ids().filter(|id| view.is_healthy(*id)).count() as i32;
         status.version = (!versions.is_empty()).then(|| Vec::from_iter(versions).join(", "));
+        status.feature_level = view.feature_level().map(i32::from).or(status.feature_level);
         status.members = view.ids().map(|id| self.member(id)).collect();
         status.recovery = self.recovery();
         status.certificates = bundle.map(|bundle| CertificateStatus {
@@ -94,9 +95,19 @@ impl Report<'_> {
             expires: Timestamp::from_second(bundle.identity.leaf().expires_at).unwrap_or(Timestamp::MAX).to_string(),
             authorities: bundle.authorities.fingerprints(),
         });
+        let troubles = self.troubles();
         match &leader {
             Some(pod) => set_condition(status, "Available", true, "Serving", format!("{pod} leads")),
-            None => set_condition(status, "Available", false, "NoLeader", "No leader answers the operator"),
+            None => {
+                set_condition(status, "Available", false, "NoLeader", troubles.after("No leader answers the operator"))
+            }
+        }
+        match troubles.reason() {
+            Some(reason) => set_condition(status, "MembersServing", false, reason, &troubles),
+            None if view.record.roster.is_empty() => {
+                set_condition(status, "MembersServing", false, "NotRunning", "There are no members yet")
+            }
+            None => set_condition(status, "MembersServing", true, "Serving", "Every member serves"),
         }
         status.leader = leader;
         self.fault_tolerance(status);
@@ -109,7 +120,7 @@ impl Report<'_> {
         if let Step::Wait(wait) = step
             && let Some(trouble) = wait.member().and_then(|id| self.trouble(id))
         {
-            message = format!("{message}: {trouble}");
+            message = format!("{message}: {}", trouble.message);
         }
         if let (Step::Wait(Wait::Restoring(_)), Some(restore)) = (step, &self.observed.restore)
             && let Some(trouble) = restore.pod.as_ref().and_then(why_not_running)
@@ -123,6 +134,9 @@ impl Report<'_> {
             if !silent.is_empty() {
                 message = format!("{message}. No answer from {}", silent.join(", "));
             }
+        }
+        if matches!(step, Step::Wait(Wait::QuorumLost { .. } | Wait::Electing)) {
+            message = self.troubles().after(&message);
         }
         let mut pending = match (step, failure) {
             (Step::Idle, None)
@@ -191,23 +205,18 @@ impl Report<'_> {
             state: view.answer(id).map_or("Unknown".into(), |status| format!("{:?}", status.state)),
             ready: view.is_healthy(id),
             up_to_date: view.is_current(id),
-            message: self.trouble(id),
+            highest_feature_level: view.answer(id).map(|status| status.feature_levels().highest.into()),
+            message: self.trouble(id).map(|trouble| trouble.message),
         }
     }
 
-    fn trouble(&self, id: MemberId) -> Option<String> {
-        let Some(pod) = self.observed.pods.get(&id) else {
-            return Some("it has no pod".into());
-        };
-        match self.observed.answers.get(&id) {
-            _ if pod.metadata.deletion_timestamp.is_some() => Some("its pod is terminating".into()),
-            None => Some(why_not_running(pod).unwrap_or_else(|| "its pod is starting".into())),
-            Some(Err(cause)) => Some(cause.clone()),
-            Some(Ok(_)) if self.view.is_foreign(id) && self.view.record.ensemble.is_some() => {
-                Some("its volume belongs to another ensemble".into())
-            }
-            Some(Ok(status)) => status.disk_trouble.clone(),
-        }
+    fn trouble(&self, id: MemberId) -> Option<Trouble> {
+        let is_foreign = self.view.is_foreign(id) && self.view.record.ensemble.is_some();
+        Trouble::of(self.observed.pods.get(&id), self.observed.answers.get(&id), is_foreign)
+    }
+
+    fn troubles(&self) -> Troubles {
+        self.view.ids().filter_map(|id| Some((id, self.trouble(id)?))).collect()
     }
 
     fn recovery(&self) -> Option<RecoveryStatus> {
@@ -259,23 +268,4 @@ impl Report<'_> {
         };
         set_condition(status, "ZoneTolerant", holds, reason, message);
     }
-}
-
-pub fn why_not_running(pod: &Pod) -> Option<String> {
-    let status = pod.status.as_ref()?;
-    if let Some(unscheduled) =
-        status.conditions.iter().flatten().find(|it| it.type_ == "PodScheduled" && it.status == "False")
-    {
-        return Some(format!("Unschedulable: {}", unscheduled.message.as_deref().unwrap_or_default()));
-    }
-    let container = status.container_statuses.as_ref()?.iter().find(|container| container.name == "quorate")?;
-    let state = container.state.as_ref()?;
-    if let Some(ended) =
-        state.terminated.as_ref().or(container.last_state.as_ref().and_then(|it| it.terminated.as_ref()))
-    {
-        let last_words = ended.message.as_deref().and_then(|log| log.lines().next_back()).or(ended.reason.as_deref());
-        return Some(format!("it exited with code {}: {}", ended.exit_code, last_words.unwrap_or_default()));
-    }
-    let waiting = state.waiting.as_ref()?;
-    Some([&waiting.reason, &waiting.message].into_iter().flatten().cloned().collect::<Vec<_>>().join(": "))
 }

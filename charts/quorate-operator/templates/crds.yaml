@@ -35,6 +35,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.featureLevel
+      name: Level
+      priority: 1
+      type: integer
     - jsonPath: .status.nextStep
       name: Next
       priority: 1
@@ -300,6 +304,15 @@ spec:
                 maxLength: 128
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
+              featureLevel:
+                description: |-
+                  The ensemble's feature level. It is held there, and raised to it once every member speaks it. Without it, the
+                  level rises by itself a day after an upgrade. It never falls, and changing this restarts the members in turn.
+                format: int32
+                maximum: 65535.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               image:
                 description: The members' image. Without it they run `status.defaultImage`.
                 minLength: 1
@@ -1188,8 +1201,8 @@ spec:
               conditions:
                 default: []
                 description: |-
-                  `Ready`, `Available`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `AccessSynced`, `CertificatesSynced`,
-                  `StorageSynced` and `BackedUp`.
+                  `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `AccessSynced`,
+                  `CertificatesSynced`, `StorageSynced` and `BackedUp`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1253,6 +1266,13 @@ spec:
                 description: The ensemble's id. Only a recovery changes it.
                 nullable: true
                 type: string
+              featureLevel:
+                description: >-
+                  The ensemble's feature level. A release that does not speak it cannot open the
+                  members' volumes.
+                format: int32
+                nullable: true
+                type: integer
               leader:
                 description: The leader's pod.
                 nullable: true
@@ -1262,6 +1282,11 @@ spec:
                 description: The members.
                 items:
                   properties:
+                    highestFeatureLevel:
+                      description: The highest feature level that it speaks, which `spec.featureLevel` caps.
+                      format: int32
+                      nullable: true
+                      type: integer
                     id:
                       description: Its id, as in `server.N`.
                       format: int64

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     pub paused: bool,
+    pub feature_level: Option<u16>,
     pub access: Access,
     pub tls: Tls,
     pub backup: Option<IgnoredAny>,
@@ -40,6 +41,7 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     pub next_step: Option<String>,
     pub ensemble: Option<String>,
+    pub feature_level: Option<u16>,
     pub connect_string: Option<String>,
     pub members: Vec<Member>,
     pub backup: Option<Backups>,
@@ -68,6 +70,7 @@ pub struct Member {
     pub state: String,
     pub ready: bool,
     pub up_to_date: bool,
+    pub highest_feature_level: Option<u16>,
     pub message: Option<String>,
 }
 

@@ -11,8 +11,8 @@ use crate::kubernetes::Kubernetes;
 use crate::members;
 use crate::resource::{Backups, Member};
 
-/// Each has a line of its own, or is part of the first.
-const SHOWN_APART: [&str; 5] = ["Ready", "Available", "Progressing", "FaultTolerant", "ZoneTolerant"];
+/// Each has lines of its own, or is part of the first.
+const SHOWN_APART: [&str; 6] = ["Ready", "Available", "MembersServing", "Progressing", "FaultTolerant", "ZoneTolerant"];
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -99,6 +99,8 @@ impl Report {
                     row.member.ready &= status.serving;
                     row.zxid = Some(status.last_zxid.to_string());
                     row.lag = leader_zxid.and_then(|leader_zxid| quorate_shell::lag(status.last_zxid.0, leader_zxid));
+                    row.member.highest_feature_level = Some(status.feature_levels().highest);
+                    row.member.message = status.stall.map(|stall| stall.message).or(row.member.message.take());
                     row.version = Some(status.version);
                 }
                 Err(error) => {
@@ -120,7 +122,7 @@ impl Report {
             "name": name, "namespace": kubernetes.namespace, "ready": self.is_ready(),
             "connectString": status.connect_string, "members": self.members, "membersNotAsked": self.unasked,
             "conditions": status.conditions, "backup": status.backup, "recovery": status.recovery,
-            "nextStep": status.next_step,
+            "featureLevel": status.feature_level, "nextStep": status.next_step,
         })
     }
 
@@ -155,6 +157,18 @@ impl Report {
         output::table(self.facts().into_iter().map(|(label, text)| [label + ":", text]))
     }
 
+    fn feature_level(&self) -> Option<String> {
+        let level = self.cluster.status.feature_level?;
+        let spoken_by_all = self.members.iter().map(|row| row.member.highest_feature_level).min().flatten();
+        Some(match (self.cluster.spec.feature_level, spoken_by_all) {
+            (Some(wanted), _) if wanted == level => format!("{level}, held by spec.featureLevel"),
+            (None, Some(next)) if next > level => {
+                format!("{level}; it rises to {next} a day after the upgrade, unless spec.featureLevel holds it")
+            }
+            _ => level.to_string(),
+        })
+    }
+
     fn facts(&self) -> Vec<(String, String)> {
         let Cluster { name, kubernetes, spec, status, .. } = &self.cluster;
         let mut facts = Vec::new();
@@ -162,6 +176,7 @@ impl Report {
         let message = |kind| status.conditions.iter().find(|it| it.kind == kind).map(|it| it.message.clone());
 
         add("Connect to", status.connect_string.clone());
+        add("Feature level", self.feature_level());
         add("Voters", message("FaultTolerant"));
         add("Zones", message("ZoneTolerant"));
         let backups = status.backup.as_ref();

@@ -36,6 +36,7 @@ use super::{Access, BackupPolicy, RestoreFrom, Status};
     printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
     printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Level", type_ = "integer", json_path = ".status.featureLevel", priority = 1),
     printcolumn(name = "Next", type_ = "string", json_path = ".status.nextStep", priority = 1)
 )]
 #[serde(default, rename_all = "camelCase")]
@@ -55,6 +56,10 @@ pub struct Spec {
     /// The members' image. Without it they run `status.defaultImage`.
     #[schemars(length(min = 1))]
     pub image: Option<String>,
+    /// The ensemble's feature level. It is held there, and raised to it once every member speaks it. Without it, the
+    /// level rises by itself a day after an upgrade. It never falls, and changing this restarts the members in turn.
+    #[schemars(range(min = 1, max = 65_535))]
+    pub feature_level: Option<i32>,
     /// When nodes pull the image.
     pub image_pull_policy: PullPolicy,
     /// While true, the operator changes nothing but status, and so renews no certificate either.
@@ -100,6 +105,7 @@ impl Default for Spec {
             replicas: 3,
             observers: 0,
             image: None,
+            feature_level: None,
             image_pull_policy: PullPolicy::IfNotPresent,
             paused: false,
             resources: Resources {

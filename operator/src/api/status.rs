@@ -10,8 +10,8 @@ use super::BackupSummary;
 pub struct Status {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
-    /// `Ready`, `Available`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `AccessSynced`, `CertificatesSynced`,
-    /// `StorageSynced` and `BackedUp`.
+    /// `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `AccessSynced`,
+    /// `CertificatesSynced`, `StorageSynced` and `BackedUp`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -29,6 +29,8 @@ pub struct Status {
     pub leader: Option<String>,
     /// The releases that members run.
     pub version: Option<String>,
+    /// The ensemble's feature level. A release that does not speak it cannot open the members' volumes.
+    pub feature_level: Option<i32>,
     /// The ensemble's id. Only a recovery changes it.
     pub ensemble: Option<String>,
     /// The operator's image when this resource was created, which members run unless `spec.image` is set.
@@ -68,6 +70,8 @@ pub struct MemberStatus {
     pub ready: bool,
     /// Whether its pod matches the spec.
     pub up_to_date: bool,
+    /// The highest feature level that it speaks, which `spec.featureLevel` caps.
+    pub highest_feature_level: Option<i32>,
     /// What is wrong with it.
     pub message: Option<String>,
 }

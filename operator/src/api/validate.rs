@@ -12,6 +12,9 @@ pub fn validate(spec: &Spec) -> Result<(), String> {
     if !(0..=32).contains(&spec.observers) {
         return Err(format!("spec.observers is {}; it must be from 0 to 32", spec.observers));
     }
+    if let Some(level) = spec.feature_level.filter(|level| !(1..=u16::MAX.into()).contains(level)) {
+        return Err(format!("spec.featureLevel is {level}; it must be from 1 to {}", u16::MAX));
+    }
     // These reach zoo.cfg, where a line break would begin another setting.
     let is_word = |word: &str| word == "*" || (word.len() == 4 && word.bytes().all(|byte| byte.is_ascii_lowercase()));
     if let Some(word) = spec.settings.four_letter_words.iter().find(|word| !is_word(word)) {
@@ -72,6 +75,7 @@ mod tests {
         for (spec, cause) in [
             (json!({"replicas": 4}), "spec.replicas is 4"),
             (json!({"observers": -1}), "spec.observers is -1"),
+            (json!({"featureLevel": 0}), "spec.featureLevel is 0"),
             (json!({"settings": {"fourLetterWords": ["ruok\nskipACL=yes"]}}), "fourLetterWords"),
             (with_entry("digest", "app:hunter2"), "not the name of one of"),
             (with_entry("ip", "10.0.0.0/40"), "10.0.0.0/40"),

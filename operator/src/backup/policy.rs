@@ -15,8 +15,9 @@ use crate::cluster::Objects;
 use crate::digest::short_digest;
 use crate::error::Error;
 use crate::plan::View;
-use crate::report::{set_condition, why_not_running};
+use crate::report::set_condition;
 use crate::resources::{self, keys, ports};
+use crate::trouble::why_not_running;
 
 const CONDITION: &str = "BackedUp";
 /// Finished records that are kept, of each scheduled action.

@@ -23,8 +23,8 @@ use crate::cluster::Cluster;
 use crate::controller::api;
 use crate::error::Error;
 use crate::reconcile::{Context, apply_status, publish};
-use crate::report::why_not_running;
 use crate::resources::{self, keys};
+use crate::trouble::why_not_running;
 
 const POLL: Duration = Duration::from_secs(10);
 

@@ -13,6 +13,8 @@ pub struct Goal {
     /// Names everything in the spec that takes a restart to change.
     pub revision: String,
     pub default_image: String,
+    /// Without one, the members decide when the level rises.
+    pub feature_level: Option<u16>,
     pub replace: BTreeSet<MemberId>,
     pub approval: Option<String>,
     /// Whether a new ensemble is to begin with data.

@@ -3,6 +3,7 @@
 //! Each rule is a function that may yield a step, and the first that does wins. A step disturbs at most one member,
 //! and every prefix of its calls leaves a state from which the same rules carry on.
 
+mod feature_level;
 mod founding;
 mod input;
 mod membership;
@@ -31,6 +32,7 @@ pub fn plan(goal: &Goal, observation: &Observation) -> Step {
         return founding::adopt(goal, observation);
     };
     let rules = [
+        feature_level::refuse_to_lower,
         recovery::carry_out,
         founding::learn_ensemble,
         founding::found,
@@ -44,6 +46,7 @@ pub fn plan(goal: &Goal, observation: &Observation) -> Step {
         rollout::repair,
         rollout::advance,
         recovery::conclude,
+        feature_level::raise,
     ];
     rules.iter().find_map(|rule| rule(&view)).or_else(|| reason_to_wait(&view).map(Step::Wait)).unwrap_or(Step::Idle)
 }

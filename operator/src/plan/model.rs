@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_admin::{Configuration, Follower, Role, Seat, State, Status, Zxid};
+use quorate_admin::{Configuration, FeatureLevels, Follower, Role, Seat, State, Status, Zxid};
 
 use super::{Call, Claim, Goal, Member, Observation, Pod, Restore, StatefulSet, Step, View, plan, quorum};
 use crate::record::{MemberId, Record};
@@ -10,6 +10,8 @@ use crate::resources::min_available;
 
 /// A revision whose pods never start.
 pub const BAD: &str = "bad";
+/// A revision whose pods speak only feature level 1. All others speak 2.
+pub const OLD: &str = "old";
 pub const ZONES: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +39,7 @@ pub struct Ensemble {
     pub configuration: Configuration,
     pub leader: Option<MemberId>,
     pub epoch: u32,
+    pub level: u16,
     pub zxid: u64,
 }
 
@@ -55,6 +58,10 @@ pub struct World {
 impl Machine {
     fn answers(&self) -> bool {
         !self.is_down && self.pod.as_ref().is_some_and(|pod| pod.revision != BAD && !pod.deleting)
+    }
+
+    fn highest_level(&self) -> u16 {
+        if self.pod.as_ref().is_some_and(|pod| pod.revision == OLD) { 1 } else { 2 }
     }
 
     fn runs(&self) -> bool {
@@ -196,6 +203,10 @@ impl World {
             configuration: disk.configuration.clone(),
             disk_trouble: disk.is_failing.then(|| "full".into()),
             doubtful: disk.is_doubtful,
+            feature_levels: Some(FeatureLevels {
+                current: self.ensemble.as_ref().map_or(1, |ensemble| ensemble.level),
+                highest: self.machines[&id].highest_level(),
+            }),
             ..Status::default()
         };
         if let Some(ensemble) = self.ensemble.as_ref().filter(|_| self.serves(id)) {
@@ -295,6 +306,11 @@ impl World {
                     (ensemble.leader, ensemble.epoch) = (Some(to), ensemble.epoch + 1);
                 }
             }
+            Call::RaiseLevel { level, .. } => {
+                let mut machines = self.seats().iter().map(|seat| &self.machines[&seat.id]);
+                assert!(machines.all(|machine| machine.highest_level() >= level), "a member does not speak {level}");
+                self.ensemble.as_mut().unwrap().level = level;
+            }
             Call::Recover { survivor, .. } => {
                 let may_return =
                     |id: &&MemberId| **id != survivor && self.machines.get(id).is_some_and(|it| it.set.is_some());
@@ -326,6 +342,8 @@ impl World {
         let disk = &mut self.machine(founder).disk;
         (disk.ensemble, disk.zxid, disk.is_doubtful) = (Some(id.clone()), zxid, false);
         disk.configuration = Some(configuration.clone());
-        self.ensemble = Some(Ensemble { id, configuration, leader: None, epoch: 0, zxid });
+        let highest = self.machines[&founder].highest_level().min(self.goal.feature_level.unwrap_or(u16::MAX));
+        let level = self.ensemble.as_ref().map_or(highest, |recovered| recovered.level);
+        self.ensemble = Some(Ensemble { id, configuration, leader: None, epoch: 0, level, zxid });
     }
 }

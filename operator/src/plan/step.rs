@@ -44,6 +44,10 @@ pub enum Step {
     Restart(MemberId),
     /// Restarts a broken member at the spec's revision.
     Repair(MemberId),
+    RaiseLevel {
+        leader: MemberId,
+        level: u16,
+    },
     Discard {
         member: MemberId,
         keep_claim: bool,
@@ -78,6 +82,8 @@ pub enum Wait {
     MemberNotReady(MemberId),
     OnTrial(MemberId),
     MembershipChanging,
+    LevelCannotFall { current: u16, wanted: u16 },
+    LevelNotSpoken { member: MemberId, highest: u16, wanted: u16 },
 }
 
 /// One request to Kubernetes or to a member. The operator may die after any of them.
@@ -112,6 +118,10 @@ pub enum Call<'a> {
     HandOver {
         from: MemberId,
         to: MemberId,
+    },
+    RaiseLevel {
+        leader: MemberId,
+        level: u16,
     },
     Recover {
         survivor: MemberId,
@@ -148,6 +158,7 @@ impl Step {
             Step::HandOver { from, to } => vec![Call::HandOver { from, to }],
             Step::Restart(member) => vec![Call::ApplySet(member), Call::EvictPod(member)],
             Step::Repair(member) => vec![Call::ApplySet(member), Call::DeletePod(member)],
+            Step::RaiseLevel { leader, level } => vec![Call::RaiseLevel { leader, level }],
             // Keeping comes first: once the pod is gone, the member can no longer tell us that it is foreign.
             Step::Discard { member, keep_claim: true, ref record } => {
                 vec![Call::AbandonClaim(member), Call::DeleteSet(member), Call::Save(record)]
@@ -177,6 +188,7 @@ impl Step {
             Step::ChangeMembers { .. } => "ChangingMembership",
             Step::HandOver { .. } => "HandingOver",
             Step::Restart(_) | Step::Repair(_) => "Restarting",
+            Step::RaiseLevel { .. } => "RaisingFeatureLevel",
             Step::Discard { .. } => "RemovingMember",
             Step::BeginRecovery(_) | Step::Fence(_) | Step::Recover { .. } | Step::Reset { .. } => "Recovering",
             Step::CancelRecovery(_) => "RecoveryCancelled",
@@ -200,6 +212,7 @@ impl Wait {
             Wait::MemberNotReady(_) => "MemberNotReady",
             Wait::OnTrial(_) => "Restarting",
             Wait::MembershipChanging => "ChangingMembership",
+            Wait::LevelCannotFall { .. } | Wait::LevelNotSpoken { .. } => "InvalidSpec",
         }
     }
 
@@ -249,6 +262,7 @@ impl fmt::Display for Step {
             Step::HandOver { from, to } => write!(f, "Hand the lead from member {from} to member {to}"),
             Step::Restart(member) => write!(f, "Restart member {member} to update it"),
             Step::Repair(member) => write!(f, "Restart member {member}, which is down, to update it"),
+            Step::RaiseLevel { level, .. } => write!(f, "Raise the feature level to {level}"),
             Step::Discard { member, keep_claim: true, .. } => write!(f, "Delete member {member}, keeping its volume"),
             Step::Discard { member, .. } => write!(f, "Delete member {member}, which has no seat, and its volume"),
             Step::BeginRecovery(_) => write!(f, "Begin the approved recovery"),
@@ -303,6 +317,16 @@ impl fmt::Display for Wait {
                 write!(f, "No other member is restarted until member {id} works with the new spec; reverting undoes it")
             }
             Wait::MembershipChanging => write!(f, "Waiting for a change of membership to finish"),
+            Wait::LevelCannotFall { current, wanted } => write!(
+                f,
+                "spec.featureLevel is {wanted}, but the ensemble is at {current} and a level never falls; set it to \
+                 {current}, or remove it"
+            ),
+            Wait::LevelNotSpoken { member, highest, wanted } => write!(
+                f,
+                "spec.featureLevel is {wanted}, but member {member} speaks only up to {highest}; lower it, or set \
+                 spec.image to a later release"
+            ),
         }
     }
 }

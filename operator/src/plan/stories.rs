@@ -2,13 +2,25 @@ use std::collections::BTreeSet;
 
 use quorate_admin::Role;
 
-use super::model::{BAD, World};
+use super::model::{BAD, OLD, World};
 use super::{Restore, Step, Wait};
 
 impl World {
     fn restarted(&self) -> Vec<u64> {
         let restart = |step: &Step| if let Step::Restart(id) | Step::Repair(id) = step { Some(*id) } else { None };
         self.taken.iter().filter_map(restart).collect()
+    }
+
+    fn of_the_old_release() -> Self {
+        let mut world = Self::new(3, &[]);
+        (world.goal.revision, world.goal.observers) = (OLD.into(), 1);
+        assert_eq!((world.run(), world.level()), (Step::Idle, 1));
+        world.taken.clear();
+        world
+    }
+
+    fn level(&self) -> u16 {
+        self.ensemble.as_ref().unwrap().level
     }
 
     fn approve(&mut self) {
@@ -61,6 +73,60 @@ fn a_bad_image_costs_one_member_and_reverting_restarts_only_that_one() {
     world.goal.revision = "first".into();
 
     assert_eq!((world.run(), world.restarted()), (Step::Idle, vec![victim, victim]));
+}
+
+#[test]
+fn an_upgrade_raises_no_level_unasked_and_can_be_reverted() {
+    for feature_level in [None, Some(1)] {
+        let mut world = World::of_the_old_release();
+        world.goal.feature_level = feature_level;
+        for revision in ["new", OLD] {
+            world.goal.revision = revision.into();
+            assert_eq!((world.run(), world.level()), (Step::Idle, 1));
+        }
+        assert_eq!(world.restarted().len(), 8);
+    }
+}
+
+#[test]
+fn the_level_rises_only_once_every_member_works_with_the_new_release() {
+    let mut world = World::of_the_old_release();
+    (world.goal.revision, world.goal.feature_level) = ("new".into(), Some(2));
+    world.machine(4).is_down = true;
+    assert_eq!((world.run(), world.level()), (Step::Wait(Wait::OnTrial(4)), 1));
+
+    world.machine(4).is_down = false;
+
+    assert_eq!((world.run(), world.level()), (Step::Idle, 2));
+    assert!(matches!(world.taken.last(), Some(Step::RaiseLevel { level: 2, .. })));
+}
+
+#[test]
+fn a_level_that_the_image_does_not_speak_is_reported() {
+    let mut world = World::of_the_old_release();
+
+    world.goal.feature_level = Some(2);
+
+    assert_eq!(world.run(), Step::Wait(Wait::LevelNotSpoken { member: 1, highest: 1, wanted: 2 }));
+}
+
+#[test]
+fn going_back_to_a_lower_level_restarts_nobody() {
+    let mut world = World::settled(3, &[]);
+
+    (world.goal.revision, world.goal.feature_level) = (OLD.into(), Some(1));
+
+    assert_eq!(world.run(), Step::Wait(Wait::LevelCannotFall { current: 2, wanted: 1 }));
+    assert_eq!(world.taken, []);
+}
+
+#[test]
+fn copies_of_every_volume_are_an_election_and_no_lost_quorum() {
+    let mut world = World::settled(3, &[]);
+    (1..=3).for_each(|id| world.machine(id).disk.is_doubtful = true);
+    world.elect();
+
+    assert_eq!((world.plan(), world.offer()), (Step::Wait(Wait::Electing), None));
 }
 
 #[test]

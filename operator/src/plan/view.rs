@@ -88,6 +88,11 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The highest that any member has logged.
+    pub fn feature_level(&self) -> Option<u16> {
+        self.reports().map(|status| status.feature_levels().current).max()
+    }
+
     pub fn seat(&self, id: MemberId) -> Option<&'a Seat> {
         self.configuration()?.members.iter().find(|seat| seat.id == id)
     }

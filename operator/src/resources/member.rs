@@ -15,12 +15,16 @@ use crate::record::{Enrolled, MemberId};
 pub fn revision(cluster: &Cluster, default_image: &str) -> String {
     let spec = &cluster.spec;
     let clients = &spec.tls.clients;
-    short_digest(&(
+    let parts = (
         (image(cluster, default_image), spec.image_pull_policy, &spec.resources),
         (&spec.settings, &spec.autopurge, &spec.pod, spec.placement.node_spread),
         (clients.mode, &clients.secret_name, &clients.ca_secret_name),
         cluster.annotations.get(requests::RESTART),
-    ))
+    );
+    match spec.feature_level {
+        Some(level) => short_digest(&(parts, level)),
+        None => short_digest(&parts),
+    }
 }
 
 pub fn image<'a>(cluster: &'a Cluster, default_image: &'a str) -> &'a str {
@@ -198,6 +202,7 @@ mod tests {
         assert_eq!(revision_of(live), revision_of(json!({})));
         for spec in [
             json!({"image": "quorate:2"}),
+            json!({"featureLevel": 1}),
             json!({"resources": {}}),
             json!({"settings": {"tickTime": 1000}}),
             json!({"autopurge": {"enabled": false}}),

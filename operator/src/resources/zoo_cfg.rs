@@ -43,6 +43,8 @@ pub fn render(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String
         format!("quorate.tls.ca={TLS}/ca.crt"),
     ];
     lines.extend(settings.audit.then(|| "quorate.audit=json".into()));
+    // The members hold the level themselves, so it stays down while the operator is away.
+    lines.extend(cluster.spec.feature_level.map(|level| format!("quorate.maxFeatureLevel={level}")));
     lines.extend(zone.map(|zone| format!("quorate.zone={zone}")));
     lines.extend(settings.min_session_timeout.map(|timeout| format!("minSessionTimeout={timeout}")));
     lines.extend(settings.max_session_timeout.map(|timeout| format!("maxSessionTimeout={timeout}")));
