@@ -114,3 +114,20 @@ def test_an_empty_directory_is_named(stopped, refusal, tmp_path):
 def test_each_data_directory_needs_its_log_directory(stopped, refusal):
     printed = refusal(stopped.behind, stopped.leader, "--log-dir", stopped.behind)
     assert "one for each" in printed
+
+
+def test_after_an_election_an_import_of_two_asks_who_votes(make_ensemble, tmp_path):
+    ensemble = make_ensemble(Server.APACHE, jvm_flags=QUICK_JVM).start()
+    ensemble.client().create("/first")
+    deposed = ensemble.kill_leader()
+    ensemble.client(ensemble.leader()).create("/second")
+    for member in ensemble.members:
+        member.kill()
+    everyone = [member.data_directory for member in ensemble.members]
+    two = [deposed.data_directory, next(it for it in everyone if it != deposed.data_directory)]
+
+    assert "--voters 1,2,3" in quorate.refusal("import", *two, "--into", tmp_path / "two")
+
+    printed = quorate.run("import", *two, "--voters", "1,2,3", "--into", tmp_path / "two")
+    assert f"Chose {two[1]}." in printed
+    quorate.run("import", *everyone, "--into", tmp_path / "three")

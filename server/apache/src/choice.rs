@@ -101,7 +101,11 @@ pub(crate) fn check_complete(members: &[Member], best: &Member, voters: Option<&
         true => Ok(()),
         false => Err(Doubt::TooFew { voters: voters.clone(), given: given.clone() }),
     };
-    let recorded = best.membership.as_ref();
+    // Members take snapshots at different times, so another may know the voters better. Only a `reconfig` could make
+    // that one wrong, and `best` would then be current itself.
+    let witnesses = || std::iter::once(best).chain(members).filter(|member| member.membership.is_some());
+    let current = witnesses().find(|member| member.membership_is_current && member.epoch == best.epoch);
+    let recorded = current.or_else(|| witnesses().next()).and_then(|member| member.membership.as_ref());
     if let Some(weighted) = recorded.filter(|recorded| recorded.is_weighted && !recorded.voters.is_subset(&given)) {
         return Err(Doubt::Weighted(&weighted.voters - &given));
     }
@@ -113,12 +117,7 @@ pub(crate) fn check_complete(members: &[Member], best: &Member, voters: Option<&
 
     // All of the former voters are still a majority, unless the ensemble has doubled since.
     let are_all = recorded.voters.len() > 1 && recorded.voters.is_subset(&given) && given.is_subset(&recorded.members);
-    let confirms = |member: &Member| {
-        member.membership_is_current
-            && member.epoch == best.epoch
-            && member.membership.as_ref().is_some_and(|theirs| theirs.voters == recorded.voters)
-    };
-    if are_all || members.iter().any(confirms) { Ok(()) } else { Err(Doubt::OutdatedVoters(list(&recorded.voters))) }
+    if are_all || current.is_some() { Ok(()) } else { Err(Doubt::OutdatedVoters(list(&recorded.voters))) }
 }
 
 #[cfg(test)]
@@ -163,6 +162,15 @@ mod tests {
     fn files_that_list_no_voters_need_the_users_list() {
         assert!(matches!(check(&[1, 2, 3], "", true, None), Err(Doubt::UnknownVoters)));
         assert!(check(&[1, 3], "", true, Some(&[1, 2, 3])).is_ok());
+    }
+
+    #[test]
+    fn the_member_that_recorded_the_voters_last_is_believed() {
+        let five = "server.1=a:1:2\nserver.2=b:1:2\nserver.3=c:1:2\nserver.4=d:1:2\nserver.5=e:1:2";
+        let grown = [member(1, THREE, false), member(2, five, true)];
+        assert!(matches!(check_complete(&grown, &grown[0], None), Err(Doubt::TooFew { .. })));
+        let exported = [member(1, "", false), member(2, THREE, false), member(3, "", false)];
+        assert!(check_complete(&exported, &exported[0], None).is_ok());
     }
 
     #[test]
