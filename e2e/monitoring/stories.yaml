@@ -73,6 +73,14 @@ QuorateTreeGrowing:
   fires: {znode_count: 100000+100x1600}
   quiet: {znode_count: 900000+100x1600}
   says: The tree of shop/orders grew by more than half in a day
+QuorateSequenceNumbersLow:
+  fires: {quorate_sequence_numbers_used_ratio: 0x29 0.5}
+  quiet: {quorate_sequence_numbers_used_ratio: 0.6x29 0}
+  says: A parent in shop/orders has used 50% of its sequence numbers
+QuorateSequenceNumbersAlmostGone:
+  fires: {quorate_sequence_numbers_used_ratio: 0.96x30}
+  quiet: {quorate_sequence_numbers_used_ratio: 0.94x30}
+  says: A parent in shop/orders has used 96% of its sequence numbers
 QuorateManyWatches:
   fires: {watch_count: 2000000x30}
   quiet: {watch_count: 900000x30}

@@ -106,6 +106,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The tree of {{ $labels.namespace }}/{{ $labels.ensemble }} grew by more than half in a day"
+      - alert: QuorateSequenceNumbersLow
+        expr: max by (namespace, ensemble) (quorate_sequence_numbers_used_ratio) >= 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: "A parent in {{ $labels.namespace }}/{{ $labels.ensemble }} has used {{ $value | humanizePercentage }} of its sequence numbers"
+      - alert: QuorateSequenceNumbersAlmostGone
+        expr: max by (namespace, ensemble) (quorate_sequence_numbers_used_ratio) >= 0.95
+        labels: {severity: critical}
+        annotations:
+          summary: "A parent in {{ $labels.namespace }}/{{ $labels.ensemble }} has used {{ $value | humanizePercentage }} of its sequence numbers"
       - alert: QuorateManyWatches
         expr: watch_count{job="quorate-member"} > 1000000
         for: 15m

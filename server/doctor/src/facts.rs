@@ -97,12 +97,20 @@ pub struct Node {
     pub children: u64,
     /// Those whose names end in a sequence number, visited or not.
     pub sequential_children: u64,
-    pub ever_had_children: bool,
+    /// Children ever created, which is also its next sequence number.
+    pub children_created: u64,
     /// The session, if it is ephemeral.
     pub owner: Option<u64>,
     pub created_zxid: u64,
     /// What its ACL gives to `world:anyone`.
     pub world: Rights,
+}
+
+impl Node {
+    /// A `Stat` lacks this count, but its `cversion` is twice the count less the children, in 32 bits.
+    pub fn children_created(cversion: i32, num_children: i32) -> u64 {
+        (cversion.wrapping_add(num_children).cast_unsigned() / 2).into()
+    }
 }
 
 /// The permission bits of an ACL.

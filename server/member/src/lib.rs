@@ -44,6 +44,7 @@ mod reads;
 mod record;
 mod replay;
 mod sasl;
+mod sequences;
 mod settings;
 mod shared;
 mod tenancy;

@@ -18,6 +18,7 @@ use rand_chacha::rand_core::RngCore;
 
 use crate::limits::{self, Load};
 use crate::link::{ConnectionId, ConnectionInfo, Link, Peer};
+use crate::sequences::LowParents;
 use crate::tenancy::Meters;
 use crate::watches::Watches;
 use crate::{Counters, Now, Settings, Traffic, WatchInfo, WatchTotals};
@@ -55,6 +56,7 @@ pub struct Shared {
     pub(crate) counters: Mutex<Counters>,
     pub(crate) traffic: Mutex<Traffic>,
     pub(crate) meters: Meters,
+    pub(crate) low_parents: LowParents,
     /// The wall clock less the monotonic one, as of the last heartbeat.
     pub(crate) wall_offset_ms: AtomicI64,
     random: Mutex<ChaCha20Rng>,
@@ -128,6 +130,7 @@ impl Shared {
             counters: Mutex::default(),
             traffic: Mutex::default(),
             meters: Meters::default(),
+            low_parents: LowParents::default(),
             wall_offset_ms: 0.into(),
             random: random.into(),
         }

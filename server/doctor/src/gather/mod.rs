@@ -81,7 +81,7 @@ impl Nodes for Client {
             bytes: stat.data_length.unsigned_abs().into(),
             children: stat.num_children.unsigned_abs().into(),
             sequential_children: 0,
-            ever_had_children: stat.cversion != 0,
+            children_created: Node::children_created(stat.cversion, stat.num_children),
             owner: Some(stat.ephemeral_owner.cast_unsigned()).filter(|owner| *owner != 0),
             created_zxid: stat.czxid.cast_unsigned(),
             world: Rights(bits.into_iter().rev().fold(0, |all, bit| all << 1 | i32::from(world.has(bit)))),

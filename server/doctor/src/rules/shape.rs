@@ -10,6 +10,7 @@ const MAX_BYTES: u64 = 2048;
 const MAX_DEPTH: usize = 6;
 const MAX_SEQUENTIAL_CHILDREN: u64 = 1000;
 const MAX_CHILDREN: u64 = 10_000;
+const SEQUENCE_NUMBERS: u64 = i32::MAX as u64;
 /// In each third of the window. Locks that come and go move the count by less.
 const STEADY_GROWTH_NODES: f64 = 5.0;
 
@@ -39,6 +40,13 @@ const SEQUENTIAL_PILE: Rule = Rule {
     consequence: "Each listing of the parent returns them all, until it no longer fits a client's buffer and the \
                   pile cannot even be listed to be deleted.",
     fix: "Delete each node once it is used, or give it a TTL. Move a queue to a message broker.",
+};
+const SEQUENCE_RUNNING_OUT: Rule = Rule {
+    id: "sequence-running-out",
+    summary: "Parents are running out of sequence numbers",
+    consequence: "At 2147483647 quorate refuses their sequential creates, so their locks, elections and queues stop. \
+                  Apache repeats that number, and a lock gets two holders.",
+    fix: "While the parent is empty, delete it and create it again, or move its clients to a new path.",
 };
 const CROWDED_PARENT: Rule = Rule {
     id: "crowded-parent",
@@ -75,6 +83,7 @@ pub fn check(facts: &Facts, notes: &mut Notes) {
 
     notes.find(&PERSISTENT_REGISTRATION, Severity::Warning, facts.families().values().flat_map(|all| strays(all)));
     growth(facts, notes);
+    sequence_numbers(facts, notes);
 }
 
 fn is_pile(node: &Node) -> bool {
@@ -85,8 +94,22 @@ fn is_pile(node: &Node) -> bool {
 fn strays(children: &[(&str, &Node)]) -> Vec<String> {
     let ephemeral = children.iter().filter(|(_, node)| node.owner.is_some()).count();
     let is_registry = ephemeral * 2 > children.len();
-    let strays = children.iter().filter(|(_, node)| is_registry && node.owner.is_none() && !node.ever_had_children);
+    let strays = children.iter().filter(|(_, node)| is_registry && node.owner.is_none() && node.children_created == 0);
     strays.map(|(path, _)| format!("{path} is persistent, and {ephemeral} of its siblings are ephemeral")).collect()
+}
+
+fn sequence_numbers(facts: &Facts, notes: &mut Notes) {
+    let percent = |node: &Node| node.children_created * 100 / SEQUENCE_NUMBERS;
+    // An empty parent may be a lock that nobody holds just now.
+    let may_use_numbers = |node: &Node| node.children == 0 || node.sequential_children > 0;
+    for (severity, range) in [(Severity::Serious, 95..=100), (Severity::Warning, 50..=94)] {
+        let low = facts.nodes.iter().filter(|(_, node)| may_use_numbers(node) && range.contains(&percent(node)));
+        let low = low.map(|(path, node)| {
+            let left = SEQUENCE_NUMBERS - node.children_created;
+            (node.children_created, format!("{path} has used {}%, and has {left} left", percent(node)))
+        });
+        notes.find(&SEQUENCE_RUNNING_OUT, severity, heaviest(low));
+    }
 }
 
 fn growth(facts: &Facts, notes: &mut Notes) {

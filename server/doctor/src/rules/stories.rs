@@ -41,6 +41,19 @@ fn values_are_judged_beyond_one_and_two_kibibytes() {
 }
 
 #[test]
+fn a_parent_is_judged_from_half_of_its_sequence_numbers() {
+    let of = |created: i32, children: i32, sequential_children| {
+        let children_created = Node::children_created(created.wrapping_mul(2).wrapping_sub(children), children);
+        let children = children.unsigned_abs().into();
+        found(&tree([("/a", Node { children_created, children, sequential_children, ..Node::default() })]))
+    };
+    assert_eq!(of((1 << 30) - 1, 0, 0), []);
+    assert_eq!(of(1 << 30, 3, 3), [("sequence-running-out", Severity::Warning)]);
+    assert_eq!(of(i32::MAX, 0, 0), [("sequence-running-out", Severity::Serious)]);
+    assert_eq!(of(i32::MAX, 3, 0), []);
+}
+
+#[test]
 fn evidence_is_bounded_and_cannot_garble_a_terminal() {
     let path = |index| format!("/\x1b[2J{}{index}", "x".repeat(100_000));
     let report = diagnose(&tree((0..25).map(|index| (path(index), Node { bytes: 5000, ..Node::default() }))));

@@ -65,6 +65,9 @@ impl Member {
         let expired = proposer.expire_sessions();
         proposer.sweep();
         proposer.take_forwards();
+        while let Some((parent, number)) = proposer.leadership.planner.take_low_parent() {
+            self.shared.low_parents.note(&applied.tree, parent, number);
+        }
 
         let mut counters = self.shared.counters.lock();
         counters.sessions_expired += expired;

@@ -93,6 +93,11 @@ impl Metrics {
         self.gauge("ephemerals_count", "Ephemeral nodes", totals.ephemerals);
         self.gauge("approximate_data_size", "Bytes of paths and data", totals.data_bytes);
         self.gauge("global_sessions", "Replicated sessions", totals.sessions);
+        self.gauge(
+            "quorate_sequence_numbers_used_ratio",
+            "The share of its sequence numbers that the furthest parent has used; 0 until one is past half",
+            decimal(shared.sequence_numbers_used()),
+        );
 
         let quotas = shared.tree().quotas();
         let mut sum_by_namespace = |name, help, measure: fn(&QuotaReport) -> Option<i64>| {

@@ -8,6 +8,7 @@ use super::overlay::{Outline, Overlay};
 use super::{Caller, MAX_ACL_BYTES};
 use crate::acl::{Verdicts, cost_bytes};
 use crate::quota::{self, Usage};
+use crate::sequence::{self, SEQUENCE_END, SEQUENCE_HALFWAY};
 use crate::tree::{BUILT_IN_PATHS, Tree};
 use crate::txn::{Kind, Op};
 
@@ -109,7 +110,13 @@ impl<'d> Draft<'d> {
             if is_on_the_way && !mode.is_sequential() { ErrorCode::NodeExists } else { error }
         })?;
         if mode.is_sequential() {
-            path = format!("{path}{:010}", parent.created).into();
+            let number = sequence::next(parent.created);
+            if number >= SEQUENCE_HALFWAY {
+                self.overlay.low_parents.insert(parent_path.to_owned(), number);
+            }
+            // Not `NodeExists`, which recipes take for their own earlier attempt and so for success.
+            require(number != SEQUENCE_END, ErrorCode::BadArguments)?;
+            path = format!("{path}{number:010}").into();
         }
         require(path::is_valid(&path), ErrorCode::BadArguments)?;
         self.reach(caller, &path, Perms::CREATE)?;
@@ -176,7 +183,7 @@ impl<'d> Draft<'d> {
         }
         if let Some(node) = self.node(path).filter(|node| *node.acl != acl) {
             self.budget_bytes = self.budget_bytes.checked_sub(path.len()).ok_or(ErrorCode::BadArguments)?;
-            let aversion = node.aversion.wrapping_add(1);
+            let aversion = next_version(node.aversion, ANY_VERSION)?;
             self.set(path, Outline { aversion, acl: acl.as_slice().into(), ..node });
             ops.push(Op::SetAcl { path: Cow::Owned(path.to_owned()), acl, aversion });
         }
@@ -262,5 +269,9 @@ fn parent_of(path: &str) -> Result<&str, ErrorCode> {
 
 fn next_version(current: i32, expected: i32) -> Result<i32, ErrorCode> {
     require(expected == ANY_VERSION || expected == current, ErrorCode::BadVersion)?;
-    Ok(current.wrapping_add(1))
+    // Every writer that had read this version would pass the check above, and each would believe itself the only one.
+    Ok(match current.wrapping_add(1) {
+        ANY_VERSION => 0,
+        next => next,
+    })
 }

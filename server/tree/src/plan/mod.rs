@@ -86,6 +86,11 @@ impl Planner {
         Change::Multi(ops)
     }
 
+    /// A parent that has been asked for a sequence number past halfway since the last call, and that number.
+    pub fn take_low_parent(&mut self) -> Option<(String, i32)> {
+        self.overlay.low_parents.pop_first()
+    }
+
     /// The users and tenants, counting proposals in flight.
     pub fn access<'a>(&'a self, tree: &'a Tree) -> &'a Access {
         self.overlay.gate(tree).access

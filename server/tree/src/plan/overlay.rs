@@ -62,6 +62,8 @@ pub(super) struct Overlay {
     sessions: BTreeMap<SessionId, Pending<Option<Session>>>,
     access: Option<Pending<Access>>,
     pub ledger: Ledger,
+    /// Parents that were asked for a sequence number past halfway, each with that number.
+    pub low_parents: BTreeMap<String, i32>,
     /// What to look at again when each proposal is applied.
     touched: VecDeque<(u64, Touched)>,
     /// What the proposal being planned has overwritten, in case a later part of it fails.
@@ -76,6 +78,7 @@ impl Overlay {
             sessions: BTreeMap::new(),
             access: None,
             ledger: Ledger::default(),
+            low_parents: BTreeMap::new(),
             touched: VecDeque::new(),
             undo: Vec::new(),
         }

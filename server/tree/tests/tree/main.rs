@@ -4,4 +4,5 @@ mod formats;
 mod nodes;
 mod properties;
 mod quotas;
+mod sequences;
 mod sessions;

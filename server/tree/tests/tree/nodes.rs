@@ -76,17 +76,6 @@ fn sequence_numbers_count_creates_and_not_deletes() {
 }
 
 #[test]
-fn the_last_sequence_number_is_never_given_twice_at_once() {
-    let mut leader = Leader::new();
-    let (path, kind) = ("/a".into(), Kind::Persistent);
-    let op = Op::Create { path, data: None, acl: Acl::open(), kind, parent_created: i32::MAX, reply_with_stat: false };
-    leader.run(|_, _, _| Txn { session: SessionId::NONE, change: Change::Op(op) });
-
-    assert_eq!(leader.create("/s", PersistentSequential), "/s2147483647");
-    assert_eq!(leader.refusal(create("/s", PersistentSequential)), Some(NodeExists));
-}
-
-#[test]
 fn the_first_failing_check_names_the_error() {
     let mut leader = Leader::new();
     leader.write(create_with("/locked", b"", vec![Acl::anyone(Perms::READ)])).unwrap();

@@ -124,7 +124,7 @@ impl Nodes for OwnTree {
             bytes: stat.data_length.unsigned_abs().into(),
             children: stat.num_children.unsigned_abs().into(),
             sequential_children: 0,
-            ever_had_children: stat.cversion != 0,
+            children_created: Node::children_created(stat.cversion, stat.num_children),
             owner: (stat.ephemeral_owner != SessionId::NONE).then_some(stat.ephemeral_owner.0.cast_unsigned()),
             created_zxid: stat.czxid.cast_unsigned(),
             world: Rights(world.fold(0, |all, entry| all | entry.perms.0)),
