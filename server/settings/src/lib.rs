@@ -1,5 +1,5 @@
 //! A member's settings, read from where Apache ZooKeeper reads its own: `zoo.cfg`, `myid`, the
-//! dynamic configuration file, `-D` properties and the JAAS file.
+//! dynamic configuration file, the `-D` properties that its launchers would pass, and the JAAS file.
 //!
 //! [`Settings::load`] yields plain, checked values and a list of warnings, or one [`Error`] that
 //! names the place, the cause and the way out. It opens no socket and writes no file.
@@ -9,9 +9,11 @@ mod clients;
 mod endpoint;
 mod ensemble;
 mod jaas;
+mod launcher;
 mod monitoring;
 mod properties;
 mod security;
+mod sensitive;
 mod source;
 mod storage;
 mod tls;
@@ -26,12 +28,14 @@ pub use audit::{Audit, AuditFormat};
 pub use clients::Clients;
 pub use endpoint::Endpoint;
 pub use ensemble::{Ensemble, Founding, Role, Server};
+pub use launcher::Environment;
 pub use monitoring::{AdminServer, AdminServerTls, LogFormat, Monitoring, WORDS};
 pub use security::Security;
 pub use storage::Storage;
 pub use tls::{ClientAuth, Password, Store, StoreFormat, TlsSettings, TlsVersion};
 pub use tree::Tree;
 
+use launcher::Flags;
 use properties::Properties;
 
 /// Everything that one member is told at its start.
@@ -62,35 +66,20 @@ pub struct Settings {
 pub struct Given {
     pub key: String,
     pub value: String,
-    /// Whether it came as a `-D` property, and not from a file.
-    pub is_property: bool,
-}
-
-/// The environment variables in which `zkServer.sh` takes `-D` properties.
-#[derive(Clone, Default)]
-pub struct JvmFlags {
-    /// `SERVER_JVMFLAGS`.
-    pub server: String,
-    /// `JVMFLAGS`, which wins where both set a property.
-    pub common: String,
-}
-
-impl JvmFlags {
-    pub fn from_env() -> Self {
-        let read = |name| std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
-        Self { server: read("SERVER_JVMFLAGS"), common: read("JVMFLAGS") }
-    }
+    /// The variable, or the file and line, if it came as a `-D` property and not from `zoo.cfg`.
+    pub property_place: Option<String>,
 }
 
 impl Settings {
-    /// Reads `file`, and the files that it and `flags` name.
-    pub fn load(file: &Path, flags: &JvmFlags) -> Result<Self, Error> {
-        Self::read(&mut Properties::new(file, source::read_properties(file)?, flags))
+    /// Reads `file`, the launchers' files beside it, and the files that those and `environment` name.
+    pub fn load(file: &Path, environment: &Environment) -> Result<Self, Error> {
+        let entries = source::read_properties(file)?;
+        Self::read(&mut Properties::new(file, entries, Flags::gather(environment, file.parent())?)?, environment)
     }
 
     /// The settings of a member that was given no file: alone, on loopback port 2181.
-    pub fn local(data_dir: &Path, flags: &JvmFlags) -> Result<Self, Error> {
-        let mut properties = Properties::new(Path::new("settings"), Vec::new(), flags);
+    pub fn local(data_dir: &Path, environment: &Environment) -> Result<Self, Error> {
+        let mut properties = Properties::new(Path::new("settings"), Vec::new(), Flags::gather(environment, None)?)?;
         for (key, value) in [
             ("dataDir", &*data_dir.to_string_lossy()),
             ("clientPortAddress", "127.0.0.1"),
@@ -103,10 +92,10 @@ impl Settings {
         ] {
             properties.set_default(key, value);
         }
-        Self::read(&mut properties)
+        Self::read(&mut properties, environment)
     }
 
-    fn read(properties: &mut Properties) -> Result<Self, Error> {
+    fn read(properties: &mut Properties, environment: &Environment) -> Result<Self, Error> {
         ensemble::add_dynamic_file(properties)?;
         unsupported::refuse_unsafe(properties)?;
 
@@ -135,6 +124,7 @@ impl Settings {
         let tree = Tree::read(properties)?;
         let security = Security::read(properties, clients.tls.is_some())?;
         let audit = Audit::read(properties)?;
+        launcher::images::refuse_unmet(environment, properties)?;
         let (given, warnings) = properties.finish();
         Ok(Self {
             id,
@@ -167,10 +157,16 @@ pub struct Error {
 enum Place {
     File(PathBuf),
     Line(PathBuf, usize),
-    Variable(&'static str),
+    /// A line in a file of flags.
+    Script(PathBuf, usize),
+    Variable(String),
 }
 
 impl Place {
+    fn holds_flags(&self) -> bool {
+        matches!(self, Self::Script(..) | Self::Variable(_))
+    }
+
     fn error(&self, problem: impl Into<String>) -> Error {
         Error { place: self.clone(), problem: problem.into() }
     }
@@ -180,8 +176,10 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => f.write_str(&shown(&path.to_string_lossy())),
-            Self::Line(path, line) => write!(f, "{} line {line}", shown(&path.to_string_lossy())),
-            Self::Variable(name) => f.write_str(name),
+            Self::Line(path, line) | Self::Script(path, line) => {
+                write!(f, "{} line {line}", shown(&path.to_string_lossy()))
+            }
+            Self::Variable(name) => f.write_str(&shown(name)),
         }
     }
 }
@@ -223,10 +221,10 @@ mod tests {
     #[test]
     fn the_manual_names_every_setting() {
         let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md")).unwrap();
-        let mut properties = Properties::new(Path::new("zoo.cfg"), Vec::new(), &JvmFlags::default());
+        let mut properties = Properties::new(Path::new("zoo.cfg"), Vec::new(), Flags::default()).unwrap();
         properties.set_default("dataDir", "/nonexistent");
         properties.set_default("clientPort", "2181");
-        Settings::read(&mut properties).unwrap();
+        Settings::read(&mut properties, &Environment::default()).unwrap();
 
         // The manual lists the store settings once, for both prefixes.
         let missing: Vec<_> = properties

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::source::{self, Entry};
-use crate::{Error, Given, JvmFlags, Place, shown, unsupported};
+use crate::launcher::Flags;
+use crate::source::Entry;
+use crate::{Error, Given, Place, sensitive, shown, unsupported};
 
 /// Java's `int`, which bounds most of Apache's numbers and all of its times.
 pub(crate) const MAX_INT: u32 = i32::MAX as u32;
@@ -17,14 +18,21 @@ pub(crate) const MAX_INT: u32 = i32::MAX as u32;
 const UNPREFIXED: [&str; 5] =
     ["jute.maxbuffer", "readonlymode.enabled", "znode.container.", "java.security.auth.login.config", "quorate."];
 
+/// The key in `zoo.cfg` that a `-D` property stands for, if it is ZooKeeper's.
+pub(crate) fn key_of_property(name: &str) -> Option<&str> {
+    name.strip_prefix("zookeeper.").or(UNPREFIXED.iter().any(|prefix| name.starts_with(prefix)).then_some(name))
+}
+
 pub(crate) struct Properties {
     file: PathBuf,
     /// By the key as `zoo.cfg` spells it; an entry keeps the spelling that it came with.
     entries: BTreeMap<String, Entry>,
+    /// The value of each of those, which stays when its entry is taken.
+    written: BTreeMap<String, String>,
     /// Every `-D` property by its full name, which a JAAS file may cite.
     system: BTreeMap<String, String>,
     /// `-D` properties that are not ZooKeeper's.
-    foreign: Vec<Entry>,
+    foreign: BTreeMap<String, Entry>,
     /// Every key that a reader asked for, given or not: the candidates for a suggestion.
     known: BTreeSet<String>,
     given: Vec<Given>,
@@ -32,38 +40,36 @@ pub(crate) struct Properties {
 }
 
 impl Properties {
-    pub fn new(file: &Path, entries: Vec<Entry>, flags: &JvmFlags) -> Self {
+    pub fn new(file: &Path, entries: Vec<Entry>, flags: Flags) -> Result<Self, Error> {
         let mut properties = Self {
             file: file.into(),
             entries: BTreeMap::new(),
+            written: BTreeMap::new(),
             system: BTreeMap::new(),
-            foreign: Vec::new(),
+            foreign: BTreeMap::new(),
             known: BTreeSet::new(),
             given: Vec::new(),
-            warnings: Vec::new(),
+            warnings: flags.warnings,
         };
-        properties.add_flags("SERVER_JVMFLAGS", &flags.server);
-        properties.add_flags("JVMFLAGS", &flags.common);
-        entries.into_iter().for_each(|entry| properties.add(entry));
-        properties
-    }
-
-    fn add_flags(&mut self, variable: &'static str, flags: &str) {
-        let (entries, options) = source::read_flags(variable, flags);
-        if !options.is_empty() {
-            self.warnings.push(format!("{variable}: ignored, as there is no JVM: {}", shown(&options.join(" "))));
-        }
-        for entry in entries {
-            self.system.insert(entry.key.clone(), entry.value.clone());
-            if let Some(key) = entry.key.strip_prefix("zookeeper.") {
-                self.insert(key.into(), entry);
-            } else if UNPREFIXED.iter().any(|prefix| entry.key.starts_with(prefix)) {
-                self.add(entry);
-            } else {
-                self.foreign.retain(|earlier| earlier.key != entry.key);
-                self.foreign.push(entry);
+        for entry in flags.properties {
+            properties.system.insert(entry.key.clone(), entry.value.clone());
+            match key_of_property(&entry.key) {
+                Some(key) => properties.insert(key.into(), entry),
+                None => _ = properties.foreign.insert(entry.key.clone(), entry),
             }
         }
+        entries.into_iter().for_each(|entry| properties.add(entry));
+
+        for (key, place) in flags.mentions {
+            if !properties.written.keys().any(|written| sensitive::is_among(written, &[&key])) {
+                return Err(place.error(format!(
+                    "{} is given here, but no launcher that quorate knows would pass it on; \
+                     write it in zoo.cfg, or remove it",
+                    shown(&key)
+                )));
+            }
+        }
+        Ok(properties)
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -72,15 +78,31 @@ impl Properties {
 
     fn insert(&mut self, key: String, entry: Entry) {
         if let Some(earlier) = self.entries.get(&key).filter(|earlier| earlier.value != entry.value) {
+            // An empty value counts as absent, and so must not lift a protection.
+            if entry.value.is_empty() && sensitive::protects(&key, &earlier.value) {
+                return;
+            }
             let predicate = format!("replaces the value from {}", earlier.place);
             self.warn(&entry, predicate);
         }
+        self.written.insert(key.clone(), entry.value.clone());
         self.entries.insert(key, entry);
     }
 
     pub fn set_default(&mut self, key: &str, value: &str) {
         let entry = Entry { key: key.into(), value: value.into(), place: Place::File(self.file.clone()) };
-        self.entries.entry(key.into()).or_insert(entry);
+        if !self.entries.contains_key(key) {
+            self.add(entry);
+        }
+    }
+
+    pub fn written(&self) -> &BTreeMap<String, String> {
+        &self.written
+    }
+
+    /// A `-D` property that is the JVM's.
+    pub fn foreign(&self, name: &str) -> Option<&Entry> {
+        self.foreign.get(name)
     }
 
     pub fn system_properties(&self) -> &BTreeMap<String, String> {
@@ -104,7 +126,7 @@ impl Properties {
         self.given.push(Given {
             key: entry.key.clone(),
             value: if is_secret { "<secret>".into() } else { entry.value.clone() },
-            is_property: matches!(entry.place, Place::Variable(_)),
+            property_place: entry.place.holds_flags().then(|| entry.place.to_string()),
         });
         Some(entry)
     }
@@ -183,7 +205,7 @@ impl Properties {
             };
             self.warn(&entry, predicate);
         }
-        for entry in std::mem::take(&mut self.foreign) {
+        for entry in std::mem::take(&mut self.foreign).into_values() {
             let predicate = match self.suggestion(&entry.key) {
                 Some(known) if UNPREFIXED.iter().any(|prefix| known.starts_with(prefix)) => {
                     format!("is ignored; did you mean -D{known}?")
@@ -193,6 +215,9 @@ impl Properties {
             };
             self.warn(&entry, predicate);
         }
+        // A variable that a file appends to is read both before and after.
+        let mut seen = BTreeSet::new();
+        self.warnings.retain(|warning| seen.insert(warning.clone()));
         self.given.sort_by(|a, b| a.key.cmp(&b.key));
         (std::mem::take(&mut self.given), std::mem::take(&mut self.warnings))
     }

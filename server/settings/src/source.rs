@@ -1,4 +1,4 @@
-//! Turns files and JVM flags into entries that remember where they were written.
+//! Turns files into entries that remember where they were written.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -59,6 +59,11 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// Like `read_text`, for a file that nobody named to us directly. Opening a pipe could wait for ever.
+pub(crate) fn read_regular(path: &Path) -> io::Result<String> {
+    if path.metadata()?.is_file() { read_text(path) } else { Err(io::Error::other("it is not a regular file")) }
+}
+
 /// Drops what an editor leaves around a word and does not show.
 pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\u{1a}'))
@@ -92,24 +97,4 @@ pub(crate) fn read_properties(path: &Path) -> Result<Vec<Entry>, Error> {
         }
     }
     Ok(entries)
-}
-
-/// The `-D` properties among `flags`, and the names of the other options.
-///
-/// `zkServer.sh` splits these variables at white space and gives quotes no meaning, and so do we.
-pub(crate) fn read_flags<'a>(variable: &'static str, flags: &'a str) -> (Vec<Entry>, Vec<&'a str>) {
-    let mut entries = Vec::new();
-    let mut options = Vec::new();
-    for word in flags.split_whitespace() {
-        let (name, value) = word.split_once('=').unwrap_or((word, ""));
-        if let Some(key) = name.strip_prefix("-D") {
-            entries.push(Entry { key: key.into(), value: value.into(), place: Place::Variable(variable) });
-        } else if name.starts_with('-') {
-            options.push(name);
-        } else {
-            // It may be the second half of a password.
-            options.push("(a word that is no option)");
-        }
-    }
-    (entries, options)
 }

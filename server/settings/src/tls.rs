@@ -149,6 +149,16 @@ impl ApacheTls {
             refusal =
                 Some(entry.error(format!("names Java code, which cannot run here; set {prefix}.keyStore.location")));
         }
+        for (name, instead) in [
+            ("com.sun.net.ssl.checkRevocation", "quorate cannot check for revocation".into()),
+            ("jdk.tls.server.protocols", format!("use {prefix}.enabledProtocols")),
+            ("jdk.tls.server.cipherSuites", format!("use {prefix}.ciphersuites")),
+        ] {
+            if let Some(entry) = properties.foreign(name).filter(|entry| !matches!(&*entry.value, "" | "false")) {
+                refusal =
+                    Some(entry.error(format!("restricts the TLS of a JVM, and there is none; remove it: {instead}")));
+            }
+        }
 
         let settings = key_store.map(|key_store| TlsSettings {
             key_store,

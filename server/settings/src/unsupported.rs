@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::properties::Properties;
+use crate::sensitive::is_among;
 
 /// Refuses what asks for a protection that we would not give.
 pub(crate) fn refuse_unsafe(properties: &mut Properties) -> Result<(), Error> {
@@ -129,6 +130,5 @@ const IGNORED: &[(&str, &[&str])] = &[
 ];
 
 pub(crate) fn why_ignored(key: &str) -> Option<&'static str> {
-    let matches = |pattern: &&str| key == *pattern || (pattern.ends_with('.') && key.starts_with(pattern));
-    IGNORED.iter().find(|(_, patterns)| patterns.iter().any(matches)).map(|&(reason, _)| reason)
+    IGNORED.iter().find(|(_, patterns)| is_among(key, patterns)).map(|&(reason, _)| reason)
 }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
 
-use quorate_settings::{JvmFlags, LogFormat, Settings};
+use quorate_settings::{Environment, LogFormat, Settings};
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
@@ -24,10 +24,10 @@ const DEFAULT_DATA_DIRECTORY: &str = "data";
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn run(file: Option<&Path>) -> anyhow::Result<()> {
-    let flags = JvmFlags::from_env();
+    let environment = Environment::of_process();
     let settings = match file {
-        Some(file) => Settings::load(file, &flags)?,
-        None => Settings::local(Path::new(DEFAULT_DATA_DIRECTORY), &flags)?,
+        Some(file) => Settings::load(file, &environment)?,
+        None => Settings::local(Path::new(DEFAULT_DATA_DIRECTORY), &environment)?,
     };
     start_logging(settings.monitoring.log_format)?;
     std::panic::set_hook(Box::new(|panic| {
@@ -36,6 +36,11 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<()> {
     }));
     for warning in &settings.warnings {
         warn!("{warning}");
+    }
+    for given in &settings.given {
+        if let Some(place) = &given.property_place {
+            info!("{place}: taking {}", given.key.escape_debug());
+        }
     }
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!(%error, "cannot raise the limit on open files");

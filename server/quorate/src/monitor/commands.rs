@@ -88,7 +88,7 @@ impl Command {
         Ok(match self {
             Self::Environment => environment().into_iter().collect(),
             Self::SystemProperties => {
-                let properties = server.settings().given.iter().filter(|given| given.is_property);
+                let properties = server.settings().given.iter().filter(|given| given.property_place.is_some());
                 properties.map(|given| (&given.key, &*given.value)).collect()
             }
             Self::GetTraceMask => json!({ "tracemask": monitor.trace_mask.load(Ordering::Relaxed) }),
@@ -161,7 +161,7 @@ impl Command {
                 json!({ "digests": digests.collect::<Value>() })
             }
             Self::InitialConfiguration => {
-                let filed = server.settings().given.iter().filter(|given| !given.is_property);
+                let filed = server.settings().given.iter().filter(|given| given.property_place.is_none());
                 json!({ "initial_configuration": filed.map(|given| format!("{}={}\n", given.key, given.value)).collect::<String>() })
             }
             Self::LastSnapshot => match server.meters().last_snapshot {

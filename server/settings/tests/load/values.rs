@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use quorate_settings::{ClientAuth, Endpoint, Founding, JvmFlags, Role, Server, Settings, StoreFormat, TlsSettings};
+use quorate_settings::{ClientAuth, Endpoint, Environment, Founding, Role, Server, Settings, StoreFormat, TlsSettings};
 
 use crate::{ALONE, Home, load_with};
 
@@ -31,7 +31,7 @@ fn defaults_are_apaches() {
 
 #[test]
 fn with_no_file_only_loopback_is_opened() {
-    let settings = Settings::local(Path::new("/nonexistent"), &JvmFlags::default()).unwrap();
+    let settings = Settings::local(Path::new("/nonexistent"), &Environment::default()).unwrap();
     assert_eq!(settings.clients.plain, endpoint("127.0.0.1", 2181));
     assert_eq!((settings.monitoring.admin_server, settings.warnings), (None, Vec::new()));
 }
