@@ -15,6 +15,7 @@ use quorate_wire::{
 use quorate_zab::Time;
 
 use crate::auth::Credentials;
+use crate::backlog::Backlog;
 use crate::limits::{self, Load};
 use crate::link::{Fate, Link};
 use crate::output::{Output, Turn, is_costly, is_update, recycle};
@@ -28,10 +29,14 @@ use crate::{Now, Peer, Shared, TooManyConnections};
 pub enum Flow {
     /// Read from the socket.
     Read,
+    /// Read from the socket, but do not close it when its input ends: there are replies still to send.
+    Listen,
     /// Leave the socket unread: the connection has input that it cannot take yet.
     Wait,
     /// Close the socket. There is nothing left to send.
     Closed,
+    /// Reset the socket, discarding what it holds. A close would reach the client only after all of that.
+    Reset,
 }
 
 pub struct Connection {
@@ -42,6 +47,11 @@ pub struct Connection {
     taken: usize,
     /// How much of its output counts among the outboxes.
     charged: usize,
+    /// Whether the client may hear from us, as of the last poll.
+    may_send: bool,
+    /// The client has been told that its session is over, or is about to be.
+    dismissed: bool,
+    backlog: Backlog,
     dialogue: Dialogue,
 }
 
@@ -96,7 +106,17 @@ impl Connection {
             sent: 0,
             load: Load::default(),
         };
-        Ok(Self { shared: shared.clone(), link, input: Vec::new(), taken: 0, charged: 0, dialogue })
+        Ok(Self {
+            shared: shared.clone(),
+            link,
+            input: Vec::new(),
+            taken: 0,
+            charged: 0,
+            may_send: false,
+            dismissed: false,
+            backlog: Backlog::new(shared.settings.slowest_read_bytes_per_ms, now.monotonic),
+            dialogue,
+        })
     }
 
     pub fn handle_input(&mut self, bytes: &[u8]) {
@@ -108,9 +128,19 @@ impl Connection {
         }
     }
 
-    /// What waits to be sent.
+    /// What to send now. Old output needs a lease as much as new: any byte restarts the client's timer.
     pub fn output(&self) -> &[u8] {
-        self.dialogue.unsent()
+        if self.may_send { self.dialogue.unsent() } else { &[] }
+    }
+
+    /// Whether the socket was full when it was last tried.
+    pub fn is_blocked(&self) -> bool {
+        self.backlog.is_blocked()
+    }
+
+    /// Whether the client may have so much left to read that it would learn of a close too late.
+    pub fn is_behind(&self) -> bool {
+        !self.dismissed && self.backlog.lasts_longer_than(self.shared.settings.delivery_ms())
     }
 
     /// When to poll again, if a request waits only for its tenant's rate.
@@ -118,17 +148,21 @@ impl Connection {
         self.dialogue.tenancy.resume_at
     }
 
-    /// The socket has taken this much of [`Connection::output`].
+    /// The socket has room, and has taken this much of [`Connection::output`].
     pub fn handle_sent(&mut self, bytes: usize) {
-        let Dialogue { output, sent, tenancy, .. } = &mut self.dialogue;
-        tenancy.used(bytes);
-        *sent += bytes;
-        if *sent == output.bytes.len() {
-            recycle(&mut output.bytes);
-            *sent = 0;
-        } else if *sent > output.bytes.len() / 2 {
-            output.bytes.drain(..std::mem::take(sent));
+        // Only a live client makes room in a full socket, and some send no ping while they wait for a reply.
+        if self.is_blocked() {
+            self.shared.touch(&self.link);
         }
+        self.dialogue.consume(bytes);
+        self.backlog.handle_sent(bytes);
+        self.link.set_read_by(self.backlog.read_by());
+    }
+
+    /// The socket is full.
+    pub fn handle_blocked(&mut self) {
+        self.backlog.handle_blocked();
+        self.link.set_read_by(self.backlog.read_by());
     }
 
     /// Does a bounded amount of work. `waker` is woken when there is more to do, at once if need be.
@@ -137,10 +171,12 @@ impl Connection {
         let load = self.dialogue.load;
         let may_answer = self.shared.may_answer(now) && self.link.is_vouched(now);
         let waiting = self.dialogue.collect(&self.shared, &self.link, may_answer, waker);
+        self.backlog.advance(now);
         if waiting.fate == Fate::Aborted {
-            self.handle_sent(self.output().len());
-            return Flow::Closed;
+            return self.abort();
         }
+        self.dismissed = waiting.fate == Fate::Dismissed;
+        self.may_send = may_answer || self.dismissed;
         self.dialogue.tenancy.resume_at = None;
         match self.dialogue.stage {
             Stage::AwaitingHandshake => self.take_handshake(),
@@ -148,8 +184,7 @@ impl Connection {
             _ => {}
         }
         if !self.charge_output() {
-            self.handle_sent(self.output().len());
-            return Flow::Closed;
+            return self.abort();
         }
         if self.link.expelled.load(Relaxed) && self.dialogue.stage == Stage::Serving {
             self.dialogue.end(&self.link, "its tenant has too many watches for its own to be restored");
@@ -161,16 +196,33 @@ impl Connection {
         self.publish_counts(self.dialogue.load != load);
 
         let Dialogue { stage, load, .. } = self.dialogue;
-        let (has_frame, all_sent) = (self.has_frame(), self.output().is_empty());
-        if stage == Stage::Ending && all_sent && (load.is_empty() || waiting.fate == Fate::Dismissed) {
+        let (has_frame, has_unsent, blocked) =
+            (self.has_frame(), !self.dialogue.unsent().is_empty(), self.is_blocked());
+        if stage == Stage::Ending && !has_unsent && !blocked && (load.is_empty() || self.dismissed) {
             return Flow::Closed;
         }
         // A client that leaves its replies unread is not asking for anything.
-        let asking = all_sent && (waiting.replies || stage == Stage::Serving && has_frame);
-        if !may_answer && (asking || waiting.anything) {
+        let asking = !blocked && (has_unsent || waiting.replies || stage == Stage::Serving && has_frame);
+        if !self.may_send && (asking || has_unsent || waiting.anything) {
             self.await_lease(asking);
         }
-        if has_frame || stage == Stage::Ending { Flow::Wait } else { Flow::Read }
+        match stage {
+            Stage::Ending => Flow::Wait,
+            _ if !has_frame && (has_unsent || blocked) => Flow::Listen,
+            _ if !has_frame => Flow::Read,
+            _ if blocked && self.may_read_ahead() => Flow::Listen,
+            _ => Flow::Wait,
+        }
+    }
+
+    fn abort(&mut self) -> Flow {
+        self.dialogue.consume(self.dialogue.unsent().len());
+        if self.is_behind() { Flow::Reset } else { Flow::Closed }
+    }
+
+    fn may_read_ahead(&self) -> bool {
+        let next = split_frame(&self.input[self.taken..], self.dialogue.max_frame_bytes(&self.shared));
+        matches!(next, Ok(Some(frame)) if frame.rest.len() < limits::READ_AHEAD_BYTES)
     }
 
     /// Returns false if the output has grown large while the member has no room for that.
@@ -223,7 +275,7 @@ impl Connection {
         dialogue.is_admitted = admitted(dialogue);
         dialogue.review_tenancy(shared, link, &applied, now);
 
-        while dialogue.stage == Stage::Serving && !dialogue.is_full() {
+        while dialogue.stage == Stage::Serving && !dialogue.is_full(shared) {
             let Some(frame) = split_frame(&input[*taken..], dialogue.max_frame_bytes(shared)).transpose() else {
                 break;
             };
@@ -336,13 +388,25 @@ impl Dialogue {
         &self.output.bytes[self.sent..]
     }
 
+    fn consume(&mut self, bytes: usize) {
+        let Self { output, sent, tenancy, .. } = self;
+        tenancy.used(bytes);
+        *sent += bytes;
+        if *sent == output.bytes.len() {
+            recycle(&mut output.bytes);
+            *sent = 0;
+        } else if *sent > output.bytes.len() / 2 {
+            output.bytes.drain(..std::mem::take(sent));
+        }
+    }
+
     fn max_frame_bytes(&self, shared: &Shared) -> usize {
         let limit = shared.settings.max_request_bytes;
         if self.is_admitted { limit } else { limit.min(limits::STRANGER_FRAME_BYTES) }
     }
 
-    fn is_full(&self) -> bool {
-        self.unsent().len() >= limits::OUTPUT_BYTES
+    fn is_full(&self, shared: &Shared) -> bool {
+        self.unsent().len() >= shared.settings.output_bytes
     }
 
     /// Takes what the member has sent, if there is room for it and the client may hear from us. An event counts as
@@ -353,7 +417,7 @@ impl Dialogue {
             outbox.waker = Some(waker.clone());
         }
         let bytes = outbox.output.bytes.len();
-        if bytes > 0 && (may_answer || outbox.fate == Fate::Dismissed) && !self.is_full() {
+        if bytes > 0 && (may_answer || outbox.fate == Fate::Dismissed) && !self.is_full(shared) {
             shared.outbox_bytes.fetch_sub(bytes, Relaxed);
             self.output.append(&mut outbox.output);
             self.load -= std::mem::take(&mut outbox.answered);

@@ -20,16 +20,22 @@
 //!
 //! Each lives on its socket's task. Make it with [`Connection::accept`], then repeat:
 //!
-//! 1. Call [`Connection::poll`]. If it says [`Flow::Closed`], close the socket and drop the connection.
-//! 2. Wait for the first of: the waker; the socket taking some of [`Connection::output`], if there is any (then call
-//!    [`Connection::handle_sent`]); the socket yielding bytes, if `poll` said [`Flow::Read`] (then call
+//! 1. Call [`Connection::poll`]. If it says [`Flow::Closed`] or [`Flow::Reset`], drop it and the socket.
+//! 2. Offer the socket [`Connection::output`], and call [`Connection::handle_sent`] or [`Connection::handle_blocked`].
+//!    If that changed anything, start again.
+//! 3. Wait for the first of: the waker; the socket having room, if [`Connection::is_blocked`] (then call `handle_sent`,
+//!    even with no output); the socket yielding bytes, if `poll` said [`Flow::Read`] or [`Flow::Listen`] (then call
 //!    [`Connection::handle_input`]); the time of [`Connection::resume_at`], if any.
 //!    Drop the connection when the socket ends or fails.
+//!
+//! The socket should hold little that it has not sent. While [`Connection::is_behind`], the end of the process should
+//! reset it.
 //!
 //! All times come from one monotonic clock.
 
 pub mod audit;
 mod auth;
+mod backlog;
 mod command;
 mod connection;
 mod counters;

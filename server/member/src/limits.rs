@@ -11,8 +11,14 @@ pub const HANDSHAKE_TIMEOUT_MS: u64 = 10_000;
 /// The longest frame that is buffered for a client that has yet to open its session, or to authenticate if it must.
 pub const STRANGER_FRAME_BYTES: usize = 32 * KIB;
 
-/// A connection takes no more requests while this much waits for its socket.
+/// The default of [`crate::Settings::output_bytes`].
 pub const OUTPUT_BYTES: usize = 256 * KIB;
+
+/// How far a connection whose socket is full reads past its next request, so as to hear its client's pings.
+pub const READ_AHEAD_BYTES: usize = 16 * KIB;
+
+/// The most that is taken to lie between a member and a client. Linux grows a receive buffer to 6 MiB by default.
+pub const BACKLOG_BYTES: u64 = 8 << 20;
 
 /// Events, and replies to reads between pipelined writes, cannot wait for a slow client. One that lets this much
 /// pile up is closed.

@@ -71,6 +71,8 @@ pub struct Link {
     /// Its tenant's, which its watches count towards.
     pub meter: Mutex<Option<Arc<Meter>>>,
     vouched_until: AtomicU64,
+    /// When the client will have read all that its socket has taken.
+    read_by: AtomicU64,
     pub outbox: Mutex<Outbox>,
     pub info: Mutex<ConnectionInfo>,
 }
@@ -108,6 +110,7 @@ impl Link {
             expelled: false.into(),
             meter: None.into(),
             vouched_until: 0.into(),
+            read_by: 0.into(),
             outbox: outbox.into(),
             info: info.into(),
         }
@@ -119,6 +122,15 @@ impl Link {
 
     pub fn is_vouched(&self, now: Time) -> bool {
         now.0 < self.vouched_until.load(Relaxed)
+    }
+
+    pub fn set_read_by(&self, time: Time) {
+        self.read_by.store(time.0, Relaxed);
+    }
+
+    /// Whether the client may go on reading after its lease has ended, and so not notice the silence.
+    pub fn backlog_outlasts_lease(&self) -> bool {
+        self.read_by.load(Relaxed) > self.vouched_until.load(Relaxed)
     }
 }
 

@@ -21,6 +21,10 @@ pub struct Settings {
     pub max_request_bytes: usize,
     /// `globalOutstandingLimit`. Past it, each connection may still have a few requests outstanding.
     pub max_outstanding_requests: usize,
+    /// A connection takes no more requests while this much waits for its socket.
+    pub output_bytes: usize,
+    /// A client is not relied on to read faster than this.
+    pub slowest_read_bytes_per_ms: u64,
     /// `maxCnxns`
     pub max_connections: Option<usize>,
     /// `maxClientCnxns`
@@ -78,6 +82,8 @@ impl Settings {
             max_session_timeout_ms: 40_000,
             max_request_bytes: DEFAULT_MAX_FRAME_BYTES,
             max_outstanding_requests: 1_000,
+            output_bytes: crate::limits::OUTPUT_BYTES,
+            slowest_read_bytes_per_ms: 16,
             max_connections: None,
             max_connections_per_address: Some(60),
             read_only_mode: false,
@@ -107,6 +113,11 @@ impl Settings {
     /// silence, and so does that before the session expires even if this member freezes.
     pub(crate) fn answering_ms(&self, timeout_ms: i32) -> u64 {
         u64::from(timeout_ms.unsigned_abs()) / 3 + self.slack_ms() / 2
+    }
+
+    /// How long a reply may take to reach its client.
+    pub(crate) fn delivery_ms(&self) -> u64 {
+        self.slack_ms() / 2
     }
 
     /// How long connections wait for a leader, and how long a graceful stop may take.

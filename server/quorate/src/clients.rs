@@ -1,5 +1,7 @@
 //! The client ports. Each socket has one task, which reads, answers and writes in batches.
 
+mod socket;
+
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::io;
@@ -18,9 +20,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep_until, timeout, timeout_at};
 use tracing::{debug, warn};
 
+use self::socket::ClientSocket;
 use crate::clock;
 use crate::monitor::{self, Monitor};
-use crate::net::{self, Duplex, Transport};
+use crate::net::{self, Transport};
 use crate::server::Server;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -149,7 +152,7 @@ impl Port {
 
     async fn converse(
         &self,
-        mut socket: impl Duplex,
+        mut socket: impl ClientSocket,
         connection: Option<Connection>,
         deadline: Instant,
     ) -> io::Result<()> {
@@ -161,9 +164,14 @@ impl Port {
         }
         let Some(mut connection) = connection else { return Ok(()) };
         connection.handle_input(&first);
-        let mut timer = None;
-        while poll_fn(|context| pump(context, &mut socket, &mut connection, &mut timer)).await? == Pause::Yield {
-            tokio::task::yield_now().await;
+        socket.limit_unsent();
+        let (mut timer, mut resets) = (None, false);
+        loop {
+            match poll_fn(|context| pump(context, &mut socket, &mut connection, &mut timer, &mut resets)).await? {
+                Pause::Yield => tokio::task::yield_now().await,
+                Pause::Close => break,
+                Pause::Reset => return Ok(()),
+            }
         }
         drop(connection);
 
@@ -172,53 +180,54 @@ impl Port {
             socket.shutdown().await?;
             tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
         };
-        let _ = timeout(LINGER, linger).await;
+        // A client that has closed its own side relies on no session, and may take its time over the rest.
+        if timeout(LINGER, linger).await.is_ok() && resets {
+            socket.reset_on_close(false);
+        }
         Ok(())
     }
 }
 
-#[derive(PartialEq, Eq)]
 enum Pause {
     Yield,
     Close,
+    Reset,
 }
 
 fn pump(
     context: &mut Context<'_>,
-    socket: &mut impl Duplex,
+    socket: &mut impl ClientSocket,
     connection: &mut Connection,
     timer: &mut Option<Pin<Box<Sleep>>>,
+    resets: &mut bool,
 ) -> Poll<io::Result<Pause>> {
-    let mut socket = Pin::new(socket);
     let mut now = clock::now();
     let turn_ends = now.monotonic + TURN_MS;
     loop {
         let flow = connection.poll(now, context.waker());
-        if flow == Flow::Closed {
-            return Poll::Ready(Ok(Pause::Close));
+        // Set ahead of any close, so that the kernel resets the socket if this process is killed.
+        if std::mem::replace(resets, connection.is_behind()) != *resets {
+            socket.reset_on_close(*resets);
         }
-        let mut progressed = false;
-        if !connection.output().is_empty()
-            && let Poll::Ready(count) = socket.as_mut().poll_write(context, connection.output())?
-        {
-            connection.handle_sent(count);
-            progressed = true;
+        match flow {
+            Flow::Closed => return Poll::Ready(Ok(Pause::Close)),
+            Flow::Reset => return Poll::Ready(Ok(Pause::Reset)),
+            Flow::Read | Flow::Listen | Flow::Wait => {}
         }
-        // TLS may hold records back. If the socket is full, this has arranged for a wake-up.
-        let _ = socket.as_mut().poll_flush(context)?;
+        let mut progressed = send(context, socket, connection)?;
 
-        if flow == Flow::Read {
+        if flow != Flow::Wait {
             let read = INPUT.with_borrow_mut(|input| {
                 let mut input = ReadBuf::new(input);
-                socket.as_mut().poll_read(context, &mut input).map_ok(|()| {
+                Pin::new(&mut *socket).poll_read(context, &mut input).map_ok(|()| {
                     connection.handle_input(input.filled());
                     input.filled().len()
                 })
             });
             match read? {
-                Poll::Ready(0) => return Poll::Ready(Ok(Pause::Close)),
+                Poll::Ready(0) if flow == Flow::Read => return Poll::Ready(Ok(Pause::Close)),
+                Poll::Ready(0) | Poll::Pending => {}
                 Poll::Ready(_) => progressed = true,
-                Poll::Pending => {}
             }
         }
         now = clock::now();
@@ -235,4 +244,24 @@ fn pump(
             return Poll::Pending;
         }
     }
+}
+
+/// Returns whether anything changed. If the socket is full, a wake-up has been arranged.
+fn send(context: &mut Context<'_>, socket: &mut impl ClientSocket, connection: &mut Connection) -> io::Result<bool> {
+    let (mut socket, was_blocked) = (Pin::new(socket), connection.is_blocked());
+    // TLS may hold records back.
+    let mut has_room = socket.as_mut().poll_flush(context)?.is_ready();
+    let mut wrote = false;
+    // Writing nothing tells whether there is room.
+    if has_room && (was_blocked || !connection.output().is_empty()) {
+        if let Poll::Ready(count) = socket.as_mut().poll_write(context, connection.output())? {
+            connection.handle_sent(count);
+            wrote = true;
+        }
+        has_room = wrote && socket.poll_flush(context)?.is_ready();
+    }
+    if !has_room {
+        connection.handle_blocked();
+    }
+    Ok(wrote || connection.is_blocked() != was_blocked)
 }

@@ -45,7 +45,6 @@ pub fn member(settings: &Settings) -> quorate_member::Settings {
     let Settings { clients, ensemble, storage, tree, security, .. } = settings;
     let timeout_ms = |timeout| i32::try_from(millis(timeout)).unwrap_or(i32::MAX);
     quorate_member::Settings {
-        zab: zab(settings),
         policy: Policy {
             skip_acl: security.skip_acl,
             ttl_enabled: tree.extended_types,
@@ -71,6 +70,7 @@ pub fn member(settings: &Settings) -> quorate_member::Settings {
         sweep_max_per_minute: tree.container_max_per_minute.into(),
         sweep_never_used_ms: tree.container_max_never_used.map(|age| millis(age) as i64),
         audit: settings.audit.as_ref().map(|_| crate::audit::TRAIL.clone()),
+        ..quorate_member::Settings::new(zab(settings))
     }
 }
 

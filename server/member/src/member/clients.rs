@@ -89,6 +89,14 @@ impl Client {
         self.link.vouch(at + settings.answering_ms(self.timeout_ms));
         self.close_at = self.close_at.max(at + self.timeout_ms.unsigned_abs().into());
     }
+
+    /// A client that is reading old bytes learns of a reset only when its next ping fails, which may take a third of
+    /// its timeout. So it is closed that much sooner.
+    fn is_overdue(&self, now: Time) -> bool {
+        let is_behind = !matches!(self.stage, Stage::Dismissed) && self.link.backlog_outlasts_lease();
+        let notice_ms = if is_behind { self.timeout_ms.unsigned_abs() / 3 } else { 0 };
+        now + notice_ms.into() >= self.close_at
+    }
 }
 
 impl Clients {
@@ -201,7 +209,7 @@ impl Clients {
     }
 
     pub fn close_overdue(&mut self, now: Time) {
-        self.abort_where(|client| now >= client.close_at);
+        self.abort_where(|client| client.is_overdue(now));
         // A client cannot be blamed for silence while we leave its socket unread.
         for client in self.table.values().filter(|client| !client.queue.is_empty()) {
             self.shared.touch(&client.link);

@@ -53,7 +53,7 @@ impl Socket {
     pub fn pump(&mut self, now: Now) -> bool {
         let Some(connection) = &mut self.connection else { return false };
         let mut due = self.alarm.0.swap(false, Relaxed) || connection.resume_at().is_some_and(|at| at <= now.monotonic);
-        if self.flow == Flow::Read && !self.unread.is_empty() {
+        if matches!(self.flow, Flow::Read | Flow::Listen) && !self.unread.is_empty() {
             connection.handle_input(&self.unread.split_to(self.unread.len().min(READ_BYTES)));
             due = true;
         }
@@ -63,11 +63,17 @@ impl Socket {
             self.last_heard = now.monotonic;
             self.received.extend_from_slice(&output);
             due = true;
+        } else if self.reading && connection.is_blocked() {
+            connection.handle_sent(0);
+            due = true;
+        } else if !connection.output().is_empty() && !connection.is_blocked() {
+            connection.handle_blocked();
+            due = true;
         }
         if due {
             self.flow = connection.poll(now, &Waker::from(self.alarm.clone()));
         }
-        if self.flow == Flow::Closed {
+        if matches!(self.flow, Flow::Closed | Flow::Reset) {
             self.connection = None;
         }
         let mut rest = &output[..];

@@ -10,6 +10,7 @@ mod overload;
 mod ports;
 mod recover;
 mod repair;
+mod slow_readers;
 mod starting;
 mod support;
 mod tls;

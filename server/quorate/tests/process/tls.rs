@@ -16,14 +16,14 @@ use crate::support::client::await_close;
 use crate::support::{Client, Ensemble, PATIENCE, assert_contains, complaint, eventually, printed};
 
 /// A key, a certificate for loopback, and the authority that signed it.
-struct Identity {
+pub struct Identity {
     key: PathBuf,
     certificate: PathBuf,
     ca: PathBuf,
 }
 
 impl Identity {
-    fn new(directory: &Path, name: &str) -> Self {
+    pub fn new(directory: &Path, name: &str) -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
@@ -48,7 +48,7 @@ impl Identity {
         Self { ca: self.ca.clone(), ..Self::new(self.ca.parent().unwrap(), "stranger") }
     }
 
-    fn paths(&self) -> [&str; 3] {
+    pub fn paths(&self) -> [&str; 3] {
         [&self.certificate, &self.key, &self.ca].map(|path| path.to_str().unwrap())
     }
 
@@ -63,6 +63,12 @@ impl Identity {
     }
 
     fn connect(&self, address: SocketAddr) -> impl Read + Write + use<> {
+        let socket = TcpStream::connect(address).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        self.secure(socket)
+    }
+
+    pub fn secure(&self, socket: TcpStream) -> impl Read + Write + Send + use<> {
         let tls = Tls::load(&TlsSettings {
             key_store: Store::pem(&self.certificate),
             key_file: Some(self.key.clone()),
@@ -72,9 +78,8 @@ impl Identity {
             versions: vec![TlsVersion::Tls13],
             cipher_suites: Vec::new(),
         });
-        let connection = rustls::ClientConnection::new(tls.unwrap().client_config(), address.ip().into()).unwrap();
-        let socket = TcpStream::connect(address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let name = socket.peer_addr().unwrap().ip().into();
+        let connection = rustls::ClientConnection::new(tls.unwrap().client_config(), name).unwrap();
         rustls::StreamOwned::new(connection, socket)
     }
 }

@@ -2,6 +2,7 @@ pub mod client;
 pub mod ensemble;
 pub mod load;
 pub mod ports;
+pub mod slow;
 
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
