@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from e2e.harness.tools import REPOSITORY
-from e2e.mutations.rules import MUTATIONS
+from e2e.mutations.table import MUTATIONS
 
 WORKSPACE = ["Cargo.toml", "Cargo.lock", "server", "operator", "e2e"]
 SWITCH = """

@@ -1,7 +1,7 @@
 import pytest
 
 from e2e.harness.tools import REPOSITORY
-from e2e.mutations.rules import MUTATIONS
+from e2e.mutations.table import MUTATIONS
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=lambda mutation: mutation.fault)

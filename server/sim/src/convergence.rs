@@ -90,6 +90,15 @@ impl World {
             && logged.chain(self.checks.history.configuration()).any(|configuration| is_lost(configuration))
     }
 
+    pub fn serve_a_slow_reader(&mut self) -> Verdict {
+        // An epoch that runs out of zxids ends in an election, however calm it is.
+        if self.plan.last_counter < u32::MAX || self.has_rot() {
+            return Ok(());
+        }
+        self.run_for(FAULTS_OVER)?;
+        if self.obstacle().is_ok() { self.outlast_slow_reading() } else { Ok(()) }
+    }
+
     /// Gives one voter a snapshot with a stray node in it, as a bug in an earlier release might have.
     pub fn diverge(&mut self) -> Verdict {
         self.run_for(FAULTS_OVER)?;

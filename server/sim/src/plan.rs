@@ -11,6 +11,7 @@ use crate::faults::{Kind, Moment};
 pub const HEARTBEAT_MS: u64 = 100;
 pub const FAILURE_TIMEOUT_MS: u64 = 300;
 pub const MAX_REQUEST_BYTES: usize = 400;
+pub const SLOWEST_READ_BYTES_PER_MS: u64 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -46,6 +47,8 @@ pub struct Plan {
     pub awaits_expiry: bool,
     /// After the calm, one member's tree is tampered with.
     pub diverges: bool,
+    /// Some clients read slowly.
+    pub slow_sockets: bool,
 }
 
 pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -108,6 +111,7 @@ impl Plan {
             moments: Moment::ALL.into_iter().filter(|_| one_in(random, 4)).collect(),
             awaits_expiry: one_in(random, 8),
             diverges: one_in(random, 16),
+            slow_sockets: one_in(random, 5),
         }
     }
 
@@ -141,6 +145,8 @@ impl Plan {
             tick_ms: 200,
             min_session_timeout_ms: 1,
             max_request_bytes: MAX_REQUEST_BYTES,
+            output_bytes: if self.slow_sockets { 64 } else { 1 << 20 },
+            slowest_read_bytes_per_ms: SLOWEST_READ_BYTES_PER_MS * if self.slow_sockets { 1 } else { 16 },
             max_connections_per_address: None,
             snapshot_after_entries: Some(self.snapshot_after_entries),
             sweep_interval_ms: 300,

@@ -1,7 +1,8 @@
 //! The connections between clients and members.
 //!
 //! Their delays are short, or else last for ever. No server can protect a lock holder from a reply that is held up in
-//! the network for long and then arrives, since the client takes it as a sign of life.
+//! the network for long and then arrives, since the client takes it as a sign of life. What a slow client
+//! leaves in its buffers is another matter: see [`SlowReader`].
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use quorate_member::{Connection, Flow, Now, Peer};
 
 use crate::agenda::Instant;
 use crate::checks::Verdict;
+use crate::client::SlowReader;
 use crate::node::Life;
 use crate::plan::one_in;
 use crate::process::{Flag, Process};
@@ -21,6 +23,9 @@ pub struct Socket {
     pub server: Life,
     /// Nothing more passes in either direction, and neither end is told.
     pub severed: bool,
+    pub slow: Option<SlowReader>,
+    /// Closing the member's end resets it, even if that is done by killing the member.
+    resets: bool,
     server_due: Instant,
     client_due: Instant,
 }
@@ -46,7 +51,8 @@ impl World {
         let waker = Waker::from(woken.clone());
         process.connections.insert(socket, Served { connection, unread: Vec::new(), ended: false, woken, waker });
         let server = process.life;
-        self.sockets.push(Socket { client, server, severed: false, server_due: self.now, client_due: self.now });
+        let (server_due, client_due) = (self.now, self.now);
+        self.sockets.push(Socket { client, server, severed: false, slow: None, resets: false, server_due, client_due });
         Some(socket)
     }
 
@@ -61,9 +67,19 @@ impl World {
     }
 
     pub fn send_to_client(&mut self, socket: usize, bytes: Option<Vec<u8>>) {
-        let due = &mut self.sockets[socket].client_due;
+        let Socket { client_due: due, slow, .. } = &mut self.sockets[socket];
+        slow.iter_mut().for_each(|reader| reader.closed |= bytes.is_none());
         *due = (self.now + self.random.u64(1..=self.plan.network_latency)).max(*due);
         self.agenda.add(*due, Event::ToClient { socket, bytes });
+    }
+
+    pub fn deliver_to_client(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> Verdict {
+        match &mut self.sockets[socket] {
+            Socket { severed: true, .. } => {}
+            Socket { slow: Some(reader), resets, .. } => reader.handle_arrival(bytes, *resets, self.now),
+            Socket { slow: None, .. } => self.hear(socket, bytes)?,
+        }
+        Ok(())
     }
 
     pub fn deliver_to_server(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> Verdict {
@@ -74,8 +90,33 @@ impl World {
             Some(bytes) => served.unread.extend(bytes),
             None => served.ended = true,
         }
+        self.wake_connection(socket)
+    }
+
+    pub fn wake_connection(&mut self, socket: usize) -> Verdict {
+        let server = self.sockets[socket].server;
+        let Some(served) = self.process(server).and_then(|process| process.connections.get(&socket)) else {
+            return Ok(());
+        };
         served.waker.wake_by_ref();
         self.wake(server)
+    }
+
+    /// Returns whether anything changed.
+    fn send_output(&mut self, socket: usize, connection: &mut Connection) -> bool {
+        let (offered, was_blocked) = (connection.output().len(), connection.is_blocked());
+        if offered == 0 && !was_blocked {
+            return false;
+        }
+        let Some(taken) = self.sockets[socket].slow.as_mut().map_or(Some(offered), |slow| slow.accept(offered)) else {
+            connection.handle_blocked();
+            return !was_blocked;
+        };
+        if taken > 0 {
+            self.send_to_client(socket, Some(connection.output()[..taken].to_vec()));
+        }
+        connection.handle_sent(taken);
+        taken > 0 || connection.is_blocked() != was_blocked
     }
 
     pub fn serve_connections(&mut self, process: &mut Process, now: Now) {
@@ -83,20 +124,16 @@ impl World {
             let (mut is_due, mut is_open) = (served.woken.take(), true);
             while is_due && is_open {
                 let flow = served.connection.poll(now, &served.waker);
-                let output = served.connection.output().to_vec();
-                is_due = served.woken.take() || !output.is_empty();
-                if !output.is_empty() {
-                    served.connection.handle_sent(output.len());
-                    self.send_to_client(socket, Some(output));
-                }
+                self.sockets[socket].resets = served.connection.is_behind();
+                is_due = served.woken.take() | self.send_output(socket, &mut served.connection);
                 match flow {
-                    Flow::Read if !served.unread.is_empty() => {
+                    Flow::Read | Flow::Listen if !served.unread.is_empty() => {
                         served.connection.handle_input(&std::mem::take(&mut served.unread));
                         is_due = true;
                     }
                     Flow::Read => is_open = !served.ended,
-                    Flow::Wait => {}
-                    Flow::Closed => is_open = false,
+                    Flow::Listen | Flow::Wait => {}
+                    Flow::Closed | Flow::Reset => is_open = false,
                 }
             }
             if !is_open {

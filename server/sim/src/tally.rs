@@ -25,6 +25,8 @@ seen! {
     Expiry,
     Sweep,
     OversizedRequest,
+    FullSocket,
+    SlowReaderKept,
     ForwardRepeated,
     Epoch,
     CounterExhausted,

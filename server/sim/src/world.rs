@@ -45,6 +45,7 @@ pub enum Event {
         socket: usize,
         bytes: Option<Vec<u8>>,
     },
+    ReadSlowly(usize),
     Think(usize),
     Found,
     DrawFault,
@@ -103,8 +104,11 @@ impl World {
         self.after_up_to(self.plan.fault_interval, Event::DrawFault);
         self.run_for(self.plan.fault_time)?;
         self.calm_down();
-        if self.converge()? && self.plan.diverges {
+        let converged = self.converge()?;
+        if converged && self.plan.diverges {
             self.diverge()?;
+        } else if converged && self.plan.slow_sockets {
+            self.serve_a_slow_reader()?;
         }
         (0..self.nodes.len()).for_each(|node| self.end_process(node, false));
         Ok(())
@@ -137,6 +141,7 @@ impl World {
             Event::Snapshot(life) => self.finish_snapshot(life),
             Event::ToServer { socket, bytes } => self.deliver_to_server(socket, bytes),
             Event::ToClient { socket, bytes } => self.deliver_to_client(socket, bytes),
+            Event::ReadSlowly(socket) => self.read_slowly(socket),
             Event::Think(client) => self.think(client),
             Event::Found => self.found(),
             Event::DrawFault => self.draw_fault(),

@@ -1,6 +1,7 @@
 //! A client as Apache's behaves: it pipelines, pings, gives up on silence, and resumes its session elsewhere.
 
 mod lock;
+mod slow;
 mod workload;
 
 use std::collections::VecDeque;
@@ -13,6 +14,7 @@ use quorate_zab::Zxid;
 use tracing::info;
 
 use self::lock::Lock;
+pub use self::slow::SlowReader;
 pub use self::workload::create;
 use crate::Seen;
 use crate::agenda::{Instant, MS};
@@ -109,9 +111,11 @@ impl World {
         let (socket, is_idle) = (link.socket, self.now >= link.sent_at + link.timeout / 4);
         let has_room = link.pending.len() < MAX_PENDING;
         let awaits_script = link.pending.iter().any(|pending| pending.purpose == Purpose::Script);
+        let slow = self.sockets[socket].slow.as_ref();
+        let (is_slow, is_reading) = (slow.is_some(), slow.is_some_and(SlowReader::is_busy));
         if link.is_silent(self.now) {
             self.disconnect(index);
-        } else if link.stage != Stage::Open {
+        } else if link.stage != Stage::Open || is_reading {
         } else if let Some(request) = client.script.clone().filter(|_| !awaits_script) {
             self.ask(index, vec![request], Purpose::Script);
         } else if !self.calm && has_room && !one_in(&mut self.random, 3) {
@@ -125,6 +129,10 @@ impl World {
                     self.clients[index].forget_session();
                 }
                 4..30 => self.contend(index),
+                30..70 if is_slow => {
+                    let scan = slow::scan(self.random.usize(..30));
+                    self.ask(index, scan, Purpose::Other);
+                }
                 _ => {
                     let burst = workload::burst(&mut self.random);
                     self.ask(index, burst, Purpose::Other);
@@ -157,6 +165,10 @@ impl World {
             pending: VecDeque::new(),
         });
         self.send_to_server(socket, Some(bytes));
+        if self.plan.slow_sockets && !self.calm && !one_in(&mut self.random, 3) {
+            let reader = SlowReader::draw(&mut self.random);
+            self.slow_down(socket, reader);
+        }
     }
 
     fn disconnect(&mut self, index: usize) {
@@ -194,10 +206,11 @@ impl World {
         self.send_to_server(socket, Some(bytes));
     }
 
-    pub fn deliver_to_client(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> Verdict {
-        let (index, severed) = (self.sockets[socket].client, self.sockets[socket].severed);
+    /// The client reads these bytes, or the end of its socket.
+    pub fn hear(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> Verdict {
+        let index = self.sockets[socket].client;
         let link = self.clients[index].link.as_mut();
-        let Some(link) = link.filter(|link| link.socket == socket && !severed) else { return Ok(()) };
+        let Some(link) = link.filter(|link| link.socket == socket) else { return Ok(()) };
         let Some(bytes) = bytes.filter(|_| !link.is_silent(self.now)) else {
             self.disconnect(index);
             return Ok(());

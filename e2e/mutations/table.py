@@ -1,0 +1,5 @@
+"""Every mutation, in the order in which the runner numbers them."""
+
+from e2e.mutations import rules, sockets
+
+MUTATIONS = [*rules.MUTATIONS, *sockets.MUTATIONS]

@@ -1,0 +1,171 @@
+//! Clients that read slowly, and the buffers that fill up in front of them.
+
+use std::collections::VecDeque;
+
+use fastrand::Rng;
+use quorate_wire::{Read, Request};
+use tracing::info;
+
+use super::{Purpose, Stage};
+use crate::Seen;
+use crate::agenda::{Instant, MS};
+use crate::checks::{Verdict, ensure};
+use crate::plan::{SLOWEST_READ_BYTES_PER_MS, pick};
+use crate::world::{Event, World};
+
+const STEP_MS: u64 = 10;
+const STEP_BYTES: usize = (STEP_MS * SLOWEST_READ_BYTES_PER_MS) as usize;
+/// A shorter session may be lost to the ordinary delays of a report.
+const ROBUST_TIMEOUT: u64 = 900 * MS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    /// Its buffers drain within half the slack, so it is safe whatever happens to its member. It sends no ping while
+    /// it reads, and may never be told of a close.
+    Shallow { misses_close: bool },
+    /// Its buffers outlast its session, and it pings on time. Only a reset can protect it, so it is let off while its
+    /// member is frozen or out of reach.
+    Deep,
+}
+
+pub struct SlowReader {
+    kind: Kind,
+    capacity_bytes: usize,
+    /// What the member has written and the client has not read, in flight or not.
+    held_bytes: usize,
+    /// As in Linux, a full socket has no room until much of it has drained.
+    full: bool,
+    arrived: VecDeque<u8>,
+    /// The member's end is closed, whether or not the news has come.
+    pub closed: bool,
+    end: Option<End>,
+    /// It stays slow when the faults have stopped.
+    lasting: bool,
+}
+
+#[derive(Clone, Copy)]
+struct End {
+    at: Instant,
+    is_reset: bool,
+}
+
+impl SlowReader {
+    pub fn draw(random: &mut Rng) -> Self {
+        let kind = if random.bool() { Kind::Deep } else { Kind::Shallow { misses_close: random.bool() } };
+        Self {
+            kind,
+            capacity_bytes: if kind == Kind::Deep { pick(random, &[100, 320]) } else { 6 } * STEP_BYTES,
+            held_bytes: 0,
+            full: false,
+            arrived: VecDeque::new(),
+            closed: false,
+            end: None,
+            lasting: false,
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.held_bytes > 0
+    }
+
+    /// How many of these bytes the socket takes, unless it is full.
+    pub fn accept(&mut self, bytes: usize) -> Option<usize> {
+        let taken = (!self.full).then(|| bytes.min(self.capacity_bytes - self.held_bytes))?;
+        self.held_bytes += taken;
+        self.full = self.held_bytes == self.capacity_bytes;
+        Some(taken)
+    }
+
+    /// `None` is the end of the stream.
+    pub fn handle_arrival(&mut self, bytes: Option<Vec<u8>>, is_reset: bool, now: Instant) {
+        match bytes {
+            Some(bytes) => self.arrived.extend(bytes),
+            None if self.kind == (Kind::Shallow { misses_close: true }) => {}
+            None => self.end = Some(End { at: now, is_reset }),
+        }
+    }
+
+    fn read(&mut self, limit: usize) -> Vec<u8> {
+        let bytes: Vec<_> = self.arrived.drain(..limit.min(self.arrived.len())).collect();
+        self.held_bytes = self.held_bytes.saturating_sub(bytes.len());
+        self.full &= self.held_bytes > self.capacity_bytes / 2;
+        bytes
+    }
+
+    /// What has arrived can be read even after a reset, but a write fails. A write after a close only earns a reset.
+    fn has_failed(&mut self, sent_at: Instant, now: Instant) -> bool {
+        match self.end {
+            Some(_) if self.arrived.is_empty() => true,
+            Some(end) if sent_at > end.at => {
+                self.end = Some(End { at: now, is_reset: true });
+                end.is_reset
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Requests with long replies. The `sync` lets the member take them all at once, and then nothing more for a while.
+pub fn scan(reads: usize) -> Vec<Request<'static>> {
+    let read = Request::Read(Read::Exists { path: "/".into(), watch: false });
+    std::iter::once(Request::Sync { path: Some("/".into()) }).chain(std::iter::repeat_n(read, reads)).collect()
+}
+
+impl World {
+    pub fn slow_down(&mut self, socket: usize, reader: SlowReader) {
+        info!("{} c{} reads slowly: {:?}", self.now, self.sockets[socket].client, reader.kind);
+        self.sockets[socket].slow = Some(reader);
+        self.agenda.add(self.now + STEP_MS * MS, Event::ReadSlowly(socket));
+    }
+
+    pub fn read_slowly(&mut self, id: usize) -> Verdict {
+        let socket = &mut self.sockets[id];
+        let (index, node) = (socket.client, &self.nodes[socket.server.node]);
+        let link = self.clients[index].link.as_ref().filter(|link| link.socket == id);
+        let (Some(link), Some(reader)) = (link, &mut socket.slow) else { return Ok(()) };
+        let is_running = node.life() == Some(socket.server) && self.now >= node.paused_until;
+        let is_let_off = reader.kind == Kind::Deep && (socket.severed || !is_running && !reader.closed);
+        if is_let_off || reader.has_failed(link.sent_at, self.now) {
+            self.disconnect(index);
+            return Ok(());
+        }
+        let pings = reader.kind == Kind::Deep && self.now >= link.sent_at + link.timeout / 3;
+        let (recovers, was_full) = (self.calm && !reader.lasting, reader.full);
+        let bytes = reader.read(if recovers { usize::MAX } else { STEP_BYTES });
+        let made_room = was_full && !reader.full;
+        if recovers && !reader.is_busy() && !reader.closed {
+            socket.slow = None;
+        } else {
+            self.agenda.add(self.now + STEP_MS * MS, Event::ReadSlowly(id));
+        }
+        if pings {
+            self.ask(index, vec![Request::Ping], Purpose::Other);
+        }
+        if !bytes.is_empty() {
+            self.hear(id, Some(bytes))?;
+        }
+        if made_room {
+            self.tally.note(Seen::FullSocket);
+            self.wake_connection(id)?;
+        }
+        Ok(())
+    }
+
+    /// With nothing else wrong, a client keeps its connection through replies that take it several timeouts to read.
+    pub fn outlast_slow_reading(&mut self) -> Verdict {
+        let link = self.clients[0].link.as_ref();
+        let link = link.filter(|link| link.stage == Stage::Open && link.timeout >= ROBUST_TIMEOUT);
+        let Some((socket, timeout)) = link.map(|link| (link.socket, link.timeout)) else { return Ok(()) };
+        let reader = SlowReader { lasting: true, ..SlowReader::draw(&mut self.random) };
+        self.slow_down(socket, reader);
+        self.ask(0, scan(45), Purpose::Other);
+
+        self.run_for(2 * timeout)?;
+
+        self.tally.note(Seen::SlowReaderKept);
+        let is_kept = self.sockets[socket].slow.as_ref().is_some_and(|reader| !reader.closed)
+            && self.clients[0].link.as_ref().is_some_and(|link| link.socket == socket);
+        ensure!(is_kept, "locks", "a client lost its connection only because it reads slowly");
+        Ok(())
+    }
+}
