@@ -112,7 +112,7 @@ impl World {
         let has_room = link.pending.len() < MAX_PENDING;
         let awaits_script = link.pending.iter().any(|pending| pending.purpose == Purpose::Script);
         let slow = self.sockets[socket].slow.as_ref();
-        let (is_slow, is_reading) = (slow.is_some(), slow.is_some_and(SlowReader::is_busy));
+        let (is_slow, is_reading) = (slow.is_some(), slow.is_some_and(|slow| slow.is_busy(!link.pending.is_empty())));
         if link.is_silent(self.now) {
             self.disconnect(index);
         } else if link.stage != Stage::Open || is_reading {

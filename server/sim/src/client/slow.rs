@@ -20,8 +20,8 @@ const ROBUST_TIMEOUT: u64 = 900 * MS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
-    /// Its buffers drain within half the slack, so it is safe whatever happens to its member. It sends no ping while
-    /// it reads, and may never be told of a close.
+    /// Its buffers drain within half the slack, so it is safe whatever happens to its member. As the C client, it
+    /// sends no ping while it awaits a reply. It may never be told of a close.
     Shallow { misses_close: bool },
     /// Its buffers outlast its session, and it pings on time. Only a reset can protect it, so it is let off while its
     /// member is frozen or out of reach.
@@ -64,8 +64,9 @@ impl SlowReader {
         }
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.held_bytes > 0
+    /// Whether the client is too busy to send anything new.
+    pub fn is_busy(&self, awaits_replies: bool) -> bool {
+        self.held_bytes > 0 || awaits_replies && self.kind != Kind::Deep
     }
 
     /// How many of these bytes the socket takes, unless it is full.
@@ -133,7 +134,7 @@ impl World {
         let (recovers, was_full) = (self.calm && !reader.lasting, reader.full);
         let bytes = reader.read(if recovers { usize::MAX } else { STEP_BYTES });
         let made_room = was_full && !reader.full;
-        if recovers && !reader.is_busy() && !reader.closed {
+        if recovers && reader.held_bytes == 0 && !reader.closed {
             socket.slow = None;
         } else {
             self.agenda.add(self.now + STEP_MS * MS, Event::ReadSlowly(id));
@@ -152,6 +153,7 @@ impl World {
     }
 
     /// With nothing else wrong, a client keeps its connection through replies that take it several timeouts to read.
+    /// When its member is then cut off, it learns of that before its session expires.
     pub fn outlast_slow_reading(&mut self) -> Verdict {
         let link = self.clients[0].link.as_ref();
         let link = link.filter(|link| link.stage == Stage::Open && link.timeout >= ROBUST_TIMEOUT);
@@ -166,6 +168,10 @@ impl World {
         let is_kept = self.sockets[socket].slow.as_ref().is_some_and(|reader| !reader.closed)
             && self.clients[0].link.as_ref().is_some_and(|link| link.socket == socket);
         ensure!(is_kept, "locks", "a client lost its connection only because it reads slowly");
-        Ok(())
+
+        let (node, duration) = (self.sockets[socket].server.node, 2 * timeout);
+        self.ask(0, scan(45), Purpose::Other);
+        self.cut(self.now + duration, |from, to| from == node || to == node);
+        self.run_for(duration)
     }
 }
