@@ -74,7 +74,7 @@ impl Settings {
     /// Reads `file`, the launchers' files beside it, and the files that those and `environment` name.
     pub fn load(file: &Path, environment: &Environment) -> Result<Self, Error> {
         let entries = source::read_properties(file)?;
-        Self::read(&mut Properties::new(file, entries, Flags::gather(environment, file.parent())?)?, environment)
+        Self::read(&mut Properties::new(file, entries, Flags::gather(environment, Some(file))?)?, environment)
     }
 
     /// The settings of a member that was given no file: alone, on loopback port 2181.
@@ -125,7 +125,7 @@ impl Settings {
         let security = Security::read(properties, clients.tls.is_some())?;
         let audit = Audit::read(properties)?;
         launcher::images::refuse_unmet(environment, properties)?;
-        let (given, warnings) = properties.finish();
+        let (given, warnings) = properties.finish()?;
         Ok(Self {
             id,
             tick,

@@ -196,10 +196,15 @@ impl Properties {
     }
 
     /// Warns of all that nobody took, and yields what was given and every warning.
-    pub fn finish(&mut self) -> (Vec<Given>, Vec<String>) {
+    pub fn finish(&mut self) -> Result<(Vec<Given>, Vec<String>), Error> {
         for (key, entry) in std::mem::take(&mut self.entries) {
             let predicate = match (unsupported::why_ignored(&key), self.suggestion(&key)) {
                 (Some(reason), _) => format!("is ignored: {reason}"),
+                (None, Some(known)) if self.would_protect(&known, &entry) => {
+                    return Err(
+                        entry.error(format!("is not a known setting, and would protect nothing; write {known}"))
+                    );
+                }
                 (None, Some(known)) => format!("is not a known setting and is ignored; did you mean {known}?"),
                 (None, None) => "is not a known setting and is ignored".into(),
             };
@@ -207,6 +212,11 @@ impl Properties {
         }
         for entry in std::mem::take(&mut self.foreign).into_values() {
             let predicate = match self.suggestion(&entry.key) {
+                Some(known) if self.would_protect(&known, &entry) => {
+                    return Err(entry.error(format!(
+                        "is not a known setting, and would protect nothing; write -Dzookeeper.{known}"
+                    )));
+                }
                 Some(known) if UNPREFIXED.iter().any(|prefix| known.starts_with(prefix)) => {
                     format!("is ignored; did you mean -D{known}?")
                 }
@@ -219,7 +229,13 @@ impl Properties {
         let mut seen = BTreeSet::new();
         self.warnings.retain(|warning| seen.insert(warning.clone()));
         self.given.sort_by(|a, b| a.key.cmp(&b.key));
-        (std::mem::take(&mut self.given), std::mem::take(&mut self.warnings))
+        Ok((std::mem::take(&mut self.given), std::mem::take(&mut self.warnings)))
+    }
+
+    /// Whether a misspelt entry was meant to turn on a requirement of which nothing else speaks.
+    fn would_protect(&self, known: &str, entry: &Entry) -> bool {
+        let is_switch = entry.value.eq_ignore_ascii_case("true") && !known.starts_with("ssl.");
+        is_switch && sensitive::is_requirement(known) && !self.written.contains_key(known)
     }
 
     fn suggestion(&self, key: &str) -> Option<String> {

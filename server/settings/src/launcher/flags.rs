@@ -46,6 +46,8 @@ impl Flags {
                 let lines = text.split_inclusive('\n').zip(1..);
                 let pieces = lines.flat_map(|(text, line)| Value::known(text, Place::Script(value.into(), line)).0);
                 self.add_words(&split(&Value(pieces.collect()), true)?)?;
+            } else if let Some(key) = without_its_mark(name).filter(|_| text.contains('=')) {
+                return Err(place.error(format!("{} is not a -D flag; write -D directly before its name", shown(key))));
             } else {
                 let is_shown = SHOWN_OPTIONS.iter().any(|start| name.starts_with(start));
                 options.push((place, if is_shown { name } else { "(a word that is no option)" }.into()));
@@ -83,6 +85,12 @@ fn refuse_buried_flag(text: &str, place: &Place) -> Result<(), Error> {
             shown(key)
         )))
     })
+}
+
+/// The security setting in a word such as `-dzookeeper.KEY`, on which a JVM would not have started.
+fn without_its_mark(name: &str) -> Option<&str> {
+    let key = name.split_once("zookeeper.").map_or(name.trim_start_matches('-'), |(_, key)| key);
+    sensitive::is_security(key).then_some(key)
 }
 
 /// Whether a word is known well enough to be used. One that is not, and may bear on security, is an error.

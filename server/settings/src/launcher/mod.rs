@@ -2,6 +2,7 @@
 //!
 //! Nobody tells us which launcher we replace, so we read what all of them read. Nothing is ever run.
 
+mod files;
 mod flags;
 pub(crate) mod images;
 mod script;
@@ -9,9 +10,8 @@ mod shell;
 mod value;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use self::script::Script;
 use self::value::Value;
 use crate::source::Entry;
 use crate::{Error, Place, sensitive};
@@ -80,23 +80,12 @@ pub(crate) struct Flags {
 }
 
 impl Flags {
-    /// `directory` is that of `zoo.cfg`.
-    pub fn gather(environment: &Environment, directory: Option<&Path>) -> Result<Self, Error> {
+    pub fn gather(environment: &Environment, zoo_cfg: Option<&Path>) -> Result<Self, Error> {
         let mut flags = Self::default();
-        let named = environment.get("ZOOCFGDIR").filter(|path| !path.is_empty()).map(Path::new);
-        let is_same = |a: &Path, b: &Path| a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
-        let named = named.filter(|named| !directory.is_some_and(|directory| is_same(named, &directory.join("."))));
-
         let mut scripts = Vec::new();
-        for directory in named.into_iter().chain(directory) {
-            for files in [zk_env_files(directory), debian_files(directory)] {
-                let mut script = Script::new(environment, directory);
-                // A link that leads nowhere is a missed mount, which must not pass for an absent file.
-                for file in files.iter().filter(|file| !is_absent(file)) {
-                    script.read(file, &mut flags)?;
-                }
-                scripts.push(script);
-            }
+        for directory in files::directories(environment, zoo_cfg) {
+            scripts.push(files::read_as_zk_env(environment, &directory, &mut flags)?);
+            scripts.push(files::read_as_debian(environment, &directory, &mut flags)?);
         }
 
         let mut first_given = BTreeMap::new();
@@ -139,22 +128,4 @@ fn refuse_disagreement(
         }
     }
     Ok(())
-}
-
-fn is_absent(file: &Path) -> bool {
-    use std::io::ErrorKind::{NotADirectory, NotFound};
-    file.symlink_metadata().is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
-}
-
-/// What `zkEnv.sh` sources, in its order.
-fn zk_env_files(directory: &Path) -> Vec<PathBuf> {
-    vec![directory.join("zookeeper-env.sh"), directory.join("java.env")]
-}
-
-/// What Debian's init script sources, in its order.
-fn debian_files(directory: &Path) -> Vec<PathBuf> {
-    let absolute = std::path::absolute(directory.join(".")).unwrap_or_default();
-    let package = absolute.ancestors().find(|ancestor| ancestor.ends_with("etc/zookeeper"));
-    let environment = Some(directory.join("environment")).filter(|path| !path.is_dir());
-    environment.into_iter().chain(package.map(|package| package.with_file_name("default/zookeeper"))).collect()
 }

@@ -6,9 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::files::is_absent;
 use super::shell::{self, Command, End, Part, Word};
 use super::value::{Doubt, Value};
-use super::{Environment, Flags, is_absent};
+use super::{Environment, Flags};
 use crate::{Error, Place, sensitive, shown, source};
 
 const MAX_SOURCED_FILES: usize = 32;
@@ -25,6 +26,9 @@ pub(super) struct Script<'a> {
     files: usize,
     expanded_bytes: usize,
 }
+
+/// The word that closes each open block, and the line on which it opened.
+type Blocks = Vec<(&'static str, usize)>;
 
 /// Where a command stands.
 struct Context {
@@ -51,8 +55,8 @@ impl<'a> Script<'a> {
         self.variables.get(name)?.as_ref()
     }
 
-    pub fn read(&mut self, file: &Path, flags: &mut Flags) -> Result<(), Error> {
-        self.source(file, false, flags)
+    pub fn read_if_present(&mut self, file: &Path, flags: &mut Flags) -> Result<(), Error> {
+        if is_absent(file) { Ok(()) } else { self.source(file, false, flags) }
     }
 
     fn source(&mut self, file: &Path, mut is_conditional: bool, flags: &mut Flags) -> Result<(), Error> {
@@ -62,39 +66,12 @@ impl<'a> Script<'a> {
         let at = |line| Place::Script(file.into(), line);
         let commands = shell::commands(&text).map_err(|(line, problem)| at(line).error(problem))?;
 
-        // The word that closes each open block, and the line on which it opened.
-        let mut blocks: Vec<(&str, usize)> = Vec::new();
+        let mut blocks = Blocks::new();
         let mut is_chained = false;
         for command in &commands {
             let place = at(command.line);
             flags.note_mentions(command.source, &place);
-            let mut words = command.words.as_slice();
-            while let Some((keyword, rest)) = words.split_first().and_then(|(first, rest)| Some((plain(first)?, rest)))
-            {
-                match keyword {
-                    "if" => blocks.push(("fi", command.line)),
-                    "while" | "until" | "for" | "select" => blocks.push(("done", command.line)),
-                    "{" => blocks.push(("}", command.line)),
-                    "case" => blocks.push(("esac", command.line)),
-                    "fi" | "done" | "esac" | "}" => {
-                        blocks
-                            .pop_if(|(closer, _)| *closer == keyword)
-                            .ok_or_else(|| place.error(format!("{keyword} closes nothing here; correct the file")))?;
-                    }
-                    "function" if !rest.is_empty() => {
-                        self.functions.extend(plain(&rest[0]).map(String::from));
-                        words = &rest[1..];
-                        continue;
-                    }
-                    "then" | "elif" | "else" | "do" | "!" | "time" | "builtin" | "command" => {}
-                    _ => break,
-                }
-                if matches!(keyword, "case" | "for" | "select") {
-                    break;
-                }
-                words = rest;
-            }
-
+            let words = self.skip_keywords(command, &mut blocks, &place)?;
             match (words, command.end) {
                 ([name], End::Open) if !matches!(plain(name), Some("for" | "[[")) => {
                     self.functions.extend(plain(name).map(String::from));
@@ -117,6 +94,42 @@ impl<'a> Script<'a> {
         blocks
             .pop()
             .map_or(Ok(()), |(closer, line)| Err(at(line).error(format!("a block opens here and lacks its {closer}"))))
+    }
+
+    /// Opens and closes blocks for the keywords that start a command, and returns the rest of it.
+    fn skip_keywords<'c>(
+        &mut self,
+        command: &'c Command<'_>,
+        blocks: &mut Blocks,
+        place: &Place,
+    ) -> Result<&'c [Word], Error> {
+        let mut words = command.words.as_slice();
+        while let [first, rest @ ..] = words {
+            match plain(first) {
+                Some("if") => blocks.push(("fi", command.line)),
+                Some("while" | "until") => blocks.push(("done", command.line)),
+                Some("{") => blocks.push(("}", command.line)),
+                // What follows these is no command.
+                Some(keyword @ ("case" | "for" | "select")) => {
+                    blocks.push((if keyword == "case" { "esac" } else { "done" }, command.line));
+                    break;
+                }
+                Some(keyword @ ("fi" | "done" | "esac" | "}")) => {
+                    if blocks.pop_if(|(closer, _)| *closer == keyword).is_none() {
+                        return Err(place.error(format!("{keyword} closes nothing here; correct the file")));
+                    }
+                }
+                Some("function") if !rest.is_empty() => {
+                    self.functions.extend(plain(&rest[0]).map(String::from));
+                    words = &rest[1..];
+                    continue;
+                }
+                Some("then" | "elif" | "else" | "do" | "!" | "time" | "builtin" | "command") => {}
+                _ => break,
+            }
+            words = rest;
+        }
+        Ok(words)
     }
 
     fn follow(

@@ -54,6 +54,25 @@ fn files_are_found_through_zoocfgdir_and_in_debians_layout() {
 }
 
 #[test]
+fn java_env_is_found_where_a_link_or_the_first_file_leads() {
+    let home = || Home::new().file("apache/java.env", &format!("JVMFLAGS='{REQUIRE_DIGEST}'"));
+    assert_eq!(home().required().unwrap(), [""; 0]);
+    assert_eq!(home().file("zookeeper-env.sh", "ZOOCFGDIR=DIR/apache").required().unwrap(), ["digest"]);
+
+    let linked = home();
+    std::os::unix::fs::symlink("apache/zoo.cfg", linked.directory.path().join("zoo.cfg")).unwrap();
+    assert_eq!(linked.required().unwrap(), ["digest"]);
+}
+
+#[test]
+fn a_misspelt_requirement_stops_the_start_unless_the_right_key_is_there_too() {
+    let misspelt = format!("{ALONE}zookeeper.audit.enable=true\n");
+    let problem = "zoo.cfg line 3: zookeeper.audit.enable is not a known setting, and would protect nothing";
+    assert_refused(Home::new().load(&misspelt), problem);
+    assert!(Home::new().load(&format!("{misspelt}audit.enable=true")).unwrap().audit.is_some());
+}
+
+#[test]
 fn java_env_follows_zookeeper_env_and_neither_unsays_the_process_environment() {
     let settings = Home::new()
         .variable("JVMFLAGS", REQUIRE_DIGEST)
@@ -117,6 +136,14 @@ fn a_flag_that_is_garbled_stops_the_start() {
         ("-Xmx1g-Dzookeeper.sslQuorum=true", "sslQuorum is inside another word"),
         ("-Da=hunter2,-Dzookeeper.ssl.keyStore.password=hunter2", "ssl.keyStore.password is inside another word"),
         ("–Dzookeeper.sslQuorum=true", "sslQuorum is inside another word"),
+        ("-dzookeeper.sslQuorum=true", "sslQuorum is not a -D flag"),
+        ("-D zookeeper.sslQuorum=true", "sslQuorum is not a -D flag"),
+        ("sslQuorum=true", "sslQuorum is not a -D flag"),
+        (
+            "-DsslQuorum=true",
+            "sslQuorum is not a known setting, and would protect nothing; write -Dzookeeper.sslQuorum",
+        ),
+        ("-Dzookeeper.sessionRequireClientSaslAuth=true", "zookeeper.sessionRequireClientSaslAuth is not a known"),
         ("-Dzookeeper.sslQuorum = true", "zookeeper.sslQuorum has no value"),
     ] {
         assert_refused(Home::new().variable("KAFKA_OPTS", flags).required(), &format!("KAFKA_OPTS: {problem}"));
