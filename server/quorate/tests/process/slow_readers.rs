@@ -86,6 +86,7 @@ fn a_holder_that_is_behind_a_burst_of_events_keeps_its_lock() {
     let holder = SlowHolder::start(scene.ensemble.client_address(scene.follower), identity, PINGING, &[]);
 
     scene.fire_events(20 * MB);
+    holder.await_reading(20 * MB);
 
     scene.assert_keeps_its_lock(holder, PINGING);
 }
@@ -157,6 +158,17 @@ fn a_killed_member_leaves_too_little_in_its_socket_to_deceive_a_holder() {
 fn a_member_that_is_stopped_leaves_too_little_in_its_socket_to_deceive_a_holder() {
     // It waits for its clients for three failure timeouts, which is longer than this session lasts.
     strike_the_member_of_a_silent_holder(Signal::TERM);
+}
+
+#[test]
+fn a_killed_member_resets_a_client_that_may_be_behind() {
+    let mut scene = Scene::on(Ensemble::new(1, ""));
+    // The member cannot tell that these have been read. A request left unread would cause a reset by itself.
+    scene.rival.pipeline(8, |rival, _| rival.send(&get("/large")));
+
+    scene.ensemble.kill(1);
+
+    wait_until("the socket is reset", || scene.rival.socket().take_error().unwrap().is_some());
 }
 
 fn cut_off_the_member_of_a_holder(member: impl FnOnce(&Scene) -> u64, habits: Habits) {
