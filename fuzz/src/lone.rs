@@ -6,7 +6,7 @@ use std::task::Waker;
 use quorate_member::{Connection, Effect, Flow, Member, Now, Peer, Settings};
 use quorate_storage::{MemoryDisk, Options, Store};
 use quorate_tree::Policy;
-use quorate_zab::{Address, DiskId, Founding, MemberId, Membership, Role, Seat, Time};
+use quorate_zab::{Address, DiskId, MemberId, Membership, Role, Seat, Time};
 
 pub struct Lone {
     member: Member,
@@ -17,8 +17,8 @@ pub struct Lone {
 fn settings() -> Settings {
     let address = Address { host: "localhost".into(), quorum_port: 2888, election_port: 3888, client: None };
     let members = [(MemberId(1), Seat { address, role: Role::Voter, disk: None })].into();
-    let founding = Founding::Declared(Membership { members, ..Membership::default() });
-    let mut settings = Settings::new(quorate_zab::Settings::new(MemberId(1), founding));
+    let file = Membership { members, ..Membership::default() };
+    let mut settings = Settings::new(quorate_zab::Settings::new(MemberId(1), file));
     settings.policy =
         Policy { skip_acl: true, ttl_enabled: true, enforce_quota: true, sasl_enabled: true, x509_enabled: true };
     settings.authentication.sasl_users = Some([("ann".into(), "secret".into())].into());

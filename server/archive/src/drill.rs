@@ -4,9 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use quorate_storage::{Options, Store, SystemDisk};
+use quorate_storage::{Options, Reader, SystemDisk};
 use quorate_tree::{Policy, Tree};
-use quorate_zab::DiskId;
 
 use crate::catalog::{PROOF, Proof};
 use crate::restore::check_digest;
@@ -32,8 +31,8 @@ impl Repository {
         drop(tree);
 
         let unreadable = |cause: &dyn ToString| Error::read("the restored data directory", cause.to_string());
-        let recovery = Store::open(Arc::new(SystemDisk), &options, DiskId(rand::random()))?;
-        let snapshot = recovery.snapshot()?.ok_or_else(|| unreadable(&"it has no snapshot"))?;
+        let reader = Reader::open(Arc::new(SystemDisk), &options)?;
+        let snapshot = reader.snapshot()?.ok_or_else(|| unreadable(&"it has no snapshot"))?;
         let tree = Tree::decode(snapshot, Policy::default(), rand::random()).map_err(|cause| unreadable(&cause))?;
         check_digest(backup, &tree)?;
 

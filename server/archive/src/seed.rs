@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub const EPOCH_MARGIN: u32 = 1_000;
 
 /// What a new volume or a prepared member has.
-const HARMLESS: [&str; 2] = ["lost+found", "myid"];
+const HARMLESS: [&str; 3] = ["lost+found", "myid", "initialize"];
 /// Present while we write, so that what a killed attempt left is known to be ours.
 const UNFINISHED: &str = "restore-unfinished";
 

@@ -2,7 +2,7 @@
 
 use quorate_tree::{TenantConflict, TenantRequest, User};
 use quorate_wire::{Acl, ErrorCode};
-use quorate_zab::{MemberId, Membership, Refusal, Zxid};
+use quorate_zab::{Level, MemberId, Membership, Refusal, Zxid};
 
 /// Chosen by the driver, and returned with the outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +16,8 @@ pub enum Command {
     Members { from_version: Zxid, membership: Membership },
     /// For the leader. Succeeds once another member leads.
     HandOver { to: Option<MemberId> },
+    /// For the leader. Succeeds once the ensemble is at this feature level or above.
+    RaiseLevel(Level),
     /// Replaces the managed users. Writes nothing if nothing differs.
     Access { users: Vec<User>, require_authentication: bool },
     /// Makes each path exist with exactly its ACL. Writes nothing if nothing differs.

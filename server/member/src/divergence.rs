@@ -82,6 +82,7 @@ mod tests {
         let roles = [Role::Voter, Role::Voter, Role::Voter, Role::Observer];
         let configuration = Configuration {
             ensemble: EnsembleId(1),
+            level: quorate_zab::Level::FIRST,
             sealed: true,
             version: Zxid::ZERO,
             members: (1..).map(MemberId).zip(roles.map(seat)).collect(),

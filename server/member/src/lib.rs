@@ -5,7 +5,7 @@
 //!
 //! # Driving the [`Member`]
 //!
-//! It has one owner. Open it with [`Member::open`], give it a waker with [`Member::set_waker`], then repeat:
+//! It has one owner. Open it with a [`Supervisor`], give it a waker with [`Member::set_waker`], then repeat:
 //!
 //! 1. Pass in whatever happened: network and disk events go to [`Member::zab`], after its own `advance`, and the
 //!    rest to `handle_*`.
@@ -53,6 +53,7 @@ mod sasl;
 mod sequences;
 mod settings;
 mod shared;
+mod supervisor;
 mod tenancy;
 mod watches;
 
@@ -63,8 +64,9 @@ pub use link::{ConnectionId, ConnectionInfo, Peer};
 pub use member::{Effect, Member, Now, Reopen, Snapshot, Status};
 pub use output::Answered;
 pub use record::{FormatError, Origin, Record};
-pub use replay::{OpenError, RECOVERY_EPOCH_MARGIN, Recovered, read_whole, recover};
+pub use replay::{OpenError, RECOVERY_EPOCH_MARGIN, Recovered, Whole, read_whole, recover};
 pub use settings::{Authentication, Settings};
 pub use shared::{Service, Shared, TooManyConnections};
+pub use supervisor::{Failure, Supervisor};
 pub use tenancy::TenantActivity;
 pub use watches::{WatchInfo, WatchKind, WatchTotals};

@@ -3,18 +3,13 @@
 use std::fmt::Write;
 
 use quorate_wire::Reconfig;
-use quorate_zab::{Address, Configuration, MemberId, Membership, Role, Seat, Seats};
+use quorate_zab::{Address, Configuration, MemberId, Membership, Role, Seat, Seats, is_standalone};
 
 /// Every ballot and configuration entry grows with the membership.
 const MEMBERS: usize = 255;
 
 /// A DNS name's limit, with room for the ports.
 const LINE_BYTES: usize = 600;
-
-/// A lone member that listens for no peers.
-pub fn is_standalone(members: &Seats) -> bool {
-    members.len() == 1 && members.values().all(|seat| seat.address.quorum_port == 0)
-}
 
 /// The data of `/zookeeper/config`. It is part of the replicated tree, so it depends on nothing but the log.
 pub fn text(configuration: &Configuration) -> String {
@@ -106,6 +101,7 @@ mod tests {
     fn configuration(lines: &[&str]) -> Configuration {
         Configuration {
             ensemble: EnsembleId(1),
+            level: quorate_zab::Level::FIRST,
             sealed: true,
             version: Zxid(0x1_0000_000a),
             members: lines.iter().map(|line| server(line).unwrap()).collect(),

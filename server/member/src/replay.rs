@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use quorate_storage::Recovery;
+use quorate_storage::{Reader, Recovery};
 use quorate_tree::{Change, DecodeError, Event, HashKey, Policy, Tree, Txn};
 use quorate_wire::SessionId;
 use quorate_zab::{
-    Address, Body, Checkpoint, Configuration, EnsembleId, Entry, Epoch, Epochs, Log, MemberId, Role, Seat, Zxid,
+    Address, Body, Checkpoint, Configuration, EnsembleId, Entry, Epoch, Epochs, Identity, Log, MemberId, Role, Seat,
+    Zxid, is_standalone,
 };
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -30,6 +31,11 @@ pub enum OpenError {
     Entry(Zxid, FormatError),
     #[error("this member holds no data of any ensemble, so there is nothing to recover from")]
     NothingToRecover,
+    #[error(
+        "{0}; no other voter is known to have those writes, so nothing was changed: restore a copy or a backup, or give \
+         them up with `quorate recover --config` on this member's zoo.cfg"
+    )]
+    LostTail(quorate_storage::Error),
 }
 
 impl OpenError {
@@ -62,10 +68,10 @@ pub(crate) struct Replay {
 }
 
 impl Replay {
-    pub fn run(recovery: &mut Recovery, policy: Policy, random: &mut ChaCha20Rng) -> Result<Self, OpenError> {
+    pub fn run(reader: &mut Reader, policy: Policy, random: &mut ChaCha20Rng) -> Result<Self, OpenError> {
         let mut key = HashKey::default();
         random.fill_bytes(&mut key);
-        let (tree, checkpoint) = match recovery.snapshot()? {
+        let (tree, checkpoint) = match reader.snapshot()? {
             Some(snapshot) => {
                 let checkpoint = snapshot.checkpoint.clone();
                 let tree = Tree::decode(snapshot, policy, key);
@@ -77,7 +83,7 @@ impl Replay {
         digests.record(checkpoint.zxid, tree.digest());
         let applied = Applied { tree, zxid: checkpoint.zxid };
         let mut replay = Self { applied, log: Log::new(checkpoint), digests, growth: Growth::default() };
-        while let Some(batch) = recovery.next_batch()? {
+        while let Some(batch) = reader.next_batch()? {
             batch.entries.into_iter().for_each(|entry| replay.log.append(entry));
             replay.apply_through(batch.committed)?;
         }
@@ -113,7 +119,7 @@ pub(crate) fn show_configuration(
     configuration: &Configuration,
     sink: impl FnMut(Event<'_>),
 ) {
-    if configuration.version == zxid && !membership::is_standalone(&configuration.members) {
+    if configuration.version == zxid && !is_standalone(&configuration.members) {
         tree.set_configuration(zxid.0, 0, &membership::text(configuration), sink);
     }
 }
@@ -127,20 +133,25 @@ pub struct Recovered {
     pub zxid: Zxid,
 }
 
-fn replay_whole(recovery: &mut Recovery, random: &mut ChaCha20Rng) -> Result<Applied, OpenError> {
-    let mut replay = Replay::run(recovery, Policy::default(), random)?;
-    if !replay.log.configuration().is_some_and(|configuration| configuration.sealed) {
-        return Err(OpenError::NothingToRecover);
-    }
-    // The tail may have been acknowledged by members that we cannot ask.
-    replay.apply_through(replay.log.last())?;
-    Ok(replay.applied)
+/// A stopped member's tree after all that it logged.
+pub struct Whole {
+    pub tree: Tree,
+    pub zxid: Zxid,
+    /// The last that it logged.
+    pub configuration: Arc<Configuration>,
+    pub identity: Identity,
+    pub epochs: Epochs,
 }
 
-/// A stopped member's tree after all that it logged, and the zxid of that. Nothing is written.
-pub fn read_whole(mut recovery: Recovery, seed: [u8; 32]) -> Result<(Tree, Zxid), OpenError> {
-    let Applied { tree, zxid } = replay_whole(&mut recovery, &mut ChaCha20Rng::from_seed(seed))?;
-    Ok((tree, zxid))
+/// Nothing is written.
+pub fn read_whole(reader: &mut Reader, seed: [u8; 32]) -> Result<Whole, OpenError> {
+    let mut replay = Replay::run(reader, Policy::default(), &mut ChaCha20Rng::from_seed(seed))?;
+    let sealed = replay.log.configuration().filter(|configuration| configuration.sealed);
+    let configuration = sealed.ok_or(OpenError::NothingToRecover)?.clone();
+    // The tail may have been acknowledged by members that we cannot ask.
+    replay.apply_through(replay.log.last())?;
+    let Applied { tree, zxid } = replay.applied;
+    Ok(Whole { tree, zxid, configuration, identity: reader.identity(), epochs: reader.epochs() })
 }
 
 /// Makes a survivor the sole voter of a new ensemble, with its whole log applied and no sessions. The change is
@@ -152,13 +163,15 @@ pub fn recover(
     seed: [u8; 32],
     now: Now,
 ) -> Result<Recovered, OpenError> {
-    let mut random = ChaCha20Rng::from_seed(seed);
-    let Applied { mut tree, zxid: kept_through } = replay_whole(&mut recovery, &mut random)?;
+    let (mut random, mut key_seed) = (ChaCha20Rng::from_seed(seed), [0; 32]);
+    random.fill_bytes(&mut key_seed);
+    let Whole { mut tree, zxid: kept_through, .. } = read_whole(&mut recovery, key_seed)?;
 
     let epoch = Epoch(recovery.epochs().accepted.max(kept_through.epoch()).0 + RECOVERY_EPOCH_MARGIN);
     let (zxid, ensemble) = (Zxid::new(epoch, 0), EnsembleId(random.next_u64()));
     let configuration = Configuration {
         ensemble,
+        level: recovery.level(),
         sealed: true,
         version: zxid,
         members: [(id, Seat { address, role: Role::Voter, disk: Some(recovery.identity().disk) })].into(),

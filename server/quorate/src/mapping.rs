@@ -1,9 +1,12 @@
 //! From what `zoo.cfg` says to what the core is told.
 
-use quorate_member::Authentication;
+use std::sync::Arc;
+
+use quorate_member::{Authentication, Supervisor};
 use quorate_settings::{Secret, Security, Settings};
+use quorate_storage::{Options, SystemDisk};
 use quorate_tree::Policy;
-use quorate_zab::{Address, Founding, MemberId, Membership, Role, Seat, Seats};
+use quorate_zab::{Address, Founding, Level, MemberId, Membership, Role, Seat, Seats};
 
 use crate::meters::millis;
 
@@ -37,11 +40,22 @@ pub fn own_address(settings: &Settings) -> Address {
 }
 
 /// Whether the membership is changed by editing the files, and in no other way.
-pub fn file_rules(settings: &Settings) -> bool {
-    settings.ensemble.founding == quorate_settings::Founding::Declared && !settings.ensemble.reconfig_enabled
+pub fn has_static_membership(settings: &Settings) -> bool {
+    settings.ensemble.founding != quorate_settings::Founding::Explicit && !settings.ensemble.reconfig_enabled
 }
 
-pub fn member(settings: &Settings) -> quorate_member::Settings {
+/// What opens and repairs the member that these settings describe.
+pub fn supervisor(settings: &Settings) -> Supervisor {
+    let storage = &settings.storage;
+    let options = Options {
+        log_directory: storage.log_dir.clone(),
+        retain_snapshots: storage.purge_interval.map(|_| storage.retain_snapshots),
+        ..Options::new(&storage.data_dir)
+    };
+    Supervisor::new(Arc::new(SystemDisk), options, member(settings), rand::random())
+}
+
+fn member(settings: &Settings) -> quorate_member::Settings {
     let Settings { clients, ensemble, storage, tree, security, .. } = settings;
     let timeout_ms = |timeout| i32::try_from(millis(timeout)).unwrap_or(i32::MAX);
     quorate_member::Settings {
@@ -78,20 +92,23 @@ fn zab(settings: &Settings) -> quorate_zab::Settings {
     let ensemble = &settings.ensemble;
     let founding = match ensemble.founding {
         quorate_settings::Founding::Explicit => Founding::Explicit,
-        quorate_settings::Founding::Declared => Founding::Declared(Membership {
-            members: seats(settings),
-            preferred: ensemble.preferred_leaders.iter().copied().map(MemberId).collect(),
-        }),
+        _ if !ensemble.autocreate => Founding::Never,
+        quorate_settings::Founding::Declared => Founding::Unanimous,
+        quorate_settings::Founding::Majority => Founding::Majority,
     };
+    let preferred = ensemble.preferred_leaders.iter().copied().map(MemberId).collect();
     let failure_timeout_ms = millis(ensemble.failure_timeout);
     quorate_zab::Settings {
         zone: ensemble.zone.as_deref().map(Into::into),
-        follow_declared: file_rules(settings),
+        founding,
+        static_membership: has_static_membership(settings),
+        allowed_level: ensemble.max_feature_level.map_or(Level::HIGHEST, Level),
+        level_delay_ms: millis(ensemble.feature_level_delay),
         heartbeat_ms: MAX_HEARTBEAT_MS.min(failure_timeout_ms / HEARTBEATS_PER_FAILURE_TIMEOUT),
         failure_timeout_ms,
         init_limit_ms: millis(ensemble.init_limit),
         sync_limit_ms: millis(ensemble.sync_limit),
-        ..quorate_zab::Settings::new(MemberId(settings.id), founding)
+        ..quorate_zab::Settings::new(MemberId(settings.id), Membership { members: seats(settings), preferred })
     }
 }
 

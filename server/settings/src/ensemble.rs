@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::Path;
 use std::time::Duration;
 
 use crate::endpoint::{parse_host, split_host};
 use crate::properties::{MAX_INT, Properties};
 use crate::source::{self, Entry};
 use crate::tls::ApacheTls;
-use crate::{Endpoint, Error, Place, TlsSettings, shown};
+use crate::{Endpoint, Error, Place, Storage, TlsSettings, shown};
 
 /// Clients and tools read a member's id as Java's `long`.
 const MAX_ID: u64 = i64::MAX as u64;
@@ -19,11 +18,17 @@ pub struct Ensemble {
     /// The `server.N` lines. Unless there are none, they include this member's.
     pub servers: BTreeMap<u64, Server>,
     /// Whether this member is alone and opens no port for peers: there are no server lines, or
-    /// there is one, `standalone_enabled` holds and founding is declared.
+    /// there is one, `standalone_enabled` holds and founding is not explicit.
     pub standalone: bool,
     pub standalone_enabled: bool,
     pub reconfig_enabled: bool,
     pub founding: Founding,
+    /// `db.autocreate`. Without it, empty members found an ensemble only if they have the file `initialize`.
+    pub autocreate: bool,
+    /// `quorate.maxFeatureLevel`.
+    pub max_feature_level: Option<u8>,
+    /// `quorate.featureLevelDelayMs`.
+    pub feature_level_delay: Duration,
     /// `initLimit` ticks.
     pub init_limit: Duration,
     /// `syncLimit` ticks.
@@ -40,11 +45,16 @@ pub struct Ensemble {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Founding {
-    /// A majority of the listed members, all empty, found the ensemble.
+    /// All the listed voters, all empty, found the ensemble.
     Declared,
+    /// A majority of them does.
+    Majority,
     /// Only a call to the admin API does.
     Explicit,
 }
+
+const FOUNDINGS: [(&str, Founding); 3] =
+    [("declared", Founding::Declared), ("majority", Founding::Majority), ("explicit", Founding::Explicit)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -118,27 +128,25 @@ impl Ensemble {
     /// Yields this member's id too, which the server lines constrain.
     pub(crate) fn read(
         properties: &mut Properties,
-        data_dir: &Path,
+        storage: &Storage,
         tick: Duration,
         own_tls: Option<&TlsSettings>,
         quorum_stores: &ApacheTls,
     ) -> Result<(u64, Self), Error> {
         let servers = read_servers(properties)?;
-        let founding = properties
-            .choice("quorate.founding", &[("declared", Founding::Declared), ("explicit", Founding::Explicit)])?
-            .unwrap_or(Founding::Declared);
+        let founding = properties.choice("quorate.founding", &FOUNDINGS)?.unwrap_or(Founding::Declared);
         if founding == Founding::Explicit && servers.is_empty() {
             return Err(properties
                 .error("quorate.founding=explicit needs this member's own address; write server.N=host:2888:3888"));
         }
         let has_voter = servers.values().any(|server| server.role == Role::Participant);
-        if founding == Founding::Declared && !servers.is_empty() && !has_voter {
+        if founding != Founding::Explicit && !servers.is_empty() && !has_voter {
             return Err(properties.error("every server line is an observer's; list the participants too"));
         }
         let standalone_enabled = properties.flag("standaloneEnabled", true)?;
         let standalone =
-            servers.is_empty() || (servers.len() == 1 && standalone_enabled && founding == Founding::Declared);
-        let id = read_id(properties, data_dir, &servers, standalone)?;
+            servers.is_empty() || (servers.len() == 1 && standalone_enabled && founding != Founding::Explicit);
+        let id = read_id(properties, storage, &servers, standalone)?;
 
         if let Some(entry) = properties.take("peerType") {
             let (_, role) = ROLES
@@ -182,6 +190,11 @@ impl Ensemble {
             standalone_enabled,
             reconfig_enabled: properties.flag("reconfigEnabled", false)?,
             founding,
+            autocreate: properties.flag("db.autocreate", true)?,
+            max_feature_level: properties.number("quorate.maxFeatureLevel", 1..=u8::MAX)?,
+            feature_level_delay: properties
+                .millis("quorate.featureLevelDelayMs", 0)?
+                .unwrap_or(Duration::from_hours(24)),
             init_limit: tick * properties.number("initLimit", 1..=MAX_INT)?.unwrap_or(10),
             sync_limit: tick * properties.number("syncLimit", 1..=MAX_INT)?.unwrap_or(5),
             failure_timeout: properties.millis("quorate.failureTimeoutMs", 50)?.unwrap_or(Duration::from_secs(1)),
@@ -249,7 +262,7 @@ fn read_servers(properties: &mut Properties) -> Result<BTreeMap<u64, Server>, Er
 
 fn read_id(
     properties: &mut Properties,
-    data_dir: &Path,
+    Storage { data_dir, log_dir, .. }: &Storage,
     servers: &BTreeMap<u64, Server>,
     standalone: bool,
 ) -> Result<u64, Error> {
@@ -278,6 +291,12 @@ fn read_id(
         }
         (None, Some(id)) => (id, file),
         (None, None) if standalone => return Ok(servers.keys().next().copied().unwrap_or(1)),
+        (None, None) if log_dir.join("quorate").exists() && !data_dir.join("quorate").exists() => {
+            let (data, log) = (data_dir.display(), log_dir.display());
+            return Err(file.error(format!(
+                "is missing, and dataDir {data} has no data though dataLogDir {log} has; check that dataDir is mounted"
+            )));
+        }
         (None, None) => return Err(file.error("is missing; write this member's id in it: the N of its server.N line")),
     };
     if !servers.is_empty() && !servers.contains_key(&id) {

@@ -103,7 +103,7 @@ impl Settings {
         let storage = Storage::read(properties)?;
         let admin_tls = TlsSettings::read_own(properties)?;
         let quorum_stores = tls::ApacheTls::read(properties, "ssl.quorum")?;
-        let (id, ensemble) = Ensemble::read(properties, &storage.data_dir, tick, admin_tls.as_ref(), &quorum_stores)?;
+        let (id, ensemble) = Ensemble::read(properties, &storage, tick, admin_tls.as_ref(), &quorum_stores)?;
         let clients = Clients::read(properties, tick, ensemble.servers.get(&id))?;
         let monitoring = Monitoring::read(properties, clients.read_only_mode, &quorum_stores)?;
 

@@ -37,7 +37,7 @@ impl World {
         leaders.max_by_key(|(_, zab)| zab.epoch).map(|(node, _)| node)
     }
 
-    fn command(&mut self, node: usize, command: Command, shows: Option<Seen>) -> Verdict {
+    pub fn command(&mut self, node: usize, command: Command, shows: Option<Seen>) -> Verdict {
         let machine = &mut self.nodes[node];
         let Some(process) = machine.process.as_mut().filter(|_| self.now >= machine.paused_until) else {
             return Ok(());
@@ -89,6 +89,9 @@ impl World {
         }
         if one_in(&mut self.random, 6) {
             membership.preferred.insert(member_id(nodes[0]));
+        }
+        if one_in(&mut self.random, 8) && membership.members.contains_key(&member_id(leader)) {
+            membership.members.values_mut().for_each(|seat| seat.address.election_port += 1);
         }
         let shows = (!nodes[..voters].contains(&leader)).then_some(Seen::LeaderRemoved);
         self.command(leader, Command::Members { from_version: present.version, membership }, shows)

@@ -2,7 +2,7 @@
 
 use quorate_tree::{Change, Kind, Op, Tree, Txn};
 use quorate_wire::{Acl, SessionId};
-use quorate_zab::{Configuration, Role, Seats};
+use quorate_zab::{self as zab, Configuration, Role, Seat, Seats};
 use tracing::info;
 
 use crate::agenda::MS;
@@ -27,6 +27,7 @@ impl World {
             let Err(obstacle) = self.obstacle() else { break };
             if self.now >= began + FAULTS_OVER && self.leader().is_none() && self.has_lost_its_quorum() {
                 self.tally.note(Seen::WaitsForAPerson);
+                self.check_stalls()?;
                 return Ok(false);
             }
             if self.now >= began + PATIENCE {
@@ -46,8 +47,14 @@ impl World {
             return Err(format!("client {client} cannot write"));
         }
         let configuration = self.checks.history.configuration().filter(|configuration| configuration.is_final());
+        if !self.edit_is_in_force() {
+            return Err("the membership is not what every zoo.cfg says".into());
+        }
         for (&member, seat) in &configuration.ok_or("the membership is not final")?.members {
             let node = &self.nodes[node_of(member)];
+            if node.file.as_ref().is_none_or(|file| file.members[&member].address != seat.address) {
+                return Err(format!("m{member} does not listen at its logged address"));
+            }
             let status = node.status().filter(|status| status.ready).ok_or(format!("m{member} has no leader"))?;
             let last = self.checks.history.last();
             if (status.zab.last, status.zab.delivered) != (last, last) || status.zab.epochs.doubtful {
@@ -55,6 +62,9 @@ impl World {
             }
             if seat.role == Role::Voter && seat.disk != Some(status.zab.disk) {
                 return Err(format!("m{member} has not been admitted"));
+            }
+            if node.awaits_restart || self.now < node.unmounted_until {
+                return Err(format!("m{member} is about to restart"));
             }
             if node.diverged {
                 return Err(format!("m{member} keeps a tree that differs"));
@@ -67,26 +77,25 @@ impl World {
         }
     }
 
-    /// A voter's disk is gone for good, so an election cannot be attended by all; and those that have kept their
-    /// disks, and have no doubt about them, are no quorum.
+    /// A voter has no directory of this ensemble, so an election cannot be attended by all; and those that have kept
+    /// their disks, and have no doubt about them, are no quorum.
     fn has_lost_its_quorum(&self) -> bool {
         let statuses: Vec<_> = self.nodes.iter().filter_map(|node| Some(node.status()?.zab)).collect();
         let is_lost = |configuration: &Configuration| {
             let sides = || std::iter::once(&configuration.members).chain(&configuration.outgoing);
-            let voters = |seats: &'_ Seats| {
-                let voters = seats.iter().filter(|(_, seat)| seat.role == Role::Voter);
-                voters.map(|(_, seat)| seat.disk).collect::<Vec<_>>()
+            let status = |member| statuses.iter().find(|status| status.id == member);
+            let is_named = |disk| sides().flat_map(Seats::values).any(|seat| seat.disk == Some(disk));
+            let is_gone =
+                |(member, seat): (_, &Seat)| seat.disk.is_some() && !status(member).is_some_and(|it| is_named(it.disk));
+            let is_sure = |(member, seat): &(_, &Seat)| {
+                status(*member).is_some_and(|it| seat.disk == Some(it.disk) && !it.epochs.doubtful)
             };
-            let holder = |disk| statuses.iter().find(|status| status.disk == disk);
-            let is_short = |seats| {
-                let sure = voters(seats).into_iter().flatten().filter_map(holder).filter(|it| !it.epochs.doubtful);
-                2 * sure.count() <= voters(seats).len()
-            };
-            sides().flat_map(voters).flatten().any(|disk| holder(disk).is_none()) && sides().any(is_short)
+            let is_short = |seats| 2 * zab::voters(seats).filter(is_sure).count() <= zab::voters(seats).count();
+            sides().flat_map(zab::voters).any(is_gone) && sides().any(is_short)
         };
         let level = statuses.iter().filter(|status| status.last >= self.checks.history.last());
         let logged = level.filter_map(|status| status.configuration.as_ref());
-        statuses.len() == self.nodes.len()
+        statuses.len() == self.nodes.iter().filter(|node| node.file.is_some()).count()
             && logged.chain(self.checks.history.configuration()).any(|configuration| is_lost(configuration))
     }
 
@@ -97,6 +106,17 @@ impl World {
         }
         self.run_for(FAULTS_OVER)?;
         if self.obstacle().is_ok() { self.outlast_slow_reading() } else { Ok(()) }
+    }
+
+    /// Keeps some nodes down for longer than any fault, and then brings them back.
+    pub fn outage(&mut self) -> Verdict {
+        self.run_for(POLL_INTERVAL)?;
+        let absent: Vec<_> = (0..self.nodes.len()).filter(|_| self.random.bool()).collect();
+        absent.iter().for_each(|&node| self.crash(node, false, PATIENCE));
+        self.run_for(FAULTS_OVER)?;
+        self.check_stalls()?;
+        absent.iter().for_each(|&node| self.keep_down(node, 0));
+        Ok(())
     }
 
     /// Gives one voter a snapshot with a stray node in it, as a bug in an earlier release might have.

@@ -1,15 +1,11 @@
 //! What goes wrong, and when.
 
-use std::path::Path;
-
 use quorate_storage as storage;
-use quorate_zab::{Body, Configuration, Effect, Message, Role, Write};
+use quorate_zab::{Body, Configuration, Effect, Level, Message, Role, Write};
 use tracing::info;
 
-use crate::Seen;
 use crate::agenda::{Instant, MS};
 use crate::checks::Verdict;
-use crate::node::Life;
 use crate::plan::{member_id, node_of, one_in, pick};
 use crate::world::{Event, World};
 
@@ -36,12 +32,28 @@ pub enum Kind {
     DiskFull,
     Wipe,
     Rot,
+    /// Several directories are lost at once, perhaps a majority.
+    Loss,
+    /// A bit flips, or a sector is zeroed, after a clean stop.
+    RotAtRest,
+    /// A copy of a node's directories is taken, or put back.
+    Rollback,
+    /// One node's directories replace another's, or everyone's.
+    Copy,
+    /// Two voters get each other's directories.
+    Swap,
+    /// Every `dataDir` comes up empty for a while.
+    MissedMount,
+    /// Every `zoo.cfg` is changed, and the members restart in any order.
+    Edit,
+    /// A node is upgraded or downgraded, or the level is raised.
+    Release,
     Membership,
     Handover,
 }
 
 impl Kind {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 27] = [
         Self::Kill,
         Self::PowerLoss,
         Self::Blackout,
@@ -59,6 +71,14 @@ impl Kind {
         Self::DiskFull,
         Self::Wipe,
         Self::Rot,
+        Self::Loss,
+        Self::RotAtRest,
+        Self::Rollback,
+        Self::Copy,
+        Self::Swap,
+        Self::MissedMount,
+        Self::Edit,
+        Self::Release,
         Self::Membership,
         Self::Handover,
     ];
@@ -68,6 +88,8 @@ impl Kind {
 pub enum Fault {
     Inflict(Kind, usize),
     MakeRoom(usize),
+    /// It takes up a new file or release, unless it already has.
+    Restart(usize),
 }
 
 /// A step of the protocol that is over too quickly for faults at random times to hit it often.
@@ -110,20 +132,9 @@ impl Moment {
     }
 }
 
-pub struct Damage {
-    node: usize,
-    is_rot: bool,
-    /// The run that had not yet noticed.
-    life: Option<Life>,
-}
-
 pub fn voters(configuration: &Configuration) -> Vec<usize> {
     let voters = configuration.members.iter().filter(|(_, seat)| seat.role == Role::Voter);
     voters.map(|(member, _)| node_of(*member)).collect()
-}
-
-fn last_used(bytes: &[u8]) -> usize {
-    bytes.iter().rposition(|&byte| byte != 0).unwrap_or(0)
 }
 
 impl World {
@@ -155,6 +166,11 @@ impl World {
             Fault::Inflict(kind, node) if !self.calm => return self.inflict(kind, node),
             Fault::Inflict(..) => {}
             Fault::MakeRoom(node) => self.nodes[node].disk.set_full(false),
+            Fault::Restart(node) if self.nodes[node].awaits_restart => {
+                let duration = self.random.u64(..200 * MS);
+                self.crash(node, false, duration);
+            }
+            Fault::Restart(_) => {}
         }
         Ok(())
     }
@@ -175,7 +191,8 @@ impl World {
                     self.crash(node, true, duration);
                 }
             }
-            Kind::GracefulStop => {
+            Kind::GracefulStop | Kind::RotAtRest => {
+                self.nodes[node].rots_when_stopped = kind == Kind::RotAtRest;
                 if let Some(process) = &mut self.nodes[node].process {
                     process.member.stop();
                     let life = process.life;
@@ -213,14 +230,17 @@ impl World {
                 self.nodes[node].disk.set_full(true);
                 self.agenda.add(until, Event::Strike(Fault::MakeRoom(node)));
             }
-            Kind::Wipe if self.can_afford_damage(node, false) => {
-                self.tally.note(Seen::Wipe);
-                self.damage.push(Damage { node, is_rot: false, life: self.nodes[node].life() });
-                self.wipe(node);
-                self.keep_down(node, duration);
-            }
-            Kind::Rot if self.can_afford_damage(node, true) => self.rot(node, duration),
-            Kind::Wipe | Kind::Rot => info!("spared: the ensemble could not afford it"),
+            Kind::Wipe => self.lose_directory(node, duration),
+            Kind::Rot => self.rot(node, duration),
+            Kind::Loss => self.lose_directories(duration),
+            Kind::Rollback => self.roll_back(node, duration),
+            Kind::Copy if one_in(&mut self.random, 3) => self.copy_to_all(duration),
+            Kind::Copy => self.copy(peer, node, duration),
+            Kind::Swap => self.swap(node, peer, duration),
+            Kind::MissedMount => self.miss_mounts(until),
+            Kind::Edit => self.edit_files(duration),
+            Kind::Release if one_in(&mut self.random, 3) => self.raise_level()?,
+            Kind::Release => self.change_release(node, duration),
             Kind::Membership => self.change_membership()?,
             Kind::Handover => self.hand_over()?,
         }
@@ -236,67 +256,6 @@ impl World {
         }
     }
 
-    /// Flips a bit, and restarts the node a while later.
-    fn rot(&mut self, node: usize, delay: u64) {
-        if self.random.bool() {
-            self.rot_last_batch(node);
-        } else if let Some((path, bytes)) = self.random.choice(self.nodes[node].disk.files()) {
-            let offset = self.random.usize(..=last_used(&bytes));
-            self.rot_byte(node, &path, offset);
-        }
-        self.after_up_to(delay, Event::Strike(Fault::Inflict(Kind::Kill, node)));
-    }
-
-    pub fn rot_last_batch(&mut self, node: usize) {
-        let mut files = self.nodes[node].disk.files().into_iter();
-        if let Some((path, bytes)) = files.rfind(|(path, _)| path.to_string_lossy().contains("/log-")) {
-            self.rot_byte(node, &path, last_used(&bytes));
-        }
-    }
-
-    fn rot_byte(&mut self, node: usize, path: &Path, offset: usize) {
-        info!("byte {offset} rots in {}", path.display());
-        self.nodes[node].disk.rot(path, offset).expect("it was just listed");
-        self.tally.note(Seen::Rot);
-        self.damage.push(Damage { node, is_rot: true, life: self.nodes[node].life() });
-    }
-
-    pub fn has_rot(&self) -> bool {
-        self.damage.iter().any(|damage| damage.is_rot)
-    }
-
-    /// Rot in an old file can lie unnoticed for any time, so a disk that has had some is never above suspicion.
-    pub fn is_rotten(&self, node: usize) -> bool {
-        self.damage.iter().any(|damage| damage.is_rot && damage.node == node)
-    }
-
-    /// Whether the design promises to survive this node's loss of data.
-    fn can_afford_damage(&mut self, node: usize, is_rot: bool) -> bool {
-        let Some(configuration) = self.checks.history.configuration().cloned() else { return false };
-        let is_readmitted = |damage: &Damage| {
-            let machine = &self.nodes[damage.node];
-            let admitted = machine.status().is_some_and(|status| configuration.counts(status.zab.id, status.zab.disk));
-            !damage.is_rot && machine.life() != damage.life && admitted && configuration.is_final()
-        };
-        self.damage.retain(|damage| !is_readmitted(damage));
-
-        // A majority of empty members that declare the same ensemble would found it anew, as Apache's do.
-        let founders_are_bound = (0..self.plan.voters).all(|founder| {
-            self.checks.durability.is_bound(founder) && !self.damage.iter().any(|damage| damage.node == founder)
-        });
-        let is_sole_founder = self.plan.voters == 1 && node == 0;
-        let voters = voters(&configuration).len();
-        // A change that is under way may be about to leave this node the only voter.
-        let is_steady = configuration.is_final()
-            && self.admin.is_idle()
-            && self.checks.last_configuration_logged <= self.checks.history.last();
-        let within_minority = self.damage.len() < voters.saturating_sub(1) / 2;
-        within_minority
-            && (self.plan.explicit_founding || founders_are_bound && (is_rot || !is_sole_founder))
-            && (!is_rot || is_steady && !self.has_rot())
-            && !self.is_rotten(node)
-    }
-
     pub fn calm_down(&mut self) {
         info!("{} CALM", self.now);
         self.calm = true;
@@ -304,6 +263,10 @@ impl World {
             machine.disk.mend();
             machine.disk.set_full(false);
             machine.down_until = self.now;
+            machine.rots_when_stopped = false;
+            machine.awaits_restart |= machine.highest_level < Level::HIGHEST;
+            machine.highest_level = Level::HIGHEST;
+            self.agenda.add(self.now, Event::Strike(Fault::Restart(node)));
             self.agenda.add(self.now, Event::Start(node));
         }
     }

@@ -8,13 +8,16 @@ mod agenda;
 mod checks;
 mod client;
 mod convergence;
+mod directories;
 mod disk;
+mod edits;
 mod faults;
 mod model;
 mod network;
 mod node;
 mod plan;
 mod process;
+mod releases;
 mod sockets;
 #[cfg(test)]
 mod stories;

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use quorate_member::{Member, Now, OpenError, Status};
-use quorate_storage::{Disk, Fault, MemoryDisk, Store};
-use quorate_zab::{DiskId, Time};
+use quorate_member::{Failure, Member, Now, Status, Supervisor};
+use quorate_storage::{Fault, MemoryDisk, Options, Reader, Store};
+use quorate_zab::{Level, Membership, Time};
 use tracing::info;
 
 use crate::Seen;
 use crate::agenda::{Instant, MS};
 use crate::checks::{Contents, Verdict, ensure};
-use crate::plan::{member_id, one_in};
+use crate::directories::Backup;
+use crate::faults::Kind;
+use crate::plan::{Plan, member_id, one_in};
 use crate::process::Process;
 use crate::world::{Event, World};
 
@@ -24,6 +26,18 @@ pub struct Life {
 
 pub struct Node {
     pub disk: MemoryDisk,
+    /// Its `zoo.cfg`, which takes effect at the next start. Without one it stays down.
+    pub file: Option<Membership>,
+    /// The release that is installed.
+    pub highest_level: Level,
+    /// Its process was started before the last edit or upgrade.
+    pub awaits_restart: bool,
+    /// An earlier copy of its directories.
+    pub backup: Option<Backup>,
+    /// Its directories before they rotted, which a person puts back if it refuses them.
+    pub intact: Option<MemoryDisk>,
+    pub rots_when_stopped: bool,
+    pub unmounted_until: Instant,
     pub process: Option<Box<Process>>,
     lives: u32,
     /// It does not start before this.
@@ -38,9 +52,17 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(random: &mut Rng) -> Self {
+    pub fn new(plan: &Plan, node: usize, random: &mut Rng) -> Self {
+        let is_old = plan.faults.contains(&Kind::Release) && !one_in(random, 3);
         Self {
             disk: MemoryDisk::new(random.u64(..)),
+            file: plan.file(node),
+            highest_level: if is_old { Level::FIRST } else { Level::HIGHEST },
+            awaits_restart: false,
+            backup: None,
+            intact: None,
+            rots_when_stopped: false,
+            unmounted_until: Instant(0),
             process: None,
             lives: 0,
             down_until: Instant(0),
@@ -65,10 +87,6 @@ impl Node {
     pub fn status(&self) -> Option<Status> {
         self.process.as_ref().map(|process| process.member.status())
     }
-
-    fn shared_disk(&self) -> Arc<dyn Disk> {
-        Arc::new(self.disk.clone())
-    }
 }
 
 impl World {
@@ -77,24 +95,38 @@ impl World {
     }
 
     pub fn start(&mut self, node: usize) -> Verdict {
-        if self.nodes[node].process.is_some() || self.now < self.nodes[node].down_until {
+        let machine = &self.nodes[node];
+        let Some(file) = machine.file.clone().filter(|_| machine.process.is_none() && self.now >= machine.down_until)
+        else {
             return Ok(());
-        }
+        };
+        self.upgrade_if_refused(node);
         let cut_short = !self.calm && one_in(&mut self.random, 16);
         if cut_short {
             self.nodes[node].disk.fail_after(self.random.u64(..20), Fault::Halt);
         }
-        let opened = self.open(node);
+        let opened = self.open(node, file);
         if cut_short {
             self.nodes[node].disk.mend();
         }
         match opened {
-            Ok((member, store, contents)) => {
-                self.nodes[node].lives += 1;
-                let life = Life { node, number: self.nodes[node].lives };
-                let snapshot = contents.snapshot;
-                self.tally.add(Seen::TornTail, contents.epochs.doubtful.into());
-                self.checks.durability.opened(node, contents, self.is_rotten(node))?;
+            Ok((member, store)) => {
+                let is_mounted = self.now >= self.nodes[node].unmounted_until;
+                ensure!(is_mounted, "durability", "m{} started without its dataDir", member_id(node));
+                let contents = self.read_contents(node);
+                let (snapshot, is_damaged) = (contents.snapshot, self.is_damaged(node));
+                let machine = &mut self.nodes[node];
+                if self.checks.durability.was_set_aside(node, &contents) {
+                    let is_provoked = is_damaged || machine.must_set_aside;
+                    ensure!(is_provoked, "durability", "m{} set its data aside unprovoked", member_id(node));
+                    self.tally.add(Seen::CorruptionRepaired, (!machine.must_set_aside).into());
+                    (machine.must_set_aside, machine.diverged) = (false, false);
+                }
+                (machine.awaits_restart, machine.intact) = (false, None);
+                machine.lives += 1;
+                let life = Life { node, number: machine.lives };
+                self.tally.add(Seen::Doubt, contents.epochs.doubtful.into());
+                self.checks.durability.opened(node, contents, is_damaged)?;
                 self.checks.leadership.opened(node);
                 self.nodes[node].process = Some(Box::new(Process::new(life, member, store, snapshot)));
                 info!("{} m{} starts: {:?}", self.now, member_id(node), self.nodes[node].status().map(|all| all.zab));
@@ -102,16 +134,14 @@ impl World {
             }
             Err(error) => {
                 info!("{} m{} cannot open: {error}", self.now, member_id(node));
-                if error.is_corruption() {
-                    ensure!(self.is_rotten(node), "durability", "m{} was corrupt unprovoked: {error}", member_id(node));
-                    self.tally.note(Seen::CorruptionRepaired);
-                    self.nodes[node].must_set_aside = true;
-                } else {
-                    let is_io = matches!(error, OpenError::Storage(quorate_storage::Error::Io { .. }));
-                    ensure!(is_io, "durability", "m{} cannot open: {error}", member_id(node));
-                    if cut_short && self.random.bool() {
-                        self.nodes[node].disk.lose_power();
-                    }
+                if let Failure::Fatal(_) = error {
+                    let machine = &self.nodes[node];
+                    let is_provoked = machine.intact.is_some() || self.now < machine.unmounted_until;
+                    ensure!(is_provoked, "durability", "m{} cannot open: {error}", member_id(node));
+                    self.tally.note(Seen::RefusedToStart);
+                    self.put_back_intact(node);
+                } else if cut_short && self.random.bool() {
+                    self.nodes[node].disk.lose_power();
                 }
                 self.after_up_to(60 * MS, Event::Start(node));
                 Ok(())
@@ -119,20 +149,27 @@ impl World {
         }
     }
 
-    fn open(&mut self, node: usize) -> Result<(Member, Store, Contents), OpenError> {
-        let (machine, options) = (&mut self.nodes[node], &self.plan.storage);
-        let mut fresh = || DiskId(self.random.u64(..));
-        if machine.must_set_aside {
-            Store::set_aside(machine.shared_disk(), options, fresh())?;
-            (machine.must_set_aside, machine.diverged) = (false, false);
+    fn open(&mut self, node: usize, file: Membership) -> Result<(Member, Store), Failure> {
+        let machine = &mut self.nodes[node];
+        let mut options = self.plan.storage.clone();
+        if self.now < machine.unmounted_until {
+            options = Options { data_directory: "/mount-point".into(), ..options };
         }
-        let contents = Contents::read(Store::open(machine.shared_disk(), options, fresh())?)?;
-        let recovery = Store::open(machine.shared_disk(), options, fresh())?;
         let mut seed = [0; 32];
         self.random.fill(&mut seed);
         machine.monotonic_origin_ms = self.random.u64(..1_000_000);
-        let (member, store) = Member::open(self.plan.settings(node), recovery, seed, machine.clock(self.now))?;
-        Ok((member, store, contents))
+        let settings = self.plan.settings(node, file, machine.highest_level);
+        let mut supervisor = Supervisor::new(Arc::new(machine.disk.clone()), options, settings, seed);
+        if machine.must_set_aside {
+            supervisor.quarantine("its tree differs");
+        }
+        supervisor.open(|| machine.clock(self.now))
+    }
+
+    /// From a copy, since the member has locked its directories.
+    fn read_contents(&self, node: usize) -> Contents {
+        let reader = Reader::open(Arc::new(self.copy_of(&self.nodes[node].disk)), &self.plan.storage);
+        reader.and_then(Contents::read).expect("what a member has just opened is sound")
     }
 
     /// Drops the member. Unless it goes `silently`, its peers and clients see their connections close.
@@ -148,6 +185,19 @@ impl World {
             process.streams.values().for_each(|&(stream, side)| self.close_stream(stream, side));
             process.connections.keys().for_each(|&socket| self.send_to_client(socket, None));
         }
+    }
+
+    /// The member has stopped of its own accord.
+    pub fn stop_cleanly(&mut self, node: usize) {
+        let Some(process) = &mut self.nodes[node].process else { return };
+        self.tally.note(Seen::GracefulStop);
+        // It fails with the disk, and the next start then knows what it would after a kill.
+        let is_recorded = process.store.close().is_ok();
+        self.end_process(node, false);
+        if std::mem::take(&mut self.nodes[node].rots_when_stopped) && is_recorded {
+            self.rot_at_rest(node);
+        }
+        self.after_up_to(400 * MS, Event::Start(node));
     }
 
     /// The one recovery path: the member is dropped, and another is opened from disk.
@@ -177,5 +227,7 @@ impl World {
         self.end_process(node, true);
         self.nodes[node].disk = MemoryDisk::new(self.random.u64(..));
         self.nodes[node].must_set_aside = false;
+        self.nodes[node].unmounted_until = self.now;
+        self.checks.durability.replaced(node);
     }
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use quorate_member::Settings;
 use quorate_storage::Options;
-use quorate_zab::{Address, Founding, MemberId, Membership, Role, Seat};
+use quorate_zab::{Address, Founding, Level, MemberId, Membership, Role, Seat, Seats};
 
 use crate::agenda::MS;
 use crate::faults::{Kind, Moment};
@@ -20,7 +20,11 @@ pub struct Plan {
     pub voters: usize,
     pub observers: usize,
     pub spares: usize,
-    pub explicit_founding: bool,
+    pub founding: Founding,
+    pub static_membership: bool,
+    /// The sole voter begins with no ports for peers.
+    pub standalone: bool,
+    pub level_delay_ms: u64,
     pub preferred: Option<usize>,
     pub clients: usize,
     /// The longest that a client rests between bursts of requests.
@@ -49,6 +53,8 @@ pub struct Plan {
     pub diverges: bool,
     /// Some clients read slowly.
     pub slow_sockets: bool,
+    /// The calm begins with some members away for long, so that the rest must say why they wait.
+    pub has_outage: bool,
 }
 
 pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -78,6 +84,11 @@ impl Plan {
         let voters = pick(random, &[1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 5, 5, 5, 5, 5, 3, 7]);
         let mut faults: Vec<Kind> = Kind::ALL.into_iter().filter(|_| random.u8(..5) < 2).collect();
         faults.push(pick(random, &[Kind::PowerLoss, Kind::Isolation]));
+        // People change the membership in the files or through the leader, and fewer founders than all are a risk.
+        let edits = faults.contains(&Kind::Edit) && random.bool();
+        faults.retain(|kind| *kind != if edits { Kind::Membership } else { Kind::Edit });
+        let foundings = [Founding::Unanimous, Founding::Majority, Founding::Explicit];
+        let observers = usize::from(one_in(random, 6));
         let storage = Options {
             log_directory: pick(random, &["/data", "/log"]).into(),
             retain_snapshots: pick(random, &[None, Some(1), Some(1), Some(2), Some(3)]),
@@ -89,9 +100,12 @@ impl Plan {
         Self {
             seed,
             voters,
-            observers: usize::from(one_in(random, 6)),
-            spares: if faults.contains(&Kind::Membership) { pick(random, &[0, 1, 2]) } else { 0 },
-            explicit_founding: one_in(random, 3),
+            observers,
+            spares: if edits || faults.contains(&Kind::Membership) { pick(random, &[0, 1, 2, 2]) } else { 0 },
+            founding: if edits { Founding::Unanimous } else { pick(random, &foundings) },
+            static_membership: edits && random.bool(),
+            standalone: edits && voters + observers == 1 && random.bool(),
+            level_delay_ms: pick(random, &[0, 500, u64::MAX]),
             preferred: one_in(random, 6).then(|| random.usize(..voters)),
             clients: random.usize(2..=4),
             think_time: pick(random, &[60, 120, 120]) * MS,
@@ -112,6 +126,7 @@ impl Plan {
             awaits_expiry: one_in(random, 8),
             diverges: one_in(random, 16),
             slow_sockets: one_in(random, 5),
+            has_outage: one_in(random, 8),
         }
     }
 
@@ -121,16 +136,30 @@ impl Plan {
 
     pub fn founders(&self) -> Membership {
         let role = |node| if node < self.voters { Role::Voter } else { Role::Observer };
-        Membership {
-            members: (0..self.voters + self.observers).map(|node| seat(node, role(node))).collect(),
-            preferred: self.preferred.map(member_id).into_iter().collect(),
+        let mut members: Seats = (0..self.voters + self.observers).map(|node| seat(node, role(node))).collect();
+        if self.standalone {
+            members.values_mut().for_each(|seat| seat.address = Address::default());
         }
+        Membership { members, preferred: self.preferred.map(member_id).into_iter().collect() }
     }
 
-    pub fn settings(&self, node: usize) -> Settings {
-        let declares = !self.explicit_founding && node < self.voters + self.observers;
-        let founding = if declares { Founding::Declared(self.founders()) } else { Founding::Explicit };
+    /// A node's first `zoo.cfg`. A spare's lists it beside the founders, or is written by the edit that adds it.
+    pub fn file(&self, node: usize) -> Option<Membership> {
+        if node < self.voters + self.observers {
+            return Some(self.founders());
+        }
+        let mut joining = self.founders();
+        joining.members.extend([seat(node, Role::Voter)]);
+        (!self.faults.contains(&Kind::Edit)).then_some(joining)
+    }
+
+    pub fn settings(&self, node: usize, file: Membership, highest_level: Level) -> Settings {
+        let is_listed = node < self.voters + self.observers || self.faults.contains(&Kind::Edit);
         let zab = quorate_zab::Settings {
+            founding: if is_listed { self.founding } else { Founding::Explicit },
+            static_membership: self.static_membership,
+            highest_level,
+            level_delay_ms: self.level_delay_ms,
             heartbeat_ms: HEARTBEAT_MS,
             failure_timeout_ms: FAILURE_TIMEOUT_MS,
             init_limit_ms: 1_200,
@@ -139,7 +168,7 @@ impl Plan {
             window_bytes: self.window_bytes,
             message_bytes: self.message_bytes,
             last_counter: self.last_counter,
-            ..quorate_zab::Settings::new(member_id(node), founding)
+            ..quorate_zab::Settings::new(member_id(node), file)
         };
         Settings {
             tick_ms: 200,

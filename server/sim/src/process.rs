@@ -159,11 +159,7 @@ impl World {
                 self.reopen(life.node, true);
             }
             Some(Exit::Reopen(reason)) => fail!("agreement", "m{} gave up: {reason}", member_id(life.node)),
-            Some(Exit::Stopped) => {
-                self.tally.note(Seen::GracefulStop);
-                self.end_process(life.node, false);
-                self.after_up_to(400 * MS, Event::Start(life.node));
-            }
+            Some(Exit::Stopped) => self.stop_cleanly(life.node),
         }
         Ok(())
     }
@@ -214,6 +210,7 @@ impl World {
         match input {
             Input::Ballot(from, ballot) => {
                 self.checks.leadership.heard(node, from, ballot.disk, self.now);
+                self.checks.levels.heard(node, from, ballot.levels);
                 process.member.zab().handle_ballot(member_id(from), ballot);
             }
             Input::PeerLost(from) => process.member.zab().handle_peer_lost(member_id(from)),
@@ -251,7 +248,10 @@ impl World {
                 let paused_until = self.nodes[node].paused_until;
                 let configuration = process.member.zab().configuration().map(|configuration| &**configuration);
                 self.checks.leadership.announced(node, &ballot, configuration, paused_until, self.now)?;
-                self.send_ballot(node, node_of(to), Some(ballot));
+                let has_ports = |process: &Process| !process.member.shared().settings().zab.is_standalone();
+                if has_ports(process) && self.nodes[node_of(to)].process.as_deref().is_some_and(has_ports) {
+                    self.send_ballot(node, node_of(to), Some(ballot));
+                }
             }
             zab::Effect::Dial { stream, to } => {
                 process.streams.insert(stream, (self.dial(life, node_of(to)), 0));
@@ -274,6 +274,7 @@ impl World {
                 info!("{} m{} writes {ticket}: {:.300}", self.now, member_id(node), format!("{write:?}"));
                 if let Write::Append { entries, .. } = &write {
                     entries.iter().try_for_each(|entry| self.checks.logged(entry))?;
+                    self.checks.levels.logged(process, entries)?;
                 }
                 process.queued.push((ticket, write));
             }

@@ -14,7 +14,8 @@ const C: usize = 2;
 impl World {
     /// Three voters and one client, with no faults but the story's. The seed varies timing and tuning.
     fn settled(seed: u64) -> Self {
-        let plan = Plan { voters: 3, observers: 0, spares: 0, clients: 1, preferred: None, ..Plan::draw(seed) };
+        let quiet = Plan { faults: Vec::new(), standalone: false, preferred: None, ..Plan::draw(seed) };
+        let plan = Plan { voters: 3, observers: 0, spares: 0, clients: 1, ..quiet };
         let mut world = Self::new(plan);
         world.calm = true;
         world.settle();

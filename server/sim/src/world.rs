@@ -1,14 +1,15 @@
 //! Everything that is simulated, and the loop that moves it.
 
 use fastrand::Rng;
-use quorate_zab::{Ballot, Read, StreamId};
+use quorate_zab::{Ballot, Founding, Membership, Read, StreamId};
 use tracing::info;
 
 use crate::admin::Admin;
 use crate::agenda::{Agenda, Instant, MS};
 use crate::checks::{Checks, Verdict};
 use crate::client::Client;
-use crate::faults::{Damage, Fault};
+use crate::directories::Damage;
+use crate::faults::Fault;
 use crate::network::Network;
 use crate::node::{Life, Node};
 use crate::plan::{Plan, one_in};
@@ -64,6 +65,8 @@ pub struct World {
     pub admin: Admin,
     /// Lost or rotten data that the ensemble has not yet made up for.
     pub damage: Vec<Damage>,
+    /// What the last edit put in every `zoo.cfg`.
+    pub edited: Option<Membership>,
     /// No fault strikes, and clients ask only what they are told to.
     pub calm: bool,
     pub checks: Checks,
@@ -80,17 +83,18 @@ impl World {
             agenda.add(Instant(random.u64(..latest)), Event::Start(node));
         }
         (0..plan.clients).for_each(|client| agenda.add(Instant(random.u64(..200 * MS)), Event::Think(client)));
-        if plan.explicit_founding {
+        if plan.founding == Founding::Explicit {
             agenda.add(Instant(40 * MS), Event::Found);
         }
         Self {
             now: Instant(0),
-            nodes: (0..plan.nodes()).map(|_| Node::new(&mut random)).collect(),
+            nodes: (0..plan.nodes()).map(|node| Node::new(&plan, node, &mut random)).collect(),
             network: Network::new(plan.nodes()),
             sockets: Vec::new(),
             clients: (0..plan.clients).map(|_| Client::default()).collect(),
             admin: Admin::default(),
             damage: Vec::new(),
+            edited: None,
             calm: false,
             checks: Checks::new(&plan),
             tally: Tally::default(),
@@ -104,6 +108,9 @@ impl World {
         self.after_up_to(self.plan.fault_interval, Event::DrawFault);
         self.run_for(self.plan.fault_time)?;
         self.calm_down();
+        if self.plan.has_outage {
+            self.outage()?;
+        }
         let converged = self.converge()?;
         if converged && self.plan.diverges {
             self.diverge()?;

@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use crate::layout::SECTOR_BYTES;
 
 /// A file system. Nothing survives a power loss until it is synced: a file's bytes by [`File::sync`], and its name by
 /// [`Disk::sync_directory`].
@@ -16,14 +19,21 @@ pub trait Disk: Send + Sync {
     /// Creates a file, or empties it.
     fn create(&self, path: &Path) -> io::Result<Box<dyn File>>;
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>>;
+    fn open_read_only(&self, path: &Path) -> io::Result<Box<dyn File>>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Excludes other holders until the result is dropped, or fails with `WouldBlock`.
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>>;
+    /// Excludes only those who [`Disk::lock`], and creates nothing.
+    fn lock_shared(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>>;
 }
 
 pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
+    /// Stays the same when the file is written or renamed, and differs in a copy of it.
+    fn fingerprint(&self) -> io::Result<u64>;
+    /// The unit that is written whole or not at all.
+    fn sector_bytes(&self) -> usize;
     /// Fills the whole buffer.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
@@ -65,6 +75,10 @@ impl Disk for SystemDisk {
         Ok(Box::new(Self::options().open(path)?))
     }
 
+    fn open_read_only(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(fs::File::open(path)?))
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
     }
@@ -78,11 +92,33 @@ impl Disk for SystemDisk {
         file.try_lock()?;
         Ok(Box::new(file))
     }
+
+    fn lock_shared(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>> {
+        let file = match fs::File::open(path) {
+            // A running member would have made it.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Box::new(())),
+            outcome => outcome?,
+        };
+        file.try_lock_shared()?;
+        Ok(Box::new(file))
+    }
 }
 
 impl File for fs::File {
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
+    }
+
+    /// An inode's number is soon used again, and not every file system keeps a birth time, so both count. The device
+    /// does not: its number may change whenever a volume is attached.
+    fn fingerprint(&self) -> io::Result<u64> {
+        let metadata = self.metadata()?;
+        let birth = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Ok(metadata.ino().rotate_left(32) ^ birth.unwrap_or_default().as_nanos() as u64)
+    }
+
+    fn sector_bytes(&self) -> usize {
+        SECTOR_BYTES
     }
 
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {

@@ -13,7 +13,7 @@ pub enum Error {
     Corrupt { path: PathBuf, reason: String },
     #[error("the snapshot received from the leader is unusable: {0}")]
     Transfer(String),
-    #[error("{} has format version {version}, which a newer quorate wrote; run that release or a later one", path.display())]
+    #[error("{} is at feature level {version}, which only a newer quorate speaks; nothing was changed, so run that release or a later one", path.display())]
     Newer { path: PathBuf, version: u32 },
     #[error("{} is in use by another process; give each member its own dataDir and dataLogDir", .0.display())]
     Locked(PathBuf),
@@ -26,6 +26,15 @@ pub enum Error {
         .0.display()
     )]
     NoLog(PathBuf),
+    #[error(
+        "dataDir {} has no state file, though this member has data, with dataLogDir {}; check both settings and their \
+         mounts. If dataDir is lost for good, empty dataLogDir too",
+        data.display(),
+        log.display()
+    )]
+    NoState { data: PathBuf, log: PathBuf },
+    #[error("{} holds no quorate member's data", .0.display())]
+    Empty(PathBuf),
     /// The store failed earlier, was dropped, or had its contents replaced.
     #[error("the store is closed")]
     Closed,

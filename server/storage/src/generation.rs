@@ -1,12 +1,15 @@
 //! Beginning afresh: formatting, setting data aside, and replacing it with a snapshot.
 
-use quorate_zab::{DiskId, EnsembleId, Epochs, Identity, Zxid};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use quorate_zab::{DiskId, Epochs, Identity, Zxid};
 
 use crate::layout::{Generation, Layout, Name};
 use crate::log::Head;
 use crate::record::Record;
 use crate::segment::Segment;
-use crate::state::State;
+use crate::state::{self, Extension, State};
 use crate::{Error, Result};
 
 const FIRST: Generation = 1;
@@ -35,32 +38,72 @@ fn begin_empty(
     salt: u64,
 ) -> Result<State> {
     layout.sync_ancestors()?;
-    let epochs = Epochs::default();
-    let mut state =
-        State { identity, epochs, configuration: None, generation, head: 1, based_on_snapshot: false, set_aside };
+    let mut state = State {
+        identity,
+        epochs: Epochs::default(),
+        configuration: None,
+        generation,
+        head: 1,
+        based_on_snapshot: false,
+        set_aside,
+        extension: Extension { lost_data: identity.lost_data, ..Extension::default() },
+        is_copy: false,
+    };
     begin(layout, &mut state, Zxid::ZERO, salt)?;
     Ok(state)
 }
 
 /// Formats directories that have no state file, unless they hold history.
 pub(crate) fn format(layout: &Layout, disk: DiskId, salt: u64) -> Result<State> {
-    layout.refuse_apache()?;
-    for name in layout.names()? {
-        let file = layout.open(layout.path(name))?;
-        let left_by_a_crash = name == Name::Segment(FIRST, 1) && Segment::read(&file, 0)?.1 == file.size()?;
-        if !left_by_a_crash {
-            return Err(Error::corrupt(&layout.data, format!("it has no state file for {}", file.path.display())));
-        }
-    }
-    begin_empty(layout, Identity { disk, replaces: None }, FIRST, Vec::new(), salt)
+    check_empty(layout)?;
+    begin_empty(layout, Identity { disk, replaces: None, lost_data: false }, FIRST, Vec::new(), salt)
 }
 
-pub(crate) fn set_aside(
-    layout: &Layout,
-    disk: DiskId,
-    replaces: impl FnOnce(&State) -> Option<EnsembleId>,
-    salt: u64,
-) -> Result<()> {
+/// Fails if there is history where there is no state file. Starting empty would look like its loss.
+pub(crate) fn check_empty(layout: &Layout) -> Result<()> {
+    layout.refuse_apache()?;
+    let (data, log) = (files_with_history(layout, &layout.data)?, files_with_history(layout, &layout.log)?);
+    // dataDir may have been set to the subdirectory.
+    let outer = layout.list(&layout.setting(&layout.data))?;
+    let is_nested = [state::NAME, "data.lock"].iter().all(|ours| outer.iter().any(|name| name == ours));
+    if data.is_empty() && log.is_empty() && !is_nested {
+        return Ok(());
+    }
+    let has_snapshot = data.iter().any(|name| matches!(Name::parse(name), Some(Name::Snapshot(..))));
+    if !is_nested && (data == log || has_snapshot && !log.contains(state::NAME)) {
+        return Err(Error::corrupt(&layout.data, "its state file is gone"));
+    }
+    // More likely a mount or a setting than damage, and then the same on every member.
+    Err(Error::NoState { data: layout.setting(&layout.data), log: layout.setting(&layout.log) })
+}
+
+fn files_with_history(layout: &Layout, directory: &Path) -> Result<BTreeSet<String>> {
+    let mut found = BTreeSet::new();
+    for name in layout.list(directory)? {
+        let has_history = match Name::parse(&name) {
+            // A crash while formatting leaves it with nothing but its header.
+            Some(Name::Segment(FIRST, 1)) => {
+                let file = layout.open(directory.join(&name))?;
+                Segment::read(&file, 0)?.1 != file.size()?
+            }
+            parsed => parsed.is_some() || name == state::NAME,
+        };
+        if has_history {
+            found.insert(name);
+        }
+    }
+    Ok(found)
+}
+
+/// Why data is set aside.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To fetch it again from the same ensemble.
+    Repair,
+    Reset,
+}
+
+pub(crate) fn set_aside(layout: &Layout, disk: DiskId, purpose: Purpose, salt: u64) -> Result<()> {
     let old = match State::load(layout) {
         Err(error) if error.is_corruption() => None,
         outcome => outcome?,
@@ -74,6 +117,12 @@ pub(crate) fn set_aside(
     kept.sort_unstable();
     kept.dedup();
     let generation = next(layout, old.as_ref().map_or(FIRST, |old| old.generation))?;
-    let identity = Identity { disk, replaces: old.as_ref().and_then(replaces) };
+    let mut identity = Identity { disk, replaces: None, lost_data: false };
+    if purpose == Purpose::Repair {
+        let ensemble = |old: &State| old.configuration.as_ref().map(|known| known.ensemble).or(old.identity.replaces);
+        identity.replaces = old.as_ref().and_then(ensemble);
+        // Imported data, too, belongs to no ensemble yet.
+        identity.lost_data = old.is_none_or(|old| old.extension.lost_data || old.based_on_snapshot);
+    }
     begin_empty(layout, identity, generation, kept, salt).map(drop)
 }

@@ -50,7 +50,7 @@ pub(crate) enum Name {
 }
 
 impl Name {
-    fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let (kind, rest) = name.split_once('-')?;
         let (generation, number) = rest.split_once('-')?;
         let (generation, number) = (u32::from_str_radix(generation, 16).ok()?, u64::from_str_radix(number, 16).ok()?);
@@ -77,8 +77,18 @@ impl Name {
 
 const TEMPORARY: &str = ".partial";
 
+/// What must not be torn is kept within one of these.
+pub(crate) const SECTOR_BYTES: usize = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
 pub(crate) struct Layout {
     pub disk: Arc<dyn Disk>,
+    access: Access,
     pub data: PathBuf,
     pub log: PathBuf,
 }
@@ -87,9 +97,22 @@ pub(crate) struct Layout {
 pub(crate) type Locks = Vec<Box<dyn Send + Sync>>;
 
 impl Layout {
-    pub fn new(disk: Arc<dyn Disk>, options: &Options) -> Result<Self> {
+    pub fn new(disk: Arc<dyn Disk>, options: &Options, access: Access) -> Result<Self> {
         let within = |path: &Path| Ok(std::path::absolute(path).context("find", path)?.join("quorate"));
-        Ok(Self { disk, data: within(&options.data_directory)?, log: within(&options.log_directory)? })
+        Ok(Self { disk, access, data: within(&options.data_directory)?, log: within(&options.log_directory)? })
+    }
+
+    /// One of the two directories, as `zoo.cfg` names it.
+    pub fn setting(&self, directory: &Path) -> PathBuf {
+        directory.parent().expect("ours is a subdirectory").to_owned()
+    }
+
+    /// A directory that does not exist holds nothing.
+    pub fn list(&self, directory: &Path) -> Result<Vec<String>> {
+        match self.disk.list(directory) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.access == Access::Read => Ok(Vec::new()),
+            outcome => outcome.context("list", directory),
+        }
     }
 
     /// Apache's files mean that someone expects their data to be served. Starting empty would look like its loss.
@@ -103,15 +126,18 @@ impl Layout {
         Ok(())
     }
 
-    /// Creates the directories if need be, and locks them.
+    /// Locks the directories, which a writer first creates if need be.
     pub fn lock(&self) -> Result<Locks> {
         // Two names, because the two paths may lead to one directory.
         [(&self.data, "data.lock"), (&self.log, "log.lock")]
             .into_iter()
             .map(|(directory, name)| {
-                self.create_directories(directory)?;
                 let path = directory.join(name);
-                match self.disk.lock(&path) {
+                let lock = match self.access {
+                    Access::Read => self.disk.lock_shared(&path),
+                    Access::Write => self.create_directories(directory).map(|()| self.disk.lock(&path))?,
+                };
+                match lock {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => Err(Error::Locked(directory.clone())),
                     outcome => outcome.context("lock", &path),
                 }
@@ -158,7 +184,7 @@ impl Layout {
     pub fn names(&self) -> Result<Vec<Name>> {
         let mut names = Vec::new();
         for (directory, holds_segments) in [(&self.data, false), (&self.log, true)] {
-            let listed = self.disk.list(directory).context("list", directory)?;
+            let listed = self.list(directory)?;
             let parsed = listed.iter().filter_map(|name| Name::parse(name));
             names.extend(parsed.filter(|name| matches!(name, Name::Segment(..)) == holds_segments));
         }
@@ -167,7 +193,11 @@ impl Layout {
     }
 
     pub fn open(&self, path: PathBuf) -> Result<Handle> {
-        Ok(Handle { file: self.disk.open(&path).context("open", &path)?, path })
+        let file = match self.access {
+            Access::Read => self.disk.open_read_only(&path),
+            Access::Write => self.disk.open(&path),
+        };
+        Ok(Handle { file: file.context("open", &path)?, path })
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {
@@ -184,7 +214,7 @@ impl Layout {
 
     pub fn remove_temporaries(&self) -> Result<()> {
         for directory in [&self.data, &self.log] {
-            for name in self.disk.list(directory).context("list", directory)? {
+            for name in self.list(directory)? {
                 if name.ends_with(TEMPORARY) {
                     self.remove(&directory.join(name))?;
                 }
@@ -199,10 +229,10 @@ impl Layout {
         self.sync_directory(to.parent().expect("files live in directories"))
     }
 
-    /// After a crash, the path has its old contents or all of these.
-    pub fn write_atomically(&self, path: PathBuf, bytes: &[u8]) -> Result<Handle> {
+    /// After a crash, the path has its old contents or all of these, which may hold the new file's fingerprint.
+    pub fn write_atomically(&self, path: PathBuf, contents: impl FnOnce(u64) -> Vec<u8>) -> Result<Handle> {
         let temporary = self.create_temporary(path.parent().expect("files live in directories"), "new")?;
-        temporary.write(0, bytes)?;
+        temporary.write(0, &contents(temporary.fingerprint()?))?;
         temporary.sync()?;
         self.rename(&temporary.path, &path)?;
         Ok(Handle { file: temporary.file, path })
@@ -218,6 +248,14 @@ pub(crate) struct Handle {
 impl Handle {
     pub fn size(&self) -> Result<u64> {
         self.file.size().context("read", &self.path)
+    }
+
+    pub fn fingerprint(&self) -> Result<u64> {
+        self.file.fingerprint().context("read", &self.path)
+    }
+
+    pub fn sector_bytes(&self) -> usize {
+        self.file.sector_bytes()
     }
 
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {

@@ -2,6 +2,7 @@
 //!
 //! [`Store::open`] yields a [`Recovery`], which streams what the disk holds and then becomes the [`Store`] that
 //! executes ZAB's writes. Its [`Archive`] serves other threads: it writes snapshots, reads history back and purges.
+//! A [`Reader`] streams the same for tools, and writes nothing.
 //! Everything is synchronous. The formats are described in `docs/storage.md`.
 //!
 //! ```
@@ -25,13 +26,16 @@ mod error;
 mod generation;
 mod layout;
 mod log;
+mod mark;
 mod memory;
+mod reader;
 mod record;
 mod recovery;
 mod segment;
 mod snapshot;
 mod state;
 mod store;
+mod tail;
 
 pub use archive::{Archive, Usage};
 pub use batch::Batch;
@@ -39,6 +43,8 @@ pub use disk::{Disk, File, SystemDisk};
 pub use error::{Error, Result};
 pub use layout::Options;
 pub use memory::{Fault, MemoryDisk};
+pub use reader::Reader;
 pub use recovery::Recovery;
 pub use snapshot::Snapshot;
+pub use state::Start;
 pub use store::Store;

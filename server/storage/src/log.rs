@@ -4,8 +4,10 @@ use quorate_zab::{Entry, Zxid};
 
 use crate::batch::{self, HEADER_BYTES, Header};
 use crate::layout::{Handle, Layout};
+use crate::mark::Progress;
 use crate::record::Record;
-use crate::segment::{Position, Scanner, Segment, Tail};
+use crate::segment::{Position, Scanner, Segment};
+use crate::tail::Tail;
 use crate::{Options, Result};
 
 pub(crate) struct Head {
@@ -67,8 +69,12 @@ impl Head {
 
     pub fn create(layout: &Layout, segment: Segment) -> Result<Self> {
         let header = segment.encode();
-        let file = layout.write_atomically(layout.path(segment.name()), &header)?;
+        let file = layout.write_atomically(layout.path(segment.name()), |_| header.clone())?;
         Ok(Self::new(segment, file, Position { offset: header.len() as u64, previous: segment.previous }))
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { generation: self.segment.generation, segment: self.segment.number, last: self.end.previous }
     }
 
     pub fn gather(&mut self, entry: &Entry, committed: Zxid) {
@@ -110,7 +116,7 @@ impl Head {
             self.prepare(end, options)?;
         }
         if let Err(error) = self.file.write(self.end.offset, &self.buffer) {
-            // Nobody was told of this batch. If its remains stay, they only make the next start cautious.
+            // Nobody was told of this batch. If its remains stay, the next start cuts them off.
             let _ = self.file.truncate(self.end.offset);
             return Err(error);
         }

@@ -64,6 +64,7 @@ impl Change {
 
 #[derive(Default)]
 struct Contents {
+    fingerprint: u64,
     cached: Vec<u8>,
     durable: Vec<u8>,
     dirty: Vec<Range<usize>>,
@@ -196,16 +197,43 @@ impl MemoryDisk {
         machine.durable_names.clone_from(&machine.names);
     }
 
-    /// Flips one bit of the byte at that offset, in the cache and on the disk.
+    /// Flips one bit of the byte at that offset, in the cache and on the disk. The byte does not become zero.
     pub fn rot(&self, path: &Path, offset: usize) -> io::Result<()> {
         let mut machine = self.0.lock();
-        let bit = 1 << machine.random.u8(..8);
+        let bit: u8 = 1 << machine.random.u8(..8);
         let contents = machine.contents(path)?;
         let contents = &mut *contents.lock();
         for byte in contents.cached.get_mut(offset).into_iter().chain(contents.durable.get_mut(offset)) {
-            *byte ^= bit;
+            *byte ^= if *byte == bit { bit.rotate_left(1) } else { bit };
         }
         Ok(())
+    }
+
+    /// Replaces a directory, durably, with a copy of the one at the same path on a disk, which may be this one.
+    pub fn copy_directory(&self, from: &Self, directory: &Path) {
+        let is_needed = |name: &OsString| Path::new(name).starts_with(directory) || directory.starts_with(name);
+        let mut originals = from.0.lock().names.clone();
+        originals.retain(|name, _| is_needed(name));
+        self.remove_directory(directory);
+        let machine = &mut *self.0.lock();
+        for (name, mut node) in originals {
+            if let Node::File(original) = &node {
+                let (fingerprint, cached) = (machine.random.u64(..), original.lock().cached.clone());
+                let copy = Contents { fingerprint, durable: cached.clone(), cached, dirty: Vec::new() };
+                node = Node::File(Arc::new(copy.into()));
+            }
+            machine.durable_names.insert(name.clone(), node.clone());
+            machine.names.insert(name, node);
+        }
+    }
+
+    /// Removes a directory and all that it holds, durably.
+    pub fn remove_directory(&self, directory: &Path) {
+        let machine = &mut *self.0.lock();
+        machine.unsynced.retain(|change| !change.directory.starts_with(directory));
+        for names in [&mut machine.names, &mut machine.durable_names] {
+            names.retain(|name, _| !Path::new(name).starts_with(directory));
+        }
     }
 
     /// Every file with its contents.
@@ -260,12 +288,19 @@ impl Disk for MemoryDisk {
             file.truncate(0)?;
             return Ok(file);
         }
-        self.0.lock().change(None, Some((path, Node::File(Arc::default()))))?;
+        let mut machine = self.0.lock();
+        let contents = Contents { fingerprint: machine.random.u64(..), ..Contents::default() };
+        machine.change(None, Some((path, Node::File(Arc::new(contents.into())))))?;
+        drop(machine);
         self.open(path)
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
         Ok(Box::new(MemoryFile { disk: self.clone(), contents: self.0.lock().contents(path)? }))
+    }
+
+    fn open_read_only(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        self.open(path)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -286,6 +321,10 @@ impl Disk for MemoryDisk {
             return Err(ErrorKind::WouldBlock.into());
         }
         Ok(Box::new(Lock { disk: self.clone(), path: path.to_owned() }))
+    }
+
+    fn lock_shared(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>> {
+        if self.0.lock().locks.contains(path) { Err(ErrorKind::WouldBlock.into()) } else { Ok(Box::new(())) }
     }
 }
 
@@ -310,6 +349,14 @@ impl File for MemoryFile {
         Ok(self.contents.lock().cached.len() as u64)
     }
 
+    fn fingerprint(&self) -> io::Result<u64> {
+        Ok(self.contents.lock().fingerprint)
+    }
+
+    fn sector_bytes(&self) -> usize {
+        SECTOR_BYTES
+    }
+
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let range = offset as usize..offset as usize + buffer.len();
         buffer.copy_from_slice(self.contents.lock().cached.get(range).ok_or(ErrorKind::UnexpectedEof)?);
@@ -321,7 +368,10 @@ impl File for MemoryFile {
         let mut contents = self.contents.lock();
         let start = offset as usize;
         let (length, outcome) = match machine.operate() {
-            Err(error) => (machine.random.usize(..=bytes.len()), Err(error)),
+            Err(error) => {
+                let end = start + machine.random.usize(..bytes.len() + SECTOR_BYTES);
+                ((end - end % SECTOR_BYTES).saturating_sub(start).min(bytes.len()), Err(error))
+            }
             Ok(()) if machine.full && start + bytes.len() > contents.cached.len() => {
                 (contents.cached.len().saturating_sub(start), Err(ErrorKind::StorageFull.into()))
             }

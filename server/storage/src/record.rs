@@ -1,13 +1,13 @@
 //! The envelope that every file starts with: magic, version, length, body, checksum.
 
 use bytes::{Buf, BufMut};
+use quorate_zab::Level;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::layout::Handle;
 use crate::{Error, Result};
 
-const VERSION: u32 = 1;
 const PREFIX_BYTES: usize = 16;
 const CHECKSUM_BYTES: usize = 4;
 const MAX_BODY_BYTES: usize = 16 << 20;
@@ -15,10 +15,15 @@ const MAX_BODY_BYTES: usize = 16 << 20;
 pub(crate) trait Record: Serialize + DeserializeOwned {
     const MAGIC: &[u8; 8];
 
+    /// The version is the feature level that it takes to read the file.
+    fn level(&self) -> Level {
+        Level::FIRST
+    }
+
     fn encode(&self) -> Vec<u8> {
         let body = postcard::to_stdvec(self).expect("records are plain data");
         let mut bytes = Self::MAGIC.to_vec();
-        bytes.put_u32_le(VERSION);
+        bytes.put_u32_le(self.level().0.into());
         bytes.put_u32_le(body.len() as u32);
         bytes.extend(body);
         bytes.put_u32_le(crc32fast::hash(&bytes));
@@ -39,7 +44,7 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
         if crc32fast::hash(covered) != checksum.get_u32_le() {
             return Err(file.corrupt("its header fails its checksum"));
         }
-        if version > VERSION {
+        if version > Level::HIGHEST.0.into() {
             return Err(Error::Newer { path: file.path.clone(), version });
         }
         let record = postcard::from_bytes(&covered[PREFIX_BYTES..]).map_err(|error| file.corrupt(error))?;

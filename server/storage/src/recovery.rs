@@ -1,127 +1,67 @@
-//! Opening: deciding what a previous run left, without changing it, and only then making it ours.
+//! Opening for writing: what a [`Reader`] found is made durable, and only then ours.
 
-use quorate_zab::{Body, Checkpoint, DiskId, Epochs, Identity, Zxid};
+use std::ops::{Deref, DerefMut};
 
-use crate::layout::{Layout, Locks, Name};
-use crate::log::Survey;
-use crate::segment::{Cursor, Scanner, Segment, Tail};
+use quorate_zab::DiskId;
+
+use crate::layout::Layout;
+use crate::mark::Mark;
 use crate::state::State;
-use crate::{Archive, Batch, Error, Options, Result, Snapshot, Store, generation};
+use crate::{Archive, Options, Reader, Result, Start, Store, generation};
 
-/// What the disk holds: a snapshot, if any, and the log after it.
+/// A [`Reader`] that can become the [`Store`].
 ///
 /// Until [`Recovery::finish`], a directory that holds data is only read, and what it holds may not be durable yet.
 pub struct Recovery {
-    layout: Layout,
-    locks: Locks,
+    reader: Reader,
     options: Options,
-    state: State,
     salt: u64,
-    /// The newest good snapshot's.
-    checkpoint: Option<Checkpoint>,
-    snapshots: Vec<Zxid>,
-    segments: Vec<Segment>,
-    head: Survey,
-    cursor: Cursor,
-    /// Files that nothing needs: damaged, void, or of a past generation.
-    useless: Vec<Name>,
+}
+
+impl Deref for Recovery {
+    type Target = Reader;
+
+    fn deref(&self) -> &Reader {
+        &self.reader
+    }
+}
+
+impl DerefMut for Recovery {
+    fn deref_mut(&mut self) -> &mut Reader {
+        &mut self.reader
+    }
 }
 
 impl Recovery {
     pub(crate) fn begin(layout: Layout, options: &Options, fresh: DiskId) -> Result<Self> {
         let locks = layout.lock()?;
         let salt = crate::store::salt(fresh.0);
-        let mut state = match State::load(&layout)? {
+        let state = match State::load(&layout)? {
             Some(state) => state,
             None => generation::format(&layout, fresh, salt)?,
         };
-
-        let (mut snapshots, mut segments, mut useless) = (Vec::new(), Vec::new(), Vec::new());
-        let names = layout.names()?;
-        // More likely a setting than damage, and then the same on every member: they must not all set their data aside.
-        if !names.iter().any(|name| matches!(name, Name::Segment(..))) {
-            return Err(Error::NoLog(options.log_directory.clone()));
-        }
-        for name in names {
-            match name {
-                _ if state.set_aside.contains(&name.generation()) => {}
-                _ if name.generation() != state.generation => useless.push(name),
-                Name::Snapshot(_, zxid) => snapshots.push(zxid),
-                Name::Segment(_, number) => match Scanner::open(&layout, name) {
-                    Ok(Scanner { segment, file, .. }) if segment.disk != state.identity.disk => {
-                        return Err(Error::Foreign(file.path));
-                    }
-                    Ok(scanner) => useless.extend(scanner.segment.succeed(&mut segments).iter().map(Segment::name)),
-                    // If it is needed, the gap shows when the log is read.
-                    Err(error) if error.is_corruption() && number < state.head => useless.push(name),
-                    Err(error) => return Err(error),
-                },
-            }
-        }
-        let Some(newest) = segments.last().filter(|newest| newest.number >= state.head) else {
-            return Err(Error::corrupt(&layout.path(Name::Segment(state.generation, state.head)), "it is gone"));
-        };
-        state.head = newest.number;
-        let head = Survey::take(&layout, newest)?;
-
-        let (mut checkpoint, mut damage) = (None, None);
-        while let (None, Some(&zxid)) = (&checkpoint, snapshots.last()) {
-            let name = Name::Snapshot(state.generation, zxid);
-            match Snapshot::verify(layout.open(layout.path(name))?, zxid) {
-                Ok(good) => checkpoint = Some(good),
-                Err(error) if error.is_corruption() => {
-                    // Only the log can show that the snapshot's entries are not lost with it.
-                    if zxid > head.last() {
-                        return Err(error);
-                    }
-                    damage.get_or_insert(error);
-                    useless.push(name);
-                    snapshots.pop();
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        if checkpoint.is_none() && state.based_on_snapshot {
-            return Err(damage.unwrap_or_else(|| Error::corrupt(&layout.data, "its snapshots are gone")));
-        }
-        let start = checkpoint.as_ref().map_or(Zxid::ZERO, |checkpoint| checkpoint.zxid);
-        let cursor = Cursor::open(&layout, &segments, start, head.last(), &[]).map_err(|gap| damage.unwrap_or(gap))?;
-
-        state.epochs.doubtful |= head.tail == Tail::Damaged || head.last() < start;
-        state.note(checkpoint.as_ref().and_then(|checkpoint| checkpoint.configuration.as_ref()));
-        let options = options.clone();
-        Ok(Self { layout, locks, options, state, salt, checkpoint, snapshots, segments, head, cursor, useless })
+        let mut reader = Reader::examine(layout, locks, state)?;
+        reader.state.epochs.doubtful |= reader.is_copy;
+        Ok(Self { reader, options: options.clone(), salt })
     }
 
-    pub fn identity(&self) -> Identity {
-        self.state.identity
+    /// Whether the files are not the ones that the last run wrote, and may therefore be older.
+    pub fn is_copy(&self) -> bool {
+        self.reader.is_copy
     }
 
-    pub fn epochs(&self) -> Epochs {
-        self.state.epochs
-    }
-
-    /// The newest good snapshot, already verified.
-    pub fn snapshot(&self) -> Result<Option<Snapshot>> {
-        let name = self.checkpoint.as_ref().map(|checkpoint| Name::Snapshot(self.state.generation, checkpoint.zxid));
-        name.map(|name| Snapshot::open(self.layout.open(self.layout.path(name))?)).transpose()
-    }
-
-    /// The next part of the log, which starts right after the snapshot. Its watermark is at most its last entry.
-    pub fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let batch = self.cursor.next(&self.layout)?;
-        for entry in batch.iter().flat_map(|batch| &batch.entries) {
-            if let Body::Configuration(configuration) = &entry.body {
-                self.state.note(Some(configuration));
-            }
-        }
-        Ok(batch)
+    /// Remembers this start for the next. Promises that were made under another id are in doubt.
+    pub fn record_start(&mut self, start: Start) {
+        let State { epochs, extension, .. } = &mut self.reader.state;
+        epochs.doubtful |= extension.start.as_ref().is_some_and(|last| last.member != start.member);
+        extension.start = Some(start);
     }
 
     /// Makes everything that was reported durable, and opens the log for writing. Fails while the disk is full.
     pub fn finish(mut self) -> Result<Store> {
         while self.next_batch()?.is_some() {}
-        let Self { layout, locks, options, state, salt, checkpoint, snapshots, segments, head, useless, .. } = self;
+        let Self { reader, options, salt } = self;
+        let Reader { layout, locks, mut state, checkpoint, snapshots, segments, head, useless, .. } = reader;
 
         // A killed process may have renamed without syncing, and nothing may be removed on the strength of that.
         layout.sync_directory(&layout.log)?;
@@ -133,10 +73,17 @@ impl Recovery {
             archive.purge(retain)?;
         }
 
-        // The doubt is recorded before the damage is cut off, or a crash in between would leave no trace of either.
-        state.save(&archive.0.layout)?;
+        let layout = &archive.0.layout;
+        // The doubt is recorded before its causes are erased, or a crash in between would leave no trace of either.
+        if state.epochs.doubtful {
+            state.save(layout)?;
+        }
         let head = head.resume(&options)?;
-        let mut store = Store::new(archive, locks, options, state, head, salt);
+        // The mark first: one that is older than the state proves that the log was put back.
+        state.extension.opening += 1;
+        let mark = Mark::create(layout, &state, head.progress())?;
+        state.save(layout)?;
+        let mut store = Store::new(archive, locks, options, state, (head, mark), salt);
         if let Some(checkpoint) = checkpoint.filter(|checkpoint| checkpoint.zxid > store.last()) {
             store.begin_segment(checkpoint.zxid)?;
         }

@@ -46,19 +46,11 @@ pub(crate) struct Position {
     pub previous: Zxid,
 }
 
-/// What follows the last good batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tail {
-    Clean,
-    /// A torn write, or an acknowledged batch that rotted: nothing tells them apart.
-    Damaged,
-}
-
 pub(crate) struct Scanner {
     pub segment: Segment,
     pub file: Handle,
     pub position: Position,
-    size: u64,
+    pub size: u64,
     window: Vec<u8>,
     window_offset: u64,
 }
@@ -112,20 +104,6 @@ impl Scanner {
         let skipped = entries.partition_point(|entry| entry.zxid <= after);
         let previous = entries.drain(..skipped).next_back().map_or(header.previous, |entry| entry.zxid);
         Ok(Batch { previous, entries, committed: header.committed.min(through) })
-    }
-
-    /// Judges the bytes at which `advance` stopped.
-    pub fn tail(&mut self) -> Result<Tail> {
-        let (start, salt) = (self.position.offset, self.segment.salt);
-        let rest = self.file.read(start, (self.size - start) as usize)?;
-        if rest == vec![0; rest.len()] {
-            return Ok(Tail::Clean);
-        }
-        // A batch is written only once its predecessor is synced, so a later header proves that this is no torn write.
-        match (1..rest.len()).find(|&at| Header::decode(salt, start + at as u64, &rest[at..]).is_some()) {
-            Some(_) => Err(self.file.corrupt(format!("the batch at byte {start} is damaged, and later ones exist"))),
-            None => Ok(Tail::Damaged),
-        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 
 use bytes::{Buf, BufMut};
-use quorate_zab::{Checkpoint, Zxid};
+use quorate_zab::{Checkpoint, Level, Zxid};
 
 use crate::error::Context;
 use crate::layout::Handle;
@@ -17,6 +17,10 @@ pub(crate) const SYNC_EVERY_BYTES: u64 = 1 << 20;
 
 impl Record for Checkpoint {
     const MAGIC: &[u8; 8] = b"QUORSNAP";
+
+    fn level(&self) -> Level {
+        self.configuration.as_ref().map_or(Level::FIRST, |configuration| configuration.level)
+    }
 }
 
 /// Each block's checksum continues its predecessor's, so a block holds only in its own place.

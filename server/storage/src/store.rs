@@ -4,10 +4,13 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use quorate_zab::{Body, Checkpoint, Configuration, DiskId, Entry, Epochs, Write, Zxid};
+use quorate_zab::{Body, Checkpoint, Configuration, DiskId, Entry, Epochs, Level, Write, Zxid};
 
-use crate::layout::{Handle, Layout, Locks, Name};
+use crate::generation::Purpose;
+use crate::layout::{Access, Handle, Layout, Locks, Name};
 use crate::log::Head;
+use crate::mark::Mark;
+use crate::record::Record;
 use crate::segment::Segment;
 use crate::snapshot::{self, SYNC_EVERY_BYTES};
 use crate::state::State;
@@ -23,6 +26,7 @@ pub struct Store {
     /// The state names a configuration that is logged but not yet saved in it.
     state_changed: bool,
     head: Head,
+    mark: Mark,
     salt: u64,
     staged: Option<(Handle, u64)>,
     condition: Condition,
@@ -45,13 +49,13 @@ impl Store {
     /// Locks the directories and examines them, formatting them as disk `fresh` if they are empty. `fresh` must be
     /// newly random at every call, since it also salts the log.
     pub fn open(disk: Arc<dyn Disk>, options: &Options, fresh: DiskId) -> Result<Recovery> {
-        Recovery::begin(Layout::new(disk, options)?, options, fresh)
+        Recovery::begin(Layout::new(disk, options, Access::Write)?, options, fresh)
     }
 
     /// The last sealed configuration that the directories knew, even if they are corrupt. It says whether there are
     /// peers to repair from.
     pub fn last_configuration(disk: Arc<dyn Disk>, options: &Options) -> Result<Option<Arc<Configuration>>> {
-        match State::load(&Layout::new(disk, options)?) {
+        match State::load(&Layout::new(disk, options, Access::Write)?) {
             Err(error) if error.is_corruption() => Ok(None),
             state => Ok(state?.and_then(|state| state.configuration)),
         }
@@ -60,23 +64,29 @@ impl Store {
     /// Turns closed directories, corrupt or not, into the empty disk `fresh`, which remembers their ensemble. Their
     /// files are kept, in place of any that were set aside before.
     pub fn set_aside(disk: Arc<dyn Disk>, options: &Options, fresh: DiskId) -> Result<()> {
-        let layout = Layout::new(disk, options)?;
+        let layout = Layout::new(disk, options, Access::Write)?;
         let _locks = layout.lock()?;
-        let ensemble = |old: &State| old.configuration.as_ref().map(|known| known.ensemble).or(old.identity.replaces);
-        generation::set_aside(&layout, fresh, ensemble, salt(fresh.0))
+        generation::set_aside(&layout, fresh, Purpose::Repair, salt(fresh.0))
     }
 
     /// Like [`Store::set_aside`], but forgets the ensemble, so that the member may join another.
     pub fn reset(disk: Arc<dyn Disk>, options: &Options, fresh: DiskId) -> Result<()> {
-        let layout = Layout::new(disk, options)?;
+        let layout = Layout::new(disk, options, Access::Write)?;
         let _locks = layout.lock()?;
-        generation::set_aside(&layout, fresh, |_| None, salt(fresh.0))
+        generation::set_aside(&layout, fresh, Purpose::Reset, salt(fresh.0))
     }
 
-    pub(crate) fn new(archive: Archive, locks: Locks, options: Options, state: State, head: Head, salt: u64) -> Self {
+    pub(crate) fn new(
+        archive: Archive,
+        locks: Locks,
+        options: Options,
+        state: State,
+        (head, mark): (Head, Mark),
+        salt: u64,
+    ) -> Self {
         archive.0.catalog.lock().last = head.last;
         let condition = Condition::Open;
-        Self { archive, options, state, state_changed: false, head, salt, staged: None, condition, _locks: locks }
+        Self { archive, options, state, state_changed: false, head, mark, salt, staged: None, condition, _locks: locks }
     }
 
     pub fn archive(&self) -> Archive {
@@ -103,6 +113,18 @@ impl Store {
         if self.condition == Condition::Replaced { Ok(()) } else { self.guarded(Self::flush) }
     }
 
+    /// A clean stop: from now on, no copy of the directories that was taken while they were open passes for them.
+    pub fn close(&mut self) -> Result<()> {
+        if self.condition != Condition::Open {
+            return Ok(());
+        }
+        self.guarded(|store| {
+            store.flush()?;
+            store.mark = Mark::create(store.layout(), &store.state, store.head.progress())?;
+            Ok(())
+        })
+    }
+
     /// Atomically replaces the snapshots, the log and the epochs, keeping the disk's id. The old files are set aside.
     pub fn replace(
         mut self,
@@ -115,6 +137,7 @@ impl Store {
             snapshot::write(&file, checkpoint, &|| true, body)?;
             store.state.epochs = epochs;
             store.state.identity.replaces = None;
+            store.state.extension.lost_data = false;
             store.state.set_aside = vec![store.state.generation];
             store.state.configuration = None;
             store.switch_to(&file, checkpoint)
@@ -139,13 +162,24 @@ impl Store {
             self.begin_segment(previous)?;
         }
         for entry in entries {
-            self.head.gather(entry, committed);
             if let Body::Configuration(configuration) = &entry.body {
+                self.raise_level(configuration.level)?;
                 self.state_changed |= self.state.note(Some(configuration));
             }
+            self.head.gather(entry, committed);
             if self.head.gathered_bytes() >= self.options.batch_bytes {
                 self.flush()?;
             }
+        }
+        Ok(())
+    }
+
+    /// The state first: an earlier release that met the entry unwarned would take it for corruption.
+    fn raise_level(&mut self, level: Level) -> Result<()> {
+        if level > self.state.level() {
+            self.flush()?;
+            self.state.extension.level = Some(level);
+            self.state.save(&self.archive.0.layout)?;
         }
         Ok(())
     }
@@ -158,10 +192,11 @@ impl Store {
 
     fn flush(&mut self) -> Result<()> {
         if self.head.flush(&self.options)? {
+            self.mark.advance(self.head.progress())?;
             self.archive.0.catalog.lock().last = self.head.last;
         }
         if std::mem::take(&mut self.state_changed) {
-            self.state.save(self.layout())?;
+            self.state.save(&self.archive.0.layout)?;
         }
         Ok(())
     }
@@ -179,7 +214,7 @@ impl Store {
         let segment = Segment { number: self.head.segment.number + 1, previous, salt: self.salt, ..self.head.segment };
         self.head = Head::create(self.layout(), segment)?;
         self.state.head = segment.number;
-        self.state.save(self.layout())?;
+        self.state.save(&self.archive.0.layout)?;
         let void = {
             let mut catalog = self.archive.0.catalog.lock();
             catalog.last = previous;
@@ -193,7 +228,7 @@ impl Store {
         // election with a log that lacks committed entries.
         self.flush()?;
         self.state.epochs = epochs;
-        self.state.save(self.layout())
+        self.state.save(&self.archive.0.layout)
     }
 
     fn create_staged(&self) -> Result<Handle> {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::membership::roles;
 use crate::node::Node;
-use crate::{Ballot, Effect, Favour, Stance};
+use crate::{Ballot, Effect, Favour, Founding, Stance};
 
 #[derive(Debug, Default)]
 pub(crate) struct Announcer {
@@ -26,7 +26,6 @@ impl Announcer {
             return;
         }
         let kin = node.peers.iter().filter(|(_, ballot)| !node.is_foreign(ballot.ensemble));
-        let declared = node.settings.declared().filter(|_| node.settings.follow_declared);
         let ballot = Ballot {
             disk: node.identity.disk,
             ensemble: node.ensemble(),
@@ -36,16 +35,21 @@ impl Announcer {
             favour,
             stance,
             hears: kin.map(|(member, _)| member).collect(),
-            declared: declared.map_or_else(Vec::new, |declared| roles(&declared.members)),
+            declared: if node.follows_file() { roles(&node.settings.file.members) } else { Vec::new() },
             gossip: self.gossip.clone(),
             durable: node.journal.durable(),
             zone: node.settings.zone.clone(),
+            levels: node.levels(),
+            listed: node.settings.file.clone(),
+            lost_data: node.identity.lost_data,
+            committed: node.log.committed(),
         };
 
         // Whoever we hear is answered: a joiner is in no configuration, and a stranger should learn that it is one.
         let logged = node.log.configuration().into_iter().flat_map(|configuration| configuration.sides());
         let founders = node.founders.iter().map(|(founders, _)| &founders.members);
-        let known = logged.chain(founders).flat_map(|seats| seats.keys().copied());
+        let listed = (node.settings.founding != Founding::Explicit).then_some(&node.settings.file.members);
+        let known = logged.chain(founders).chain(listed).flat_map(|seats| seats.keys().copied());
         let mut audience: BTreeSet<_> = known.chain(node.peers.iter().map(|(member, _)| member)).collect();
         audience.remove(&node.id());
         node.effects.extend(audience.into_iter().map(|to| Effect::Ballot { to, ballot: ballot.clone() }));

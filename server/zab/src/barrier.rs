@@ -31,6 +31,11 @@ struct Pending {
 }
 
 impl Rounds {
+    /// The first round to begin from now on.
+    pub fn next(&self) -> u64 {
+        self.begun + 1
+    }
+
     pub fn forget(&mut self, stream: StreamId) {
         self.pending.retain(|pending| pending.asker != Some(stream));
     }
@@ -41,7 +46,7 @@ impl Leader {
         if !note.is_empty() {
             node.events.push_back(Event::Note(note));
         }
-        let barrier = Pending { asker, id, round: self.rounds.begun + 1, zxid: node.log.last() };
+        let barrier = Pending { asker, id, round: self.rounds.next(), zxid: node.log.last() };
         let first_in_line = !self.rounds.pending.iter().any(|pending| pending.asker == asker);
         if !(first_in_line && self.try_to_pass(node, barrier)) {
             self.rounds.pending.push_back(barrier);
@@ -50,6 +55,7 @@ impl Leader {
 
     pub fn handle_ack_probe(&mut self, node: &mut Node, stream: StreamId, round: u64) {
         self.learners.at(stream).probed = round.min(self.rounds.begun);
+        self.review_probation(node);
         self.pass_barriers(node);
     }
 
@@ -63,7 +69,7 @@ impl Leader {
         // The request itself is the asker's answer, and handling it is ours: of three members, that is a quorum.
         let asker = barrier.asker.map(|stream| self.learners.at(stream).member);
         let answered = |member: MemberId, disk| {
-            let learner = self.learners.on_disk(member, disk);
+            let learner = self.learners.on_disk(member, disk).filter(|learner| learner.probation.is_none());
             (member, disk) == (node.id(), node.identity.disk)
                 || learner.is_some_and(|learner| learner.probed >= barrier.round || asker == Some(member))
         };
@@ -80,8 +86,8 @@ impl Leader {
     /// Rounds also show both ends of an idle stream that it works, and reach those who joined during an earlier one.
     pub fn begin_round_if_due(&mut self, node: &mut Node) {
         let age_ms = node.now.since(self.rounds.begun_at);
-        let due = match self.rounds.pending.back() {
-            Some(latest) => latest.round > self.rounds.begun || age_ms >= node.settings.heartbeat_ms,
+        let due = match self.rounds.pending.back().map(|latest| latest.round).max(self.probation_round()) {
+            Some(awaited) => awaited > self.rounds.begun || age_ms >= node.settings.heartbeat_ms,
             None => age_ms >= node.settings.sync_limit_ms.min(node.settings.init_limit_ms) / 4,
         };
         if due {

@@ -2,7 +2,7 @@
 
 use crate::follower::{self, Follower};
 use crate::leader::{self, Leader};
-use crate::learner::{Feed, NewLeader, Progress};
+use crate::learner::{Feed, Learner, NewLeader, Progress};
 use crate::node::Node;
 use crate::synchronisation::Adoption;
 use crate::transfer::Transfer;
@@ -49,6 +49,10 @@ impl Leader {
     /// The last entry that a quorum of synchronised members holds durably, if there is such a quorum.
     pub fn quorum_acked(&self, node: &Node) -> Option<Zxid> {
         let adopted = self.adoption? == Adoption::Done;
+        let is_level = |member| member == node.id() || self.learners.of(member).and_then(Learner::acked).is_some();
+        if !self.is_established() && !node.has_file_majority(is_level) {
+            return None;
+        }
         node.configuration().reached(|member, disk| {
             if (member, disk) == (node.id(), node.identity.disk) {
                 adopted.then(|| node.journal.durable())
@@ -66,6 +70,7 @@ impl Leader {
             self.synchronise_promised(node);
         }
         node.log.commit(acked);
+        self.review_probation(node);
         self.advance_membership(node);
     }
 
@@ -133,6 +138,9 @@ impl Follower {
         for entry in entries {
             if !entry.zxid.may_follow(node.log.last()) || entry.zxid.epoch() > self.epoch {
                 return Err(Cause::Violation);
+            }
+            if matches!(&entry.body, Body::Configuration(raised) if !node.levels().speaks(raised.level)) {
+                return Err(Cause::TooOld);
             }
             node.log.append(entry);
         }

@@ -1,11 +1,12 @@
 //! Who the members are, and what makes a quorum of them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{DiskId, EnsembleId, MemberId, Zxid};
+use crate::{DiskId, EnsembleId, Level, MemberId, Zxid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
@@ -13,7 +14,7 @@ pub enum Role {
     Observer,
 }
 
-/// Where a member listens. Only the driver reads it.
+/// Where a member listens.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     /// A name or an IP address, without brackets.
@@ -22,6 +23,26 @@ pub struct Address {
     pub election_port: u16,
     /// What follows the `;` of a server line, such as `0.0.0.0:2181`.
     pub client: Option<String>,
+}
+
+impl Address {
+    /// False for a host such as `0.0.0.0`, which only says where to bind.
+    pub fn has_host(&self) -> bool {
+        !self.host.is_empty() && !self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    }
+
+    /// False for a standalone member, which listens for no peers.
+    pub fn has_ports(&self) -> bool {
+        self.quorum_port != 0
+    }
+
+    pub(crate) fn ports(&self) -> (u16, u16) {
+        (self.quorum_port, self.election_port)
+    }
+
+    pub(crate) fn client_port(&self) -> Option<&str> {
+        self.client.as_ref()?.rsplit(':').next()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,8 +57,10 @@ pub struct Seat {
 pub type Seats = BTreeMap<MemberId, Seat>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Encoded", into = "Encoded")]
 pub struct Configuration {
     pub ensemble: EnsembleId,
+    pub level: Level,
     /// False while founding. Nothing is delivered until a sealed configuration is committed, so an unfinished
     /// founding may be begun again.
     pub sealed: bool,
@@ -50,6 +73,35 @@ pub struct Configuration {
     pub preferred: BTreeSet<MemberId>,
     /// The application's tag for the request behind a change, on both of its entries. Empty on the leader's own.
     pub cause: Bytes,
+}
+
+/// The first release has a `bool` where this has `level_and_seal`. So it reads level 1 as its own, and can mistake no
+/// higher one for that.
+#[derive(Serialize, Deserialize)]
+struct Encoded {
+    ensemble: EnsembleId,
+    level_and_seal: u8,
+    version: Zxid,
+    members: Seats,
+    outgoing: Option<Seats>,
+    preferred: BTreeSet<MemberId>,
+    cause: Bytes,
+}
+
+impl From<Configuration> for Encoded {
+    fn from(configuration: Configuration) -> Self {
+        let Configuration { ensemble, level, sealed, version, members, outgoing, preferred, cause } = configuration;
+        let level_and_seal = (level.0 - 1) * 2 + u8::from(sealed);
+        Self { ensemble, level_and_seal, version, members, outgoing, preferred, cause }
+    }
+}
+
+impl From<Encoded> for Configuration {
+    fn from(encoded: Encoded) -> Self {
+        let Encoded { ensemble, level_and_seal, version, members, outgoing, preferred, cause } = encoded;
+        let (level, sealed) = (Level(level_and_seal / 2 + 1), level_and_seal % 2 == 1);
+        Self { ensemble, level, sealed, version, members, outgoing, preferred, cause }
+    }
 }
 
 impl Configuration {
@@ -87,7 +139,12 @@ impl Configuration {
     }
 }
 
-pub(crate) fn voters(seats: &Seats) -> impl Iterator<Item = (MemberId, &Seat)> {
+/// A lone member that listens for no peers.
+pub fn is_standalone(members: &Seats) -> bool {
+    members.len() == 1 && members.values().all(|seat| !seat.address.has_ports())
+}
+
+pub fn voters(seats: &Seats) -> impl Iterator<Item = (MemberId, &Seat)> + Clone {
     seats.iter().filter(|(_, seat)| seat.role == Role::Voter).map(|(member, seat)| (*member, seat))
 }
 

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::election::Basis;
 use crate::follower::{self, Follower};
 use crate::leader::{self, Leader};
 use crate::learner::Progress;
 use crate::node::Node;
+use crate::probation::Probation;
 use crate::synchronisation::Adoption;
 use crate::{Body, Cause, Configuration, DiskId, EnsembleId, Entry, Epoch, History, Message, StreamId, Zxid};
 
@@ -20,8 +22,15 @@ impl Leader {
         if ensemble.is_some_and(|theirs| theirs != self.ensemble) {
             return Err(Cause::Foreign);
         }
+        let level = match &self.stage {
+            leader::Stage::Discovery { electorate, .. } => electorate.configuration.level,
+            _ => node.configuration().level,
+        };
         let learner = self.learners.at(stream);
         let Progress::Connected = learner.progress else { return Err(Cause::Violation) };
+        if node.peers.get(learner.member).is_some_and(|ballot| !ballot.levels.speaks(level)) {
+            return Err(Cause::TooOld);
+        }
         learner.disk = disk;
         learner.progress = Progress::Asked;
         node.send(stream, Message::NewEpoch(self.epoch));
@@ -31,11 +40,13 @@ impl Leader {
     pub fn handle_ack_epoch(&mut self, node: &mut Node, stream: StreamId, history: History) -> Result<(), Cause> {
         let learner = self.learners.at(stream);
         let Progress::Asked = learner.progress else { return Err(Cause::Violation) };
+        learner.probation = history.doubtful.then_some(Probation { after: node.log.last(), round: self.rounds.next() });
         learner.progress = Progress::Promised(history);
         match self.stage {
             leader::Stage::Discovery { .. } => self.conclude_discovery(node),
             _ => self.synchronise(node, stream)?,
         }
+        self.review_probation(node);
         Ok(())
     }
 
@@ -53,10 +64,12 @@ impl Leader {
         }
 
         let zxid = Zxid::new(self.epoch, 0);
-        let body = if electorate.founding {
-            Body::Configuration(Arc::new(Configuration { version: zxid, ..(*electorate.configuration).clone() }))
-        } else {
-            Body::Opening
+        let body = match (&electorate.basis, &electorate.configuration) {
+            (Basis::Logged, _) => Body::Opening,
+            (_, new) if new.version == Zxid::ZERO => {
+                Body::Configuration(Arc::new(Configuration { version: zxid, ..(**new).clone() }))
+            }
+            (_, reseated) => Body::Configuration(reseated.clone()),
         };
         node.log.append(Entry { zxid, body });
         self.stage = leader::Stage::Synchronisation;

@@ -11,6 +11,9 @@ pub struct Identity {
     pub disk: DiskId,
     /// The ensemble of the data that this disk replaces, if any. Such a member joins no other, and never founds.
     pub replaces: Option<EnsembleId>,
+    /// It replaces data too damaged to tell its ensemble. Nobody who hears of that founds one unasked.
+    #[serde(skip)]
+    pub lost_data: bool,
 }
 
 /// A member's promises. Stored as one atomic record.
@@ -22,7 +25,8 @@ pub struct Epochs {
     pub accepted_from: Option<MemberId>,
     /// The last epoch whose leader's initial history this log holds.
     pub current: Epoch,
-    /// Set by storage before it drops a damaged tail, which may have been acknowledged. Cleared by synchronising.
+    /// This disk may lack what it once acknowledged or promised: it is a copy, or has dropped a damaged tail. Set by
+    /// storage, and cleared by synchronising.
     pub doubtful: bool,
 }
 

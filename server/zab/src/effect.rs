@@ -79,6 +79,8 @@ pub enum Cause {
     Foreign,
     #[error("the entries that it needs are in no readable log or snapshot")]
     Unreadable,
+    #[error("its release does not speak the ensemble's feature level")]
+    TooOld,
     #[error("a message came out of turn")]
     Violation,
 }

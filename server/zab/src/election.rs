@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use crate::configuration::voters;
 use crate::node::Node;
 use crate::{Ballot, Configuration, DiskId, Epoch, Favour, MemberId, Stance, StreamId, Time};
 
@@ -33,13 +34,21 @@ pub(crate) enum Outcome {
 #[derive(Debug)]
 pub(crate) struct Electorate {
     pub configuration: Arc<Configuration>,
-    /// The configuration is not in the log yet.
-    pub founding: bool,
-    /// The unsealed attempt at founding that this one would replace.
-    replaces: Option<Arc<Configuration>>,
+    pub basis: Basis,
 }
 
-/// A voter's support: its disk, and whether it has dropped a damaged tail.
+/// Where the configuration comes from. One that is not logged yet opens the epoch.
+#[derive(Debug)]
+pub(crate) enum Basis {
+    Logged,
+    /// With the unsealed attempt that this one would replace.
+    Founding {
+        replaces: Option<Arc<Configuration>>,
+    },
+    Reseating,
+}
+
+/// A voter's support: its disk, and whether that is doubtful.
 pub(crate) type Backing = (DiskId, bool);
 
 impl Electorate {
@@ -48,24 +57,28 @@ impl Electorate {
         if let Some(configuration) = node.founding_configuration() {
             return configuration.counts(id, disk).then(|| Self {
                 configuration: configuration.into(),
-                founding: true,
-                replaces: node.log.configuration().cloned(),
+                basis: Basis::Founding { replaces: node.log.configuration().cloned() },
             });
+        }
+        // The configuration of a doubtful member may be stale too, and only others can tell it so.
+        let is_behind = || node.all_in_touch().any(|(_, ballot)| ballot.committed > node.log.last());
+        if node.epochs.doubtful && (!node.has_listened() || is_behind()) {
+            return None;
+        }
+        if let Some(configuration) = node.reseated_configuration() {
+            return Some(Self { configuration: configuration.into(), basis: Basis::Reseating });
         }
         let latest = node.log.configuration()?;
         // A member that alone logged its own removal has the best log, and nobody else can finish the change.
         let committed = node.log.configuration_at(node.log.committed());
         let stands = latest.counts(id, disk) || committed.is_some_and(|committed| committed.counts(id, disk));
-        stands.then(|| Self { configuration: latest.clone(), founding: false, replaces: None })
+        stands.then(|| Self { configuration: latest.clone(), basis: Basis::Logged })
     }
 
     /// Whether this member and those that back it are sure to hold every committed entry between them.
     pub fn is_won(&self, node: &Node, backing: impl Fn(MemberId) -> Option<Backing>) -> bool {
-        let doubtful = |member, disk| {
-            let backing =
-                if member == node.id() { Some((node.identity.disk, node.epochs.doubtful)) } else { backing(member) };
-            backing.filter(|(backer, _)| *backer == disk).map(|(_, doubtful)| doubtful)
-        };
+        let backing = |member| if member == node.id() { node.backing_of(member) } else { backing(member) };
+        let doubtful = |member, disk| backing(member).filter(|(backer, _)| *backer == disk).map(|(_, doubt)| doubt);
         let configuration = &self.configuration;
         let attends = |member, disk| doubtful(member, disk).is_some();
         let is_sure = |member, disk| doubtful(member, disk) == Some(false);
@@ -74,15 +87,27 @@ impl Electorate {
         // Those that we do not hear may have sealed the earlier attempt and served clients, if they are a quorum of it.
         let was_never_sealed =
             |earlier: &Configuration| !earlier.is_quorum(|member, disk| !is_sure(member, disk)) || all_attend(earlier);
-        (configuration.is_quorum(is_sure) || configuration.is_quorum(attends) && all_attend(configuration))
-            && self.replaces.as_deref().is_none_or(was_never_sealed)
+        let is_whole = configuration.is_quorum(attends) && all_attend(configuration);
+        let is_present = |member| backing(member).is_some();
+        let holds_history = match &self.basis {
+            Basis::Founding { replaces } => {
+                (configuration.is_quorum(is_sure) || is_whole) && replaces.as_deref().is_none_or(was_never_sealed)
+            }
+            Basis::Reseating => is_whole,
+            Basis::Logged if node.epochs.doubtful => {
+                let mut listed = voters(&node.settings.file.members);
+                is_whole && (!node.file_is_newer() || listed.all(|(member, _)| is_present(member)))
+            }
+            Basis::Logged => configuration.is_quorum(is_sure) || is_whole,
+        };
+        holds_history && node.has_file_majority(is_present)
     }
 
     /// The same, going by the ballots of those whose history is no better than ours.
     pub fn is_won_by_ballots(&self, node: &Node, backs: impl Fn(&Ballot) -> bool) -> bool {
         self.is_won(node, |member| {
             let ballot = node.in_touch(member).filter(|ballot| ballot.position <= node.position() && backs(ballot))?;
-            Some((ballot.disk, ballot.doubtful))
+            ballot.levels.speaks(self.configuration.level).then_some((ballot.disk, ballot.doubtful))
         })
     }
 }
@@ -150,7 +175,8 @@ fn leader_to_follow(node: &Node) -> Option<Outcome> {
         // An epoch has one established leader, so a promise of it to a rival has lapsed.
         let may_promise = epoch > node.epochs.accepted
             || epoch == node.epochs.accepted && (established || node.epochs.accepted_from == Some(member));
-        let acceptable = may_promise && !node.is_foreign(Some(ensemble)) && !node.peers.is_suspect(member);
+        let is_ours = !node.is_foreign(Some(ensemble)) && node.levels().speaks(ballot.levels.current);
+        let acceptable = may_promise && is_ours && !node.peers.is_suspect(member);
         acceptable.then_some((established, epoch, member))
     });
     leaders.max().map(|(_, epoch, leader)| Outcome::Follow { leader, epoch })

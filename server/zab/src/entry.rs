@@ -16,7 +16,7 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Body {
     /// The first entry of an epoch, with counter 0. Committing it commits the history before it. While an
-    /// ensemble is being founded, a configuration stands in its place.
+    /// ensemble is being founded or reseated, a configuration stands in its place.
     Opening,
     /// In force from the moment that it is logged.
     Configuration(Arc<Configuration>),

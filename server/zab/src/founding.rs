@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use crate::configuration::voters;
 use crate::node::Node;
-use crate::{Configuration, Membership, Refusal, Zxid};
+use crate::{Configuration, Founding, MemberSet, Membership, Refusal, Zxid};
 
 impl Node {
     pub fn found(&mut self, membership: Membership) -> Result<(), Refusal> {
@@ -26,24 +26,30 @@ impl Node {
 
     /// The configuration that this member would found now, if it may. Its version is left to the caller.
     pub fn founding_configuration(&self) -> Option<Configuration> {
-        let (founders, since) = self.founders.as_ref().filter(|_| !self.knows_history())?;
+        let (founders, since) =
+            self.founders.as_ref().filter(|_| !self.knows_history() && !self.knows_of_lost_data())?;
         // Imported or restored data belongs to no ensemble yet, and its holder must be the one to found.
         if self.peers.iter().any(|(_, ballot)| ballot.position > self.position()) {
             return None;
         }
         let mut members = founders.members.clone();
         for (member, seat) in &mut members {
-            let own = (*member == self.id()).then_some(self.identity.disk);
-            seat.disk = own.or(self.in_touch(*member).map(|ballot| ballot.disk));
+            seat.disk = self.disk_of(*member);
         }
-        // The absent get a moment: one of them may have history, and a founder needs no admission later.
-        let all_present = voters(&members).all(|(_, seat)| seat.disk.is_some());
-        if !all_present && self.now.since(*since) < self.settings.failure_timeout_ms {
+        let may_found = if self.absent_founders().0.is_empty() {
+            // A sole voter's file may date from before it gained peers, which are about to dial it.
+            voters(&members).count() > 1 || self.settings.founding == Founding::Explicit || self.has_listened()
+        } else {
+            // The absent get a moment: one of them may have history, and a founder needs no admission later.
+            !self.needs_every_founder() && self.now.since(*since) >= self.settings.failure_timeout_ms
+        };
+        if !may_found {
             return None;
         }
         Some(Configuration {
             // A member that logged the seal of an earlier attempt is bound to that attempt's id.
             ensemble: self.log.configuration().map_or(self.fresh, |earlier| earlier.ensemble),
+            level: members.keys().filter_map(|member| self.level_allowed_by(*member)).min()?,
             sealed: false,
             version: Zxid::ZERO,
             members,
@@ -53,7 +59,30 @@ impl Node {
         })
     }
 
-    fn knows_history(&self) -> bool {
+    /// The voters that we do not hear, among those that we or another founder would found with.
+    pub fn absent_founders(&self) -> MemberSet {
+        let ours = self.founders.iter().flat_map(|(founders, _)| voters(&founders.members));
+        let theirs = ours.clone().filter(|_| self.needs_every_founder()).filter_map(|(member, _)| self.file_of(member));
+        let all = theirs.flat_map(|file| voters(&file.members)).chain(ours);
+        all.map(|(member, _)| member).filter(|member| self.disk_of(*member).is_none()).collect()
+    }
+
+    /// An attempt that names every voter's disk has shown that they were all empty.
+    fn needs_every_founder(&self) -> bool {
+        let attempt = self.log.configuration();
+        let was_seen =
+            |member| attempt.and_then(|attempt| attempt.seat(member)).is_some_and(|seat| seat.disk.is_some());
+        self.settings.founding == Founding::Unanimous
+            && !voters(&self.settings.file.members).all(|(member, _)| was_seen(member))
+    }
+
+    pub fn knows_history(&self) -> bool {
         self.ensemble().is_some() || self.peers.iter().any(|(_, ballot)| ballot.ensemble.is_some())
+    }
+
+    /// Whoever founds explicitly keeps a record of its own of whether there was an ensemble.
+    pub fn knows_of_lost_data(&self) -> bool {
+        self.settings.founding != Founding::Explicit
+            && (self.identity.lost_data || self.peers.iter().any(|(_, ballot)| ballot.lost_data))
     }
 }

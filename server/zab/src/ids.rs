@@ -46,6 +46,10 @@ identifier!(
     EnsembleId(u64), "{:016x}"
 );
 identifier!(
+    /// A feature level.
+    Level(u8), "{}"
+);
+identifier!(
     /// One connection between a follower and its leader. A `Zab` never gives out the same one twice.
     StreamId(u64), "stream {}"
 );

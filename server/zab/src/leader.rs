@@ -129,6 +129,7 @@ impl Leader {
 
     pub fn handle_written(&mut self, node: &mut Node) {
         self.conclude_discovery(node);
+        self.review_probation(node);
         if let Some(adoption) = &mut self.adoption {
             adoption.advance(node);
         }
@@ -172,7 +173,9 @@ impl Leader {
         }
         if self.is_established() {
             self.advance_membership(node);
-            self.follow_declared(node);
+            self.follow_file(node);
+            self.raise_level_if_due(node);
+            self.log_for_probation(node);
             self.pass_barriers(node);
             self.consider_handover(node);
             if self.is_removed(node) && self.handover.is_none() {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::probation::Probation;
 use crate::transfer::Transfer;
 use crate::{DiskId, History, MemberId, StreamId, Time, Zxid};
 
@@ -20,6 +21,8 @@ pub(crate) struct Learner {
     pub progress_at: Time,
     /// The latest round that it has answered.
     pub probed: u64,
+    /// While this is set, it stays `Promised`.
+    pub probation: Option<Probation>,
 }
 
 #[derive(Debug)]
@@ -71,7 +74,15 @@ impl Feed {
 
 impl Learner {
     pub fn new(member: MemberId, now: Time) -> Self {
-        Self { member, disk: DiskId(0), progress: Progress::Connected, heard_at: now, progress_at: now, probed: 0 }
+        Self {
+            member,
+            disk: DiskId(0),
+            progress: Progress::Connected,
+            heard_at: now,
+            progress_at: now,
+            probed: 0,
+            probation: None,
+        }
     }
 
     pub fn has_promised(&self) -> bool {

@@ -4,7 +4,8 @@
 //! application to apply. Payloads are opaque.
 //!
 //! The paper's phases are the files `election`, `discovery`, `synchronisation` and `broadcast`; each holds both the
-//! leader's and the follower's half. `founding`, `membership`, `handover` and `barrier` are additions to it.
+//! leader's and the follower's half. `founding`, `membership`, `level`, `handover` and `barrier` are additions to it.
+//! `file`, `probation`, `reseating` and `stall` deal with what people do to a member between two starts.
 
 mod announcer;
 mod barrier;
@@ -15,6 +16,7 @@ mod disk;
 mod effect;
 mod election;
 mod entry;
+mod file;
 mod follower;
 mod founding;
 mod handover;
@@ -22,24 +24,32 @@ mod ids;
 mod journal;
 mod leader;
 mod learner;
+mod level;
 mod log;
 mod membership;
 mod message;
 mod node;
 mod peers;
+mod probation;
+mod reseating;
 mod settings;
+mod stall;
 mod status;
 mod synchronisation;
 mod transfer;
 mod zab;
 
-pub use configuration::{Address, Configuration, Role, Seat, Seats};
+pub use configuration::{Address, Configuration, Role, Seat, Seats, is_standalone, voters};
 pub use disk::{Chunk, Epochs, Identity, Read, ReadOutcome, Write};
 pub use effect::{Cause, Effect, Event, Method, Notice};
 pub use entry::{Body, Checkpoint, Entry};
-pub use ids::{DiskId, EnsembleId, Epoch, MemberId, StreamId, Ticket, Time, Zxid};
+pub use ids::{DiskId, EnsembleId, Epoch, Level, MemberId, StreamId, Ticket, Time, Zxid};
+pub use level::Levels;
 pub use log::Log;
-pub use message::{Ballot, DecodeError, Favour, History, Message, PROTOCOL_VERSION, Position, Stance, decode, encode};
+pub use message::{
+    Ballot, DecodeError, Favour, History, Message, PROTOCOL_VERSION, Position, Stance, decode, encode, or_default,
+};
 pub use settings::{Founding, Membership, Settings};
+pub use stall::{MemberSet, Stall};
 pub use status::{FollowerStatus, Phase, Refusal, Status};
 pub use zab::Zab;

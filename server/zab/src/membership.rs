@@ -45,10 +45,14 @@ impl Leader {
         }
     }
 
+    /// Whether a new configuration may be logged now.
+    pub fn check_changeable(&self, node: &Node) -> Result<(), Refusal> {
+        let is_busy = node.is_changing() || self.handover.is_some() || !self.has_counter_left(node);
+        if is_busy { Err(Refusal::InProgress) } else { Ok(()) }
+    }
+
     pub fn reconfigure(&mut self, node: &mut Node, wanted: Membership, cause: Bytes) -> Result<(), Refusal> {
-        if node.is_changing() || self.handover.is_some() || !self.has_counter_left(node) {
-            return Err(Refusal::InProgress);
-        }
+        self.check_changeable(node)?;
         let Membership { mut members, preferred } = wanted;
         if voters(&members).next().is_none() {
             return Err(Refusal::NoVoter);
@@ -60,6 +64,7 @@ impl Leader {
         let present = node.configuration();
         let joint = Configuration {
             ensemble: present.ensemble,
+            level: present.level,
             sealed: true,
             version: Zxid(node.log.last().0 + 1),
             members,
@@ -97,22 +102,5 @@ impl Leader {
     fn awaits_admission(&self, node: &Node, learner: &Learner) -> bool {
         let seat = node.configuration().members.get(&learner.member);
         seat.is_some_and(|seat| seat.disk != Some(learner.disk)) && self.caught_up_disk(node, learner.member).is_some()
-    }
-
-    /// Apache resizes by editing every member's file and restarting each in turn. We follow the files once they
-    /// agree, so that leaders with different ones cannot pull the membership back and forth.
-    pub fn follow_declared(&mut self, node: &mut Node) {
-        let Some(declared) = node.settings.declared().filter(|_| node.settings.follow_declared) else { return };
-        let (wanted, present) = (roles(&declared.members), node.configuration());
-        if wanted == roles(&present.members) {
-            return;
-        }
-        let agrees = |member| node.in_touch(member).map(|ballot| ballot.declared == wanted);
-        let staying_agree =
-            voters(&declared.members).all(|(member, _)| member == node.id() || agrees(member) == Some(true));
-        if staying_agree && voters(&present.members).all(|(member, _)| agrees(member) != Some(false)) {
-            // A refusal only means that it is too early; the next heartbeat tries again.
-            let _ = self.reconfigure(node, declared.clone(), Bytes::new());
-        }
     }
 }

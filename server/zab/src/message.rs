@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Chunk, DiskId, EnsembleId, Entry, Epoch, MemberId, Role, Zxid};
+use crate::{Chunk, DiskId, EnsembleId, Entry, Epoch, Levels, MemberId, Membership, Role, Zxid};
 
-/// The version of the encodings here. Drivers exchange it before anything else.
+/// The version of the encodings here. Drivers exchange it before anything else, and the first release refuses any
+/// other, so what is new goes by feature level instead.
 pub const PROTOCOL_VERSION: u16 = 1;
 
 /// All that a member says about itself. It is both the vote and the heartbeat.
@@ -32,6 +33,21 @@ pub struct Ballot {
     /// The end of its durable log. This and the zone decide nothing: they let any member describe the ensemble.
     pub durable: Zxid,
     pub zone: Option<Arc<str>>,
+    // The first release sends nothing beyond here, and does not look beyond here.
+    #[serde(deserialize_with = "or_default")]
+    pub levels: Levels,
+    /// What the sender's file lists, whether or not that rules.
+    #[serde(deserialize_with = "or_default")]
+    pub listed: Arc<Membership>,
+    #[serde(deserialize_with = "or_default")]
+    pub lost_data: bool,
+    #[serde(deserialize_with = "or_default")]
+    pub committed: Zxid,
+}
+
+/// Reads a field that an earlier release does not write. It must be among the last.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(deserializer).unwrap_or_default())
 }
 
 /// How much history a log holds. The greater holds every committed entry that the lesser does.

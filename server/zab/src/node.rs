@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::election::Backing;
 use crate::journal::Journal;
 use crate::peers::Peers;
 use crate::{
-    Ballot, Configuration, Effect, EnsembleId, Epoch, Epochs, Event, Favour, Identity, Log, MemberId, Membership,
-    Message, Position, Settings, StreamId, Ticket, Time, Write, Zxid,
+    Ballot, Configuration, DiskId, Effect, EnsembleId, Epoch, Epochs, Event, Favour, Founding, Identity, Log, MemberId,
+    Membership, Message, Position, Settings, StreamId, Ticket, Time, Write, Zxid,
 };
 
 #[derive(Debug)]
@@ -20,6 +21,9 @@ pub(crate) struct Node {
     pub journal: Journal,
     pub peers: Peers,
     pub now: Time,
+    pub started_at: Time,
+    /// Since when every member has allowed a higher level.
+    pub raisable_since: Option<Time>,
     /// Whom this member may found an ensemble with, and since when.
     pub founders: Option<(Membership, Time)>,
     /// The id that such an ensemble would get.
@@ -47,7 +51,10 @@ impl Node {
         // A restored snapshot brings history that this disk promised nothing about.
         epochs.accepted = epochs.accepted.max(log.last().epoch());
         Self {
-            founders: settings.declared().map(|membership| (membership.clone(), now)),
+            founders: matches!(settings.founding, Founding::Unanimous | Founding::Majority)
+                .then(|| ((*settings.file).clone(), now)),
+            started_at: now,
+            raisable_since: None,
             journal: Journal::new(log.last()),
             peers: Peers::default(),
             retiring: false,
@@ -104,6 +111,23 @@ impl Node {
 
     pub fn all_in_touch(&self) -> impl Iterator<Item = (MemberId, &Ballot)> {
         self.peers.iter().filter(|(member, _)| self.in_touch(*member).is_some())
+    }
+
+    /// The disk of this member or of one in touch, and whether it is doubtful.
+    pub fn backing_of(&self, member: MemberId) -> Option<Backing> {
+        if member == self.id() {
+            return Some((self.identity.disk, self.epochs.doubtful));
+        }
+        self.in_touch(member).map(|ballot| (ballot.disk, ballot.doubtful))
+    }
+
+    pub fn disk_of(&self, member: MemberId) -> Option<DiskId> {
+        self.backing_of(member).map(|(disk, _)| disk)
+    }
+
+    /// Whether peers that we do not know of have had the time to make themselves heard.
+    pub fn has_listened(&self) -> bool {
+        self.settings.is_standalone() || self.now.since(self.started_at) >= self.settings.failure_timeout_ms
     }
 
     pub fn new_stream(&mut self) -> StreamId {

@@ -3,19 +3,26 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::{MemberId, Seats};
+use serde::{Deserialize, Serialize};
+
+use crate::{Level, MemberId, Seats, Zxid, is_standalone};
 
 /// A membership as a person or the operator asks for it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Membership {
     pub members: Seats,
     pub preferred: BTreeSet<MemberId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Who founds an ensemble. They must be empty, and hear of no history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Founding {
-    /// A majority of these members that are empty, and hear of no history, found an ensemble.
-    Declared(Membership),
+    /// All the voters that the file lists. Fewer cannot know that the absent are empty too.
+    Unanimous,
+    /// A majority of them.
+    Majority,
+    /// Nobody: an empty member waits for peers that have data.
+    Never,
     /// Only [`Zab::found`](crate::Zab::found) does.
     Explicit,
 }
@@ -23,11 +30,21 @@ pub enum Founding {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub id: MemberId,
+    /// The membership in this member's `zoo.cfg`.
+    pub file: Arc<Membership>,
+    /// The version of the logged configuration when that was last found edited.
+    pub edited_at: Option<Zxid>,
     pub founding: Founding,
     /// Where this member runs. It is only told to its peers.
     pub zone: Option<Arc<str>>,
-    /// Move the logged membership to the declared one, once the members agree on that.
-    pub follow_declared: bool,
+    /// The membership is changed by editing the files, and in no other way.
+    pub static_membership: bool,
+    /// Below [`Level::HIGHEST`] only to play an earlier release.
+    pub highest_level: Level,
+    /// This member keeps the ensemble from rising beyond this.
+    pub allowed_level: Level,
+    /// The level rises by itself once every member has allowed that for this long.
+    pub level_delay_ms: u64,
     pub heartbeat_ms: u64,
     /// A member silent for this long is taken for dead.
     pub failure_timeout_ms: u64,
@@ -46,12 +63,17 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(id: MemberId, founding: Founding) -> Self {
+    pub fn new(id: MemberId, file: Membership) -> Self {
         Self {
             id,
-            founding,
+            file: file.into(),
+            edited_at: None,
+            founding: Founding::Unanimous,
             zone: None,
-            follow_declared: false,
+            static_membership: false,
+            highest_level: Level::HIGHEST,
+            allowed_level: Level::HIGHEST,
+            level_delay_ms: 24 * 60 * 60 * 1_000,
             heartbeat_ms: 100,
             failure_timeout_ms: 1_000,
             init_limit_ms: 20_000,
@@ -63,10 +85,8 @@ impl Settings {
         }
     }
 
-    pub(crate) fn declared(&self) -> Option<&Membership> {
-        match &self.founding {
-            Founding::Declared(membership) => Some(membership),
-            Founding::Explicit => None,
-        }
+    /// Whether this member listens for no peers.
+    pub fn is_standalone(&self) -> bool {
+        is_standalone(&self.file.members)
     }
 }

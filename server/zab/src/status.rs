@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Configuration, DiskId, EnsembleId, Epoch, Epochs, MemberId, Zxid};
+use crate::{Configuration, DiskId, EnsembleId, Epoch, Epochs, Level, Levels, MemberId, Zxid};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
@@ -16,6 +16,7 @@ pub struct Status {
     /// The epoch of that leader.
     pub epoch: Option<Epoch>,
     pub epochs: Epochs,
+    pub levels: Levels,
     pub last: Zxid,
     pub durable: Zxid,
     pub delivered: Zxid,
@@ -64,4 +65,10 @@ pub enum Refusal {
     Founded,
     #[error("the member that founds an ensemble must be one of its voters")]
     NotVoter,
+    #[error("member {0} does not listen at that address; change its own server line and restart it first")]
+    NotListening(MemberId),
+    #[error("member {0} is not in touch, so nobody knows which levels it speaks; start it or remove it")]
+    Unheard(MemberId),
+    #[error("member {member} allows no level above {allowed}; upgrade it, or lift its quorate.maxFeatureLevel")]
+    Held { member: MemberId, allowed: Level },
 }

@@ -71,6 +71,9 @@ impl Leader {
     pub fn synchronise(&mut self, node: &mut Node, stream: StreamId) -> Result<(), Cause> {
         let is_founding = !self.is_established() && !node.configuration().sealed;
         let learner = self.learners.at(stream);
+        if learner.probation.is_some() {
+            return Ok(());
+        }
         // If only a member that cannot lead were to log a founding, the others would wait for it to finish it.
         if is_founding && !node.configuration().counts(learner.member, learner.disk) {
             return Ok(());

@@ -10,8 +10,9 @@ use crate::follower::Follower;
 use crate::leader::{Leader, Stage};
 use crate::node::Node;
 use crate::{
-    Ballot, Body, Cause, Checkpoint, Configuration, Effect, EnsembleId, Entry, Epochs, Event, Identity, Log, MemberId,
-    Membership, Message, Notice, Phase, ReadOutcome, Refusal, Settings, Stance, Status, StreamId, Ticket, Time, Zxid,
+    Ballot, Body, Cause, Checkpoint, Configuration, Effect, EnsembleId, Entry, Epochs, Event, Identity, Level, Log,
+    MemberId, Membership, Message, Notice, Phase, ReadOutcome, Refusal, Seats, Settings, Stall, Stance, Status,
+    StreamId, Ticket, Time, Zxid,
 };
 
 /// One member's part in the protocol.
@@ -63,6 +64,7 @@ impl Zab {
             node.peers.excuse(late_ms);
         }
         node.peers.forget_silent(now, node.settings.failure_timeout_ms);
+        node.time_level();
         self.next_heartbeat = now + node.settings.heartbeat_ms;
         self.announcer.make_due();
         if let State::Leading(leader) = &mut self.state
@@ -237,7 +239,19 @@ impl Zab {
     /// the second is sure to follow, under this leader or another.
     pub fn reconfigure(&mut self, membership: Membership, cause: Bytes) -> Result<(), Refusal> {
         let (leader, node) = self.leader()?;
+        node.check_addresses(&membership.members)?;
         leader.reconfigure(node, membership, cause)
+    }
+
+    /// Whether the members that are in touch listen where these seats would have them.
+    pub fn check_addresses(&mut self, seats: &Seats) -> Result<(), Refusal> {
+        self.leader()?.1.check_addresses(seats)
+    }
+
+    /// Logs a configuration at this level, unless there is one.
+    pub fn raise_level(&mut self, level: Level) -> Result<(), Refusal> {
+        let (leader, node) = self.leader()?;
+        leader.raise_level(node, level)
     }
 
     /// Begins to hand leadership to this voter, or to the best, and returns which. It is abandoned if the heir has
@@ -299,6 +313,7 @@ impl Zab {
             leader: term.map(|(leader, _)| leader),
             epoch: term.map(|(_, epoch)| epoch),
             epochs: node.epochs,
+            levels: node.levels(),
             last: node.log.last(),
             durable: node.journal.durable(),
             delivered: node.log.delivered(),
@@ -307,6 +322,24 @@ impl Zab {
             followers,
             foreign: foreign.filter_map(|(member, ballot)| Some((member, ballot.ensemble?))).collect(),
         }
+    }
+
+    /// Why this member would not be serving. It means nothing while it is.
+    pub fn stall(&self) -> Stall {
+        match self.node.stall() {
+            stall if self.ready && stall.is_passing() => Stall::Unconfirmed,
+            stall => stall,
+        }
+    }
+
+    /// Whether this member's file calls for a change that is not logged yet.
+    pub fn awaits_file(&self) -> bool {
+        self.node.awaits_file()
+    }
+
+    /// Whether the file outranks the logged configuration: always if membership is static, else after an edit.
+    pub fn follows_file(&self) -> bool {
+        self.node.follows_file()
     }
 
     /// The latest ballot of each peer that we hear, but for those of another ensemble.

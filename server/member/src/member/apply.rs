@@ -132,7 +132,8 @@ impl Member {
             return;
         }
         let members: Vec<_> = configuration.members.iter().map(|(id, seat)| (id, seat.role)).collect();
-        tracing::info!(version = %configuration.version, ?members, "the configuration is final");
+        tracing::info!(version = %configuration.version, feature_level = %configuration.level, ?members, "the configuration is final");
+        self.conclude_raises(configuration.level);
         match self.changer.take() {
             Some(Waiter::Command(command)) => self.finish_command(command, Ok(())),
             Some(Waiter::Client(id)) => {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use quorate_tree::{Actor, Change, Identity, Planner, Scheme, TenantConflict};
 use quorate_wire::ErrorCode;
-use quorate_zab::{MemberId, Membership, Refusal, Role, Seats, Time, Zxid};
+use quorate_zab::{Level, MemberId, Membership, Refusal, Role, Seats, Time, Zxid};
 
 use super::{Effect, Member, Waiter};
 use crate::record::{self, Ask};
@@ -24,6 +24,7 @@ enum Awaits {
     PutBack,
     /// An entry too, which the rehearsal has found possible.
     Tenant,
+    Level(Level),
     Leader {
         wanted: Option<MemberId>,
     },
@@ -67,6 +68,11 @@ impl Member {
                 let heir = self.zab.hand_over(to)?;
                 return Ok((heir != self.shared.settings.zab.id).then_some(Awaits::Leader { wanted: to }));
             }
+            Command::RaiseLevel(level) => {
+                self.zab.raise_level(level)?;
+                let is_raised = self.zab.checkpoint().configuration.is_some_and(|applied| applied.level >= level);
+                return Ok((!is_raised).then_some(Awaits::Level(level)));
+            }
             Command::PutBack(frames) => {
                 self.forward(Ask::PutBack(&frames), Waiter::Command(id));
                 return Ok(Some(Awaits::PutBack));
@@ -109,6 +115,7 @@ impl Member {
         if is_so && current.version == from_version && !status.changing {
             return Ok(None);
         }
+        self.zab.check_addresses(&members)?;
         // As a forward, it takes effect exactly once even if the leader changes.
         self.forward(Ask::Members { from_version, members, preferred }, Waiter::Command(id));
         Ok(Some(Awaits::Entry))
@@ -157,6 +164,13 @@ impl Member {
         };
         for (id, result) in self.commands.iter().filter_map(outcome).collect::<Vec<_>>() {
             self.finish_command(id, result);
+        }
+    }
+
+    pub(super) fn conclude_raises(&mut self, level: Level) {
+        let is_done = |pending: &Pending| matches!(pending.awaits, Awaits::Level(wanted) if wanted <= level);
+        for (id, _) in self.commands.extract_if(.., |_, pending| is_done(pending)) {
+            self.effects.push_back(Effect::Outcome { id, result: Ok(()) });
         }
     }
 

@@ -2,7 +2,7 @@
 
 use quorate_tree::{Actor, Breach, CONFIG_PATH, Caller, Change, Identities, Planner, Sweep, Tree, Txn};
 use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId};
-use quorate_zab::{Membership, Refusal, Time, Zab, Zxid};
+use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
 
 use super::{Budget, Member, Now, Role};
 use crate::expiry::Expiry;
@@ -236,7 +236,7 @@ impl Proposer<'_> {
 
     fn check_changeable(&self, from_version: Option<Zxid>) -> Result<(), ErrorCode> {
         let current = self.zab.configuration().expect("a leader has one");
-        if membership::is_standalone(&current.members) {
+        if is_standalone(&current.members) {
             Err(ErrorCode::Unimplemented)
         } else if self.zab.status().changing {
             Err(ErrorCode::ReconfigInProgress)
@@ -251,6 +251,10 @@ impl Proposer<'_> {
         self.zab.reconfigure(wanted, record::encode(&origin)).map_err(|refusal| match refusal {
             Refusal::NoQuorum => ErrorCode::NewConfigNoQuorum,
             Refusal::NoVoter => ErrorCode::BadArguments,
+            Refusal::NotListening(_) => {
+                tracing::warn!("refused a change of membership: {refusal}");
+                ErrorCode::BadArguments
+            }
             _ => ErrorCode::ReconfigInProgress,
         })
     }

@@ -8,6 +8,7 @@ mod intake;
 mod leader;
 mod lease;
 mod snapshots;
+mod stalls;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use bytes::Bytes;
 use quorate_storage::{Recovery, Store};
 use quorate_tree::Owner;
 use quorate_wire::SessionId;
-use quorate_zab::{EnsembleId, Event, Method, Notice, Time, Zab, Zxid};
+use quorate_zab::{Cause, EnsembleId, Event, Method, Notice, Stall, Time, Zab, Zxid};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
@@ -27,11 +28,12 @@ use self::leader::Leadership;
 use self::lease::Lease;
 use self::snapshots::Schedule;
 pub use self::snapshots::Snapshot;
+use self::stalls::Stalls;
 use crate::divergence::Digests;
 use crate::link::{ConnectionId, Fate};
 use crate::record::{Arena, Ask, FormatError, Forward, Origin};
 use crate::replay::Replay;
-use crate::{CommandError, CommandId, OpenError, Service, Settings, Shared, limits};
+use crate::{CommandError, CommandId, OpenError, Service, Settings, Shared, limits, supervisor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {
@@ -75,6 +77,8 @@ pub struct Status {
     /// It is level with a leader, or is one.
     pub ready: bool,
     pub stopping: bool,
+    /// Why it does not serve, once that has lasted for a few seconds.
+    pub stall: Option<Stall>,
 }
 
 pub struct Member {
@@ -95,6 +99,7 @@ pub struct Member {
     lease: Lease,
     digests: Digests,
     snapshots: Schedule,
+    stalls: Stalls,
     /// Makes the passwords of read-only sessions.
     secret: [u8; 16],
     life: Life,
@@ -154,13 +159,24 @@ impl Member {
     /// Replays what the disk holds, and returns the member with the store that takes its writes. `seed` must be
     /// secret, and new at each call.
     pub fn open(
-        settings: Settings,
+        mut settings: Settings,
         mut recovery: Recovery,
         seed: [u8; 32],
         now: Now,
     ) -> Result<(Self, Store), OpenError> {
         let mut random = ChaCha20Rng::from_seed(seed);
         let Replay { applied, log, digests, growth } = Replay::run(&mut recovery, settings.policy, &mut random)?;
+        let (zab, logged) = (&mut settings.zab, log.configuration().map(Arc::as_ref));
+        let has_peers = |logged| supervisor::has_peers(zab.id, logged, &zab.file.members);
+        if !has_peers(recovery.configuration().map(Arc::as_ref).or(logged)) {
+            recovery.check_tail().map_err(OpenError::LostTail)?;
+        } else if !has_peers(logged) {
+            // The tail held the change that gave it peers. Without that, it would elect itself.
+            recovery.check_tail()?;
+        }
+        let start = supervisor::start(zab, recovery.last_start(), logged);
+        zab.edited_at = start.edited_at;
+        recovery.record_start(start);
         let (identity, epochs) = (recovery.identity(), recovery.epochs());
         let store = recovery.finish()?;
         let shared = Arc::new(Shared::new(settings, applied, random));
@@ -181,6 +197,7 @@ impl Member {
             lease: Lease::new(now.monotonic + settings.zab.failure_timeout_ms),
             digests,
             snapshots: Schedule::new(&shared, growth),
+            stalls: Stalls::new(now.monotonic),
             secret: shared.random(),
             life: Life::Running,
             effects: VecDeque::new(),
@@ -241,6 +258,7 @@ impl Member {
             service: self.shared.service(self.now.monotonic),
             ready: self.is_ready(),
             stopping: self.shared.stopping.load(Relaxed),
+            stall: self.stall(),
         }
     }
 
@@ -283,6 +301,7 @@ impl Member {
             self.fail_overdue_commands();
             self.consider_giving_up();
             self.compare_digests();
+            self.log_stall();
         }
         self.report(is_heartbeat);
         // No session may be expired between a barrier's arrival and the reading of its note, our own included.
@@ -350,6 +369,10 @@ impl Member {
                     Method::Snap => counters.snaps += 1,
                 }
                 tracing::info!(%member, ?method, "bringing a follower level");
+            }
+            // It asks again at every heartbeat.
+            Notice::Dropped { member, cause: cause @ Cause::TooOld } => {
+                self.stalls.log_refusal(member, cause, self.now)
             }
             Notice::Dropped { member, cause } => tracing::info!(%member, "dropped a follower: {cause}"),
         }

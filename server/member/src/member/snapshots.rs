@@ -93,14 +93,14 @@ impl Member {
 
 #[cfg(test)]
 mod tests {
-    use quorate_zab::{self as zab, Founding, MemberId, Membership};
+    use quorate_zab::{self as zab, MemberId, Membership};
 
     use super::*;
 
     const GB: u64 = 1_000_000_000;
 
     fn is_due(snap_count: Option<u64>, tree_bytes: u64, entries: u64, bytes: u64) -> bool {
-        let mut settings = Settings::new(zab::Settings::new(MemberId(1), Founding::Declared(Membership::default())));
+        let mut settings = Settings::new(zab::Settings::new(MemberId(1), Membership::default()));
         settings.snapshot_after_entries = snap_count;
         Schedule::drawn(&settings, tree_bytes, Growth { entries, bytes }, || 0).is_due()
     }

@@ -8,8 +8,7 @@ use quorate_member::{
 };
 use quorate_storage::{MemoryDisk, Options, Recovery, Store};
 use quorate_zab::{
-    self as zab, Address, Ballot, DiskId, Founding, MemberId, Membership, Message, ReadOutcome, Role, Seat, StreamId,
-    Time,
+    self as zab, Address, Ballot, DiskId, MemberId, Membership, Message, ReadOutcome, Role, Seat, StreamId, Time,
 };
 
 use crate::client::Socket;
@@ -75,7 +74,7 @@ impl Ensemble {
             serial: 0,
         };
         for id in 1..=size {
-            let mut settings = Settings::new(zab::Settings::new(MemberId(id), Founding::Declared(voters(1..=size))));
+            let mut settings = Settings::new(zab::Settings::new(MemberId(id), voters(1..=size)));
             adjust(&mut settings);
             let disk = Arc::new(MemoryDisk::new(id));
             ensemble.nodes.insert(id, Node { settings, disk, running: None, streams: BTreeMap::new() });

@@ -42,6 +42,7 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
         .route(routes::FOUND, post(found))
         .route(routes::MEMBERS, put(|server, caller, body| command(server, caller, body, requests::members)))
         .route(routes::HANDOVER, post(|server, caller, body| command(server, caller, body, requests::hand_over)))
+        .route(routes::FEATURE_LEVEL, put(|server, caller, body| command(server, caller, body, requests::raise_level)))
         .route(routes::ACCESS, put(|server, caller, body| command(server, caller, body, requests::access)))
         .route(routes::ACLS, put(|server, caller, body| command(server, caller, body, requests::acls)))
         .route(routes::TENANTS, get(tenants::list).delete(tenants::remove))
@@ -133,6 +134,7 @@ fn audit(server: &Server, caller: &Caller, method: &Method, path: &str, status: 
         routes::FOUND => ("found", false),
         routes::MEMBERS => ("changeMembers", false),
         routes::HANDOVER => ("handOver", false),
+        routes::FEATURE_LEVEL => ("raiseLevel", false),
         routes::RECOVER => ("recover", false),
         routes::RESET => ("reset", false),
         routes::SNAPSHOT => ("downloadSnapshot", false),

@@ -1,6 +1,8 @@
 //! The member's state and refusals in the admin API's terms, and the checks of what a caller saw against them.
 
-use quorate_admin::{Code, Configuration, Follower, Recover, Refusal, Role, Seat, State, Status, Zxid};
+use quorate_admin::{
+    Code, Configuration, FeatureLevels, Follower, Recover, Refusal, Role, Seat, Stall, State, Status, Zxid,
+};
 use quorate_member::{CommandError, Member, Service};
 use quorate_tls::Tls;
 
@@ -8,7 +10,7 @@ use crate::net;
 use crate::server::Server;
 
 pub fn status(server: &Server, member: &Member) -> Status {
-    let quorate_member::Status { zab, service, ready, .. } = member.status();
+    let quorate_member::Status { zab, service, ready, stall, .. } = member.status();
     let seat = zab.configuration.as_ref().and_then(|configuration| configuration.seat(zab.id));
     let state = match zab.leader {
         None => State::Looking,
@@ -30,6 +32,11 @@ pub fn status(server: &Server, member: &Member) -> Status {
         ensemble: zab.ensemble.map(|ensemble| ensemble.to_string()),
         state,
         serving: ready && service == Service::Full,
+        stall: stall.map(|stall| Stall { reason: stall.reason().into(), message: stall.to_string() }),
+        feature_levels: Some(FeatureLevels {
+            current: zab.levels.current.0.into(),
+            highest: zab.levels.allowed.0.into(),
+        }),
         leader: zab.leader.map(|leader| leader.0),
         epoch: zab.epoch.unwrap_or(zab.epochs.current).0,
         last_zxid: Zxid(zab.durable.0),
@@ -46,9 +53,16 @@ pub fn status(server: &Server, member: &Member) -> Status {
 /// What remains true of a member's last status while it is closed.
 pub fn closed(server: &Server, last: Status) -> Status {
     let (followers, foreign_peers) = Default::default();
+    let stall = Some(match server.trouble() {
+        Some(trouble) => Stall {
+            reason: "DiskTrouble".into(),
+            message: format!("{trouble}. Mend the disk or make room on it; this member keeps trying"),
+        },
+        None => Stall { reason: "Loading".into(), message: "this member is loading its data".into() },
+    });
     with_process(
         server,
-        Status { state: State::Looking, serving: false, leader: None, followers, foreign_peers, ..last },
+        Status { state: State::Looking, serving: false, stall, leader: None, followers, foreign_peers, ..last },
     )
 }
 
@@ -86,10 +100,15 @@ fn configuration(logged: &quorate_zab::Configuration, changing: bool) -> Configu
 
 pub fn refusal(error: CommandError) -> Refusal {
     use quorate_tree::TenantConflict;
-    use quorate_zab::Refusal::{Founded, InProgress, NoHeir, NoQuorum, NoVoter, NotLeader, NotVoter};
+    use quorate_zab::Refusal::{
+        Founded, Held, InProgress, NoHeir, NoQuorum, NoVoter, NotLeader, NotListening, NotVoter, Unheard,
+    };
     let code = match error {
         CommandError::Refused(NotLeader) => Code::NotLeader,
-        CommandError::Refused(InProgress | NoQuorum | NoHeir | Founded) | CommandError::BadVersion => Code::Conflict,
+        CommandError::Refused(
+            InProgress | NoQuorum | NoHeir | Founded | Held { .. } | Unheard(_) | NotListening(_),
+        )
+        | CommandError::BadVersion => Code::Conflict,
         CommandError::Refused(NoVoter | NotVoter)
         | CommandError::Standalone
         | CommandError::Invalid(_)

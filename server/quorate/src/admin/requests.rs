@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use quorate_admin::{Access, AclEntry, Acls, ChangeMembers, Code, HandOver, Member, Permission, Refusal};
+use quorate_admin::{Access, AclEntry, Acls, ChangeMembers, Code, HandOver, Member, Permission, RaiseLevel, Refusal};
 use quorate_member::Command;
 use quorate_settings::Settings;
 use quorate_tree::{Credential, User};
 use quorate_wire::{Acl, Perms};
-use quorate_zab::{Address, MemberId, Membership, Role, Seat, Seats, Zxid};
+use quorate_zab::{Address, Level, MemberId, Membership, Role, Seat, Seats, Zxid};
 
 use crate::mapping;
 
@@ -22,7 +22,7 @@ pub fn invalid(message: impl Into<String>) -> Refusal {
 }
 
 pub fn members(request: ChangeMembers, settings: &Settings) -> Result<Command, Refusal> {
-    if mapping::file_rules(settings) {
+    if mapping::has_static_membership(settings) {
         return Err(invalid(
             "the server lines of zoo.cfg decide the membership; edit them, or set reconfigEnabled=true",
         ));
@@ -33,6 +33,12 @@ pub fn members(request: ChangeMembers, settings: &Settings) -> Result<Command, R
 
 pub fn hand_over(request: HandOver, _: &Settings) -> Result<Command, Refusal> {
     Ok(Command::HandOver { to: request.to.map(MemberId) })
+}
+
+pub fn raise_level(request: RaiseLevel, _: &Settings) -> Result<Command, Refusal> {
+    let level = u8::try_from(request.level).map(Level).ok().filter(|it| (Level::FIRST..=Level::HIGHEST).contains(it));
+    let unknown = || invalid(format!("this member speaks the feature levels {} to {}", Level::FIRST, Level::HIGHEST));
+    level.map(Command::RaiseLevel).ok_or_else(unknown)
 }
 
 pub fn membership(list: Vec<Member>, preferred: Vec<u64>) -> Result<Membership, Refusal> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Subcommand;
-use quorate_admin::{ChangeMembers, Configuration, HandOver, Member, Reset, Role, State, Status};
+use quorate_admin::{ChangeMembers, Configuration, HandOver, Member, RaiseLevel, Reset, Role, State, Status};
 
 use super::local::Local;
 use super::members::{Members, list, table};
@@ -34,6 +34,14 @@ pub enum Command {
         members: Members,
         #[command(subcommand)]
         change: Option<Change>,
+    },
+    /// Raise the feature level now, after which no member can go back to a release that does not speak it
+    RaiseLevel {
+        #[command(flatten)]
+        members: Members,
+        /// The default is the highest that this program speaks
+        #[arg(long, value_name = "LEVEL", default_value_t = quorate_zab::Level::HIGHEST.0.into())]
+        to: u16,
     },
     /// Have one member set its data aside and join afresh
     Reset {
@@ -98,6 +106,12 @@ impl Command {
                 }
                 show_members(configuration(&status)?)
             }
+            Self::RaiseLevel { members, to } => {
+                let (client, status) = members.leader().await?;
+                ensure!(status.feature_levels.is_some(), "member {} speaks only level 1; upgrade it", status.id);
+                client.raise_level(&RaiseLevel { level: to }).await?;
+                Ok(say!("the ensemble is at feature level {}", to.max(status.feature_levels().current))?)
+            }
             Self::Reset { members, disk } => {
                 let reports = members.ask().await?;
                 let owner = reports.into_iter().flatten().find(|(_, status)| status.disk == disk);
@@ -146,9 +160,11 @@ async fn status(members: &Members, json: bool) -> anyhow::Result<()> {
             Err(error) => faults.push(error.to_string()),
         }
     }
-    faults.extend(statuses.iter().filter(|status| !status.serving).map(|status| match &status.disk_trouble {
-        Some(trouble) => format!("member {} is not serving: {trouble}", status.id),
-        None => format!("member {} is not serving", status.id),
+    faults.extend(statuses.iter().filter(|status| !status.serving).map(|status| {
+        match status.stall.as_ref().map(|stall| &stall.message).or(status.disk_trouble.as_ref()) {
+            Some(cause) => format!("member {} is not serving: {cause}", status.id),
+            None => format!("member {} is not serving", status.id),
+        }
     }));
     if json {
         say!("{}", serde_json::to_string_pretty(&statuses)?)?;
@@ -177,9 +193,13 @@ pub fn show_statuses(statuses: &[Status]) -> anyhow::Result<()> {
             list(&status.ensemble),
             status.disk.clone(),
             status.version.clone(),
+            list(status.configuration.as_ref().map(|_| status.feature_levels().current)),
         ]
     };
-    table(["MEMBER", "STATE", "LEADER", "LAST ZXID", "ENSEMBLE", "DISK", "VERSION"], statuses.iter().map(row))?;
+    table(
+        ["MEMBER", "STATE", "LEADER", "LAST ZXID", "ENSEMBLE", "DISK", "VERSION", "LEVEL"],
+        statuses.iter().map(row),
+    )?;
     for status in statuses.iter().filter(|status| !status.foreign_peers.is_empty()) {
         say!("member {} refuses peers of another ensemble: {}", status.id, list(&status.foreign_peers))?;
     }

@@ -2,19 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use quorate_admin::{ChangeMembers, Client, Code, Configuration, Error, Member, Reset, Role, State, Status};
+use quorate_admin::{ChangeMembers, Client, Code, Configuration, Error, Member, Reset, Role, State, Status, Zxid};
+use quorate_settings::{Environment, Settings};
 
 use super::ensemble::show_statuses;
 use super::members::{Members, await_status, list};
 use super::say;
+use crate::{clock, mapping};
 
 #[derive(Args)]
 pub struct Recover {
     #[command(flatten)]
     survivors: Members,
+    /// Recover the one stopped member that has these settings, from what is left of its files
+    #[arg(long, value_name = "ZOO.CFG")]
+    config: Option<PathBuf>,
     /// The ids of the lost members, or "none". It attests that they are stopped and will stay so
     #[arg(long, value_name = "ID,...")]
     confirm_stopped: Option<String>,
@@ -22,6 +28,9 @@ pub struct Recover {
 
 impl Recover {
     pub async fn run(self) -> anyhow::Result<()> {
+        if let Some(file) = &self.config {
+            return recover_stopped(file, self.confirm_stopped);
+        }
         let reports = self.survivors.ask().await?.into_iter().collect::<Result<Vec<_>, _>>();
         let mut survivors = reports.context("every survivor in --admin must answer")?;
         let statuses: Vec<_> = survivors.iter().map(|(_, status)| status.clone()).collect();
@@ -34,10 +43,7 @@ impl Recover {
         let known = former.members.iter().map(|seat| seat.id).chain(former.outgoing.iter().copied());
         let lost: BTreeSet<_> = known.filter(|&id| statuses.iter().all(|status| status.id != id)).collect();
         say!("\nMember {} has the longest history, and the new ensemble starts from it.", best.id)?;
-        say!("Any write after {} is lost, even if it was acknowledged.", best.last_zxid)?;
-        say!("Every session ends, and its ephemeral nodes and locks with it.")?;
-        say!("Lost members: {}. If they still run elsewhere, they go on granting the same locks.", list(&lost))?;
-        confirm(self.confirm_stopped, &lost)?;
+        confirm(self.confirm_stopped, best.last_zxid, &lost)?;
 
         client.recover(&quorate_admin::Recover { ensemble, last_zxid: best.last_zxid }).await?;
         let is_serving = |status: &Status| status.state == State::Leading && status.serving;
@@ -58,6 +64,18 @@ impl Recover {
     }
 }
 
+/// For a member that refuses to start, or has no admin address.
+fn recover_stopped(file: &Path, confirmation: Option<String>) -> anyhow::Result<()> {
+    let settings = Settings::load(file, &Environment::of_process())?;
+    let mut supervisor = mapping::supervisor(&settings);
+    let (last, configuration) = supervisor.survey()?;
+    let known = configuration.members.keys().chain(configuration.outgoing.iter().flat_map(|seats| seats.keys()));
+    let lost = known.map(|member| member.0).filter(|id| *id != settings.id).collect();
+    confirm(confirmation, Zxid(last.0), &lost)?;
+    let ensemble = supervisor.recover(clock::now())?.ensemble;
+    Ok(say!("Member {} is the sole voter of the new ensemble {ensemble}. Start it.", settings.id)?)
+}
+
 /// The index of the survivor to start from.
 fn choose(survivors: &[Status]) -> anyhow::Result<usize> {
     let mut ids = BTreeSet::new();
@@ -73,7 +91,10 @@ fn choose(survivors: &[Status]) -> anyhow::Result<usize> {
     (0..survivors.len()).max_by_key(|&index| survivors[index].last_zxid).context("there is no survivor")
 }
 
-fn confirm(given: Option<String>, lost: &BTreeSet<u64>) -> anyhow::Result<()> {
+fn confirm(given: Option<String>, last: Zxid, lost: &BTreeSet<u64>) -> anyhow::Result<()> {
+    say!("Any write after {last} is lost, even if it was acknowledged.")?;
+    say!("Every session ends, and its ephemeral nodes and locks with it.")?;
+    say!("Lost members: {}. If they still run elsewhere, they go on granting the same locks.", list(lost))?;
     let expected = list(lost);
     let mut answer = given.clone().unwrap_or_default();
     if given.is_none() && io::stdin().is_terminal() {

@@ -141,6 +141,10 @@ fn write_log(
             warn!(took_ms = millis(took), entries, "syncing the log was slow");
         }
     }
+    // Without it the next start only knows what it would after a kill.
+    if let Err(error) = store.close() {
+        warn!(%error, "cannot record the clean stop");
+    }
     Ok(())
 }
 

@@ -2,27 +2,27 @@
 //! a snapshot was installed, the disk failed, or the data was found wrong or given up.
 
 mod disk;
-mod opening;
 mod running;
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use quorate_admin::{Code, Refusal, Status};
-use quorate_member::{Member, Reopen};
-use quorate_settings::Settings;
+use quorate_member::{Failure, Member, Reopen, Supervisor};
 use quorate_storage::Store;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
 use tracing::{error, info};
 
 use self::disk::Disk;
-use self::opening::Failure;
 use self::running::{End, Running};
 use crate::admin::report;
 use crate::meters::{millis, record};
 use crate::peers::{Network, Peers};
 use crate::server::{Answer, Call, Server};
+use crate::{clock, mapping};
 
 pub const OPENED: &str = "opened the data directory";
 
@@ -39,46 +39,42 @@ pub fn spawn(
 ) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("archive").build()?;
     let (report, ended) = oneshot::channel();
-    let supervisor =
-        Supervisor { server, network, calls, last: None, condemned: None, pause: MIN_PAUSE, stopping: false };
+    let supervisor = Arc::new(mapping::supervisor(server.settings()).into());
+    let driver = Driver { server, network, calls, supervisor, last: None, pause: MIN_PAUSE, stopping: false };
     std::thread::Builder::new().name("member".into()).spawn(move || {
-        let result = runtime.block_on(supervisor.run());
+        let result = runtime.block_on(driver.run());
         runtime.shutdown_background();
         let _ = report.send(result);
     })?;
     Ok(ended)
 }
 
-struct Supervisor {
+struct Driver {
     server: Server,
     network: Network,
     calls: mpsc::Receiver<Call>,
     /// What the member said when it was last open.
     last: Option<Status>,
-    /// Why the data on disk must be set aside before the next opening.
-    condemned: Option<anyhow::Error>,
+    /// Its calls block, so they run on another thread, one at a time.
+    supervisor: Arc<Mutex<Supervisor>>,
     pause: Duration,
     stopping: bool,
 }
 
-impl Supervisor {
+impl Driver {
     async fn run(mut self) -> anyhow::Result<()> {
         let mut attempts = 0;
         while !self.stopping {
             attempts += 1;
-            let (mut condemned, started) = (self.condemned.take(), Instant::now());
-            let open = move |settings: &Settings| (opening::open(settings, &mut condemned), condemned);
-            let Some((opened, condemned)) = self.off_thread(open).await else { break };
-            self.condemned = condemned;
+            let started = Instant::now();
+            let Some(opened) = self.supervise(|supervisor| supervisor.open(clock::now)).await else { break };
             let took = started.elapsed();
             match opened {
                 Ok((member, store)) => self.serve(member, store, took).await?,
-                Err(Failure::Fatal(cause) | Failure::Corrupt(cause)) => return Err(cause),
-                Err(Failure::Disk(cause)) if attempts == 1 => {
-                    return Err(cause);
-                }
+                Err(cause @ Failure::Fatal(_)) => return Err(cause.into()),
+                Err(cause @ Failure::Disk(_)) if attempts == 1 => return Err(cause.into()),
                 // Each attempt reads all the data, which must not take up the whole of a core.
-                Err(Failure::Disk(cause) | Failure::Full(cause)) => self.endure(&cause, took).await,
+                Err(cause) => self.endure(&cause.into(), took).await,
             }
         }
         Ok(())
@@ -114,14 +110,14 @@ impl Supervisor {
         // Dropping the member closes its connections. The server's handle goes last, since freeing a tree takes long.
         drop(member);
         if self.stopping {
-            // Exiting in the middle of a batch would leave a torn tail, and this member's vote in doubt.
+            // The store records the clean stop.
             disk.close();
             return Ok(());
         }
         if started.elapsed() > STEADY_AFTER {
             self.pause = MIN_PAUSE;
         }
-        let close = move |_: &Settings| {
+        let close = move || {
             if let (Some(snapshot), Some(archive)) = (rescue, server.archive())
                 && let Err(error) = archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out))
             {
@@ -142,20 +138,20 @@ impl Supervisor {
             End::Reopen(Reopen::Installed) => info!("installed the leader's snapshot"),
             End::Reopen(reason @ Reopen::Diverged(_)) => {
                 self.server.meters_mut().divergences += 1;
-                self.condemned = Some(reason.into());
+                self.supervisor.lock().quarantine(reason);
             }
             End::Reopen(reason @ Reopen::Unreadable(..)) => self.endure(&reason.into(), Duration::ZERO).await,
             End::Failed(cause) => {
                 self.server.meters_mut().disk_failures += 1;
                 self.endure(&cause.into(), Duration::ZERO).await;
             }
-            End::Recover(answer) => self.replace_data(opening::recover, answer).await,
-            End::Reset(answer) => self.replace_data(opening::reset, answer).await,
+            End::Recover(answer) => self.replace_data(|it| it.recover(clock::now()).map(drop), answer).await,
+            End::Reset(answer) => self.replace_data(Supervisor::reset, answer).await,
         }
     }
 
-    async fn replace_data(&mut self, work: fn(&Settings) -> anyhow::Result<()>, answer: Answer<()>) {
-        let Some(result) = self.off_thread(work).await else { return };
+    async fn replace_data(&mut self, work: fn(&mut Supervisor) -> Result<(), Failure>, answer: Answer<()>) {
+        let Some(result) = self.supervise(work).await else { return };
         match &result {
             // What was true of the old data would mislead a caller who asks next.
             Ok(()) => self.last = None,
@@ -175,9 +171,13 @@ impl Supervisor {
         self.while_closed(tokio::time::sleep(pause)).await;
     }
 
-    async fn off_thread<T: Send + 'static>(&mut self, work: impl FnOnce(&Settings) -> T + Send + 'static) -> Option<T> {
-        let server = self.server.clone();
-        let result = self.while_closed(spawn_blocking(move || work(server.settings()))).await?;
+    async fn supervise<T: Send + 'static>(&mut self, work: fn(&mut Supervisor) -> T) -> Option<T> {
+        let supervisor = self.supervisor.clone();
+        self.off_thread(move || work(&mut supervisor.lock())).await
+    }
+
+    async fn off_thread<T: Send + 'static>(&mut self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let result = self.while_closed(spawn_blocking(work)).await?;
         Some(result.expect("a panic ends the process"))
     }
 

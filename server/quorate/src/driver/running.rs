@@ -142,11 +142,16 @@ impl Running<'_> {
     fn answer(&mut self, call: Call) -> Option<End> {
         match call {
             Call::With(look) => look(self.member),
-            Call::Status(answer) => drop(answer.send(Ok(report::status(self.server, self.member)))),
+            Call::Status(answer) => {
+                let mut status = report::status(self.server, self.member);
+                if let Some(stall) = &mut status.stall {
+                    stall.message.extend(self.peers.failures().iter().map(|failure| format!(". {failure}")));
+                }
+                let _ = answer.send(Ok(status));
+            }
             Call::Command(mut command, caller, answer) => {
                 if let Command::Members { membership, .. } = &mut command {
-                    let configuration = self.member.zab().configuration().map(Arc::as_ref);
-                    self.peers.add_client_addresses(&mut membership.members, configuration);
+                    self.peers.add_client_addresses(&mut membership.members, self.member.zab());
                 }
                 self.issue(command, Some(caller), answer);
             }
@@ -212,10 +217,9 @@ impl Running<'_> {
 
     fn carry_out(&mut self, effect: quorate_zab::Effect) {
         use quorate_zab::Effect::{Ballot, Close, Dial, Read, Send, Write};
-        let configuration = self.member.zab().configuration().map(Arc::as_ref);
         match effect {
-            Ballot { to, ballot } => self.peers.send_ballot(to, ballot, configuration),
-            Dial { stream, to } => self.peers.dial(stream, to, configuration),
+            Ballot { to, ballot } => self.peers.send_ballot(to, ballot, self.member.zab()),
+            Dial { stream, to } => self.peers.dial(stream, to, self.member.zab()),
             Send { stream, message } => self.peers.send(stream, message),
             Close { stream } => self.peers.close(stream),
             Write { ticket, write } => self.disk.write(ticket, write),

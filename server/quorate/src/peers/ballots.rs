@@ -43,6 +43,7 @@ pub async fn send(
         let error = match attempt {
             Ok(peer) => {
                 info!(member = to.0, address = shown, "connected to a peer");
+                context.failures.lock().remove(&to);
                 (pause, reported) = (MIN_REDIAL, None);
                 match feed(peer, &mut outgoing, &mut greetings).await {
                     Ok(()) => continue,
@@ -54,6 +55,7 @@ pub async fn send(
         let error = error.to_string();
         if reported.as_ref() != Some(&error) {
             warn!(member = to.0, address = shown, error, "cannot reach a peer");
+            context.failures.lock().insert(to, format!("Member {to} at {shown} cannot be reached: {error}"));
             reported = Some(error);
         }
         let _ = tokio::time::timeout(pause, greetings.changed()).await;

@@ -14,8 +14,6 @@ const MAX_SIGHTINGS: usize = 1024;
 pub struct Directory {
     /// The server lines.
     file: Seats,
-    /// Whether the file is where people change the membership, and so outranks the log.
-    file_rules: bool,
     sightings: Mutex<BTreeMap<MemberId, Sighting>>,
 }
 
@@ -25,19 +23,29 @@ struct Sighting {
 }
 
 impl Directory {
-    pub fn new(file: Seats, file_rules: bool) -> Self {
-        Self { file, file_rules, sightings: Mutex::default() }
+    pub fn new(file: Seats) -> Self {
+        Self { file, sightings: Mutex::default() }
     }
 
-    pub fn address(&self, member: MemberId, configuration: Option<&Configuration>) -> Option<Address> {
+    pub fn address(
+        &self,
+        member: MemberId,
+        configuration: Option<&Configuration>,
+        file_first: bool,
+    ) -> Option<Address> {
         let filed = self.file.get(&member).map(|seat| &seat.address);
         let logged = configuration.and_then(|configuration| configuration.seat(member)).map(|seat| &seat.address);
         let sightings = self.sightings.lock();
         let seen = sightings.get(&member).map(|sighting| &sighting.address);
-        let ranked = if self.file_rules { [filed, logged, seen] } else { [logged, filed, seen] };
+        let ranked = if file_first { [filed, logged, seen] } else { [logged, filed, seen] };
         // A member that lists itself as 0.0.0.0 may have put that in the log, where it tells others nothing.
         let usable = ranked.into_iter().flatten().filter(|address| !address.host.is_empty());
         usable.min_by_key(|address| is_unspecified(&address.host)).cloned()
+    }
+
+    /// Where the member last said that it is, or was last reached.
+    pub fn announced(&self, member: MemberId) -> Option<Address> {
+        self.sightings.lock().get(&member).map(|sighting| sighting.address.clone())
     }
 
     pub fn last_seen(&self, member: MemberId) -> Option<IpAddr> {
@@ -74,7 +82,7 @@ mod tests {
 
     #[test]
     fn the_log_outranks_the_file_unless_the_file_rules_and_a_hello_comes_last() {
-        for (file_rules, filed, logged, greeted, expected) in [
+        for (file_first, filed, logged, greeted, expected) in [
             (true, Some("file"), Some("log"), "hello", "file"),
             (true, None, Some("log"), "hello", "log"),
             (false, Some("file"), Some("log"), "hello", "log"),
@@ -83,10 +91,11 @@ mod tests {
             (false, None, Some("::"), "hello", "hello"),
             (false, None, None, "0.0.0.0", "192.0.2.7"),
         ] {
-            let directory = Directory::new(seats(filed), file_rules);
+            let directory = Directory::new(seats(filed));
             directory.record(PEER, address(greeted), "192.0.2.7".parse().ok());
             let configuration = Configuration {
                 ensemble: EnsembleId(1),
+                level: quorate_zab::Level::FIRST,
                 sealed: true,
                 version: Zxid::ZERO,
                 members: seats(logged),
@@ -94,7 +103,7 @@ mod tests {
                 preferred: Default::default(),
                 cause: Default::default(),
             };
-            assert_eq!(directory.address(PEER, Some(&configuration)), Some(address(expected)));
+            assert_eq!(directory.address(PEER, Some(&configuration), file_first), Some(address(expected)));
         }
     }
 }

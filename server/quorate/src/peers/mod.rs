@@ -10,16 +10,16 @@ mod frames;
 mod hello;
 mod streams;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use quorate_settings::Settings;
+use quorate_settings::{Founding, Settings};
 use quorate_tls::Tls;
-use quorate_zab::{Address, Ballot, Configuration, MemberId, Message, Seats, StreamId, Zab};
+use quorate_zab::{Address, Ballot, MemberId, Message, Seats, StreamId, Zab};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -53,7 +53,7 @@ impl Network {
             listeners.push((Lane::Quorum, net::bind("quorum port", host, own.quorum_port, None)?));
             listeners.push((Lane::Election, net::bind("election port", host, own.election_port, None)?));
         }
-        let directory = Arc::new(Directory::new(mapping::seats(settings), mapping::file_rules(settings)));
+        let directory = Arc::new(Directory::new(mapping::seats(settings)));
         Ok(Self { listeners, directory, tls })
     }
 }
@@ -67,6 +67,10 @@ struct Context {
     /// A connection that has carried no ballot for this long is closed.
     forget_after: Duration,
     next_refusal_log: Mutex<Instant>,
+    /// Whether a peer that is not at its address is sought where it says that it is. An operator's addresses are
+    /// never out of date.
+    follows_moves: bool,
+    failures: Mutex<BTreeMap<MemberId, String>>,
 }
 
 /// One inbound connection on the election port.
@@ -93,6 +97,17 @@ impl Context {
     }
 
     async fn dial(&self, lane: Lane, to: MemberId, address: &Address) -> io::Result<Greeted> {
+        let error = match self.dial_at(lane, to, address).await {
+            Err(error) => error,
+            greeted => return greeted,
+        };
+        match self.directory.announced(to).filter(|announced| self.follows_moves && announced != address) {
+            Some(announced) => self.dial_at(lane, to, &announced).await.or(Err(error)),
+            None => Err(error),
+        }
+    }
+
+    async fn dial_at(&self, lane: Lane, to: MemberId, address: &Address) -> io::Result<Greeted> {
         let peer = self.greeter.dial(lane, to, address, self.directory.last_seen(to)).await?;
         self.directory.record(to, address.clone(), Some(peer.ip));
         Ok(peer)
@@ -185,6 +200,8 @@ impl Peers {
             max_message_bytes: MIN_MESSAGE_LIMIT_BYTES.max(settings.clients.max_request_bytes.saturating_mul(8)),
             forget_after: 5 * dead_after,
             next_refusal_log: Mutex::new(Instant::now()),
+            follows_moves: settings.ensemble.founding != Founding::Explicit,
+            failures: Mutex::default(),
         });
         let mut listeners = Vec::new();
         for (lane, listener) in &network.listeners {
@@ -245,9 +262,18 @@ impl Peers {
         true
     }
 
-    pub fn send_ballot(&mut self, to: MemberId, ballot: Ballot, configuration: Option<&Configuration>) {
+    fn address(&self, member: MemberId, zab: &Zab) -> Option<Address> {
+        self.context.directory.address(member, zab.configuration().map(Arc::as_ref), zab.follows_file())
+    }
+
+    /// What went wrong with each peer that cannot be reached.
+    pub fn failures(&self) -> Vec<String> {
+        self.context.failures.lock().values().cloned().collect()
+    }
+
+    pub fn send_ballot(&mut self, to: MemberId, ballot: Ballot, zab: &Zab) {
         // A member with no ports could hear no answer.
-        let address = self.context.directory.address(to, configuration).filter(|_| !self.listeners.is_empty());
+        let address = self.address(to, zab).filter(|_| !self.listeners.is_empty());
         let Some(address) = address else { return };
         let (now, next) = (Instant::now(), Outgoing { ballot, address });
         if let Some(link) = self.links.get_mut(&to) {
@@ -268,9 +294,9 @@ impl Peers {
     }
 
     /// The admin API names no client addresses, so each member keeps the one that is known for it.
-    pub fn add_client_addresses(&self, seats: &mut Seats, configuration: Option<&Configuration>) {
+    pub fn add_client_addresses(&self, seats: &mut Seats, zab: &Zab) {
         for (&member, seat) in seats {
-            let known = self.context.directory.address(member, configuration);
+            let known = self.address(member, zab);
             seat.address.client = known.filter(|known| known.host == seat.address.host).and_then(|known| known.client);
         }
     }
@@ -278,11 +304,12 @@ impl Peers {
     /// Stops dialling those that have had no ballot for long, which are members no more.
     pub fn forget_unused_links(&mut self) {
         self.links.retain(|_, link| link.used.elapsed() < self.context.forget_after);
+        self.context.failures.lock().retain(|member, _| self.links.contains_key(member));
     }
 
-    pub fn dial(&mut self, stream: StreamId, to: MemberId, configuration: Option<&Configuration>) {
+    pub fn dial(&mut self, stream: StreamId, to: MemberId, zab: &Zab) {
         let context = self.context.clone();
-        let address = context.directory.address(to, configuration);
+        let address = self.address(to, zab);
         self.carry(stream, async move {
             let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
             let dialled = context.dial(Lane::Quorum, to, &address).await;

@@ -89,7 +89,7 @@ fn members_and_the_admin_api_refuse_strangers() {
     let mut ensemble = Ensemble::new(3, "");
     let ours = Identity::new(&ensemble.path(""), "ours");
     let stranger = ours.stranger_to();
-    ensemble.settings = ours.settings();
+    ensemble.settings = ours.settings() + "\nquorate.founding=majority";
     ensemble.start(1);
     ensemble.start(2);
     ensemble.client(1).create("/secret", "value");

@@ -1,12 +1,13 @@
 //! Nothing is acknowledged, applied or committed before it is durable, and what was durable is still there later.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use quorate_storage::Recovery;
-use quorate_zab::{Body, Configuration, DiskId, Entry, Epoch, Epochs, Message, Role, Seats, Write, Zxid};
+use quorate_storage::Reader;
+use quorate_zab::{Body, Configuration, DiskId, Entry, Epoch, Epochs, Message, Seats, Write, Zxid, voters};
 
 use super::{Verdict, Violation, ensure};
-use crate::plan::member_id;
+use crate::plan::{member_id, node_of};
 
 /// What a disk is known to hold durably.
 #[derive(Clone, Default)]
@@ -22,12 +23,12 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub fn read(mut recovery: Recovery) -> quorate_storage::Result<Self> {
-        let snapshot = recovery.snapshot()?.map_or(Zxid::ZERO, |snapshot| snapshot.checkpoint.zxid);
-        let (identity, epochs) = (recovery.identity(), recovery.epochs());
+    pub fn read(mut reader: Reader) -> quorate_storage::Result<Self> {
+        let snapshot = reader.snapshot()?.map_or(Zxid::ZERO, |snapshot| snapshot.checkpoint.zxid);
+        let (identity, epochs) = (reader.identity(), reader.epochs());
         let is_bound = identity.replaces.is_some() || snapshot > Zxid::ZERO;
         let mut contents = Self { disk: identity.disk, epochs, snapshot, is_bound, ..Self::default() };
-        while let Some(batch) = recovery.next_batch()? {
+        while let Some(batch) = reader.next_batch()? {
             contents.extend(batch.entries);
         }
         Ok(contents)
@@ -64,19 +65,48 @@ impl EverHeld {
 
 pub struct Durability {
     nodes: Vec<Contents>,
-    ever_held: BTreeMap<DiskId, EverHeld>,
+    /// By node too, since copies share an id.
+    ever_held: BTreeMap<(usize, DiskId), EverHeld>,
+    /// The configurations that opened an epoch, and so commit what comes before them.
+    reseatings: Vec<(Zxid, Arc<Configuration>)>,
 }
 
 impl Durability {
     pub fn new(nodes: usize) -> Self {
-        Self { nodes: vec![Contents::default(); nodes], ever_held: BTreeMap::new() }
+        Self { nodes: vec![Contents::default(); nodes], ever_held: BTreeMap::new(), reseatings: Vec::new() }
     }
 
     pub fn is_bound(&self, node: usize) -> bool {
         self.nodes[node].is_bound
     }
 
-    pub fn opened(&mut self, node: usize, found: Contents, is_rotten: bool) -> Verdict {
+    pub fn holds(&self, node: usize, zxid: Zxid) -> bool {
+        self.nodes[node].holds(zxid)
+    }
+
+    pub fn accepted(&self, node: usize) -> Epoch {
+        self.nodes[node].epochs.accepted
+    }
+
+    /// A person has put other directories in the place of this node's.
+    pub fn replaced(&mut self, node: usize) {
+        self.nodes[node] = Contents::default();
+    }
+
+    pub fn was_set_aside(&self, node: usize, found: &Contents) -> bool {
+        ![found.disk, DiskId::default()].contains(&self.nodes[node].disk)
+    }
+
+    pub fn configured(&mut self, entry: &Entry) {
+        if let Body::Configuration(configuration) = &entry.body
+            && configuration.sealed
+            && entry.zxid.counter() == 0
+        {
+            self.reseatings.push((entry.zxid, configuration.clone()));
+        }
+    }
+
+    pub fn opened(&mut self, node: usize, found: Contents, is_damaged: bool) -> Verdict {
         let (before, member) = (&self.nodes[node], member_id(node));
         if found.disk == before.disk {
             let (accepted, current) = (before.epochs.accepted, before.epochs.current);
@@ -88,10 +118,12 @@ impl Durability {
             let kept = found.epochs.current >= current || found.epochs.doubtful;
             ensure!(kept, "durability", "m{member} forgot that epoch {current} is current");
             let last = before.threatened_after.map_or(before.last(), |after| after.min(before.last()));
-            let kept = found.holds(last) || is_rotten && found.epochs.doubtful;
+            let kept = found.holds(last) || is_damaged && found.epochs.doubtful;
             ensure!(kept, "durability", "m{member} lost entry {last}, which it had synced");
+            let is_provoked = !found.epochs.doubtful || before.epochs.doubtful || is_damaged;
+            ensure!(is_provoked, "durability", "m{member} doubts a disk that has lost nothing");
         }
-        let EverHeld { snapshot, entries, current } = self.ever_held.entry(found.disk).or_default();
+        let EverHeld { snapshot, entries, current } = self.ever_held.entry((node, found.disk)).or_default();
         *current = found.epochs.current.max(*current);
         *snapshot = found.snapshot.max(*snapshot);
         entries.extend(found.entries.iter().map(|entry| entry.zxid));
@@ -123,7 +155,11 @@ impl Durability {
                     let is_promised = zxid.epoch() <= contents.epochs.accepted;
                     ensure!(is_promised, "durability", "m{member} logged {zxid} before it had promised that epoch");
                 }
-                self.ever_held.entry(contents.disk).or_default().entries.extend(entries.iter().map(|entry| entry.zxid));
+                self.ever_held
+                    .entry((node, contents.disk))
+                    .or_default()
+                    .entries
+                    .extend(entries.iter().map(|entry| entry.zxid));
                 contents.extend(entries);
             }
             Write::Truncate { after } => {
@@ -140,7 +176,7 @@ impl Durability {
                     epochs.current
                 );
                 contents.epochs = epochs;
-                let current = &mut self.ever_held.entry(contents.disk).or_default().current;
+                let current = &mut self.ever_held.entry((node, contents.disk)).or_default().current;
                 *current = epochs.current.max(*current);
             }
             Write::StageSnapshot { .. } | Write::InstallSnapshot { .. } => {}
@@ -177,15 +213,16 @@ impl Durability {
     /// `configuration` is the one in force at the entry.
     pub fn committed(&self, entry: &Entry, configuration: &Configuration) -> Verdict {
         let zxid = entry.zxid;
-        let held = |disk: &DiskId| self.ever_held.get(disk).is_some_and(|held| held.defends(zxid));
+        let defends = |node, disk: Option<DiskId>| Some(self.ever_held.get(&(node, disk?))?.defends(zxid));
         let has_majority = |seats: &Seats| {
-            let voters = || seats.values().filter(|seat| seat.role == Role::Voter);
-            2 * voters().filter_map(|seat| seat.disk).filter(held).count() > voters().count()
+            let holders = voters(seats).filter(|(member, seat)| defends(node_of(*member), seat.disk) == Some(true));
+            2 * holders.count() > voters(seats).count()
         };
         // The entries after a joint configuration may commit together with the final one, on the new voters alone.
         let outgoing = configuration.outgoing.as_ref().filter(|_| matches!(entry.body, Body::Configuration(_)));
-        let is_safe =
-            !configuration.sealed || has_majority(&configuration.members) && outgoing.is_none_or(has_majority);
+        let is_safe = !configuration.sealed
+            || has_majority(&configuration.members) && outgoing.is_none_or(has_majority)
+            || self.reseatings.iter().any(|(at, reseated)| *at > zxid && has_majority(&reseated.members));
         ensure!(
             is_safe,
             "durability",

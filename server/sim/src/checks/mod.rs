@@ -3,10 +3,13 @@
 mod agreement;
 mod durability;
 mod leadership;
+mod levels;
 mod limits;
 mod locks;
+mod one_history;
 mod order;
 mod results;
+mod stalls;
 mod watches;
 
 use std::fmt;
@@ -18,6 +21,8 @@ use self::agreement::History;
 pub use self::durability::Contents;
 use self::durability::Durability;
 use self::leadership::Leadership;
+use self::levels::Levels;
+use self::one_history::OneHistory;
 pub use self::order::Order;
 use self::results::{Effect, Results};
 pub use self::watches::Watches;
@@ -62,6 +67,8 @@ pub struct Checks {
     pub history: History,
     pub durability: Durability,
     pub leadership: Leadership,
+    pub levels: Levels,
+    one_history: OneHistory,
     pub results: Results,
     pub model: Model,
     /// By anyone, committed or not.
@@ -75,6 +82,8 @@ impl Checks {
             history: History::default(),
             durability: Durability::new(plan.nodes()),
             leadership: Leadership::new(plan.nodes()),
+            levels: Levels::new(plan.nodes()),
+            one_history: OneHistory::default(),
             results: Results::default(),
             model: Model::new(),
             last_configuration_logged: Zxid::ZERO,
@@ -85,6 +94,7 @@ impl Checks {
     pub fn logged(&mut self, entry: &Entry) -> Verdict {
         if matches!(entry.body, Body::Configuration(_)) {
             self.last_configuration_logged = self.last_configuration_logged.max(entry.zxid);
+            self.durability.configured(entry);
         }
         limits::check(entry, self.last_counter)?;
         self.leadership.logged(entry)
@@ -94,12 +104,13 @@ impl Checks {
 impl World {
     /// Passes whatever a member has applied since the last call through the checks.
     pub fn follow_tree(&mut self, process: &mut Process) -> Verdict {
-        let (node, shared) = (process.life.node, process.member.shared());
+        let (node, shared) = (process.life.node, process.member.shared().clone());
         let applied = shared.last_zxid();
         if process.applied == Some(applied) {
             return Ok(());
         }
         info!("{} m{} has applied {applied}", self.now, member_id(node));
+        self.checks.one_history.applied(node, process.member.zab().checkpoint().configuration.as_deref())?;
         let mut previous = process.applied.replace(applied).unwrap_or(process.opened_at);
         for entry in self.checks.durability.applied(node, previous, applied)? {
             if self.checks.history.applied(node, previous, &entry)? {
@@ -121,6 +132,9 @@ impl World {
         self.tally.add(Seen::Epoch, (entry.zxid.counter() == 0).into());
         self.tally.add(Seen::CounterExhausted, (entry.zxid.counter() == self.plan.last_counter).into());
         match &entry.body {
+            Body::Configuration(opening) if opening.sealed && entry.zxid.counter() == 0 => {
+                self.tally.note(Seen::Reseating);
+            }
             Body::Configuration(joint) if joint.outgoing.is_some() => {
                 self.tally.note(if joint.version == entry.zxid { Seen::MembershipChange } else { Seen::Admission });
             }

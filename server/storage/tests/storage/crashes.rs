@@ -13,7 +13,7 @@ struct Contents {
 
 impl From<Found> for Contents {
     fn from(found: Found) -> Self {
-        Self { history: found.history, epochs: Epochs { doubtful: false, ..found.epochs } }
+        Self { history: found.history, epochs: found.epochs }
     }
 }
 
@@ -150,7 +150,7 @@ fn a_second_power_loss_during_recovery_loses_nothing_more() {
 }
 
 #[test]
-fn the_memory_disk_does_lose_and_tear_what_was_not_synced() {
+fn what_was_not_synced_is_lost_torn_or_kept_and_never_leaves_doubt() {
     let mut outcomes = std::collections::BTreeSet::new();
     for seed in 0..60 {
         let machine = Machine::new(seed);
@@ -160,8 +160,11 @@ fn the_memory_disk_does_lose_and_tear_what_was_not_synced() {
         store.sync().unwrap_err();
         drop(store);
         machine.disk.lose_power();
+        let log = machine.disk.files().remove(&machine.paths("log-")[0]).unwrap();
+        let has_remains = log.windows(7).any(|window| window == b"payload");
         let found = machine.found();
-        outcomes.insert((found.history.len(), found.epochs.doubtful));
+        assert!(!found.epochs.doubtful, "seed {seed}");
+        outcomes.insert((found.history.len(), has_remains));
     }
-    assert_eq!(Vec::from_iter(outcomes), [(0, false), (0, true), (3, false)]);
+    assert_eq!(Vec::from_iter(outcomes), [(0, false), (0, true), (3, true)]);
 }

@@ -35,6 +35,42 @@ fn a_damaged_last_batch_is_dropped_and_leaves_doubt_until_zab_clears_it() {
 }
 
 #[test]
+fn a_synced_batch_that_reads_as_zeros_or_is_cut_off_is_damage() {
+    for is_cut in [false, true] {
+        let machine = with_log(1);
+        let path = &machine.paths("log-")[0];
+        let end = machine.disk.files()[path].iter().rposition(|&byte| byte != 0).unwrap() as u64 + 1;
+        log(&mut machine.store(), &[zxid(1, 1)]);
+        let file = machine.disk.open(path).unwrap();
+        if is_cut { file.truncate(end + 50) } else { file.write(end, &[0; 200]) }.unwrap();
+
+        assert!(machine.read().err().unwrap().is_corruption());
+        let found = machine.found();
+        assert_eq!((found.history, found.epochs.doubtful), (vec![zxid(1, 0)], true));
+    }
+}
+
+#[test]
+fn a_bit_that_flips_beyond_the_mark_is_no_torn_write_even_among_zeros() {
+    for offset in 0..44 + 200 {
+        let machine = Machine::new(offset as u64);
+        let mut store = machine.store();
+        let (path, mark) = (&machine.paths("log-")[0], &machine.paths("mark")[0]);
+        let files = machine.disk.files();
+        let entries = vec![Entry { zxid: zxid(1, 0), body: Body::Payload(vec![0; 200].into()) }];
+        store.write(&Write::Append { previous: Zxid::ZERO, entries, committed: Zxid::ZERO }).unwrap();
+        store.sync().unwrap();
+        drop(store);
+        // As after a power loss, which the mark's last write need not survive.
+        machine.disk.open(mark).unwrap().write(0, &files[mark]).unwrap();
+        let start = files[path].iter().rposition(|&byte| byte != 0).unwrap() + 1;
+        machine.disk.rot(path, start + offset).unwrap();
+
+        assert!(machine.found().epochs.doubtful, "byte {offset}");
+    }
+}
+
+#[test]
 fn the_doubt_is_durable_before_the_damage_is_cut_off() {
     for operation in 0..20 {
         let machine = with_log(3);
@@ -93,11 +129,23 @@ fn a_batch_quoted_in_a_torn_payload_is_not_taken_for_a_later_one() {
 fn any_missing_file_that_the_history_needs_is_corruption() {
     let paths = with_log(12).disk.files().into_keys().collect::<Vec<_>>();
     assert!(paths.len() >= 4);
-    for path in paths {
+    for path in paths.into_iter().filter(|path| !path.ends_with("mark") && !path.ends_with("state")) {
         let machine = with_log(12);
         machine.disk.remove(&path).unwrap();
         assert!(machine.refusal().is_corruption(), "{path:?}");
     }
+}
+
+#[test]
+fn a_lost_state_file_among_snapshots_is_corruption_and_bars_founding() {
+    let machine = with_snapshots();
+    machine.disk.remove(&machine.paths("state")[0]).unwrap();
+    assert!(machine.refusal().is_corruption());
+
+    Store::set_aside(machine.shared(), &machine.options, machine.fresh()).unwrap();
+    assert!(machine.found().identity.lost_data);
+    Store::reset(machine.shared(), &machine.options, machine.fresh()).unwrap();
+    assert!(!machine.found().identity.lost_data);
 }
 
 #[test]

@@ -56,6 +56,39 @@ fn another_members_log_is_refused() {
 }
 
 #[test]
+fn history_without_its_state_file_is_refused_wherever_the_directories_have_got_to() {
+    let root = tempfile::tempdir().unwrap();
+    let [data, logs, empty, other] = ["data", "log", "empty", "other"].map(|name| root.path().join(name));
+    log(&mut machine(&data, &logs, 1).store(), &zxids(1, 0..2));
+    let nested = data.join("quorate");
+
+    for (data, log) in [(&empty, &logs), (&logs, &data), (&logs, &other), (&empty, &data), (&nested, &other)] {
+        let message = machine(data, log, 10).refusal().to_string();
+        assert!(message.contains(&format!("dataDir {} has no state", data.display())), "{message}");
+        assert!(message.contains(&format!("dataLogDir {};", log.display())), "{message}");
+    }
+    assert_eq!(machine(&data, &logs, 20).found().history, zxids(1, 0..2));
+}
+
+#[test]
+fn a_reader_creates_nothing_and_keeps_away_from_a_running_member() {
+    let root = tempfile::tempdir().unwrap();
+    let machine = machine(root.path(), root.path(), 1);
+    assert!(matches!(machine.read(), Err(Error::Empty(_))));
+    assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);
+
+    let mut store = machine.store();
+    log(&mut store, &zxids(1, 0..2));
+    assert!(matches!(machine.read(), Err(Error::Locked(_))));
+    drop(store);
+    let lock = root.path().join("quorate/log.lock");
+    fs::remove_file(&lock).unwrap();
+    let mut reader = machine.read().unwrap();
+    assert_eq!(reader.next_batch().unwrap().unwrap().entries, [entry(zxid(1, 0))]);
+    assert!(!lock.exists() && matches!(machine.refusal(), Error::Locked(_)));
+}
+
+#[test]
 fn apaches_data_is_refused_but_its_empty_directory_is_not() {
     let root = tempfile::tempdir().unwrap();
     let machine = machine(root.path(), root.path(), 1);

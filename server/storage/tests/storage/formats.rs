@@ -1,13 +1,22 @@
 //! `version-1.txt` holds files as version 1 wrote them. Every later release must read them.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use quorate_storage::{Disk, Error};
-use quorate_zab::{Address, Body, Checkpoint, DiskId, Entry, MemberId, Role, Seat, Write};
+use quorate_zab::{Address, Body, Checkpoint, Configuration, DiskId, Entry, Level, MemberId, Role, Seat, Write};
 
 use crate::support::*;
 
 const VERSION_1: &str = include_str!("version-1.txt");
+
+fn unhex(hex: &str) -> Vec<u8> {
+    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..][..2], 16).unwrap()).collect()
+}
+
+fn record_end(bytes: &[u8]) -> usize {
+    16 + u32::from_le_bytes(bytes[12..16].try_into().unwrap()) as usize
+}
 
 fn sample() -> Machine {
     let mut machine = Machine::new(0);
@@ -15,7 +24,7 @@ fn sample() -> Machine {
     let mut configuration = (*configuration(77)).clone();
     let address = Address { host: "one".into(), quorum_port: 2888, election_port: 3888, client: Some("2181".into()) };
     configuration.members.insert(MemberId(1), Seat { address, role: Role::Voter, disk: Some(DiskId(1)) });
-    let configuration = std::sync::Arc::new(configuration);
+    let configuration = Arc::new(configuration);
 
     let mut store = machine.store();
     let entries = vec![
@@ -30,12 +39,35 @@ fn sample() -> Machine {
     machine
 }
 
+/// The first release reads a record's body as far as it knows it, and ignores files that it does not know.
 #[test]
-fn files_are_written_as_version_1() {
-    let hex = |bytes: Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    let files = sample().disk.files().into_iter();
-    let text: String = files.map(|(path, bytes)| format!("{} {}\n", path.display(), hex(bytes))).collect();
-    assert!(text == VERSION_1, "the format changed; the files are now:\n{text}");
+fn at_level_1_files_are_written_as_version_1_with_only_additions() {
+    let files = sample().disk.files();
+    for (path, hex) in VERSION_1.lines().map(|line| line.split_once(' ').unwrap()) {
+        let (ours, first) = (&files[Path::new(path)], unhex(hex));
+        if path.ends_with("state") {
+            assert_eq!(ours[..12], first[..12]);
+            assert!(ours[16..record_end(ours)].starts_with(&first[16..record_end(&first)]));
+        } else {
+            assert_eq!(*ours, first, "{path}");
+        }
+    }
+}
+
+#[test]
+fn the_state_and_snapshots_carry_the_level_and_the_state_has_it_first() {
+    let version = |machine: &Machine, prefix| machine.disk.files()[machine.paths(prefix).last().unwrap()][8];
+    let raised = Arc::new(Configuration { level: Level(2), ..(*configuration(77)).clone() });
+    let machine = sample();
+    let mut store = machine.store();
+    let entries = vec![Entry { zxid: zxid(1, 4), body: Body::Configuration(raised.clone()) }];
+    store.write(&Write::Append { previous: zxid(1, 3), entries, committed: zxid(1, 3) }).unwrap();
+    assert_eq!(version(&machine, "state"), 2);
+
+    store.sync().unwrap();
+    let checkpoint = Checkpoint { zxid: zxid(1, 4), configuration: Some(raised) };
+    store.archive().write_snapshot(&checkpoint, |_| Ok(())).unwrap();
+    assert_eq!(version(&machine, "snapshot-"), 2);
 }
 
 #[test]
@@ -45,8 +77,7 @@ fn version_1_is_read() {
         for directory in Path::new(path).ancestors().skip(1).collect::<Vec<_>>().into_iter().rev() {
             drop(machine.disk.create_directory(directory));
         }
-        let bytes: Vec<u8> =
-            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..][..2], 16).unwrap()).collect();
+        let bytes = unhex(hex);
         machine.disk.create(Path::new(path)).unwrap().write(0, &bytes).unwrap();
     }
     let found = machine.found();
@@ -58,14 +89,14 @@ fn version_1_is_read() {
 fn a_newer_version_of_any_file_is_refused_and_nothing_is_touched() {
     for (path, mut bytes) in sample().disk.files() {
         let machine = sample();
-        bytes[8] = 2;
-        let end = 16 + u32::from_le_bytes(bytes[12..16].try_into().unwrap()) as usize;
+        bytes[8] = 99;
+        let end = record_end(&bytes);
         let checksum = crc32fast::hash(&bytes[..end]);
         bytes[end..end + 4].copy_from_slice(&checksum.to_le_bytes());
         machine.disk.open(&path).unwrap().write(0, &bytes).unwrap();
 
         let before = machine.disk.files();
-        assert!(matches!(machine.refusal(), Error::Newer { version: 2, .. }), "{path:?}");
+        assert!(matches!(machine.refusal(), Error::Newer { version: 99, .. }), "{path:?}");
         assert_eq!(machine.disk.files(), before);
     }
 }

@@ -6,14 +6,14 @@ use quorate_zab::{Write, Zxid};
 use crate::support::*;
 
 #[test]
-fn queued_appends_cost_one_write_and_one_sync() {
+fn queued_appends_cost_one_write_one_sync_and_the_mark() {
     let machine = Machine::new(0);
     let mut store = machine.store();
     let before = (machine.disk.operations(), machine.disk.syncs());
     zxids(1, 0..3).into_iter().for_each(|zxid| append(&mut store, &[zxid]).unwrap());
     store.sync().unwrap();
     store.sync().unwrap();
-    assert_eq!((machine.disk.operations(), machine.disk.syncs()), (before.0 + 2, before.1 + 1));
+    assert_eq!((machine.disk.operations(), machine.disk.syncs()), (before.0 + 3, before.1 + 1));
 
     drop(store);
     assert_eq!(machine.found().committed, zxid(1, 1));
@@ -95,7 +95,7 @@ fn a_snapshot_of_many_blocks_survives_a_transfer() {
     transfer(&history, 100_000).iter().for_each(|write| store.write(write).unwrap());
     drop(store);
     assert_eq!(machine.found().history, history);
-    assert_eq!(machine.disk.files().len(), 3);
+    assert_eq!(machine.disk.files().len(), 4);
 }
 
 #[test]

@@ -3,9 +3,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use quorate_storage::{Disk, MemoryDisk, Options, Result, Store};
+use quorate_storage::{Disk, MemoryDisk, Options, Reader, Result, Store};
 use quorate_zab::{
-    Body, Checkpoint, Configuration, DiskId, EnsembleId, Entry, Epoch, Epochs, Identity, Read, ReadOutcome, Write, Zxid,
+    Body, Checkpoint, Configuration, DiskId, EnsembleId, Entry, Epoch, Epochs, Identity, Level, Read, ReadOutcome,
+    Write, Zxid,
 };
 
 /// What opening found.
@@ -83,6 +84,10 @@ impl<D: Disk + Clone + 'static> Machine<D> {
         Ok((recovery.finish()?, found))
     }
 
+    pub fn read(&self) -> Result<Reader> {
+        Reader::open(self.shared(), &self.options)
+    }
+
     pub fn store(&self) -> Store {
         self.open().unwrap().0
     }
@@ -119,6 +124,7 @@ pub fn epochs(epoch: u32) -> Epochs {
 pub fn configuration(ensemble: u64) -> Arc<Configuration> {
     Arc::new(Configuration {
         ensemble: EnsembleId(ensemble),
+        level: Level::FIRST,
         sealed: true,
         version: zxid(1, 0),
         members: Default::default(),

@@ -1,14 +1,14 @@
 use quorate_zab::{Epoch, Event, MemberId, Phase};
 
-use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS};
+use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, standalone};
 
 const A: MemberId = MemberId(1);
 const B: MemberId = MemberId(2);
 const C: MemberId = MemberId(3);
 
 #[test]
-fn an_ensemble_of_one_leads_without_waiting() {
-    let mut ensemble = Ensemble::new(1, |_| {});
+fn a_standalone_member_leads_without_waiting() {
+    let mut ensemble = Ensemble::new(1, |settings| settings.file = standalone().into());
     ensemble.start(A);
     ensemble.run();
     ensemble.propose(A, "alone");

@@ -30,8 +30,16 @@ pub struct Member {
 }
 
 pub fn membership(voters: impl IntoIterator<Item = u64>) -> Membership {
-    let seat = Seat { address: Address::default(), role: Role::Voter, disk: None };
-    Membership { members: voters.into_iter().map(|id| (MemberId(id), seat.clone())).collect(), ..Default::default() }
+    let address = |id| Address { host: format!("host{id}"), quorum_port: 2888, election_port: 3888, client: None };
+    let seats =
+        voters.into_iter().map(|id| (MemberId(id), Seat { address: address(id), role: Role::Voter, disk: None }));
+    Membership { members: seats.collect(), ..Default::default() }
+}
+
+pub fn standalone() -> Membership {
+    let mut file = membership([1]);
+    file.members.values_mut().for_each(|seat| seat.address = Address::default());
+    file
 }
 
 fn text(entry: Entry) -> Option<String> {
@@ -45,7 +53,7 @@ impl Ensemble {
         let mut ensemble =
             Self { now: Time(0), members: BTreeMap::new(), cuts: BTreeSet::new(), streams: BTreeMap::new(), serial: 0 };
         for id in 1..=size {
-            let mut settings = Settings::new(MemberId(id), Founding::Declared(membership(1..=size)));
+            let mut settings = Settings::new(MemberId(id), membership(1..=size));
             tune(&mut settings);
             ensemble.add(settings);
         }
@@ -71,14 +79,14 @@ impl Ensemble {
 
     /// Starts an empty member that waits to be found.
     pub fn add_joiner(&mut self, id: u64) -> MemberId {
-        self.add(Settings::new(MemberId(id), Founding::Explicit));
+        self.add(Settings { founding: Founding::Explicit, ..Settings::new(MemberId(id), membership([id])) });
         self.start(MemberId(id));
         MemberId(id)
     }
 
     fn new_disk(&mut self) -> Disk {
         self.serial += 1;
-        Disk::new(Identity { disk: DiskId(self.serial), replaces: None })
+        Disk::new(Identity { disk: DiskId(self.serial), replaces: None, lost_data: false })
     }
 
     pub fn ids(&self) -> Vec<MemberId> {

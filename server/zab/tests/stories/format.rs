@@ -1,17 +1,19 @@
-//! Version 1 of the peer protocol, byte for byte. A change here is a new version.
+//! The peer protocol, byte for byte. A change here needs a new feature level.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use quorate_zab::*;
 
-use crate::ensemble::membership;
-
 fn hex<T: serde::Serialize + serde::de::DeserializeOwned + PartialEq + std::fmt::Debug>(value: T) -> String {
     let mut bytes = Vec::new();
     encode(&value, &mut bytes);
     assert_eq!(decode::<T>(&bytes).unwrap(), value);
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn seats() -> Seats {
+    [(MemberId(7), Seat { address: Address::default(), role: Role::Voter, disk: None })].into()
 }
 
 const POSITION: Position = Position { current: Epoch(3), last: Zxid(4) };
@@ -31,8 +33,19 @@ fn ballots_keep_their_encoding() {
         gossip: Bytes::from("g"),
         durable: Zxid(3),
         zone: Some("z".into()),
+        levels: Levels::default(),
+        listed: Arc::default(),
+        lost_data: false,
+        committed: Zxid::ZERO,
     };
-    assert_eq!(hex(ballot), "01010205030400020001010600010701080101670301017a");
+    let first_release = b"\x01\x01\x02\x05\x03\x04\x00\x02\x00\x01\x01\x06\x00\x01\x07\x01\x08\x01\x01g\x03\x01\x01z";
+    assert_eq!(decode::<Ballot>(first_release).unwrap(), ballot);
+    let levels = Levels { lowest: Level(1), highest: Level(4), allowed: Level(3), current: Level(2) };
+    let listed = Arc::new(Membership { members: seats(), ..Membership::default() });
+    assert_eq!(
+        hex(Ballot { levels, listed, lost_data: true, committed: Zxid(2), ..ballot }),
+        "01010205030400020001010600010701080101670301017a010403020107000000000000000102"
+    );
     assert_eq!(hex(Stance::Following { leader: MemberId(9) }), "0109");
     assert_eq!(hex(Stance::Leading { epoch: Epoch(3), ensemble: EnsembleId(4), established: true }), "02030401");
 }
@@ -41,13 +54,15 @@ fn ballots_keep_their_encoding() {
 fn messages_keep_their_encoding() {
     let configuration = Configuration {
         ensemble: EnsembleId(9),
+        level: Level::FIRST,
         sealed: true,
         version: Zxid(8),
-        members: membership([7]).members,
+        members: seats(),
         outgoing: None,
         preferred: [MemberId(7)].into(),
         cause: Bytes::from("c"),
     };
+    assert_eq!(hex(Configuration { level: Level(2), ..configuration.clone() }), "09030801070000000000000001070163");
     let bodies = [Body::Opening, Body::Configuration(Arc::new(configuration)), Body::Payload(Bytes::from("p"))];
     let entries = bodies.map(|body| Entry { zxid: Zxid(2), body }).into();
     let history =

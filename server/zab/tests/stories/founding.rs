@@ -1,4 +1,4 @@
-use quorate_zab::{Checkpoint, Epoch, Founding, MemberId, Phase, Refusal, Role, Zxid};
+use quorate_zab::{Checkpoint, Epoch, Founding, MemberId, MemberSet, Phase, Refusal, Role, Stall, Zxid};
 
 use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership};
 
@@ -30,8 +30,32 @@ fn assert_the_others_wait_for_c(ensemble: &mut Ensemble) {
 }
 
 #[test]
-fn a_majority_founds_and_a_latecomer_is_admitted() {
+fn founding_waits_for_every_listed_voter_and_says_so() {
     let mut ensemble = Ensemble::new(3, |_| {});
+    ensemble.start(A);
+    ensemble.start(B);
+    ensemble.wait(10 * FAILURE_TIMEOUT_MS);
+    assert_eq!(
+        (ensemble.leader(), ensemble.zab(A).stall()),
+        (None, Stall::Unfounded { absent: MemberSet([C].into()) })
+    );
+
+    ensemble.start(C);
+    ensemble.await_leader();
+}
+
+#[test]
+fn nobody_founds_beside_a_member_whose_data_was_lost() {
+    let mut ensemble = Ensemble::new(3, |_| {});
+    ensemble.member(A).disk.identity.lost_data = true;
+    ensemble.start_all();
+    ensemble.wait(10 * FAILURE_TIMEOUT_MS);
+    assert_eq!((ensemble.leader(), ensemble.zab(B).stall()), (None, Stall::NoData));
+}
+
+#[test]
+fn a_majority_founds_if_told_to_and_a_latecomer_is_admitted() {
+    let mut ensemble = Ensemble::new(3, |settings| settings.founding = Founding::Majority);
     ensemble.start(A);
     ensemble.start(B);
     ensemble.await_leader();
@@ -45,7 +69,7 @@ fn a_majority_founds_and_a_latecomer_is_admitted() {
 #[test]
 fn a_crash_at_any_point_of_founding_ends_in_one_ensemble() {
     for (steps, victim) in (0..25).flat_map(|steps| [A, B, C].map(|victim| (steps, victim))) {
-        let mut ensemble = Ensemble::new(3, |_| {});
+        let mut ensemble = Ensemble::new(3, |settings| settings.founding = Founding::Majority);
         ensemble.start_all();
         for _ in 0..steps {
             ensemble.step();
@@ -80,7 +104,7 @@ fn a_member_that_cannot_lead_logs_no_founding_before_a_quorum_has() {
     let (voters, observer) = ([A, B, C], MemberId(4));
     let mut declared = membership(1..=4);
     declared.members.get_mut(&observer).unwrap().role = Role::Observer;
-    let mut ensemble = Ensemble::new(4, |settings| settings.founding = Founding::Declared(declared.clone()));
+    let mut ensemble = Ensemble::new(4, |settings| settings.file = declared.clone().into());
     ensemble.start_all();
     while voters.iter().all(|id| ensemble.status(*id).last == Zxid::ZERO) {
         assert!(ensemble.step());
@@ -117,7 +141,7 @@ fn two_wiped_members_that_hear_a_third_found_nothing() {
 
 #[test]
 fn a_member_of_another_ensemble_is_refused_and_keeps_its_data() {
-    let mut ensemble = Ensemble::settled(3);
+    let mut ensemble = Ensemble::settled_with(3, |settings| settings.founding = Founding::Majority);
     ensemble.propose(A, "old");
     ensemble.propose(A, "older");
     ensemble.kill(A);

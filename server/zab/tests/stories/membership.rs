@@ -129,11 +129,12 @@ fn a_new_disk_that_caught_up_from_a_deposed_leader_commits_nothing() {
 
 #[test]
 fn the_membership_follows_the_members_files_once_they_agree() {
-    let mut ensemble = Ensemble::settled_with(3, |settings| settings.follow_declared = true);
+    let mut ensemble = Ensemble::settled_with(3, |settings| settings.static_membership = true);
     let restart_with_five = |ensemble: &mut Ensemble, id| {
         ensemble.kill(id);
         let settings = &mut ensemble.member(id).settings;
-        (settings.founding, settings.follow_declared) = (Founding::Declared(membership(1..=5)), true);
+        (settings.founding, settings.static_membership) = (Founding::Unanimous, true);
+        settings.file = membership(1..=5).into();
         ensemble.start(id);
         ensemble.await_leader()
     };

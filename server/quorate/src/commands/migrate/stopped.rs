@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use quorate_storage::{Options, Store, SystemDisk};
+use quorate_member::{Whole, read_whole};
+use quorate_storage::{Options, Reader, SystemDisk};
 use quorate_tree::Tree;
 use quorate_zab::{Configuration, DiskId, MemberId, Position, Role, Seats, Zxid};
 
@@ -58,15 +59,11 @@ pub fn read_most_advanced(pairs: &[(&Path, Option<&Path>)], assume_complete: boo
 }
 
 fn read<'a>(directory: &'a Path, log: Option<&Path>) -> anyhow::Result<(Member<'a>, Tree)> {
-    // Opening would format a directory that holds nothing.
-    ensure!(directory.join("quorate").is_dir(), "it is not a member's dataDir");
     let options = Options { log_directory: log.unwrap_or(directory).to_owned(), ..Options::new(directory) };
-    let configuration = Store::last_configuration(Arc::new(SystemDisk), &options)?.context("it holds no data")?;
-    let recovery = Store::open(Arc::new(SystemDisk), &options, DiskId(rand::random()))?;
-    let (disk, epochs) = (recovery.identity().disk, recovery.epochs());
-    let (tree, last) = quorate_member::read_whole(recovery, rand::random())?;
+    let mut reader = Reader::open(Arc::new(SystemDisk), &options)?;
+    let Whole { tree, zxid: last, configuration, identity, epochs } = read_whole(&mut reader, rand::random())?;
     let position = Position { current: epochs.current, last };
-    Ok((Member { directory, disk, position, doubtful: epochs.doubtful, configuration }, tree))
+    Ok((Member { directory, disk: identity.disk, position, doubtful: epochs.doubtful, configuration }, tree))
 }
 
 fn check_peers(one: &Member, other: &Member) -> anyhow::Result<()> {
@@ -122,6 +119,7 @@ mod tests {
     fn are_enough(sure: &[u8], doubtful: &[u8], members: Seats, outgoing: Option<Seats>) -> bool {
         let configuration = Arc::new(Configuration {
             ensemble: EnsembleId(1),
+            level: quorate_zab::Level::FIRST,
             sealed: true,
             version: Zxid(1),
             members,

@@ -1,0 +1,182 @@
+//! Between two openings of a member: whether its data may be used, when it is set aside, and what `zoo.cfg` may
+//! decide. The daemon and the simulator differ only in the [`Disk`] that they pass. All of this blocks.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use quorate_storage::{Disk, Error, Options, Recovery, Start, Store};
+use quorate_zab::{Configuration, DiskId, Founding, MemberId, Seats, Zxid, voters};
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+use tracing::warn;
+
+use crate::{Member, Now, OpenError, RECOVERY_EPOCH_MARGIN, Recovered, Settings, Whole};
+
+/// As for Apache, a file of this name in `dataDir` says that the ensemble is new. One start uses it up.
+const INITIALIZE: &str = "initialize";
+
+/// Why a member could not be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The disk has no room.
+    #[error("{0}")]
+    Full(Error),
+    /// It may pass, but at the start it more likely means a mistake in the settings.
+    #[error("{0}")]
+    Disk(Error),
+    /// Only a person can help.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        match &error {
+            Error::Io { cause, .. } if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
+                Self::Full(error)
+            }
+            Error::Io { .. } | Error::Transfer(_) | Error::Closed => Self::Disk(error),
+            _ => Self::Fatal(error.to_string()),
+        }
+    }
+}
+
+impl From<OpenError> for Failure {
+    fn from(error: OpenError) -> Self {
+        match error {
+            OpenError::Storage(error) => error.into(),
+            other => Self::Fatal(other.to_string()),
+        }
+    }
+}
+
+pub struct Supervisor {
+    disk: Arc<dyn Disk>,
+    options: Options,
+    settings: Settings,
+    random: ChaCha20Rng,
+    /// Why the data must be set aside before the next opening.
+    quarantine_reason: Option<String>,
+}
+
+impl Supervisor {
+    /// `seed` must be secret, and new at each call.
+    pub fn new(disk: Arc<dyn Disk>, options: Options, settings: Settings, seed: [u8; 32]) -> Self {
+        Self { disk, options, settings, random: ChaCha20Rng::from_seed(seed), quarantine_reason: None }
+    }
+
+    /// The data on disk is wrong in a way that opening cannot see.
+    pub fn quarantine(&mut self, reason: impl ToString) {
+        self.quarantine_reason = Some(reason.to_string());
+    }
+
+    /// Opens the member, with its data or, if that is unusable and peers have it, without.
+    pub fn open(&mut self, clock: impl Fn() -> Now) -> Result<(Member, Store), Failure> {
+        if self.quarantine_reason.is_none() {
+            match self.load(&clock) {
+                Err(cause) if cause.is_corruption() => self.quarantine(cause),
+                opened => return Ok(opened?),
+            }
+        }
+        let cause = self.quarantine_reason.clone().unwrap_or_default();
+        let logged = Store::last_configuration(self.disk.clone(), &self.options)?;
+        if !has_peers(self.settings.zab.id, logged.as_deref(), &self.settings.zab.file.members) {
+            return Err(Failure::Fatal(format!(
+                "{cause}; no other voter is known to repair it from, so nothing was changed: restore the directory from a copy"
+            )));
+        }
+        let fresh = self.fresh_disk();
+        Store::set_aside(self.disk.clone(), &self.options, fresh)?;
+        warn!(cause, "set this member's data aside, to fetch it again from its peers");
+        self.quarantine_reason = None;
+        Ok(self.load(&clock)?)
+    }
+
+    /// The last entry and the configuration that [`Supervisor::recover`] would start from.
+    pub fn survey(&mut self) -> Result<(Zxid, Arc<Configuration>), Failure> {
+        if Store::last_configuration(self.disk.clone(), &self.options)?.is_none() {
+            return Err(OpenError::NothingToRecover.into());
+        }
+        let mut recovery = self.examine()?;
+        let Whole { zxid, configuration, .. } = crate::read_whole(&mut recovery, self.seed())?;
+        Ok((zxid, configuration))
+    }
+
+    /// Makes this member the sole voter of a new ensemble.
+    pub fn recover(&mut self, now: Now) -> Result<Recovered, Failure> {
+        let mut recovery = self.examine()?;
+        let (member, file) = (self.settings.zab.id, self.settings.zab.file.clone());
+        let address = file.members.get(&member).map(|seat| seat.address.clone()).unwrap_or_default();
+        recovery.record_start(Start { member, file, edited_at: None });
+        let recovered = crate::recover(recovery, member, address, self.seed(), now)?;
+        let Recovered { ensemble, kept_through, .. } = recovered;
+        warn!(%ensemble, %kept_through, "recovered: this member is the sole voter of a new ensemble");
+        Ok(recovered)
+    }
+
+    pub fn reset(&mut self) -> Result<(), Failure> {
+        let fresh = self.fresh_disk();
+        Store::reset(self.disk.clone(), &self.options, fresh)?;
+        warn!("reset: this member has set its data aside and left its ensemble");
+        Ok(())
+    }
+
+    fn examine(&mut self) -> Result<Recovery, Error> {
+        let fresh = self.fresh_disk();
+        Store::open(self.disk.clone(), &self.options, fresh)
+    }
+
+    fn load(&mut self, clock: impl Fn() -> Now) -> Result<(Member, Store), OpenError> {
+        let recovery = self.examine()?;
+        if recovery.is_copy() {
+            warn!("this member's files are a copy, and may lack writes; it counts in full once it has caught up");
+        }
+        let initialize = self.options.data_directory.join(INITIALIZE);
+        let is_new = self.disk.open_read_only(&initialize).is_ok();
+        let mut settings = self.settings.clone();
+        settings.zab.founding = founding(settings.zab.founding, is_new);
+        let opened = Member::open(settings, recovery, self.seed(), clock())?;
+        if is_new && let Err(error) = self.disk.remove(&initialize) {
+            warn!(%error, "cannot remove {}; do so, or a lost directory may found anew", initialize.display());
+        }
+        Ok(opened)
+    }
+
+    fn fresh_disk(&mut self) -> DiskId {
+        DiskId(self.random.next_u64())
+    }
+
+    fn seed(&mut self) -> [u8; 32] {
+        let mut seed = [0; 32];
+        self.random.fill_bytes(&mut seed);
+        seed
+    }
+}
+
+fn founding(configured: Founding, is_new: bool) -> Founding {
+    if is_new && configured != Founding::Explicit { Founding::Majority } else { configured }
+}
+
+/// Whether some other voter can make up for what this member has lost.
+pub(crate) fn has_peers(id: MemberId, logged: Option<&Configuration>, listed: &Seats) -> bool {
+    voters(logged.map_or(listed, |configuration| &configuration.members)).any(|(member, _)| member != id)
+}
+
+/// What to remember of this start. The file is newer than the logged membership from an edit until the next change.
+pub(crate) fn start(settings: &quorate_zab::Settings, last: Option<&Start>, logged: Option<&Configuration>) -> Start {
+    let logged = logged.filter(|configuration| configuration.sealed);
+    let edited_at = match last {
+        Some(last) if last.file == settings.file => last.edited_at,
+        Some(_) => logged.map(|configuration| configuration.version),
+        // The first release recorded nothing. Only a founding's membership is sure to have come from a file.
+        None => logged.filter(|configuration| is_as_founded(configuration)).map(|configuration| configuration.version),
+    };
+    Start { member: settings.id, file: settings.file.clone(), edited_at }
+}
+
+fn is_as_founded(configuration: &Configuration) -> bool {
+    let version = configuration.version;
+    quorate_zab::is_standalone(&configuration.members)
+        || version.counter() == 0 && version.epoch().0 < RECOVERY_EPOCH_MARGIN
+}

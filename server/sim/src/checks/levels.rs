@@ -1,0 +1,40 @@
+//! A level is logged only once every member has announced it, and only by members that speak it.
+
+use quorate_zab::{self as zab, Body, Entry, Level};
+
+use super::{Verdict, ensure};
+use crate::plan::{member_id, node_of};
+use crate::process::Process;
+
+pub struct Levels {
+    /// The last that was announced, by listener and then speaker.
+    heard: Vec<Vec<zab::Levels>>,
+    highest_logged: Level,
+}
+
+impl Levels {
+    pub fn new(nodes: usize) -> Self {
+        Self { heard: vec![vec![zab::Levels::default(); nodes]; nodes], highest_logged: Level::FIRST }
+    }
+
+    pub fn heard(&mut self, node: usize, from: usize, levels: zab::Levels) {
+        self.heard[node][from] = levels;
+    }
+
+    pub fn logged(&mut self, process: &mut Process, entries: &[Entry]) -> Verdict {
+        let (node, member) = (process.life.node, member_id(process.life.node));
+        for entry in entries {
+            let Body::Configuration(configuration) = &entry.body else { continue };
+            let (level, status) = (configuration.level, process.member.zab().status());
+            ensure!(status.levels.speaks(level), "levels", "m{member} logged level {level}, which it does not speak");
+            // Whoever logs a level first is the leader that raised it.
+            let is_raise = level > self.highest_logged && configuration.sealed;
+            self.highest_logged = self.highest_logged.max(level);
+            for other in configuration.members.keys().filter(|other| is_raise && **other != member) {
+                let allowed = self.heard[node][node_of(*other)].allowed;
+                ensure!(allowed >= level, "levels", "m{member} raised the level to {level} without m{other}");
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! What people do to `zoo.cfg`: new addresses, more members, fewer, or other roles.
+
+use quorate_zab::{Membership, Role, Seats, voters};
+use tracing::info;
+
+use crate::Seen;
+use crate::faults::Fault;
+use crate::plan::{member_id, seat};
+use crate::world::{Event, World};
+
+impl World {
+    /// Whether the logged membership is what the last edit asked for, and every member knows that.
+    pub fn edit_is_in_force(&self) -> bool {
+        self.edited.as_ref().is_none_or(|edited| self.is_in_force(edited))
+    }
+
+    fn is_in_force(&self, edited: &Membership) -> bool {
+        let lines = |seats: &Seats| Vec::from_iter(seats.iter().map(|(id, it)| (*id, it.role, it.address.clone())));
+        self.nodes.iter().filter(|node| node.file.is_some()).all(|node| {
+            let status = node.status().filter(|status| !status.zab.changing && !node.awaits_restart);
+            let logged = status.and_then(|status| status.zab.configuration);
+            logged.is_some_and(|logged| lines(&logged.members) == lines(&edited.members))
+        })
+    }
+
+    /// Rewrites every file. New members start at once, as in a rolling update, and the rest restart in any order.
+    pub fn edit_files(&mut self, within: u64) {
+        let mut edited = self.edited.clone().unwrap_or_else(|| self.plan.founders());
+        if !self.is_in_force(&edited) || !self.is_whole() {
+            return;
+        }
+        self.edit(&mut edited);
+        info!("every zoo.cfg now says {edited:?}");
+        self.tally.note(Seen::Edit);
+        for node in 0..self.nodes.len() {
+            let machine = &mut self.nodes[node];
+            machine.file = edited.members.contains_key(&member_id(node)).then(|| edited.clone());
+            machine.awaits_restart = true;
+            self.agenda.add(self.now, Event::Start(node));
+            self.after_up_to(2 * within, Event::Strike(Fault::Restart(node)));
+        }
+        self.edited = Some(edited);
+    }
+
+    /// The first node stays a voter, so that any two files have one in common.
+    fn edit(&mut self, file: &mut Membership) {
+        let (nodes, voters) = (self.nodes.len(), voters(&file.members).count());
+        let other = member_id(self.random.usize(..nodes).max(1));
+        if self.plan.standalone && self.edited.is_none() {
+            file.members = [seat(0, Role::Voter)].into();
+        }
+        match self.random.u8(..4) {
+            _ if file.members.len() == 1 && nodes > 1 => {
+                file.members.extend((1..nodes).map(|it| seat(it, Role::Voter)))
+            }
+            0 if file.members.len() < nodes => {
+                for (member, seat) in (0..nodes).map(|node| seat(node, Role::Voter)) {
+                    file.members.entry(member).or_insert(seat);
+                }
+            }
+            1 if voters >= 3 => drop(file.members.remove(&other)),
+            2 if let Some(seat) = file.members.get_mut(&other) => {
+                seat.role = if seat.role == Role::Voter { Role::Observer } else { Role::Voter };
+            }
+            _ => file.members.values_mut().for_each(|seat| seat.address.quorum_port += 1),
+        }
+        file.preferred.retain(|member| file.members.get(member).is_some_and(|seat| seat.role == Role::Voter));
+    }
+}

@@ -1,0 +1,253 @@
+//! Why a member has no leader, as far as its log and its peers' ballots tell, and what a person can do about it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::configuration::voters;
+use crate::node::Node;
+use crate::{Configuration, DiskId, Founding, Level, MemberId, Stance, Zxid};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Stall {
+    #[error(
+        "a new ensemble is founded only with every listed voter, since an absent one may hold data, and it lacks \
+         {absent}. Start the rest. If none of them ever held data, create the file `initialize` in dataDir and \
+         restart, or set quorate.founding=majority"
+    )]
+    Unfounded { absent: MemberSet },
+    #[error("this member holds no data, and waits to be founded or added to an ensemble (quorate.founding=explicit)")]
+    AwaitingFounding,
+    #[error(
+        "this member holds no data, and db.autocreate=false forbids it to found an ensemble. Check that dataDir is \
+         mounted. For a new ensemble, create the file `initialize` in dataDir and restart"
+    )]
+    Uninitialized,
+    #[error(
+        "this member holds none of its ensemble's data, and hears no leader to copy it from. Check that dataDir is \
+         mounted, and start the other members. If a majority's data is gone for good, run `quorate recover`, or \
+         restore a backup"
+    )]
+    NoData,
+    #[error(
+        "no majority of the voters has the data that it acknowledged: the directory of {replaced} was emptied or \
+         replaced. Check its mount and `myid`, or put it back. If it is gone for good, run `quorate recover`"
+    )]
+    DataLost { replaced: MemberSet },
+    #[error(
+        "no majority of the voters is in touch: it lacks {absent}{}. Start them, and check their server lines and \
+         the network. If they are gone for good, run `quorate recover`",
+        one_way.remark("is heard but does not hear this member")
+    )]
+    NoQuorum { absent: MemberSet, one_way: MemberSet },
+    #[error(
+        "the directory of {doubtful} was copied, restored or damaged, and may lack acknowledged writes, so every \
+         voter must attend, and it lacks {absent}. Start the rest. If their data is gone for good, run `quorate recover`"
+    )]
+    Doubt { doubtful: MemberSet, absent: MemberSet },
+    #[error(
+        "the directory of {doubtful} is an earlier copy: a member without a vote has committed writes that no voter \
+         has. Put the latest directory back, or run `quorate recover`, which starts from the longest history"
+    )]
+    RolledBack { doubtful: MemberSet },
+    #[error(
+        "zoo.cfg was edited, and no majority of the voters that it now lists is in touch: it lacks {absent}. Start \
+         them, or undo the edit"
+    )]
+    FileMajority { absent: MemberSet },
+    #[error(
+        "zoo.cfg makes this member standalone, but its data belongs to an ensemble with {peers}. Put the server lines \
+         back, or stop all of them and run `quorate recover --config` on this zoo.cfg"
+    )]
+    Standalone { peers: MemberSet },
+    #[error(
+        "the data of {peers} is of another ensemble than this member's. Decide which to keep, and run `quorate \
+         ensemble reset` on each member of the other"
+    )]
+    Foreign { peers: MemberSet },
+    #[error("the ensemble is at feature level {level}, which the release on {members} does not speak. Upgrade it")]
+    TooOld { level: Level, members: MemberSet },
+    #[error(
+        "the log of {peers} is longer than this member's, and no leader is elected without it. Its status says why"
+    )]
+    Behind { peers: MemberSet },
+    #[error(
+        "enough voters are in touch, and an election is under way. If it lasts, check their disks and quorum ports"
+    )]
+    Electing,
+    #[error(
+        "this member has not yet caught up with the leader, member {leader}. If it lasts, check this member's disk, \
+         the leader's quorum port, and what the leader logs about this member"
+    )]
+    Synchronising { leader: MemberId },
+    #[error(
+        "this member has a leader, but no majority has lately confirmed that it still leads. Check the voters' disks, \
+         their load, and the network between them"
+    )]
+    Unconfirmed,
+}
+
+impl Stall {
+    /// One word for programs, such as the reason of a Kubernetes condition.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Unfounded { .. } => "Unfounded",
+            Self::AwaitingFounding => "AwaitingFounding",
+            Self::Uninitialized => "Uninitialized",
+            Self::NoData => "NoData",
+            Self::DataLost { .. } => "DataLost",
+            Self::NoQuorum { .. } => "NoQuorum",
+            Self::Doubt { .. } => "Doubt",
+            Self::RolledBack { .. } => "RolledBack",
+            Self::FileMajority { .. } => "FileMajority",
+            Self::Standalone { .. } => "Standalone",
+            Self::Foreign { .. } => "Foreign",
+            Self::TooOld { .. } => "TooOld",
+            Self::Behind { .. } => "Behind",
+            Self::Electing => "Electing",
+            Self::Synchronising { .. } => "Synchronising",
+            Self::Unconfirmed => "Unconfirmed",
+        }
+    }
+
+    /// Whether it should end by itself, with nobody doing anything.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Electing | Self::Synchronising { .. } | Self::Unconfirmed)
+    }
+}
+
+/// Members, as a message names them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MemberSet(pub BTreeSet<MemberId>);
+
+impl MemberSet {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn remark(&self, text: &str) -> String {
+        if self.is_empty() { String::new() } else { format!(" ({self} {text})") }
+    }
+}
+
+impl FromIterator<MemberId> for MemberSet {
+    fn from_iter<I: IntoIterator<Item = MemberId>>(members: I) -> Self {
+        Self(members.into_iter().collect())
+    }
+}
+
+impl fmt::Display for MemberSet {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ids: Vec<_> = self.0.iter().map(MemberId::to_string).collect();
+        write!(formatter, "{} {}", if ids.len() == 1 { "member" } else { "members" }, ids.join(", "))
+    }
+}
+
+impl Node {
+    pub fn stall(&self) -> Stall {
+        let leader = self.all_in_touch().find(|(_, it)| matches!(it.stance, Stance::Leading { established: true, .. }));
+        let level = self.all_in_touch().map(|(_, ballot)| ballot.levels.current).max();
+        if let Some(level) = level.filter(|level| !self.levels().speaks(*level)) {
+            return Stall::TooOld { level, members: [self.id()].into_iter().collect() };
+        }
+        let obstacle = match self.log.configuration().filter(|configuration| configuration.sealed) {
+            // A doubtful follower waits on its leader's quorum.
+            _ if leader.is_some() && !self.epochs.doubtful => None,
+            Some(configuration) => self.obstacle_to_electing(configuration),
+            None => self.obstacle_to_founding(),
+        };
+        obstacle.or(leader.map(|(leader, _)| Stall::Synchronising { leader })).unwrap_or(Stall::Electing)
+    }
+
+    fn foreign_peers(&self) -> Option<Stall> {
+        let foreign = self.peers.iter().filter(|(_, ballot)| self.is_foreign(ballot.ensemble));
+        let peers: MemberSet = foreign.map(|(member, _)| member).collect();
+        (!peers.is_empty()).then_some(Stall::Foreign { peers })
+    }
+
+    fn absent_from_file(&self) -> MemberSet {
+        let listed = voters(&self.settings.file.members).map(|(member, _)| member);
+        listed.filter(|member| self.disk_of(*member).is_none()).collect()
+    }
+
+    fn obstacle_to_founding(&self) -> Option<Stall> {
+        if self.knows_history() || self.knows_of_lost_data() {
+            return self.foreign_peers().or(Some(Stall::NoData));
+        }
+        if self.founders.is_none() && self.settings.founding == Founding::Explicit {
+            return Some(Stall::AwaitingFounding);
+        }
+        if self.founders.is_none() {
+            return Some(Stall::Uninitialized);
+        }
+        let earlier = self.log.configuration().into_iter().flat_map(|attempt| attempt.admitted());
+        let replaced: MemberSet =
+            earlier.filter(|(id, disk)| self.disk_of(*id).is_some_and(|it| it != *disk)).map(|(id, _)| id).collect();
+        let absent = self.absent_founders();
+        match (absent.is_empty(), replaced.is_empty()) {
+            (false, _) => Some(Stall::Unfounded { absent }),
+            (true, false) => Some(Stall::DataLost { replaced }),
+            (true, true) => None,
+        }
+    }
+
+    fn obstacle_to_electing(&self, configuration: &Configuration) -> Option<Stall> {
+        let those = |test: &dyn Fn(MemberId, Option<DiskId>) -> bool| -> MemberSet {
+            let seats = configuration.sides().flat_map(voters);
+            seats.filter(|(member, seat)| test(*member, seat.disk)).map(|(member, _)| member).collect()
+        };
+        let peers = those(&|member, _| member != self.id());
+        if self.settings.is_standalone() && !peers.is_empty() {
+            return Some(Stall::Standalone { peers });
+        }
+        let level = configuration.level;
+        let too_old = those(&|member, _| self.in_touch(member).is_some_and(|ballot| !ballot.levels.speaks(level)));
+        let absent = those(&|member, _| self.disk_of(member).is_none());
+        let replaced = those(&|member, disk| self.disk_of(member).is_some_and(|heard| Some(heard) != disk));
+        let doubtful = those(&|member, disk| disk.is_some_and(|disk| self.backing_of(member) == Some((disk, true))));
+        let is_quorum_without = |lacking: &[&MemberSet]| {
+            configuration.is_quorum(|member, _| lacking.iter().all(|members| !members.0.contains(&member)))
+        };
+        let all_attend = configuration.admitted().all(|(member, disk)| self.disk_of(member) == Some(disk));
+
+        let obstacle = if !is_quorum_without(&[&absent]) {
+            let one_way = absent.0.iter().copied().filter(|member| self.peers.get(*member).is_some()).collect();
+            Stall::NoQuorum { absent, one_way }
+        } else if !is_quorum_without(&[&absent, &replaced]) && self.reseated_configuration().is_none() {
+            if is_quorum_without(&[&replaced]) {
+                Stall::NoQuorum { absent, one_way: MemberSet::default() }
+            } else {
+                Stall::DataLost { replaced }
+            }
+        } else if !too_old.is_empty() && !is_quorum_without(&[&absent, &replaced, &doubtful, &too_old]) {
+            Stall::TooOld { level, members: too_old }
+        } else if !is_quorum_without(&[&absent, &replaced, &doubtful]) && !all_attend && !doubtful.is_empty() {
+            Stall::Doubt { doubtful, absent: absent.0.into_iter().chain(replaced.0).collect() }
+        } else if !doubtful.is_empty() && self.voters_lack_committed(configuration) {
+            Stall::RolledBack { doubtful }
+        } else if !self.has_file_majority(|member| self.disk_of(member).is_some()) {
+            Stall::FileMajority { absent: self.absent_from_file() }
+        } else if self.file_is_newer() && !doubtful.is_empty() && !self.absent_from_file().is_empty() {
+            Stall::Doubt { doubtful, absent: self.absent_from_file() }
+        } else {
+            return self.foreign_peers().or_else(|| self.obstacle_seen_from_ahead());
+        };
+        self.foreign_peers().or(Some(obstacle))
+    }
+
+    fn voters_lack_committed(&self, configuration: &Configuration) -> bool {
+        let committed = self.all_in_touch().map(|(_, ballot)| ballot.committed).fold(self.log.committed(), Zxid::max);
+        let last = |member| self.in_touch(member).map(|ballot| ballot.position.last);
+        configuration.admitted().all(|(member, _)| {
+            let last = if member == self.id() { Some(self.log.last()) } else { last(member) };
+            last < Some(committed)
+        })
+    }
+
+    /// Our configuration would allow an election. A peer with a longer log may know a later one that does not.
+    fn obstacle_seen_from_ahead(&self) -> Option<Stall> {
+        let ahead = self.all_in_touch().filter(|(_, ballot)| ballot.position > self.position());
+        let stuck = ahead.filter(|(_, ballot)| matches!(ballot.stance, Stance::Looking { viable: false, .. }));
+        let peers: MemberSet = stuck.map(|(member, _)| member).collect();
+        (!peers.is_empty()).then_some(Stall::Behind { peers })
+    }
+}
