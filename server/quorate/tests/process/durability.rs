@@ -1,7 +1,9 @@
 //! Acknowledged writes stay, and the disk stays bounded.
 
+use std::time::Instant;
+
 use crate::support::client::set;
-use crate::support::{Ensemble, Writer, wait_until};
+use crate::support::{Ensemble, PATIENCE, Writer, wait_until};
 
 #[test]
 fn killing_every_member_under_load_again_and_again_loses_no_acknowledged_write() {
@@ -100,5 +102,30 @@ mod full_disk {
         set_room(&ensemble, full, true);
 
         assert_eq!(ensemble.client(full).stat("/writes").version, version);
+    }
+}
+
+#[test]
+fn with_one_voter_down_forty_kills_during_large_writes_all_recover() {
+    let mut ensemble = Ensemble::settled(3, "snapCount=8\nautopurge.purgeInterval=1");
+    ensemble.client(1).create("/large", "");
+    ensemble.kill(3);
+    let data = vec![b'x'; 1_000_000];
+    for round in 0..40 {
+        let (victim, survivor) = if round % 2 == 0 { (1, 2) } else { (2, 1) };
+        let mut client = ensemble.client(survivor);
+        let acknowledged = client.call(&set("/large", &data)).stat().version;
+        let newest_log = || ensemble.files(victim, "log-").pop().and_then(|path| Some(path.metadata().ok()?.len()));
+        let (before, sent) = (newest_log(), Instant::now());
+        (0..2).for_each(|_| client.send(&set("/large", &data)).unwrap());
+        // The write is over within a millisecond, which a pause between two looks would miss.
+        while newest_log() == before {
+            assert!(sent.elapsed() < PATIENCE, "member {victim} logs nothing");
+        }
+        ensemble.kill(victim);
+        ensemble.start(victim);
+
+        assert!(!ensemble.status(victim).doubtful, "round {round}");
+        assert!(ensemble.client(ensemble.settle()).stat("/large").version >= acknowledged);
     }
 }

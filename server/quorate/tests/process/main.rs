@@ -3,8 +3,12 @@
 //! The tests marked `#[ignore]` need an optimised build and a quiet machine; `make overload` runs them.
 
 mod admin;
+mod directories;
 mod durability;
+mod edits;
 mod failover;
+mod founding;
+mod levels;
 mod membership;
 mod overload;
 mod ports;

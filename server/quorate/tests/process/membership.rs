@@ -110,6 +110,20 @@ fn reconfig_adds_members_and_removes_the_leader() {
 }
 
 #[test]
+fn a_reconfig_to_ports_on_which_nobody_listens_is_refused() {
+    let mut ensemble = Ensemble::settled(3, DYNAMIC);
+    let elsewhere = [1, 2, 3].map(|id| format!("{id}={}", ensemble.peer_address(id + 3)));
+    let lines = elsewhere.each_ref().map(|line| format!("server.{line};2181")).join(",");
+
+    assert_eq!(ensemble.client(1).call(&reconfig(Some(&lines), None)).error, Some(ErrorCode::BadArguments));
+    let output = ensemble.command(&["ensemble", "members", "add", &elsewhere[1]], &[1, 2, 3]);
+    assert_contains(&complaint(output), "member 2 does not listen at that address");
+
+    ensemble.kill(ensemble.settle());
+    ensemble.client(ensemble.settle()).create("/still-served", "");
+}
+
+#[test]
 fn voters_that_are_not_running_get_no_majority() {
     let ensemble = Ensemble::settled(1, DYNAMIC);
     let absent = [2, 3].map(|id| format!("{id}={}", ensemble.peer_address(id)));

@@ -1,7 +1,6 @@
 //! Members whose disks were wiped, damaged or swapped.
 
 use std::fs;
-use std::time::Duration;
 
 use crate::support::{Client, Ensemble, assert_contains, complaint, printed, quorate};
 
@@ -36,11 +35,8 @@ fn a_write_survives_when_one_of_its_two_holders_is_wiped_and_meets_the_member_th
 
     ensemble.start(a);
     ensemble.start(b);
-    // Apache's would have elected a leader many times over by then.
-    ensemble.status(a);
-    ensemble.status(b);
-    std::thread::sleep(Duration::from_secs(2));
-    assert!(!ensemble.status(a).serving && !ensemble.status(b).serving);
+    assert_contains(&ensemble.await_stall(a, "NoQuorum"), "member 3");
+    ensemble.await_stall(b, "NoData");
     ensemble.start(c);
 
     ensemble.settle();
@@ -77,7 +73,7 @@ fn a_corrupt_lone_member_refuses_to_start_and_touches_nothing() {
         || ensemble.files(1, "").into_iter().map(|path| (fs::read(&path).unwrap(), path)).collect::<Vec<_>>();
     let before = contents();
 
-    let line = complaint(quorate().arg("serve").arg(ensemble.configure(1)).output().unwrap());
+    let line = ensemble.refusal(1);
 
     assert_contains(&line, "is corrupt");
     assert!(contents() == before);
@@ -117,6 +113,7 @@ fn a_member_with_another_ensembles_data_is_refused_and_keeps_it_until_it_is_rese
     ours.await_status(1, "the stranger is reported", |status| status.foreign_peers == [3]);
     let stranger = ours.await_status(3, "it knows of us", |status| status.foreign_peers == [1, 2]);
     assert_eq!((&stranger.ensemble, stranger.serving), (&their_status.ensemble, false));
+    assert_contains(&ours.await_stall(3, "Foreign"), "quorate ensemble reset");
     assert!(stranger.last_zxid >= their_status.last_zxid);
     assert_eq!(ours.client(ours.settle_among(&[1, 2])).read("/theirs"), None);
 

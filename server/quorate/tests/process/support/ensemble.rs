@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 
 use super::ports::Ports;
-use super::{Client, eventually, quorate, wait_until};
+use super::{Client, complaint, eventually, quorate, wait_until};
 
 /// Members that start together on a busy machine must not take each other's slowness for failure.
 const SETTINGS: &str = "tickTime=2000\ninitLimit=30\nsyncLimit=15\nadmin.enableServer=false\n\
@@ -26,6 +26,8 @@ pub struct Ensemble {
     /// Those that each `zoo.cfg` lists, beside its own member.
     pub voters: Vec<u64>,
     pub observers: Vec<u64>,
+    /// Whether each `dataLogDir` is a directory of its own.
+    pub separate_logs: bool,
     /// Further lines for `zoo.cfg`.
     pub settings: String,
 }
@@ -44,6 +46,7 @@ impl Ensemble {
             host: Ipv4Addr::LOCALHOST.into(),
             voters: (1..=size).collect(),
             observers: Vec::new(),
+            separate_logs: false,
             settings: settings.to_owned(),
         }
     }
@@ -61,6 +64,10 @@ impl Ensemble {
 
     pub fn data(&self, id: u64) -> PathBuf {
         self.path(&format!("data-{id}"))
+    }
+
+    pub fn logs(&self, id: u64) -> PathBuf {
+        self.path(&format!("logs-{id}"))
     }
 
     fn address(&self, id: u64, port: u16) -> SocketAddr {
@@ -100,6 +107,9 @@ impl Ensemble {
             self.client_address(id).port(),
             self.admin_address(id),
         );
+        if self.separate_logs {
+            text += &format!("dataLogDir={}\n", self.logs(id).display());
+        }
         let mut roles = BTreeMap::from([(id, "participant")]);
         roles.extend(self.voters.iter().map(|&id| (id, "participant")));
         roles.extend(self.observers.iter().map(|&id| (id, "observer")));
@@ -238,6 +248,24 @@ impl Ensemble {
             };
             statuses.iter().all(is_settled).then_some(leader.id)
         })
+    }
+
+    /// Waits until the member gives this reason for not serving, in its status and in its log, and returns its words.
+    #[track_caller]
+    pub fn await_stall(&self, id: u64, reason: &str) -> String {
+        let what = format!("member {id} stalls for {reason}");
+        let status = self.await_status(id, &what, |status| {
+            assert!(!status.serving, "member {id} serves");
+            status.stall.as_ref().is_some_and(|stall| stall.reason == reason)
+        });
+        self.await_log(id, &format!("reason=\"{reason}\""));
+        status.stall.unwrap().message
+    }
+
+    /// The one line with which the member refuses to start.
+    #[track_caller]
+    pub fn refusal(&self, id: u64) -> String {
+        complaint(quorate().arg("serve").arg(self.configure(id)).output().unwrap())
     }
 
     #[track_caller]
