@@ -156,7 +156,7 @@ MUTATIONS = [
         "261",
         "A wiped member votes",
         "zab/src/election.rs",
-        "backing.filter(|(backer, _)| {})",
+        "backing(member).filter(|(backer, _)| {})",
         "*backer == disk",
         "true",
     ),

@@ -1,0 +1,103 @@
+"""Rules that guard against what people do between two starts, and an edit that breaks each."""
+
+from e2e.mutations.rules import before, instead
+
+MUTATIONS = [
+    before(
+        "",
+        "A majority of empty members founds",
+        "zab/src/founding.rs",
+        "let attempt = self.log.configuration();",
+        "return false;",
+    ),
+    before(
+        "",
+        "A log with no state file is taken for damage",
+        "storage/src/generation.rs",
+        "Err(Error::NoState {",
+        'return Err(Error::corrupt(&layout.data, "it is empty"));',
+    ),
+    instead(
+        "",
+        "The mark of the synced log is ignored",
+        "storage/src/reader.rs",
+        "let has_lost_tail = match {} {",
+        "evidence.progress",
+        "None",
+    ),
+    before(
+        "",
+        "A sole voter drops a damaged last write",
+        "storage/src/reader.rs",
+        "if !self.has_lost_tail {",
+        "return Ok(());",
+    ),
+    instead(
+        "",
+        "A write that was never synced costs the vote",
+        "storage/src/tail.rs",
+        "Ok(if {} { Tail::Harmless }",
+        "is_torn || is_speck",
+        "false",
+    ),
+    instead(
+        "",
+        "A copy passes for the original",
+        "storage/src/recovery.rs",
+        "doubtful |= {};",
+        "reader.is_copy",
+        "false",
+    ),
+    instead(
+        "",
+        "A restored member counts for a deposed leader",
+        "zab/src/discovery.rs",
+        "{}.then_some(Probation",
+        "history.doubtful",
+        "false",
+    ),
+    before(
+        "",
+        "Directories that changed places are not reseated",
+        "zab/src/reseating.rs",
+        "let latest = self.log.configuration()",
+        "return None;",
+    ),
+    before(
+        "",
+        "New addresses in the files are not logged",
+        "zab/src/file.rs",
+        "let own = &self.file_of(member)?",
+        "return None;",
+    ),
+    instead(
+        "",
+        "An edit goes unnoticed unless membership is static",
+        "member/src/member/mod.rs",
+        "zab.edited_at = {};",
+        "start.edited_at",
+        "None",
+    ),
+    before(
+        "",
+        "Ports on which nobody listens are logged",
+        "zab/src/file.rs",
+        "for (&member, seat) in wanted {",
+        "return Ok(());",
+    ),
+    instead(
+        "",
+        "The level rises before every member speaks it",
+        "zab/src/level.rs",
+        "if {} {",
+        "allowed < level",
+        "false",
+    ),
+    before(
+        "",
+        "A stall has no reason",
+        "zab/src/stall.rs",
+        "let leader = self.all_in_touch()",
+        "return Stall::Electing;",
+    ),
+]
