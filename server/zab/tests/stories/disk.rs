@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use quorate_zab::{Checkpoint, Chunk, Entry, Epochs, Identity, Read, ReadOutcome, Ticket, Write, Zxid};
 
+#[derive(Clone)]
 pub struct Disk {
     pub identity: Identity,
     pub epochs: Epochs,

@@ -1,9 +1,11 @@
 //! Hard interleavings, each as a short story on virtual time.
 
 mod barriers;
+mod copies;
 mod disk;
 mod elections;
 mod ensemble;
+mod files;
 mod format;
 mod founding;
 mod handovers;

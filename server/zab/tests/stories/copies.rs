@@ -1,0 +1,88 @@
+//! Directories that were copied or put back.
+
+use quorate_zab::{MemberId, MemberSet, Phase, Stall};
+
+use crate::disk::Disk;
+use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership};
+
+fn copy_of(ensemble: &mut Ensemble, id: MemberId) -> Disk {
+    let mut copy = ensemble.member(id).disk.clone();
+    copy.epochs.doubtful = true;
+    copy
+}
+
+fn restart_on(ensemble: &mut Ensemble, id: MemberId, disk: Disk) {
+    ensemble.kill(id);
+    ensemble.member(id).disk = disk;
+    ensemble.start(id);
+}
+
+#[test]
+fn a_restored_member_that_forgot_its_promise_does_not_help_the_deposed_leader() {
+    let mut ensemble = Ensemble::settled(3);
+    let (old, rest) = (ensemble.leader().unwrap(), ensemble.followers());
+    let earlier = copy_of(&mut ensemble, rest[0]);
+    // The old leader is frozen, and so does not notice that it has been replaced.
+    let frozen = ensemble.member(old).zab.take();
+    let new = ensemble.await_leader();
+    ensemble.propose(new, "acknowledged");
+
+    ensemble.isolate(rest[1]);
+    restart_on(&mut ensemble, rest[0], earlier);
+    ensemble.member(old).zab = frozen;
+    ensemble.wait(FAILURE_TIMEOUT_MS / 2);
+    assert_eq!(ensemble.status(rest[0]).leader, Some(old));
+    ensemble.propose(old, "forked");
+    assert!(ensemble.delivered(old).is_empty());
+
+    ensemble.heal();
+    ensemble.await_leader();
+    assert_eq!(ensemble.delivered(old), ["acknowledged"]);
+}
+
+#[test]
+fn a_restored_member_rejoins_an_idle_ensemble_while_another_voter_is_down() {
+    let mut ensemble = Ensemble::settled(5);
+    let rest = ensemble.followers();
+    let earlier = copy_of(&mut ensemble, rest[0]);
+    ensemble.kill(rest[1]);
+    restart_on(&mut ensemble, rest[0], earlier);
+    ensemble.wait(FAILURE_TIMEOUT_MS / 2);
+
+    let status = ensemble.status(rest[0]);
+    assert_eq!((status.phase, status.epochs.doubtful), (Phase::Broadcast, false));
+}
+
+#[test]
+fn copies_of_one_disk_are_seated_only_when_all_attend_and_the_longest_wins() {
+    let [a, b, c] = [1, 2, 3].map(MemberId);
+    let mut ensemble = Ensemble::settled(3);
+    let earlier = copy_of(&mut ensemble, a);
+    ensemble.propose(a, "kept");
+    let later = copy_of(&mut ensemble, a);
+    [a, b, c].into_iter().for_each(|id| ensemble.kill(id));
+
+    restart_on(&mut ensemble, a, earlier.clone());
+    restart_on(&mut ensemble, c, earlier);
+    ensemble.wait(5 * FAILURE_TIMEOUT_MS);
+    assert_eq!(ensemble.leader(), None);
+
+    restart_on(&mut ensemble, b, later);
+    ensemble.await_leader();
+    assert_eq!(ensemble.delivered(c), ["kept"]);
+}
+
+#[test]
+fn a_restored_sole_voter_does_not_serve_beside_an_observer_that_knows_more() {
+    let (voter, observer) = (MemberId(1), MemberId(2));
+    let mut file = membership(1..=2);
+    file.members.get_mut(&observer).unwrap().role = quorate_zab::Role::Observer;
+    let mut ensemble = Ensemble::settled_with(2, |settings| settings.file = file.clone().into());
+    let earlier = copy_of(&mut ensemble, voter);
+    ensemble.propose(voter, "acknowledged");
+    restart_on(&mut ensemble, voter, earlier);
+    ensemble.wait(5 * FAILURE_TIMEOUT_MS);
+
+    assert_eq!(ensemble.leader(), None);
+    assert_eq!(ensemble.zab(observer).stall(), Stall::RolledBack { doubtful: MemberSet([voter].into()) });
+}
