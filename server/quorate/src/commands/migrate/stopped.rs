@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use quorate_member::{Whole, read_whole};
-use quorate_storage::{Options, Reader, SystemDisk};
+use quorate_storage::{Error, Options, Reader, SystemDisk};
 use quorate_tree::Tree;
 use quorate_zab::{Configuration, DiskId, MemberId, Position, Role, Seats, Zxid};
 
@@ -60,7 +60,12 @@ pub fn read_most_advanced(pairs: &[(&Path, Option<&Path>)], assume_complete: boo
 
 fn read<'a>(directory: &'a Path, log: Option<&Path>) -> anyhow::Result<(Member<'a>, Tree)> {
     let options = Options { log_directory: log.unwrap_or(directory).to_owned(), ..Options::new(directory) };
-    let mut reader = Reader::open(Arc::new(SystemDisk), &options)?;
+    // The advice in these errors is for a member that is starting.
+    let mut reader = match Reader::open(Arc::new(SystemDisk), &options) {
+        Err(Error::NoLog(path)) => bail!("{} holds none of its log; give its dataLogDir as --log-dir", path.display()),
+        Err(Error::Locked(_)) => bail!("it is in use; stop the member, or read the running ensemble with --admin"),
+        outcome => outcome?,
+    };
     let Whole { tree, zxid: last, configuration, identity, epochs } = read_whole(&mut reader, rand::random())?;
     let position = Position { current: epochs.current, last };
     Ok((Member { directory, disk: identity.disk, position, doubtful: epochs.doubtful, configuration }, tree))
@@ -78,8 +83,9 @@ fn check_peers(one: &Member, other: &Member) -> anyhow::Result<()> {
 fn shortfall(members: &[Member], configuration: &Configuration) -> Option<String> {
     let sides = || std::iter::once(&configuration.members).chain(&configuration.outgoing);
     let holder = |disk: Option<DiskId>| members.iter().find(|member| Some(member.disk) == disk);
-    // What a doubtful member lost is on some other voter, so it counts only when none is missing.
-    let all_attend = sides().flat_map(voters).all(|(_, disk)| disk.is_none() || holder(disk).is_some());
+    // What a doubtful member lost is on some other voter, so it counts only beside all of them, and never alone.
+    let all_attend =
+        members.len() > 1 && sides().flat_map(voters).all(|(_, disk)| disk.is_none() || holder(disk).is_some());
     sides().find_map(|seats| {
         let (mut counted, mut doubted) = (Vec::new(), String::new());
         for (id, member) in voters(seats).filter_map(|(id, disk)| Some((id, holder(disk)?))) {
@@ -146,6 +152,7 @@ mod tests {
     #[test]
     fn a_doubtful_member_counts_only_beside_every_other_voter() {
         assert!(!are_enough(&[1], &[2], seats(&[1, 2, 3]), None));
+        assert!(!are_enough(&[], &[1], seats(&[1]), None));
         assert!(are_enough(&[1], &[2, 3], seats(&[1, 2, 3]), None));
     }
 
