@@ -20,12 +20,15 @@ def open_admin_ports(ensemble: Ensemble) -> str:
 class Quorate:
     """It sees only the environment given, so no ambient credentials can reach a store."""
 
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, environment: Mapping[str, str] | None = None, binary: Path | None = None
+    ) -> None:
+        self.binary = binary or tools.built("QUORATE_BINARY", "quorate")
         self.environment = {"PATH": os.environ["PATH"], **(environment or {})}
 
     def start(self, *arguments: str | Path) -> subprocess.Popen[str]:
         return subprocess.Popen(
-            [tools.built("QUORATE_BINARY", "quorate"), *arguments],
+            [self.binary, *arguments],
             env=self.environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -31,6 +31,8 @@ class Member:
     # Both are read at each start, so a test may change them for one member.
     settings: dict[str, str] = field(default_factory=dict, repr=False)
     jvm_flags: list[str] = field(default_factory=list, repr=False)
+    # A quorate to run in place of the one under test.
+    binary: Path | None = field(default=None, repr=False)
     process: subprocess.Popen[bytes] | None = field(default=None, repr=False)
     frozen: bool = False
 
@@ -53,9 +55,12 @@ class Member:
         settings = {"dataDir": str(self.data_directory), **self.settings}
         zoo_cfg = self.directory / "zoo.cfg"
         zoo_cfg.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        command = (
+            [str(self.binary), "serve"] if self.binary else self.server.command(self.jvm_flags)
+        )
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.host.enter, *self.server.command(self.jvm_flags), zoo_cfg],
+                [*self.host.enter, *command, zoo_cfg],
                 env={**os.environ, "SERVER_JVMFLAGS": " ".join(self.jvm_flags)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -1,10 +1,10 @@
 #!/bin/bash
-# Usage: build.sh ARCHIVE [DIRECTORY]
-# Builds the Dockerfile into localhost/quorate:dev and saves it as ARCHIVE. The binaries come
-# from DIRECTORY if it is given, and are compiled from source if not.
+# Usage: build.sh ARCHIVE [DIRECTORY [TAG]]
+# Builds the Dockerfile into localhost/quorate:TAG, by default dev, and saves it as ARCHIVE. The
+# binaries come from DIRECTORY if it is given, and are compiled from source if not.
 set -euo pipefail
 root=$(dirname "$0")/../..
-image=localhost/quorate:dev archive=$1
+image=localhost/quorate:${3:-dev} archive=$1
 options=(--tag "$image")
 
 if [ $# -gt 1 ]; then

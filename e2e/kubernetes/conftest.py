@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from e2e.archive.minio import Minio
 from e2e.kubernetes.support.cluster import Cluster
 from e2e.kubernetes.support.kubectl import Kubectl
-from e2e.kubernetes.support.machines import Machines
+from e2e.kubernetes.support.machines import CONTROL_PLANE, Machines
 from e2e.kubernetes.support.operator import Operator
 
 FAILED = pytest.StashKey[bool]()
@@ -56,6 +57,14 @@ def machines():
     if "QUORATE_LOCAL_CLUSTER" not in os.environ:
         pytest.skip("needs the nodes of the local cluster")
     return Machines(Path(os.environ["QUORATE_LOCAL_CLUSTER"]))
+
+
+@pytest.fixture
+def minio(machines, tmp_path, make_ensemble):
+    minio = Minio(tmp_path / "minio", make_ensemble().ports.reserve(), CONTROL_PLANE)
+    minio.start()
+    yield minio
+    minio.stop()
 
 
 @pytest.fixture

@@ -5,26 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from e2e.archive.minio import BUCKET, Minio
 from e2e.archive.trees import churn, dump
 from e2e.harness.servers import QUICK_JVM, Server
+from e2e.kubernetes.support.backups import RECORD, request, store
 from e2e.kubernetes.support.clients import connected
 from e2e.kubernetes.support.cluster import Cluster
 from e2e.kubernetes.support.kubectl import Kubectl
-from e2e.kubernetes.support.machines import CONTROL_PLANE
 from e2e.kubernetes.support.polling import eventually
 from e2e.kubernetes.support.workload import working
-
-RECORD = "coordinationbackup"
-KEY = "5sRr0Qm0o1l0b3BhcXVlIGtleSBmb3IgdGVzdHMgb25seQ=="
-
-
-@pytest.fixture
-def minio(machines, tmp_path, make_ensemble):
-    minio = Minio(tmp_path / "minio", make_ensemble().ports.reserve(), CONTROL_PLANE)
-    minio.start()
-    yield minio
-    minio.stop()
 
 
 @pytest.fixture
@@ -35,31 +23,6 @@ def elsewhere(kubectl):
     yield other
     print(Cluster(other).describe())
     other("delete", "namespace", other.namespace, "--wait=false")
-
-
-def store(kubectl, minio):
-    credentials = {key: value for key, value in minio.environment.items() if "ACCESS_KEY" in key}
-    kubectl.apply_secret("s3", credentials)
-    kubectl.apply_secret("keys", {"keys": KEY})
-    return {
-        "url": f"s3://{BUCKET}/shared",
-        "endpoint": minio.environment["AWS_ENDPOINT"],
-        "credentialsSecretName": "s3",
-        "encryptionSecretName": "keys",
-    }
-
-
-def request(cluster, name, action):
-    """Makes a CoordinationBackup, and returns its final status."""
-    spec = {"cluster": cluster.name, "action": action}
-    kind = {"apiVersion": "quorate.dev/v1alpha1", "kind": "CoordinationBackup"}
-    cluster.kubectl.apply({**kind, "metadata": {"name": name}, "spec": spec})
-
-    def final():
-        status = cluster.kubectl.get(RECORD, name).get("status", {})
-        return status if status.get("phase") in ("Succeeded", "Failed") else None
-
-    return eventually(f"{name} to finish", final)
 
 
 def has_succeeded(kubectl, action):

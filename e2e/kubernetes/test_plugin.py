@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 from contextlib import contextmanager
@@ -106,6 +107,7 @@ def check_status(cluster, plugin):
     assert zones == sorted(cluster.zones().values())
     for phrase in ("is ready: 3 of 3", "1 of the 3 voters may fail", "nothing to do"):
         assert phrase in shown
+    assert re.search(rf"^Feature level: +{cluster.status()['featureLevel']}$", shown, re.MULTILINE)
 
 
 def check_handover(cluster, plugin):

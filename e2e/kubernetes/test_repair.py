@@ -5,6 +5,7 @@ import pytest
 from e2e.kubernetes.support.clients import connected
 from e2e.kubernetes.support.cluster import KIND
 from e2e.kubernetes.support.kubectl import uids
+from e2e.kubernetes.support.operator import IMAGE
 from e2e.kubernetes.support.polling import PATIENCE_S, eventually, throughout
 from e2e.kubernetes.support.workload import working
 
@@ -114,6 +115,27 @@ def test_a_deleted_cluster_keeps_its_volumes_and_adopts_them_again(cluster):
     assert "whenDeleted" in cluster.await_reason("Paused")
     kubectl("delete", KIND, cluster.name)
     eventually("the claims to go, as last put into effect", lambda: not kubectl.all("pvc"))
+
+
+def test_the_conditions_say_why_each_member_does_not_serve(cluster):
+    def set_image(image):
+        cluster.kubectl("set", "image", "pod/orders-1-0", "pod/orders-2-0", f"quorate={image}")
+
+    def stall():
+        condition = cluster.condition("MembersServing")
+        return condition if condition.get("reason") == "NoQuorum" else None
+
+    cluster.realise()
+    assert cluster.condition("MembersServing")["status"] == "True"
+
+    set_image("localhost/quorate:missing")
+    message = eventually("the last member's own reason", stall)["message"]
+    own_words = cluster.status()["members"][2]["message"]
+    assert message.startswith("Member 3: ")
+    assert own_words[:20] in cluster.condition("Available")["message"]
+
+    set_image(IMAGE)
+    cluster.await_condition("MembersServing")
 
 
 def test_a_namespace_whose_members_are_all_dead_can_be_deleted(cluster):

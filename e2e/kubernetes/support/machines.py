@@ -2,11 +2,13 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from e2e.harness.tools import E2E
 from e2e.kubernetes.support.kubectl import Kubectl, Object, is_ready, run
 from e2e.kubernetes.support.operator import IMAGE, REPOSITORY_OF_IMAGE
 from e2e.kubernetes.support.polling import eventually
@@ -31,6 +33,14 @@ class Machines:
         for node in self.nodes():
             run(CONTROL, "on", node, "ctr", "-n", "k8s.io", "images", "tag", "--force", IMAGE, name)
         return name
+
+    def load_image(self, binaries: Path, tag: str) -> str:
+        """Gives every node an image of other binaries, and returns its name."""
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = f"{scratch}/image.tar"
+            run(str(E2E / "image" / "build.sh"), archive, str(binaries), tag)
+            run(CONTROL, "load", archive)
+        return f"{REPOSITORY_OF_IMAGE}:{tag}"
 
     @contextmanager
     def network_fault(self, *fault: str) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from e2e.harness.tools import REPOSITORY
@@ -12,15 +13,16 @@ from e2e.kubernetes.support.polling import eventually
 REPOSITORY_OF_IMAGE = "localhost/quorate"
 IMAGE = f"{REPOSITORY_OF_IMAGE}:dev"
 RELEASE = "quorate-operator"
+CHARTS = REPOSITORY / "charts"
 
 
 class Operator:
     kubectl = Kubectl("quorate-e2e-system")
 
-    def install(self, tag: str = "dev", **values: Any) -> None:
+    def install(self, tag: str = "dev", charts: Path = CHARTS, **values: Any) -> None:
         """Installs or upgrades, with these values and no others."""
         image = {"repository": REPOSITORY_OF_IMAGE, "tag": tag, "pullPolicy": "Never"}
-        chart = str(REPOSITORY / "charts" / "quorate-operator")
+        chart = str(charts / "quorate-operator")
         self.kubectl.create_namespace()
         self.kubectl.helm(
             *("upgrade", "--install", RELEASE, chart, "--wait", "--values=-"),

@@ -1,0 +1,81 @@
+"""From the first release's operator, chart and members to the current ones."""
+
+import pytest
+
+from e2e.harness import tools
+from e2e.kubernetes.support.backups import request, store
+from e2e.kubernetes.support.operator import IMAGE
+from e2e.kubernetes.support.polling import eventually
+from e2e.kubernetes.support.tenant import Tenant
+from e2e.kubernetes.support.workload import working
+
+
+@pytest.mark.alone
+def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
+    cluster, machines, minio, reinstalled_operator
+):
+    first = tools.install("first-release")
+    first_image = machines.load_image(first, "first-release")
+    reinstalled_operator.install("first-release", first / "charts")
+    cluster.realise(backup={"destination": store(cluster.kubectl, minio)})
+    cluster.await_condition("BackedUp")
+    tenant = Tenant(cluster.kubectl, "billing", cluster)
+    tenant.realise()
+    assert "featureLevel" not in cluster.status()
+
+    with working(cluster), tenant.connected() as team:
+        team.create("/held", ephemeral=True)
+
+        check_takeover(cluster, reinstalled_operator)
+
+        cluster.realise(image=IMAGE, featureLevel=1)
+        assert (images(cluster), cluster.status()["featureLevel"]) == ({IMAGE}, 1)
+        cluster.realise(image=None)
+        assert images(cluster) == {first_image}
+
+        cluster.realise(image=IMAGE, featureLevel=2)
+        assert (images(cluster), cluster.status()["featureLevel"]) == ({IMAGE}, 2)
+        check_no_way_back(cluster)
+
+        assert team.retry(team.exists, "/held").ephemeralOwner == team.client_id[0]
+
+    # The first release took the backup, and both have archived the log since.
+    assert request(cluster, "across-releases", "Drill")["phase"] == "Succeeded"
+    tenant.realise(purpose="Locks, still")
+
+
+def images(cluster):
+    return {pod["spec"]["containers"][0]["image"] for pod in cluster.pods().values()}
+
+
+def check_takeover(cluster, operator):
+    def kept():
+        stored = cluster.kubectl.all("secrets,configmaps")
+        data = {(each["kind"], each["metadata"]["name"]): each["data"] for each in stored}
+        return cluster.processes(), cluster.status()["ensemble"], data
+
+    before = kept()
+
+    operator.install()
+
+    eventually("the new operator's status", lambda: cluster.status().get("featureLevel") == 1)
+    # A change that needs no restart, so that Ready is the new operator's word.
+    cluster.realise(service={"annotations": {"example.com/seen": "yes"}})
+    assert kept() == before
+
+
+def check_no_way_back(cluster):
+    def last_words():
+        condition = cluster.condition("MembersServing")
+        return condition.get("reason") == "Exited" and condition["message"]
+
+    before = cluster.processes()
+    cluster.apply(image=None, featureLevel=1)
+    assert "never falls" in cluster.await_reason("InvalidSpec")
+    assert cluster.processes() == before
+
+    cluster.apply(featureLevel=None)
+    assert "newer quorate" in eventually("the old binary's refusal", last_words)
+    cluster.await_reason("RolloutStalled")
+    cluster.realise(image=IMAGE, featureLevel=2)
+    assert len(cluster.processes() & before) == 2

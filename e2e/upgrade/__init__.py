@@ -1,0 +1,1 @@
+"""From the first release to the current build, and back while that is possible."""
