@@ -165,7 +165,6 @@ pub(crate) fn has_peers(id: MemberId, logged: Option<&Configuration>, listed: &S
 
 /// What to remember of this start. The file is newer than the logged membership from an edit until the next change.
 pub(crate) fn start(settings: &quorate_zab::Settings, last: Option<&Start>, logged: Option<&Configuration>) -> Start {
-    let logged = logged.filter(|configuration| configuration.sealed);
     let edited_at = match last {
         Some(last) if last.file == settings.file => last.edited_at,
         Some(_) => logged.map(|configuration| configuration.version),

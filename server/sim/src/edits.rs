@@ -17,8 +17,8 @@ impl World {
     fn is_in_force(&self, edited: &Membership) -> bool {
         let lines = |seats: &Seats| Vec::from_iter(seats.iter().map(|(id, it)| (*id, it.role, it.address.clone())));
         self.nodes.iter().filter(|node| node.file.is_some()).all(|node| {
-            let status = node.status().filter(|status| !status.zab.changing && !node.awaits_restart);
-            let logged = status.and_then(|status| status.zab.configuration);
+            let status = node.status().map(|status| status.zab).filter(|zab| !zab.changing && !node.awaits_restart);
+            let logged = status.and_then(|zab| zab.configuration.filter(|logged| logged.version <= zab.durable));
             logged.is_some_and(|logged| lines(&logged.members) == lines(&edited.members))
         })
     }

@@ -84,7 +84,10 @@ fn files_with_history(layout: &Layout, directory: &Path) -> Result<BTreeSet<Stri
             // A crash while formatting leaves it with nothing but its header.
             Some(Name::Segment(FIRST, 1)) => {
                 let file = layout.open(directory.join(&name))?;
-                Segment::read(&file, 0)?.1 != file.size()?
+                match Segment::read(&file, 0) {
+                    Err(error) if error.is_corruption() => true,
+                    header => header?.1 != file.size()?,
+                }
             }
             parsed => parsed.is_some() || name == state::NAME,
         };

@@ -88,7 +88,6 @@ impl Electorate {
         let was_never_sealed =
             |earlier: &Configuration| !earlier.is_quorum(|member, disk| !is_sure(member, disk)) || all_attend(earlier);
         let is_whole = configuration.is_quorum(attends) && all_attend(configuration);
-        let is_present = |member| backing(member).is_some();
         let holds_history = match &self.basis {
             Basis::Founding { replaces } => {
                 (configuration.is_quorum(is_sure) || is_whole) && replaces.as_deref().is_none_or(was_never_sealed)
@@ -96,11 +95,12 @@ impl Electorate {
             Basis::Reseating => is_whole,
             Basis::Logged if node.epochs.doubtful => {
                 let mut listed = voters(&node.settings.file.members);
-                is_whole && (!node.file_is_newer() || listed.all(|(member, _)| is_present(member)))
+                is_whole && (!node.file_is_newer() || listed.all(|(member, _)| backing(member).is_some()))
             }
             Basis::Logged => configuration.is_quorum(is_sure) || is_whole,
         };
-        holds_history && node.has_file_majority(is_present)
+        // One without a seat need not back us: it may have logged proposals that never reached our own disk.
+        holds_history && node.has_file_majority(|member| node.disk_of(member).is_some())
     }
 
     /// The same, going by the ballots of those whose history is no better than ours.

@@ -90,30 +90,38 @@ impl Node {
         seats
     }
 
-    /// Whether the members' files agree with ours on who the members are.
+    /// Whether a member that is in touch agrees with our file on who the members are.
+    fn agrees_on_roles(&self, member: MemberId) -> Option<bool> {
+        // A seated member's file counts only while it outranks the log: it may date from before a `reconfig`.
+        match self.in_touch(member) {
+            _ if member == self.id() => Some(true),
+            Some(_) if !self.configuration().members.contains_key(&member) && self.lists_as_we_do(member) => Some(true),
+            ballot => ballot.map(|ballot| ballot.declared == roles(&self.settings.file.members)),
+        }
+    }
+
+    fn roles_are_disputed(&self) -> bool {
+        voters(&self.configuration().members).any(|(member, _)| self.agrees_on_roles(member) == Some(false))
+    }
+
     fn roles_are_agreed(&self) -> bool {
         let (file, logged) = (&self.settings.file.members, &self.configuration().members);
-        let wanted = roles(file);
-        // A seated member's file counts only while it outranks the log: it may date from before a `reconfig`.
-        let agrees = |member| match self.in_touch(member) {
-            _ if member == self.id() => Some(true),
-            Some(_) if !logged.contains_key(&member) && self.lists_as_we_do(member) => Some(true),
-            ballot => ballot.map(|ballot| ballot.declared == wanted),
-        };
-        let agreeing = voters(file).filter(|(member, _)| agrees(*member) == Some(true)).count();
+        let agreeing = voters(file).filter(|(member, _)| self.agrees_on_roles(*member) == Some(true)).count();
         // A sole voter stores each write once, where its file promises more, so it does not wait for all.
         let is_growing = voters(logged).count() == 1 && self.file_is_newer();
         let needed = if is_growing { voters(file).count() / 2 + 1 } else { voters(file).count() };
-        agreeing >= needed && voters(logged).all(|(member, _)| agrees(member) != Some(false))
+        agreeing >= needed && !self.roles_are_disputed()
     }
 
     /// The membership that the files call for now, if it is not the logged one.
     fn membership_from_files(&self) -> Option<Membership> {
         let (file, logged) = (&self.settings.file, self.configuration());
-        let resizes = roles(&file.members) != roles(&logged.members) && self.roles_are_agreed();
+        let differs = roles(&file.members) != roles(&logged.members);
+        let resizes = differs && self.roles_are_agreed();
         let files = || logged.members.keys().map(|member| self.file_of(*member));
         // Unless membership is static, an edit is adopted only once, so all must have had their say.
-        if !resizes && !self.settings.static_membership && files().any(|file| file.is_none()) {
+        let is_early = || files().any(|file| file.is_none()) || differs && !self.roles_are_disputed();
+        if !resizes && !self.settings.static_membership && is_early() {
             return None;
         }
         let all_prefer = || files().all(|theirs| theirs.is_some_and(|theirs| theirs.preferred == file.preferred));
