@@ -74,8 +74,8 @@ MUTATIONS = [
         "",
         "An edit goes unnoticed unless membership is static",
         "member/src/member/mod.rs",
-        "zab.edited_at = {};",
-        "start.edited_at",
+        "zab.edit = {};",
+        "start.edit",
         "None",
     ),
     before(

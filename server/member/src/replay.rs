@@ -31,6 +31,9 @@ pub enum OpenError {
     Entry(Zxid, FormatError),
     #[error("this member holds no data of any ensemble, so there is nothing to recover from")]
     NothingToRecover,
+    /// As after a package has started it once. Its ensemble would only keep it from joining its new peers.
+    #[error("this member now has peers, and no client ever used it while it was standalone")]
+    Unused,
     #[error(
         "{0}; no other voter is known to have those writes, so nothing was changed: restore a copy or a backup, or give \
          them up with `quorate recover --config` on this member's zoo.cfg"
@@ -65,6 +68,8 @@ pub(crate) struct Replay {
     pub log: Log,
     pub digests: Digests,
     pub growth: Growth,
+    /// Whether it holds anything but configurations and the openings of epochs.
+    pub is_used: bool,
 }
 
 impl Replay {
@@ -82,8 +87,10 @@ impl Replay {
         let mut digests = Digests::default();
         digests.record(checkpoint.zxid, tree.digest());
         let applied = Applied { tree, zxid: checkpoint.zxid };
-        let mut replay = Self { applied, log: Log::new(checkpoint), digests, growth: Growth::default() };
+        let is_used = checkpoint.zxid > Zxid::ZERO;
+        let mut replay = Self { applied, log: Log::new(checkpoint), digests, growth: Growth::default(), is_used };
         while let Some(batch) = reader.next_batch()? {
+            replay.is_used |= batch.entries.iter().any(|entry| matches!(entry.body, Body::Payload(_)));
             batch.entries.into_iter().for_each(|entry| replay.log.append(entry));
             replay.apply_through(batch.committed)?;
         }

@@ -1,11 +1,12 @@
 //! Between two openings of a member: whether its data may be used, when it is set aside, and what `zoo.cfg` may
 //! decide. The daemon and the simulator differ only in the [`Disk`] that they pass. All of this blocks.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
 use quorate_storage::{Disk, Error, Options, Recovery, Start, Store};
-use quorate_zab::{Configuration, DiskId, Founding, MemberId, Seats, Zxid, voters};
+use quorate_zab::{Configuration, DiskId, Edit, Founding, MemberId, Seats, Zxid, voters};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use tracing::warn;
@@ -66,6 +67,11 @@ impl Supervisor {
         Self { disk, options, settings, random: ChaCha20Rng::from_seed(seed), quarantine_reason: None }
     }
 
+    /// Voters that the file does not list, without which this member must not found an ensemble.
+    pub fn set_unlisted_voters(&mut self, voters: BTreeSet<MemberId>) {
+        self.settings.zab.unlisted_voters = voters;
+    }
+
     /// The data on disk is wrong in a way that opening cannot see.
     pub fn quarantine(&mut self, reason: impl ToString) {
         self.quarantine_reason = Some(reason.to_string());
@@ -76,6 +82,10 @@ impl Supervisor {
         if self.quarantine_reason.is_none() {
             match self.load(&clock) {
                 Err(cause) if cause.is_corruption() => self.quarantine(cause),
+                Err(OpenError::Unused) => {
+                    self.reset()?;
+                    return Ok(self.load(&clock)?);
+                }
                 opened => return Ok(opened?),
             }
         }
@@ -108,7 +118,7 @@ impl Supervisor {
         let mut recovery = self.examine()?;
         let (member, file) = (self.settings.zab.id, self.settings.zab.file.clone());
         let address = file.members.get(&member).map(|seat| seat.address.clone()).unwrap_or_default();
-        recovery.record_start(Start { member, file, edited_at: None });
+        recovery.record_start(Start { member, file, edit: None });
         let recovered = crate::recover(recovery, member, address, self.seed(), now)?;
         let Recovered { ensemble, kept_through, .. } = recovered;
         warn!(%ensemble, %kept_through, "recovered: this member is the sole voter of a new ensemble");
@@ -163,15 +173,14 @@ pub(crate) fn has_peers(id: MemberId, logged: Option<&Configuration>, listed: &S
     voters(logged.map_or(listed, |configuration| &configuration.members)).any(|(member, _)| member != id)
 }
 
-/// What to remember of this start. The file is newer than the logged membership from an edit until the next change.
+/// What to remember of this start.
 pub(crate) fn start(settings: &quorate_zab::Settings, last: Option<&Start>, logged: Option<&Configuration>) -> Start {
-    let edited_at = match last {
-        Some(last) if last.file == settings.file => last.edited_at,
-        Some(_) => logged.map(|configuration| configuration.version),
+    let edit = logged.and_then(|logged| match last {
+        Some(last) => Edit::after(last.edit, &last.file, &settings.file, logged),
         // The first release recorded nothing. Only a founding's membership is sure to have come from a file.
-        None => logged.filter(|configuration| is_as_founded(configuration)).map(|configuration| configuration.version),
-    };
-    Start { member: settings.id, file: settings.file.clone(), edited_at }
+        None => is_as_founded(logged).then_some(Edit { base: logged.base(), changes_roles: true }),
+    });
+    Start { member: settings.id, file: settings.file.clone(), edit }
 }
 
 fn is_as_founded(configuration: &Configuration) -> bool {

@@ -16,6 +16,7 @@ mod monitor;
 mod net;
 mod peers;
 mod server;
+mod voters_note;
 
 use std::process::ExitCode;
 

@@ -26,7 +26,7 @@ impl World {
     /// Rewrites every file. New members start at once, as in a rolling update, and the rest restart in any order.
     pub fn edit_files(&mut self, within: u64) {
         let mut edited = self.edited.clone().unwrap_or_else(|| self.plan.founders());
-        if !self.is_in_force(&edited) || !self.is_whole() {
+        if !self.is_in_force(&edited) || !self.is_whole() || !self.checks.durability.is_bound(0) {
             return;
         }
         self.edit(&mut edited);

@@ -32,6 +32,9 @@ pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Stays the same when the file is written or renamed, and differs in a copy of it.
     fn fingerprint(&self) -> io::Result<u64>;
+    /// Whether it was last written before it was made, as a copy that keeps times says. That is the only sign of a
+    /// copy in the first release's files.
+    fn is_backdated(&self) -> io::Result<bool>;
     /// The unit that is written whole or not at all.
     fn sector_bytes(&self) -> usize;
     /// Fills the whole buffer.
@@ -115,6 +118,11 @@ impl File for fs::File {
         let metadata = self.metadata()?;
         let birth = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         Ok(metadata.ino().rotate_left(32) ^ birth.unwrap_or_default().as_nanos() as u64)
+    }
+
+    fn is_backdated(&self) -> io::Result<bool> {
+        let metadata = self.metadata()?;
+        Ok(metadata.created().ok() > Some(metadata.modified()?))
     }
 
     fn sector_bytes(&self) -> usize {

@@ -22,7 +22,7 @@ pub enum Error {
     #[error("{} belongs to another dataDir; check dataDir and dataLogDir", .0.display())]
     Foreign(PathBuf),
     #[error(
-        "{} holds none of this member's log; check dataLogDir and its mount. If the log is lost for good, empty dataDir too",
+        "{} holds none of this member's log; check dataLogDir and its mount, or move the files log-* and mark there. If the log is lost for good, empty dataDir too",
         .0.display()
     )]
     NoLog(PathBuf),
@@ -33,6 +33,13 @@ pub enum Error {
         log.display()
     )]
     NoState { data: PathBuf, log: PathBuf },
+    #[error(
+        "{} is older than the last start from dataDir {}, so the log beside it may be too; check dataLogDir and its \
+         mount. If that log is the latest, delete this file. If the latest is lost for good, empty both directories",
+        mark.display(),
+        data.display()
+    )]
+    StaleLog { data: PathBuf, mark: PathBuf },
     #[error("{} holds no quorate member's data", .0.display())]
     Empty(PathBuf),
     /// The store failed earlier, was dropped, or had its contents replaced.

@@ -254,6 +254,10 @@ impl Handle {
         self.file.fingerprint().context("read", &self.path)
     }
 
+    pub fn is_backdated(&self) -> Result<bool> {
+        self.file.is_backdated().context("read", &self.path)
+    }
+
     pub fn sector_bytes(&self) -> usize {
         self.file.sector_bytes()
     }

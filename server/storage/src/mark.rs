@@ -63,8 +63,6 @@ pub(crate) struct Evidence {
     pub progress: Option<Progress>,
     /// The log's directory is not known to be the one that was last written.
     pub is_copy: bool,
-    /// It is known to date from before the last start.
-    pub is_outdated: bool,
 }
 
 impl Evidence {
@@ -77,14 +75,18 @@ impl Evidence {
             let file = layout.open(layout.log.join(NAME))?;
             let (header, _) = Header::read(&file, 0)?;
             let is_ours = header.disk == state.identity.disk;
+            // More likely a setting than a restored volume, and then the same on every member.
+            if is_ours && header.opening < state.extension.opening {
+                return Err(Error::StaleLog { data: layout.setting(&layout.data), mark: file.path });
+            }
             let progress = Some(Progress::read(&file)?).filter(|it| is_ours && it.generation == state.generation);
             let is_current = (state.extension.opening..=state.extension.opening + 1).contains(&header.opening);
             let is_original = is_ours && is_current && header.fingerprint == file.fingerprint()?;
-            Ok(Self { progress, is_copy: !is_original, is_outdated: header.opening < state.extension.opening })
+            Ok(Self { progress, is_copy: !is_original })
         };
         match read() {
             Err(error @ Error::Io { .. }) if !error.is_not_found() => Err(error),
-            Err(error @ Error::Newer { .. }) => Err(error),
+            Err(error @ (Error::Newer { .. } | Error::StaleLog { .. })) => Err(error),
             outcome => Ok(outcome.unwrap_or(Self { is_copy: true, ..Self::default() })),
         }
     }

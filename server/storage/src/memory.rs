@@ -353,6 +353,11 @@ impl File for MemoryFile {
         Ok(self.contents.lock().fingerprint)
     }
 
+    /// It keeps no times.
+    fn is_backdated(&self) -> io::Result<bool> {
+        Ok(false)
+    }
+
     fn sector_bytes(&self) -> usize {
         SECTOR_BYTES
     }

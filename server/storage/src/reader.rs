@@ -53,6 +53,7 @@ impl Reader {
         if !names.iter().any(|name| matches!(name, Name::Segment(..))) {
             return Err(Error::NoLog(layout.setting(&layout.log)));
         }
+        let evidence = Evidence::gather(&layout, &state)?;
         for name in names {
             match name {
                 _ if state.set_aside.contains(&name.generation()) => {}
@@ -73,7 +74,6 @@ impl Reader {
             return Err(Error::corrupt(&layout.path(Name::Segment(state.generation, state.head)), "it is gone"));
         };
         state.head = newest.number;
-        let evidence = Evidence::gather(&layout, &state)?;
         let head = Survey::take(&layout, newest)?;
 
         let (mut checkpoint, mut damage) = (None, None);
@@ -100,7 +100,6 @@ impl Reader {
         let cursor = Cursor::open(&layout, &segments, start, head.last(), &[]).map_err(|gap| damage.unwrap_or(gap))?;
 
         let has_lost_tail = match evidence.progress {
-            _ if evidence.is_outdated => true,
             Some(synced) if (state.head, head.last()) < (synced.segment, synced.last) => synced.last > start,
             _ => head.tail == Tail::Damaged,
         };

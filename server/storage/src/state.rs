@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quorate_zab::{Configuration, Epochs, Identity, Level, MemberId, Membership, Zxid, or_default};
+use quorate_zab::{Configuration, Edit, Epochs, Identity, Level, MemberId, Membership, or_default};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -52,8 +52,7 @@ pub struct Start {
     pub member: MemberId,
     /// The membership in its `zoo.cfg`.
     pub file: Arc<Membership>,
-    /// The version of the logged configuration when that was last found edited.
-    pub edited_at: Option<Zxid>,
+    pub edit: Option<Edit>,
 }
 
 impl Record for State {
@@ -85,8 +84,10 @@ impl State {
             Err(error) if error.is_corruption() => Self::read(&file, file.size()? / 2),
             outcome => outcome,
         }?;
-        let fingerprint = file.fingerprint()?;
-        let is_copy = state.extension.fingerprint.is_some_and(|saved| saved != fingerprint);
+        let is_copy = match state.extension.fingerprint {
+            Some(saved) => saved != file.fingerprint()?,
+            None => file.is_backdated()?,
+        };
         Ok(Some(Self { is_copy, ..state }))
     }
 

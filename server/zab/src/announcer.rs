@@ -35,7 +35,7 @@ impl Announcer {
             favour,
             stance,
             hears: kin.map(|(member, _)| member).collect(),
-            declared: if node.follows_file() { roles(&node.settings.file.members) } else { Vec::new() },
+            declared: if node.follows_listed_roles() { roles(&node.settings.file.members) } else { Vec::new() },
             gossip: self.gossip.clone(),
             durable: node.journal.durable(),
             zone: node.settings.zone.clone(),
@@ -46,7 +46,12 @@ impl Announcer {
         };
 
         // Whoever we hear is answered: a joiner is in no configuration, and a stranger should learn that it is one.
-        let logged = node.log.configuration().into_iter().flat_map(|configuration| configuration.sides());
+        let logged = node
+            .log
+            .configuration()
+            .filter(|_| !node.has_moved())
+            .into_iter()
+            .flat_map(|configuration| configuration.sides());
         let founders = node.founders.iter().map(|(founders, _)| &founders.members);
         let listed = (node.settings.founding != Founding::Explicit).then_some(&node.settings.file.members);
         let known = logged.chain(founders).chain(listed).flat_map(|seats| seats.keys().copied());

@@ -71,7 +71,7 @@ pub struct Configuration {
     pub outgoing: Option<Seats>,
     /// A leader outside this set hands over to one inside it.
     pub preferred: BTreeSet<MemberId>,
-    /// The application's tag for the request behind a change, on both of its entries. Empty on the leader's own.
+    /// The application's tag for the request behind the last change, which must not begin with a zero byte.
     pub cause: Bytes,
 }
 

@@ -9,6 +9,9 @@ use crate::configuration::voters;
 use crate::node::Node;
 use crate::{Ballot, Configuration, DiskId, Epoch, Favour, MemberId, Stance, StreamId, Time};
 
+/// A copy of a sole voter picks its epoch among this many.
+const COPY_EPOCHS: u64 = 1 << 12;
+
 #[derive(Debug, Default)]
 pub(crate) struct Looking {
     viable: bool,
@@ -95,7 +98,9 @@ impl Electorate {
             Basis::Reseating => is_whole,
             Basis::Logged if node.epochs.doubtful => {
                 let mut listed = voters(&node.settings.file.members);
-                is_whole && (!node.file_is_newer() || listed.all(|(member, _)| backing(member).is_some()))
+                // One that is ahead of us can lead in our place only where the file decides who the members are.
+                let attends = |id| backing(id).is_some() || !node.follows_listed_roles() && node.disk_of(id).is_some();
+                is_whole && (!node.doubt_concerns_listed() || listed.all(|(member, _)| attends(member)))
             }
             Basis::Logged => configuration.is_quorum(is_sure) || is_whole,
         };
@@ -165,7 +170,14 @@ impl Looking {
         let electorate = electorate
             .filter(|electorate| self.vote == Some(id) && electorate.is_won_by_ballots(node, votes_for_us))?;
         let promised = node.all_in_touch().map(|(_, ballot)| ballot.accepted).fold(node.epochs.accepted, Epoch::max);
-        Some(Outcome::Lead { epoch: Epoch(promised.0.checked_add(1)?), electorate, appointed: heir == Some(id) })
+        // Copies of one sole voter may each be running, and must not give the same zxids to different writes.
+        let was_alone = node.log.configuration().is_some_and(|logged| voters(&logged.members).count() == 1);
+        let leap = if node.epochs.doubtful && was_alone { node.fresh.0 % COPY_EPOCHS } else { 0 };
+        Some(Outcome::Lead {
+            epoch: Epoch(promised.0.checked_add(1 + leap as u32)?),
+            electorate,
+            appointed: heir == Some(id),
+        })
     }
 }
 
@@ -176,7 +188,7 @@ fn leader_to_follow(node: &Node) -> Option<Outcome> {
         let may_promise = epoch > node.epochs.accepted
             || epoch == node.epochs.accepted && (established || node.epochs.accepted_from == Some(member));
         let is_ours = !node.is_foreign(Some(ensemble)) && node.levels().speaks(ballot.levels.current);
-        let acceptable = may_promise && is_ours && !node.peers.is_suspect(member);
+        let acceptable = may_promise && is_ours && !node.is_hasty_founder(ballot) && !node.peers.is_suspect(member);
         acceptable.then_some((established, epoch, member))
     });
     leaders.max().map(|(_, epoch, leader)| Outcome::Follow { leader, epoch })

@@ -4,41 +4,113 @@
 //! once the files agree, so that leaders with different ones cannot pull the membership back and forth.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::configuration::voters;
 use crate::leader::Leader;
 use crate::membership::roles;
 use crate::node::Node;
-use crate::{Address, Founding, MemberId, Membership, Refusal, Seat, Seats};
+use crate::{Address, Configuration, Founding, MemberId, Membership, Refusal, Seat, Seats, Zxid};
 
-impl Node {
-    /// Whether the file was edited since the membership last changed.
-    pub fn file_is_newer(&self) -> bool {
-        let logged = self.log.configuration().filter(|configuration| configuration.sealed);
-        self.settings.founding != Founding::Explicit
-            && logged.is_some_and(|configuration| Some(configuration.version) == self.settings.edited_at)
+/// Begins the `cause` of a change that comes from the files. The rest is its base.
+const FROM_FILES: u8 = 0;
+
+/// A change that was found in a member's file when it started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    /// The logged configuration's base at that time. The edit outranks the log until that moves on.
+    pub base: Zxid,
+    /// Otherwise it says nothing of who the members are: those lines may date from before a `reconfig`.
+    pub changes_roles: bool,
+}
+
+impl Edit {
+    /// The edit that is pending once a member starts with `file`.
+    pub fn after(
+        earlier: Option<Self>,
+        former: &Membership,
+        file: &Membership,
+        logged: &Configuration,
+    ) -> Option<Self> {
+        if former == file {
+            return earlier;
+        }
+        let base = logged.base();
+        let changed_roles = earlier.is_some_and(|earlier| earlier.base == base && earlier.changes_roles);
+        Some(Self { base, changes_roles: changed_roles || roles(&former.members) != roles(&file.members) })
+    }
+}
+
+impl Configuration {
+    /// The version of the last change that did not come from the files. One edit may take several changes to adopt.
+    pub fn base(&self) -> Zxid {
+        match self.cause.split_first() {
+            Some((&FROM_FILES, base)) if let Ok(base) = base.try_into() => Zxid(u64::from_le_bytes(base)),
+            _ => self.version,
+        }
     }
 
+    pub(crate) fn cause_from_files(&self) -> Bytes {
+        [FROM_FILES].into_iter().chain(self.base().0.to_le_bytes()).collect()
+    }
+}
+
+fn has_moved(line: &Address, logged: &Address) -> bool {
+    line.ports() != logged.ports() || line.has_host() && line.host != logged.host
+}
+
+impl Node {
+    fn pending_edit(&self) -> Option<Edit> {
+        let logged = self.log.configuration().filter(|configuration| configuration.sealed)?;
+        self.settings.edit.filter(|edit| self.settings.founding != Founding::Explicit && edit.base == logged.base())
+    }
+
+    /// Whether the file was edited to list other members since the last `reconfig`.
+    pub fn file_was_relisted(&self) -> bool {
+        self.pending_edit().is_some_and(|edit| edit.changes_roles)
+    }
+
+    /// Whether the file's addresses outrank the log's.
     pub fn follows_file(&self) -> bool {
-        self.settings.static_membership || self.file_is_newer()
+        self.settings.static_membership || self.pending_edit().is_some()
+    }
+
+    /// Whether its members do too.
+    pub fn follows_listed_roles(&self) -> bool {
+        self.settings.static_membership || self.file_was_relisted()
+    }
+
+    /// Whether the file outranks the log, and has some member at another address, or this one under a new id. Such a
+    /// member may be a clone, and must not disturb the original's peers.
+    pub fn has_moved(&self) -> bool {
+        let (file, Some(logged)) = (&self.settings.file.members, self.log.configuration()) else { return false };
+        let is_elsewhere = |(member, line): (&MemberId, &Seat)| {
+            logged.seat(*member).is_some_and(|seat| has_moved(&line.address, &seat.address))
+        };
+        let is_renumbered = self.file_was_relisted() && logged.seat(self.id()).is_none();
+        is_renumbered || self.follows_file() && file.iter().any(is_elsewhere)
     }
 
     /// Whether the file outranks the log, and differs from it in a member or an address.
     pub fn awaits_file(&self) -> bool {
-        let (file, Some(logged)) = (&self.settings.file.members, self.log.configuration()) else { return false };
-        let has_moved = |(line, seat): (&Seat, &Seat)| {
-            line.address.ports() != seat.address.ports()
-                || line.address.has_host() && line.address.host != seat.address.host
-        };
-        self.follows_file()
-            && (roles(file) != roles(&logged.members) || file.values().zip(logged.members.values()).any(has_moved))
+        let Some(logged) = self.log.configuration() else { return false };
+        self.has_moved() || self.follows_listed_roles() && roles(&self.settings.file.members) != roles(&logged.members)
     }
 
     /// A member whose file has gained voters must not lead without a majority of them: they know nothing of the
     /// logged membership, and may be serving a history of their own.
     pub fn has_file_majority(&self, is_present: impl Fn(MemberId) -> bool) -> bool {
         let listed = || voters(&self.settings.file.members).map(|(member, _)| member);
-        !self.file_is_newer() || 2 * listed().filter(|member| is_present(*member)).count() > listed().count()
+        !self.file_was_relisted() || 2 * listed().filter(|member| is_present(*member)).count() > listed().count()
+    }
+
+    /// Whether this member, if it is doubtful, must hear every listed voter: its log may date from before they joined.
+    pub fn doubt_concerns_listed(&self) -> bool {
+        self.follows_listed_roles() || self.is_sole_voter()
+    }
+
+    pub fn is_sole_voter(&self) -> bool {
+        self.log.configuration().is_some_and(|logged| logged.sides().flat_map(voters).all(|(id, _)| id == self.id()))
     }
 
     /// What a member's own file lists, if it is in touch and of a release that tells.
@@ -90,45 +162,30 @@ impl Node {
         seats
     }
 
-    /// Whether a member that is in touch agrees with our file on who the members are.
-    fn agrees_on_roles(&self, member: MemberId) -> Option<bool> {
-        // A seated member's file counts only while it outranks the log: it may date from before a `reconfig`.
-        match self.in_touch(member) {
-            _ if member == self.id() => Some(true),
-            Some(_) if !self.configuration().members.contains_key(&member) && self.lists_as_we_do(member) => Some(true),
-            ballot => ballot.map(|ballot| ballot.declared == roles(&self.settings.file.members)),
-        }
-    }
-
-    fn roles_are_disputed(&self) -> bool {
-        voters(&self.configuration().members).any(|(member, _)| self.agrees_on_roles(member) == Some(false))
-    }
-
+    /// Whether the members' files agree with ours on who the members are, and one of them outranks the log in that.
     fn roles_are_agreed(&self) -> bool {
         let (file, logged) = (&self.settings.file.members, &self.configuration().members);
-        let agreeing = voters(file).filter(|(member, _)| self.agrees_on_roles(*member) == Some(true)).count();
+        let declares = |member| self.in_touch(member).is_some_and(|ballot| ballot.declared == roles(file));
+        let agrees = |member| self.lists_as_we_do(member) || declares(member);
+        let agreeing = voters(file).filter(|(member, _)| agrees(*member)).count();
         // A sole voter stores each write once, where its file promises more, so it does not wait for all.
-        let is_growing = voters(logged).count() == 1 && self.file_is_newer();
-        let needed = if is_growing { voters(file).count() / 2 + 1 } else { voters(file).count() };
-        agreeing >= needed && !self.roles_are_disputed()
+        let needed = if self.is_sole_voter() { voters(file).count() / 2 + 1 } else { voters(file).count() };
+        (self.follows_listed_roles() || voters(logged).any(|(member, _)| declares(member)))
+            && agreeing >= needed
+            && voters(logged).all(|(member, _)| agrees(member) || self.in_touch(member).is_none())
     }
 
     /// The membership that the files call for now, if it is not the logged one.
     fn membership_from_files(&self) -> Option<Membership> {
         let (file, logged) = (&self.settings.file, self.configuration());
-        let differs = roles(&file.members) != roles(&logged.members);
-        let resizes = differs && self.roles_are_agreed();
-        let files = || logged.members.keys().map(|member| self.file_of(*member));
-        // Unless membership is static, an edit is adopted only once, so all must have had their say.
-        let is_early = || files().any(|file| file.is_none()) || differs && !self.roles_are_disputed();
-        if !resizes && !self.settings.static_membership && is_early() {
-            return None;
+        if roles(&file.members) != roles(&logged.members) && self.roles_are_agreed() {
+            return Some(Membership { members: self.listed_seats(), preferred: file.preferred.clone() });
         }
-        let all_prefer = || files().all(|theirs| theirs.is_some_and(|theirs| theirs.preferred == file.preferred));
-        let preferred =
-            if resizes || self.file_is_newer() && all_prefer() { &file.preferred } else { &logged.preferred };
-        let members = if resizes { self.listed_seats() } else { self.moved_seats() };
-        (resizes || members != logged.members || *preferred != logged.preferred)
+        let all_prefer =
+            logged.members.keys().all(|id| self.file_of(*id).is_some_and(|it| it.preferred == file.preferred));
+        let preferred = if self.pending_edit().is_some() && all_prefer { &file.preferred } else { &logged.preferred };
+        let members = self.follows_file().then(|| self.moved_seats())?;
+        (members != logged.members || *preferred != logged.preferred)
             .then(|| Membership { members, preferred: preferred.clone() })
     }
 
@@ -156,11 +213,12 @@ impl Node {
 
 impl Leader {
     pub fn follow_file(&mut self, node: &mut Node) {
-        if node.follows_file()
+        if node.settings.founding != Founding::Explicit
             && let Some(wanted) = node.membership_from_files()
         {
+            let cause = node.configuration().cause_from_files();
             // A refusal only means that it is too early; the next heartbeat tries again.
-            let _ = self.reconfigure(node, wanted, Bytes::new());
+            let _ = self.reconfigure(node, wanted, cause);
         }
     }
 }

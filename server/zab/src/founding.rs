@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use crate::configuration::voters;
 use crate::node::Node;
-use crate::{Configuration, Founding, MemberSet, Membership, Refusal, Zxid};
+use crate::{Ballot, Configuration, Founding, Level, MemberSet, Membership, Refusal, Zxid};
 
 impl Node {
     pub fn found(&mut self, membership: Membership) -> Result<(), Refusal> {
@@ -49,7 +49,7 @@ impl Node {
         Some(Configuration {
             // A member that logged the seal of an earlier attempt is bound to that attempt's id.
             ensemble: self.log.configuration().map_or(self.fresh, |earlier| earlier.ensemble),
-            level: members.keys().filter_map(|member| self.level_allowed_by(*member)).min()?,
+            level: members.keys().map(|member| self.level_allowed_by(*member).unwrap_or(Level::FIRST)).min()?,
             sealed: false,
             version: Zxid::ZERO,
             members,
@@ -64,7 +64,16 @@ impl Node {
         let ours = self.founders.iter().flat_map(|(founders, _)| voters(&founders.members));
         let theirs = ours.clone().filter(|_| self.needs_every_founder()).filter_map(|(member, _)| self.file_of(member));
         let all = theirs.flat_map(|file| voters(&file.members)).chain(ours);
-        all.map(|(member, _)| member).filter(|member| self.disk_of(*member).is_none()).collect()
+        let all = all.map(|(member, _)| member).chain(self.settings.unlisted_voters.iter().copied());
+        all.filter(|member| self.disk_of(*member).is_none()).collect()
+    }
+
+    /// The first release founds with a majority, though nobody has asked for that.
+    pub fn is_hasty_founder(&self, ballot: &Ballot) -> bool {
+        ballot.ensemble.is_none()
+            && ballot.listed.members.is_empty()
+            && self.needs_every_founder()
+            && !self.absent_founders().0.is_empty()
     }
 
     /// An attempt that names every voter's disk has shown that they were all empty.

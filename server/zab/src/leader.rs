@@ -84,6 +84,9 @@ impl Leader {
         // When it comes back it forwards again whatever is not in the log, so none of these may get there later.
         self.inbox.retain(|(from, _)| *from != Some(stream));
         self.rounds.forget(stream);
+        if cause == Cause::Foreign {
+            node.refused.insert(learner.member);
+        }
         node.close(stream);
         node.events.push_back(Event::Notice(Notice::Dropped { member: learner.member, cause }));
     }

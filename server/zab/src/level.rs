@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::leader::Leader;
@@ -90,7 +89,7 @@ impl Leader {
         if allowed < level {
             return Err(Refusal::Held { member, allowed });
         }
-        let raised = Configuration { level, cause: Bytes::new(), ..(**node.configuration()).clone() };
+        let raised = Configuration { level, ..(**node.configuration()).clone() };
         self.propose(node, Body::Configuration(Arc::new(raised)));
         Ok(())
     }

@@ -43,6 +43,7 @@ pub use configuration::{Address, Configuration, Role, Seat, Seats, is_standalone
 pub use disk::{Chunk, Epochs, Identity, Read, ReadOutcome, Write};
 pub use effect::{Cause, Effect, Event, Method, Notice};
 pub use entry::{Body, Checkpoint, Entry};
+pub use file::Edit;
 pub use ids::{DiskId, EnsembleId, Epoch, Level, MemberId, StreamId, Ticket, Time, Zxid};
 pub use level::Levels;
 pub use log::Log;

@@ -92,7 +92,7 @@ impl Leader {
             let mut members = present.members.clone();
             self.fill_seats(node, &mut members);
             let outgoing = Some(present.members.clone());
-            Configuration { members, outgoing, cause: Bytes::new(), ..(**present).clone() }
+            Configuration { members, outgoing, ..(**present).clone() }
         } else {
             return;
         };

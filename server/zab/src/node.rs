@@ -1,6 +1,6 @@
 //! What a member has in every role: its promises, its log, its view of its peers, and its outputs.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::election::Backing;
@@ -28,6 +28,10 @@ pub(crate) struct Node {
     pub founders: Option<(Membership, Time)>,
     /// The id that such an ensemble would get.
     pub fresh: EnsembleId,
+    /// How often in a row a leader has hung up on hearing our history.
+    pub refusals: u32,
+    /// Those whose history we have refused as their leader, since we last served.
+    pub refused: BTreeSet<MemberId>,
     pub retiring: bool,
     pub reluctant_until: Time,
     pub effects: VecDeque<Effect>,
@@ -57,6 +61,8 @@ impl Node {
             raisable_since: None,
             journal: Journal::new(log.last()),
             peers: Peers::default(),
+            refusals: 0,
+            refused: BTreeSet::new(),
             retiring: false,
             reluctant_until: now,
             effects: VecDeque::new(),

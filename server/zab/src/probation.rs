@@ -3,14 +3,10 @@
 //! A directory that was put back to an earlier copy has forgotten its promises along with its entries. It may have
 //! helped to elect a later leader, and with its acknowledgements an earlier one could commit beside that.
 
-use std::sync::Arc;
-
-use bytes::Bytes;
-
 use crate::leader::{Leader, Stage};
 use crate::learner::Learner;
 use crate::node::Node;
-use crate::{Body, Configuration, Zxid};
+use crate::{Body, Zxid};
 
 /// Ends when the others commit an entry beyond `after`, or when every voter has answered `round`.
 #[derive(Clone, Copy, Debug)]
@@ -45,8 +41,8 @@ impl Leader {
     pub fn log_for_probation(&mut self, node: &mut Node) {
         let awaits_entry = |learner: &Learner| learner.probation.is_some_and(|it| it.after == node.log.last());
         if self.learners.0.values().any(awaits_entry) && self.check_changeable(node).is_ok() {
-            let same = Configuration { cause: Bytes::new(), ..(**node.configuration()).clone() };
-            self.propose(node, Body::Configuration(Arc::new(same)));
+            let same = node.configuration().clone();
+            self.propose(node, Body::Configuration(same));
         }
     }
 }

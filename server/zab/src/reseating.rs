@@ -4,8 +4,6 @@
 //! copied to the others, or `myid` has changed, there may be no quorum left to do that. If all are present, nobody
 //! can be ahead unseen, and the best of them opens its epoch with a configuration that names the disks as they are.
 
-use bytes::Bytes;
-
 use crate::configuration::voters;
 use crate::node::Node;
 use crate::{Configuration, DiskId, MemberId, Seats, Zxid};
@@ -31,8 +29,7 @@ impl Node {
             Some(seats) => Some(self.occupy(seats)?),
             None => None,
         };
-        let reseated =
-            Configuration { members: self.occupy(&latest.members)?, outgoing, cause: Bytes::new(), ..latest.clone() };
+        let reseated = Configuration { members: self.occupy(&latest.members)?, outgoing, ..latest.clone() };
         let is_named = |disk| latest.sides().flat_map(Seats::values).any(|seat| seat.disk == Some(disk));
         let all_named = latest.admitted().all(|(member, _)| self.disk_of(member).is_some_and(is_named));
         (all_named || holds_every_disk(&reseated, latest)).then_some(reseated)
@@ -41,14 +38,17 @@ impl Node {
     /// For when the voters have new ids, and every directory is still among them.
     fn with_listed_seats(&self, latest: &Configuration) -> Option<Configuration> {
         let file = &self.settings.file;
-        if !self.follows_file() || !latest.is_final() || !voters(&file.members).all(|(id, _)| self.lists_as_we_do(id)) {
+        if !self.follows_listed_roles()
+            || !latest.is_final()
+            || !voters(&file.members).all(|(id, _)| self.lists_as_we_do(id))
+        {
             return None;
         }
         let reseated = Configuration {
             version: Zxid::ZERO,
             members: self.occupy(&self.listed_seats())?,
             preferred: file.preferred.clone(),
-            cause: Bytes::new(),
+            cause: latest.cause_from_files(),
             ..latest.clone()
         };
         holds_every_disk(&reseated, latest).then_some(reseated)

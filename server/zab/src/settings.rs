@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Level, MemberId, Seats, Zxid, is_standalone};
+use crate::{Edit, Level, MemberId, Seats, is_standalone};
 
 /// A membership as a person or the operator asks for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,8 +32,9 @@ pub struct Settings {
     pub id: MemberId,
     /// The membership in this member's `zoo.cfg`.
     pub file: Arc<Membership>,
-    /// The version of the logged configuration when that was last found edited.
-    pub edited_at: Option<Zxid>,
+    pub edit: Option<Edit>,
+    /// Voters that the file does not list, and that this member has known. It founds nothing without them either.
+    pub unlisted_voters: BTreeSet<MemberId>,
     pub founding: Founding,
     /// Where this member runs. It is only told to its peers.
     pub zone: Option<Arc<str>>,
@@ -67,7 +68,8 @@ impl Settings {
         Self {
             id,
             file: file.into(),
-            edited_at: None,
+            edit: None,
+            unlisted_voters: BTreeSet::new(),
             founding: Founding::Unanimous,
             zone: None,
             static_membership: false,

@@ -7,6 +7,9 @@ use crate::configuration::voters;
 use crate::node::Node;
 use crate::{Configuration, DiskId, Founding, Level, MemberId, Stance, Zxid};
 
+/// Fewer may be connections that happened to break.
+const REFUSALS: u32 = 5;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stall {
     #[error(
@@ -40,7 +43,7 @@ pub enum Stall {
     )]
     NoQuorum { absent: MemberSet, one_way: MemberSet },
     #[error(
-        "the directory of {doubtful} was copied, restored or damaged, and may lack acknowledged writes, so every \
+        "the directory of {doubtful} was copied, renumbered or damaged, and may lack acknowledged writes, so every \
          voter must attend, and it lacks {absent}. Start the rest. If their data is gone for good, run `quorate recover`"
     )]
     Doubt { doubtful: MemberSet, absent: MemberSet },
@@ -60,10 +63,15 @@ pub enum Stall {
     )]
     Standalone { peers: MemberSet },
     #[error(
-        "the data of {peers} is of another ensemble than this member's. Decide which to keep, and run `quorate \
-         ensemble reset` on each member of the other"
+        "the data of {peers} is of another ensemble than this member's. Decide which to keep. On each member of \
+         the other, run `quorate ensemble reset`, or empty its directories but for `myid`"
     )]
     Foreign { peers: MemberSet },
+    #[error(
+        "the leader, member {leader}, keeps refusing this member's log; its own log says why. If this one has writes \
+         that the leader lacks, save them with `quorate export`, and empty this member's directories but for `myid`"
+    )]
+    Diverged { leader: MemberId },
     #[error("the ensemble is at feature level {level}, which the release on {members} does not speak. Upgrade it")]
     TooOld { level: Level, members: MemberSet },
     #[error(
@@ -101,6 +109,7 @@ impl Stall {
             Self::FileMajority { .. } => "FileMajority",
             Self::Standalone { .. } => "Standalone",
             Self::Foreign { .. } => "Foreign",
+            Self::Diverged { .. } => "Diverged",
             Self::TooOld { .. } => "TooOld",
             Self::Behind { .. } => "Behind",
             Self::Electing => "Electing",
@@ -149,13 +158,23 @@ impl Node {
         if let Some(level) = level.filter(|level| !self.levels().speaks(*level)) {
             return Stall::TooOld { level, members: [self.id()].into_iter().collect() };
         }
+        let any_leader = self.all_in_touch().find(|(_, ballot)| matches!(ballot.stance, Stance::Leading { .. }));
+        if let Some((leader, _)) = any_leader.filter(|_| self.refusals >= REFUSALS) {
+            return Stall::Diverged { leader };
+        }
         let obstacle = match self.log.configuration().filter(|configuration| configuration.sealed) {
             // A doubtful follower waits on its leader's quorum.
             _ if leader.is_some() && !self.epochs.doubtful => None,
             Some(configuration) => self.obstacle_to_electing(configuration),
             None => self.obstacle_to_founding(),
         };
-        obstacle.or(leader.map(|(leader, _)| Stall::Synchronising { leader })).unwrap_or(Stall::Electing)
+        let refused: MemberSet = self.refused.iter().copied().filter(|it| self.in_touch(*it).is_some()).collect();
+        match (obstacle, leader) {
+            (Some(obstacle), _) => obstacle,
+            (None, Some((leader, _))) => Stall::Synchronising { leader },
+            (None, None) if !refused.is_empty() => Stall::Foreign { peers: refused },
+            (None, None) => Stall::Electing,
+        }
     }
 
     fn foreign_peers(&self) -> Option<Stall> {
@@ -209,7 +228,14 @@ impl Node {
         };
         let all_attend = configuration.admitted().all(|(member, disk)| self.disk_of(member) == Some(disk));
 
-        let obstacle = if !is_quorum_without(&[&absent]) {
+        let awaits_listed = self.epochs.doubtful && self.doubt_concerns_listed() && !self.absent_from_file().is_empty();
+
+        let obstacle = if awaits_listed {
+            Stall::Doubt {
+                doubtful: doubtful.0.into_iter().chain([self.id()]).collect(),
+                absent: self.absent_from_file(),
+            }
+        } else if !is_quorum_without(&[&absent]) {
             let one_way = absent.0.iter().copied().filter(|member| self.peers.get(*member).is_some()).collect();
             Stall::NoQuorum { absent, one_way }
         } else if !is_quorum_without(&[&absent, &replaced]) && self.reseated_configuration().is_none() {
@@ -226,7 +252,7 @@ impl Node {
             Stall::RolledBack { doubtful }
         } else if !self.has_file_majority(|member| self.disk_of(member).is_some()) {
             Stall::FileMajority { absent: self.absent_from_file() }
-        } else if self.file_is_newer() && !doubtful.is_empty() && !self.absent_from_file().is_empty() {
+        } else if self.doubt_concerns_listed() && !doubtful.is_empty() && !self.absent_from_file().is_empty() {
             Stall::Doubt { doubtful, absent: self.absent_from_file() }
         } else {
             return self.foreign_peers().or_else(|| self.obstacle_seen_from_ahead());

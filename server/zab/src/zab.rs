@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::announcer::Announcer;
 use crate::election::{Looking, Outcome};
-use crate::follower::Follower;
+use crate::follower::{self, Follower};
 use crate::leader::{Leader, Stage};
 use crate::node::Node;
 use crate::{
@@ -404,6 +404,8 @@ impl Zab {
             State::Looking(_) => return,
             State::Following(follower) if follower.is_spent() => return,
             State::Following(follower) => {
+                let is_refusal = cause == Cause::Closed && matches!(follower.stage, follower::Stage::Promised);
+                node.refusals = if is_refusal { node.refusals.saturating_add(1) } else { 0 };
                 node.close(follower.stream);
                 if cause != Cause::LeaderLeft && cause != Cause::HandedOver {
                     node.peers.suspect(follower.leader);
@@ -442,7 +444,8 @@ impl Zab {
             && level_at.is_some_and(|level_at| delivered >= level_at)
             && log.configuration_at(delivered).is_some_and(|configuration| configuration.sealed)
         {
-            self.ready = true;
+            (self.ready, self.node.refusals) = (true, 0);
+            self.node.refused.clear();
             events.push_back(Event::Ready { leading });
         }
         while let Some((id, _)) = passed.pop_front_if(|(_, zxid)| *zxid <= delivered) {

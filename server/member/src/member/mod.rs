@@ -165,7 +165,8 @@ impl Member {
         now: Now,
     ) -> Result<(Self, Store), OpenError> {
         let mut random = ChaCha20Rng::from_seed(seed);
-        let Replay { applied, log, digests, growth } = Replay::run(&mut recovery, settings.policy, &mut random)?;
+        let Replay { applied, log, digests, growth, is_used } =
+            Replay::run(&mut recovery, settings.policy, &mut random)?;
         let (zab, logged) = (&mut settings.zab, log.configuration().map(Arc::as_ref));
         let has_peers = |logged| supervisor::has_peers(zab.id, logged, &zab.file.members);
         if !has_peers(recovery.configuration().map(Arc::as_ref).or(logged)) {
@@ -174,8 +175,13 @@ impl Member {
             // The tail held the change that gave it peers. Without that, it would elect itself.
             recovery.check_tail()?;
         }
+        // A copy may date from before its first client.
+        let was_standalone = logged.is_some_and(|logged| quorate_zab::is_standalone(&logged.members));
+        if was_standalone && has_peers(None) && !is_used && !recovery.epochs().doubtful {
+            return Err(OpenError::Unused);
+        }
         let start = supervisor::start(zab, recovery.last_start(), logged);
-        zab.edited_at = start.edited_at;
+        zab.edit = start.edit;
         recovery.record_start(start);
         let (identity, epochs) = (recovery.identity(), recovery.epochs());
         let store = recovery.finish()?;
@@ -371,7 +377,7 @@ impl Member {
                 tracing::info!(%member, ?method, "bringing a follower level");
             }
             // It asks again at every heartbeat.
-            Notice::Dropped { member, cause: cause @ Cause::TooOld } => {
+            Notice::Dropped { member, cause: cause @ (Cause::TooOld | Cause::Foreign) } => {
                 self.stalls.log_refusal(member, cause, self.now)
             }
             Notice::Dropped { member, cause } => tracing::info!(%member, "dropped a follower: {cause}"),

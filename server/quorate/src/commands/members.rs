@@ -74,6 +74,10 @@ impl Members {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.admin.is_empty()
+    }
+
     /// Also checks that there are members to ask.
     pub fn tls(&self) -> anyhow::Result<Option<Tls>> {
         ensure!(!self.admin.is_empty(), "name the members with --admin HOST:PORT,... or QUORATE_ADMIN");

@@ -31,6 +31,10 @@ impl Recover {
         if let Some(file) = &self.config {
             return recover_stopped(file, self.confirm_stopped);
         }
+        ensure!(
+            !self.survivors.is_empty(),
+            "name the survivors with --admin HOST:PORT,..., or stop one and give its --config"
+        );
         let reports = self.survivors.ask().await?.into_iter().collect::<Result<Vec<_>, _>>();
         let mut survivors = reports.context("every survivor in --admin must answer")?;
         let statuses: Vec<_> = survivors.iter().map(|(_, status)| status.clone()).collect();

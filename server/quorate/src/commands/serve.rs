@@ -17,6 +17,7 @@ use crate::clients::Clients;
 use crate::monitor::Monitor;
 use crate::peers::Network;
 use crate::server::{Call, Certificates, Server};
+use crate::voters_note::VotersNote;
 use crate::{admin, driver};
 
 const DEFAULT_DATA_DIRECTORY: &str = "data";
@@ -29,6 +30,7 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<()> {
         Some(file) => Settings::load(file, &environment)?,
         None => Settings::local(Path::new(DEFAULT_DATA_DIRECTORY), &environment)?,
     };
+    let note = VotersNote::read(&settings, file)?;
     start_logging(settings.monitoring.log_format)?;
     std::panic::set_hook(Box::new(|panic| {
         error!(%panic, "a broken invariant ends this member");
@@ -48,13 +50,13 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<()> {
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_name("clients").build()?;
     let auditor = settings.audit.as_ref().map(|audit| Auditor::start(audit, settings.id)).transpose()?;
-    let result = runtime.block_on(serve(settings));
+    let result = runtime.block_on(serve(settings, note));
     auditor.into_iter().for_each(Auditor::stop);
     runtime.shutdown_background();
     result
 }
 
-async fn serve(settings: Settings) -> anyhow::Result<()> {
+async fn serve(settings: Settings, note: VotersNote) -> anyhow::Result<()> {
     let stop = super::stop_signal()?;
     // Once handled, a limit on file size fails the write as a full disk would, and no longer ends the process.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
@@ -67,7 +69,7 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     admin::listen(&server)?;
     monitor.listen().await?;
 
-    let mut ended = driver::spawn(server.clone(), network, calls)?;
+    let mut ended = driver::spawn(server.clone(), network, calls, note)?;
     tokio::select! {
         result = &mut ended => return result?,
         () = stop => {}

@@ -22,6 +22,7 @@ use crate::admin::report;
 use crate::meters::{millis, record};
 use crate::peers::{Network, Peers};
 use crate::server::{Answer, Call, Server};
+use crate::voters_note::VotersNote;
 use crate::{clock, mapping};
 
 pub const OPENED: &str = "opened the data directory";
@@ -36,11 +37,12 @@ pub fn spawn(
     server: Server,
     network: Network,
     calls: mpsc::Receiver<Call>,
+    note: VotersNote,
 ) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("archive").build()?;
     let (report, ended) = oneshot::channel();
     let supervisor = Arc::new(mapping::supervisor(server.settings()).into());
-    let driver = Driver { server, network, calls, supervisor, last: None, pause: MIN_PAUSE, stopping: false };
+    let driver = Driver { server, network, calls, supervisor, note, last: None, pause: MIN_PAUSE, stopping: false };
     std::thread::Builder::new().name("member".into()).spawn(move || {
         let result = runtime.block_on(driver.run());
         runtime.shutdown_background();
@@ -57,6 +59,7 @@ struct Driver {
     last: Option<Status>,
     /// Its calls block, so they run on another thread, one at a time.
     supervisor: Arc<Mutex<Supervisor>>,
+    note: VotersNote,
     pause: Duration,
     stopping: bool,
 }
@@ -66,6 +69,7 @@ impl Driver {
         let mut attempts = 0;
         while !self.stopping {
             attempts += 1;
+            self.supervisor.lock().set_unlisted_voters(self.note.unlisted.clone());
             let started = Instant::now();
             let Some(opened) = self.supervise(|supervisor| supervisor.open(clock::now)).await else { break };
             let took = started.elapsed();
@@ -97,6 +101,7 @@ impl Driver {
             peers: &mut peers,
             disk: &disk,
             completions,
+            note: &mut self.note,
             stopping: &mut self.stopping,
             commands: Default::default(),
         };

@@ -21,6 +21,7 @@ use crate::clock;
 use crate::http::Caller;
 use crate::peers::Peers;
 use crate::server::{Answer, Call, Server};
+use crate::voters_note::VotersNote;
 
 const HOUSEKEEPING_INTERVAL_MS: u64 = 1_000;
 
@@ -40,6 +41,7 @@ pub struct Running<'a> {
     pub peers: &'a mut Peers,
     pub disk: &'a Disk,
     pub completions: mpsc::UnboundedReceiver<Done>,
+    pub note: &'a mut VotersNote,
     /// Set once a stop was asked for, which outlasts this opening.
     pub stopping: &'a mut bool,
     pub commands: Commands,
@@ -230,6 +232,9 @@ impl Running<'_> {
     fn keep_house(&mut self, now: Time, purged: &mut Instant) {
         self.server.pulse(now);
         self.peers.forget_unused_links();
+        if let Some(configuration) = self.member.zab().configuration().filter(|logged| logged.sealed) {
+            self.note.follow(configuration);
+        }
         self.commands.waiting.retain(|_, answer| !answer.is_closed());
         if self.server.settings().storage.purge_interval.is_some_and(|interval| purged.elapsed() >= interval) {
             *purged = Instant::now();

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use quorate_admin::Status;
 
-use crate::support::{Ensemble, assert_contains, complaint, printed, quorate};
+use crate::support::{Ensemble, assert_contains, complaint, printed, quorate, wait_until};
 
 fn copy(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-Rp").args([from, to]).status().unwrap().success());
@@ -143,4 +143,26 @@ fn members_move_to_new_volumes_one_at_a_time_under_a_client() {
         ensemble.await_log(id, "files are a copy");
         assert!(!ensemble.status(id).doubtful);
     }
+}
+
+#[test]
+fn clones_of_a_standalone_member_that_took_different_writes_do_not_pass_for_one_history() {
+    let mut ensemble = Ensemble::settled(1, "");
+    ensemble.client(1).create("/shared", "");
+    ensemble.terminate(1);
+    copy(&ensemble.data(1), &ensemble.data(2));
+    ensemble.voters.clear();
+    for id in [1, 2] {
+        ensemble.start(id);
+        ensemble.client(id).create(&format!("/only-{id}"), "");
+    }
+    ensemble.kill_all();
+
+    ensemble.voters = vec![1, 2];
+    ensemble.start_all();
+    wait_until("one is refused", || {
+        let statuses = [1, 2].map(|id| ensemble.status(id));
+        assert!(statuses.iter().all(|status| !status.serving));
+        statuses.into_iter().filter_map(|status| status.stall).any(|stall| stall.reason == "Foreign")
+    });
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use quorate_storage::{Options, Start, Store, SystemDisk};
+use quorate_storage::{Error, Options, Start, Store, SystemDisk};
 use quorate_zab::MemberId;
 
 use crate::support::*;
@@ -64,10 +64,24 @@ fn a_start_under_another_id_is_in_doubt() {
     let machine = Machine::new(0);
     let start_as = |id| {
         let mut recovery = Store::open(machine.shared(), &machine.options, machine.fresh()).unwrap();
-        recovery.record_start(Start { member: MemberId(id), file: Default::default(), edited_at: None });
+        recovery.record_start(Start { member: MemberId(id), file: Default::default(), edit: None });
         let doubtful = recovery.epochs().doubtful;
         recovery.finish().unwrap();
         doubtful
     };
     assert_eq!([1, 1, 2].map(start_as), [false, false, true]);
+}
+
+#[test]
+fn a_log_directory_from_before_the_last_start_is_refused_until_its_mark_is_deleted() {
+    let root = tempfile::tempdir().unwrap();
+    let machine = machine(root.path());
+    log(&mut machine.store(), &zxids(1, 0..2));
+    shell(root.path(), "mv live/log former; cp -Rp former live/log");
+    log(&mut machine.store(), &zxids(1, 2..4));
+    shell(root.path(), "mv live/log latest; mv former live/log");
+    assert!(matches!(machine.refusal(), Error::StaleLog { .. }));
+
+    shell(root.path(), "cp latest/quorate/log-* live/log/quorate; rm live/log/quorate/mark");
+    assert_eq!(machine.found().history, zxids(1, 0..4));
 }

@@ -1,6 +1,6 @@
 //! Directories that were copied or put back.
 
-use quorate_zab::{MemberId, MemberSet, Phase, Stall};
+use quorate_zab::{Edit, Founding, MemberId, MemberSet, Phase, Stall};
 
 use crate::disk::Disk;
 use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership};
@@ -85,4 +85,23 @@ fn a_restored_sole_voter_does_not_serve_beside_an_observer_that_knows_more() {
 
     assert_eq!(ensemble.leader(), None);
     assert_eq!(ensemble.zab(observer).stall(), Stall::RolledBack { doubtful: MemberSet([voter].into()) });
+}
+
+#[test]
+fn clones_under_new_ids_leave_the_original_alone() {
+    let mut ensemble = Ensemble::settled(3);
+    ensemble.propose(MemberId(1), "cloned");
+    for id in 11..=13 {
+        let (clone, disk) = (ensemble.add_joiner(id), copy_of(&mut ensemble, MemberId(id - 10)));
+        let edit = Edit { base: ensemble.status(MemberId(1)).configuration.unwrap().base(), changes_roles: true };
+        let settings = &mut ensemble.member(clone).settings;
+        (settings.founding, settings.file, settings.edit) =
+            (Founding::Unanimous, membership(11..=13).into(), Some(edit));
+        restart_on(&mut ensemble, clone, disk);
+    }
+    ensemble.wait(3 * FAILURE_TIMEOUT_MS);
+    ensemble.propose(MemberId(11), "staging");
+
+    assert_eq!(ensemble.delivered(MemberId(12)), ["cloned", "staging"]);
+    assert_eq!(ensemble.delivered(MemberId(1)), ["cloned"]);
 }

@@ -1,17 +1,18 @@
 //! Edits of `zoo.cfg`, where membership is not static.
 
 use bytes::Bytes;
-use quorate_zab::{Founding, MemberId, MemberSet, Membership, Refusal, Stall};
+use quorate_zab::{Edit, Founding, MemberId, MemberSet, Membership, Refusal, Stall};
 
 use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership, standalone};
 
 const A: MemberId = MemberId(1);
 
 fn restart_with(ensemble: &mut Ensemble, id: MemberId, file: &Membership) {
-    let edited_at = ensemble.status(id).configuration.map(|logged| logged.version);
+    let logged = ensemble.status(id).configuration;
     ensemble.kill(id);
     let settings = &mut ensemble.member(id).settings;
-    (settings.file, settings.edited_at) = (file.clone().into(), edited_at);
+    settings.edit = logged.and_then(|logged| Edit::after(settings.edit, &settings.file, file, &logged));
+    settings.file = file.clone().into();
     ensemble.start(id);
     ensemble.wait(3 * FAILURE_TIMEOUT_MS);
 }
@@ -52,14 +53,35 @@ fn new_hosts_are_logged_once_all_agree_and_never_as_the_wildcard() {
 }
 
 #[test]
-fn files_that_date_from_before_a_reconfig_do_not_undo_it() {
+fn editing_something_else_in_files_that_date_from_before_a_reconfig_does_not_undo_it() {
     let mut ensemble = Ensemble::settled(3);
-    restart_with(&mut ensemble, A, &membership(1..=3));
     let leader = ensemble.leader().unwrap();
-    ensemble.zab(leader).reconfigure(membership(1..=2), Bytes::new()).unwrap();
-    ensemble.wait(5 * FAILURE_TIMEOUT_MS);
+    ensemble.zab(leader).reconfigure(membership(1..=2), Bytes::from("asked")).unwrap();
+    ensemble.await_leader();
+    for id in ensemble.ids() {
+        restart_with(&mut ensemble, id, &Membership { preferred: [A].into(), ..membership(1..=3) });
+    }
 
     assert_eq!(hosts(&ensemble), ["host1", "host2"]);
+    assert_eq!(ensemble.leader(), Some(A));
+}
+
+#[test]
+fn an_edit_that_is_adopted_in_parts_is_adopted_whole_though_one_member_comes_back_empty() {
+    let mut ensemble = Ensemble::settled(3);
+    let mut file = membership(1..=4);
+    file.members.values_mut().for_each(|seat| seat.address.client = Some("0.0.0.0:2281".into()));
+    ensemble.add_joiner(4);
+    ensemble.wipe(MemberId(2));
+    ensemble.member(MemberId(2)).settings.file = file.clone().into();
+    ensemble.start(MemberId(2));
+    ensemble.await_leader();
+    for id in [3, 1, 4] {
+        restart_with(&mut ensemble, MemberId(id), &file);
+    }
+
+    let logged = ensemble.status(A).configuration.unwrap();
+    assert!(logged.members.values().map(|seat| &seat.address).eq(file.members.values().map(|seat| &seat.address)));
 }
 
 #[test]
