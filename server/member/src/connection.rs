@@ -45,8 +45,12 @@ pub struct Connection {
     input: Vec<u8>,
     /// How much of `input` has been dealt with.
     taken: usize,
-    /// How much of its output counts among the outboxes.
+    /// The length of the large frame for which `input` has been given room.
+    reserved: usize,
+    /// How much of its buffers is charged to the budget.
     charged: usize,
+    /// When it began the large request or reply that it holds memory for.
+    holding_since: Option<Time>,
     /// Whether the client may hear from us, as of the last poll.
     may_send: bool,
     /// The client has been told that its session is over, or is about to be.
@@ -64,8 +68,8 @@ struct Dialogue {
     is_admitted: bool,
     tenancy: Tenancy,
     output: Output,
-    /// How much of `output` the socket has taken.
-    sent: usize,
+    /// The next request is whole, and waits only for memory.
+    is_rationed: bool,
     /// Requests given to the member whose replies have not reached `output`.
     load: Load,
 }
@@ -103,7 +107,7 @@ impl Connection {
             is_admitted: false,
             tenancy: Tenancy::default(),
             output: Output::default(),
-            sent: 0,
+            is_rationed: false,
             load: Load::default(),
         };
         Ok(Self {
@@ -111,7 +115,9 @@ impl Connection {
             link,
             input: Vec::new(),
             taken: 0,
+            reserved: 0,
             charged: 0,
+            holding_since: None,
             may_send: false,
             dismissed: false,
             backlog: Backlog::new(shared.settings.slowest_read_bytes_per_ms, now.monotonic),
@@ -130,7 +136,17 @@ impl Connection {
 
     /// What to send now. Old output needs a lease as much as new: any byte restarts the client's timer.
     pub fn output(&self) -> &[u8] {
-        if self.may_send { self.dialogue.unsent() } else { &[] }
+        if self.may_send { self.dialogue.output.next_piece() } else { &[] }
+    }
+
+    /// The most that should be read from the socket now.
+    pub fn read_limit(&self) -> usize {
+        let awaited = self.reserved.saturating_sub(self.input.len() - self.taken);
+        if self.shared.buffers.has_room() {
+            limits::READ_BYTES
+        } else {
+            awaited.clamp(limits::SMALL_BYTES / 2, limits::READ_BYTES)
+        }
     }
 
     /// Whether the socket was full when it was last tried.
@@ -154,7 +170,10 @@ impl Connection {
         if self.is_blocked() {
             self.shared.touch(&self.link);
         }
-        self.dialogue.consume(bytes);
+        self.dialogue.tenancy.used(bytes);
+        if self.dialogue.output.consume(bytes) && self.reserved == 0 {
+            self.holding_since = None;
+        }
         self.backlog.handle_sent(bytes);
         self.link.set_read_by(self.backlog.read_by());
     }
@@ -177,27 +196,36 @@ impl Connection {
         }
         self.dismissed = waiting.fate == Fate::Dismissed;
         self.may_send = may_answer || self.dismissed;
-        self.dialogue.tenancy.resume_at = None;
+        (self.dialogue.tenancy.resume_at, self.dialogue.is_rationed) = (None, false);
+        let taken = self.taken;
         match self.dialogue.stage {
             Stage::AwaitingHandshake => self.take_handshake(),
             Stage::Serving if may_answer && self.has_frame() => self.take_requests(now, waker),
             _ => {}
         }
-        if !self.charge_output() {
-            return self.abort();
-        }
         if self.link.expelled.load(Relaxed) && self.dialogue.stage == Stage::Serving {
-            self.dialogue.end(&self.link, "its tenant has too many watches for its own to be restored");
+            self.dialogue.end(&self.link, "there are too many watches for its own to be restored");
+        }
+        if self.taken > taken && std::mem::take(&mut self.reserved) > 0 {
+            self.input = self.input.split_off(std::mem::take(&mut self.taken));
+            self.holding_since = None;
         }
         if self.taken == self.input.len() {
             recycle(&mut self.input);
             self.taken = 0;
         }
+        let may_read = self.reserve_input(waker);
+        self.charge_buffers(now);
+        if self.dialogue.is_rationed || !may_read {
+            self.link.is_rationed.store(true, Relaxed);
+        } else if self.link.is_rationed.load(Relaxed) {
+            self.link.is_rationed.store(false, Relaxed);
+        }
         self.publish_counts(self.dialogue.load != load);
 
         let Dialogue { stage, load, .. } = self.dialogue;
         let (has_frame, has_unsent, blocked) =
-            (self.has_frame(), !self.dialogue.unsent().is_empty(), self.is_blocked());
+            (self.has_frame(), self.dialogue.output.unsent_bytes() > 0, self.is_blocked());
         if stage == Stage::Ending && !has_unsent && !blocked && (load.is_empty() || self.dismissed) {
             return Flow::Closed;
         }
@@ -208,6 +236,7 @@ impl Connection {
         }
         match stage {
             Stage::Ending => Flow::Wait,
+            _ if !may_read => Flow::Wait,
             _ if !has_frame && (has_unsent || blocked) => Flow::Listen,
             _ if !has_frame => Flow::Read,
             _ if blocked && self.may_read_ahead() => Flow::Listen,
@@ -216,7 +245,7 @@ impl Connection {
     }
 
     fn abort(&mut self) -> Flow {
-        self.dialogue.consume(self.dialogue.unsent().len());
+        self.dialogue.output = Output::default();
         if self.is_behind() { Flow::Reset } else { Flow::Closed }
     }
 
@@ -225,21 +254,37 @@ impl Connection {
         matches!(next, Ok(Some(frame)) if frame.rest.len() < limits::READ_AHEAD_BYTES)
     }
 
-    /// Returns false if the output has grown large while the member has no room for that.
-    fn charge_output(&mut self) -> bool {
-        let held = self.dialogue.output.bytes.len();
-        let due = if held > limits::LARGE_OUTPUT_BYTES { held } else { 0 };
-        let charged = std::mem::replace(&mut self.charged, due);
-        if due == charged {
+    /// Gives a large frame its room before it is read, so that none is left half read for lack of it. Returns false
+    /// if it must wait for that.
+    fn reserve_input(&mut self, waker: &Waker) -> bool {
+        let unread = &self.input[self.taken..];
+        let Some(length) = unread.first_chunk().map(|length| 4 + u32::from_be_bytes(*length) as usize) else {
+            return true;
+        };
+        let is_awaited = (unread.len().max(limits::SMALL_BYTES) + 1..=4 + self.dialogue.max_frame_bytes(&self.shared))
+            .contains(&length);
+        if !is_awaited || self.reserved > 0 {
             return true;
         }
-        let others = self.shared.outbox_bytes.fetch_add(due.wrapping_sub(charged), Relaxed) - charged;
-        let fits = due < charged || others <= limits::ALL_OUTBOXES_BYTES;
-        if !fits {
-            self.shared.counters.lock().connections_overflowed += 1;
-            self.dialogue.end(&self.link, "too many large replies wait to be read");
+        if !self.shared.buffers.admit(waker) {
+            return false;
         }
-        fits
+        self.input.drain(..std::mem::take(&mut self.taken));
+        self.input.reserve_exact(length - self.input.len() + limits::READ_BYTES);
+        self.reserved = length;
+        true
+    }
+
+    fn charge_buffers(&mut self, now: Time) {
+        let (input, output) = (&self.input, &self.dialogue.output);
+        let held =
+            [input, &output.bytes].map(|buffer| if buffer.len() > limits::SMALL_BYTES { buffer.capacity() } else { 0 });
+        let due = held[0].max(self.reserved) + held[1];
+        self.shared.buffers.recharge(std::mem::replace(&mut self.charged, due), due);
+        // A whole request that waits is not its client's fault.
+        let is_holding = held[1] > 0 || output.has_values() || self.reserved > input.len();
+        self.holding_since = is_holding.then(|| self.holding_since.unwrap_or(now));
+        self.link.set_holding_since(self.holding_since);
     }
 
     /// Whether the input starts with a whole frame, or with a length that ends the connection.
@@ -293,9 +338,12 @@ impl Connection {
 
             if is_plain && (is_update(header.opcode) || !dialogue.load.is_empty()) {
                 let load = &mut dialogue.load;
-                if !(load.is_below(limits::ASSURED_LOAD)
-                    || load.is_below(limits::CONNECTION_LOAD) && shared.has_room(posted))
+                let is_assured = load.is_below(limits::ASSURED_LOAD) && frame.body.len() <= limits::SMALL_BYTES;
+                if !(is_assured
+                    || load.is_below(limits::CONNECTION_LOAD) && shared.has_room(posted)
+                    || load.is_empty() && shared.admit_large_request(waker))
                 {
+                    dialogue.is_rationed = load.is_empty();
                     break;
                 }
                 let added = load_of(header.opcode, frame.body.len());
@@ -311,6 +359,12 @@ impl Connection {
                 break;
             } else if reads == limits::READS_PER_LOCK {
                 waker.wake_by_ref();
+                break;
+            } else if !shared.buffers.has_room()
+                && dialogue.reader(shared, link, &applied).may_be_large(header.opcode, body)
+                && !shared.buffers.admit(waker)
+            {
+                dialogue.is_rationed = true;
                 break;
             } else {
                 if is_plain {
@@ -370,7 +424,7 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.link.outbox.lock().abort(&self.shared.outbox_bytes);
-        self.shared.outbox_bytes.fetch_sub(self.charged, Relaxed);
+        self.shared.buffers.recharge(self.charged, 0);
         self.shared.unregister(&self.link);
         self.shared.post(self.link.id, Post::Closed);
     }
@@ -384,29 +438,14 @@ struct Waiting {
 }
 
 impl Dialogue {
-    fn unsent(&self) -> &[u8] {
-        &self.output.bytes[self.sent..]
-    }
-
-    fn consume(&mut self, bytes: usize) {
-        let Self { output, sent, tenancy, .. } = self;
-        tenancy.used(bytes);
-        *sent += bytes;
-        if *sent == output.bytes.len() {
-            recycle(&mut output.bytes);
-            *sent = 0;
-        } else if *sent > output.bytes.len() / 2 {
-            output.bytes.drain(..std::mem::take(sent));
-        }
-    }
-
     fn max_frame_bytes(&self, shared: &Shared) -> usize {
         let limit = shared.settings.max_request_bytes;
         if self.is_admitted { limit } else { limit.min(limits::STRANGER_FRAME_BYTES) }
     }
 
     fn is_full(&self, shared: &Shared) -> bool {
-        self.unsent().len() >= shared.settings.output_bytes
+        let (unsent, limit) = (self.output.unsent_bytes(), shared.settings.output_bytes);
+        unsent >= limit || unsent >= limits::SMALL_BYTES / 2 && !shared.buffers.has_room()
     }
 
     /// Takes what the member has sent, if there is room for it and the client may hear from us. An event counts as

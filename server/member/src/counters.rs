@@ -78,6 +78,10 @@ pub struct Counters {
     pub connections_rejected: u64,
     /// Closed for not reading what was sent to them.
     pub connections_overflowed: u64,
+    /// For lack of memory.
+    pub watches_refused: u64,
+    /// By this member, as leader, because the tree is at its ceiling.
+    pub growth_refused: u64,
     pub authentication_failures: u64,
     pub sessions_opened: u64,
     pub sessions_resumed: u64,

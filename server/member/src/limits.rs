@@ -14,28 +14,45 @@ pub const STRANGER_FRAME_BYTES: usize = 32 * KIB;
 /// The default of [`crate::Settings::output_bytes`].
 pub const OUTPUT_BYTES: usize = 256 * KIB;
 
+/// The most that a driver reads from a socket at once.
+pub const READ_BYTES: usize = 64 * KIB;
+
 /// How far a connection whose socket is full reads past its next request, so as to hear its client's pings.
 pub const READ_AHEAD_BYTES: usize = 16 * KIB;
 
 /// The most that is taken to lie between a member and a client. Linux grows a receive buffer to 6 MiB by default.
 pub const BACKLOG_BYTES: u64 = 8 << 20;
 
-/// Events, and replies to reads between pipelined writes, cannot wait for a slow client. One that lets this much
-/// pile up is closed.
-pub const OUTBOX_BYTES: usize = 64 * MIB;
-
-/// Once all outboxes together hold this much, the bound on each drops to [`CROWDED_OUTBOX_BYTES`].
+/// The most that all outboxes' share of memory may be. Events cannot wait for a slow client, so one that lets half of
+/// the share pile up is closed.
 pub const ALL_OUTBOXES_BYTES: usize = 128 * MIB;
-pub const CROWDED_OUTBOX_BYTES: usize = MIB;
 
-/// A reply that a connection answers itself counts among the outboxes once this much waits for its socket.
-pub const LARGE_OUTPUT_BYTES: usize = OUTPUT_BYTES + CROWDED_OUTBOX_BYTES;
+/// Once all outboxes together have used up their share, the bound on each drops to this.
+pub const CROWDED_OUTBOX_BYTES: usize = 256 * KIB;
+
+/// A request or a reply of up to this size never waits for memory, and buffers of up to this size are not charged.
+pub const SMALL_BYTES: usize = 8 * KIB;
+
+/// A reply shares a value of this size or more with the tree, instead of copying it.
+pub const SHARED_VALUE_BYTES: usize = 32 * KIB;
+
+/// A list of this many children is taken to be no small reply.
+pub const MANY_CHILDREN: i32 = 256;
+
+/// While others wait for memory, a connection may take this long over one large request or reply.
+pub const HOLD_MS: u64 = 5_000;
+
+/// What a watch takes beside its path, if no other connection watches that.
+pub const WATCH_BYTES: usize = 320;
 
 /// An emptied buffer larger than this is freed, so that one large message is not paid for ever after.
 pub const IDLE_BUFFER_BYTES: usize = 32 * KIB;
 
 /// Requests that a connection answers in one hold of the tree's lock.
 pub const READS_PER_LOCK: usize = 128;
+
+/// Watches that are listed or swept in one hold of their lock.
+pub const WATCHES_PER_LOCK: usize = 2_048;
 
 /// What the member does in one `advance`, in bytes handled, before it lets heartbeats through.
 pub const WORK_PER_ADVANCE: usize = MIB;
@@ -50,7 +67,7 @@ pub const CONNECTION_LOAD: Load = Load { requests: 1_000, reads: 32, bytes: 2 * 
 /// What a connection may have outstanding however busy the member is, so that a greedy one starves nobody.
 pub const ASSURED_LOAD: Load = Load { requests: 16, reads: 16, bytes: 16 * KIB };
 
-/// The bytes that all connections may have outstanding, beyond what each is assured.
+/// The most that all connections may have outstanding, beyond what each is assured.
 pub const MEMBER_LOAD_BYTES: usize = 16 * MIB;
 
 /// New sessions are turned away while this many requests await the leader.

@@ -66,6 +66,8 @@ pub struct Link {
     pub active: AtomicBool,
     /// The connection is on the member's list of those that wait for a lease.
     pub held: AtomicBool,
+    /// Its next request waits for memory, with its pings behind it.
+    pub is_rationed: AtomicBool,
     /// It has lost watches that it believes it has, and only closing it tells it so.
     pub expelled: AtomicBool,
     /// Its tenant's, which its watches count towards.
@@ -73,6 +75,8 @@ pub struct Link {
     vouched_until: AtomicU64,
     /// When the client will have read all that its socket has taken.
     read_by: AtomicU64,
+    /// Since when it has held memory for the one large request or reply; `u64::MAX` if it holds none.
+    holding_since: AtomicU64,
     pub outbox: Mutex<Outbox>,
     pub info: Mutex<ConnectionInfo>,
 }
@@ -107,10 +111,12 @@ impl Link {
             id,
             active: false.into(),
             held: false.into(),
+            is_rationed: false.into(),
             expelled: false.into(),
             meter: None.into(),
             vouched_until: 0.into(),
             read_by: 0.into(),
+            holding_since: u64::MAX.into(),
             outbox: outbox.into(),
             info: info.into(),
         }
@@ -122,6 +128,14 @@ impl Link {
 
     pub fn is_vouched(&self, now: Time) -> bool {
         now.0 < self.vouched_until.load(Relaxed)
+    }
+
+    pub fn set_holding_since(&self, time: Option<Time>) {
+        self.holding_since.store(time.map_or(u64::MAX, |time| time.0), Relaxed);
+    }
+
+    pub fn has_held_buffers_for(&self, now: Time) -> u64 {
+        now.since(Time(self.holding_since.load(Relaxed)))
     }
 
     pub fn set_read_by(&self, time: Time) {
@@ -164,8 +178,8 @@ impl Courier {
         }
         self.wakers.extend(outbox.waker.take());
         let before = outbox.output.bytes.len();
-        let crowded = all_bytes.load(Relaxed) > limits::ALL_OUTBOXES_BYTES;
-        if before > if crowded { limits::CROWDED_OUTBOX_BYTES } else { limits::OUTBOX_BYTES } {
+        let share = self.shared.shares.outboxes;
+        if before > if all_bytes.load(Relaxed) > share { limits::CROWDED_OUTBOX_BYTES } else { share / 2 } {
             outbox.abort(all_bytes);
             drop(outbox);
             self.shared.counters.lock().connections_overflowed += 1;

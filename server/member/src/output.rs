@@ -1,8 +1,12 @@
 //! Frames on their way to one client, with the counts that go with them.
 
-use quorate_wire::{ErrorCode, EventType, Notification, OpCode, RequestHeader, Response, encode_reply};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use quorate_wire::{ErrorCode, EventType, Notification, OpCode, RequestHeader, Response, Stat, encode_reply};
 use quorate_zab::{Time, Zxid};
 
+use crate::memory::SharedValue;
 use crate::{Traffic, limits};
 
 /// The last request that a connection had answered.
@@ -28,6 +32,9 @@ pub fn is_costly(opcode: i32) -> bool {
     matches!(OpCode::from_code(opcode), Some(GetEphemerals | MultiRead | SetWatches | SetWatches2))
 }
 
+/// A frame's length and a reply's header come before the length of its data.
+const DATA_LENGTH_OFFSET: usize = 4 + 16;
+
 /// A request whose turn has come.
 #[derive(Clone, Copy)]
 pub struct Turn {
@@ -38,7 +45,13 @@ pub struct Turn {
 
 #[derive(Default)]
 pub struct Output {
+    /// All but the shared values.
     pub bytes: Vec<u8>,
+    /// Values that are shared with the tree, each with the offset in `bytes` before which it belongs.
+    values: VecDeque<(usize, Arc<SharedValue>)>,
+    /// How much of `bytes`, and of the first of `values`, the socket has taken.
+    sent: (usize, usize),
+    unsent_value_bytes: usize,
     /// Not yet added to the totals.
     pub traffic: Traffic,
     pub last: Option<Answered>,
@@ -56,8 +69,27 @@ impl Output {
     }
 
     pub fn reply(&mut self, turn: Turn, zxid: Zxid, result: &Result<Response<'_>, ErrorCode>) {
+        self.frame(|out| encode_reply(turn.header.xid, zxid.0.cast_signed(), result, out));
+        self.count_reply(turn, zxid);
+    }
+
+    /// The reply to `getData`: one with no data, whose two lengths are then corrected.
+    pub(crate) fn reply_with_value(&mut self, turn: Turn, zxid: Zxid, value: Arc<SharedValue>, stat: Stat) {
+        let (start, length) = (self.bytes.len(), value.bytes.len());
+        let empty = Ok(Response::Data { data: Some(&[]), stat });
+        encode_reply(turn.header.xid, zxid.0.cast_signed(), &empty, &mut self.bytes);
+        let frame_bytes = self.bytes.len() - start + length;
+        for (offset, length) in [(0, frame_bytes - 4), (DATA_LENGTH_OFFSET, length)] {
+            self.bytes[start + offset..][..4].copy_from_slice(&(length as u32).to_be_bytes());
+        }
+        self.values.push_back((start + DATA_LENGTH_OFFSET + 4, value));
+        self.unsent_value_bytes += length;
+        self.traffic.packet_sizes.record(frame_bytes as u64);
+        self.count_reply(turn, zxid);
+    }
+
+    fn count_reply(&mut self, turn: Turn, zxid: Zxid) {
         let RequestHeader { xid, opcode } = turn.header;
-        self.frame(|out| encode_reply(xid, zxid.0.cast_signed(), result, out));
         self.traffic.listings +=
             u64::from(opcode == OpCode::GetChildren.code() || opcode == OpCode::GetChildren2.code());
         let Traffic { read_latency_ms, update_latency_ms, .. } = &mut self.traffic;
@@ -66,8 +98,50 @@ impl Output {
         self.last = Some(Answered { opcode, xid, zxid, at: turn.now });
     }
 
-    /// Moves everything from `later` to the end of this.
+    pub fn unsent_bytes(&self) -> usize {
+        self.bytes.len() - self.sent.0 + self.unsent_value_bytes
+    }
+
+    pub fn has_values(&self) -> bool {
+        !self.values.is_empty()
+    }
+
+    /// As much of what is to be sent next as lies in one piece.
+    pub fn next_piece(&self) -> &[u8] {
+        match self.values.front() {
+            Some((offset, value)) if *offset == self.sent.0 => &value.bytes[self.sent.1..],
+            next => &self.bytes[self.sent.0..next.map_or(self.bytes.len(), |(offset, _)| *offset)],
+        }
+    }
+
+    /// The socket has taken this much of the next piece. Returns whether that ended a value, or all there is.
+    pub fn consume(&mut self, bytes: usize) -> bool {
+        if let Some((_, value)) = self.values.front().filter(|(offset, _)| *offset == self.sent.0) {
+            self.sent.1 += bytes;
+            self.unsent_value_bytes -= bytes;
+            let is_done = self.sent.1 == value.bytes.len();
+            if is_done {
+                self.values.pop_front();
+                self.sent.1 = 0;
+            }
+            return is_done;
+        }
+        self.sent.0 += bytes;
+        if self.sent.0 == self.bytes.len() {
+            recycle(&mut self.bytes);
+            self.sent.0 = 0;
+        } else if self.sent.0 > self.bytes.len() / 2 {
+            let sent = std::mem::take(&mut self.sent.0);
+            self.bytes.drain(..sent);
+            self.values.iter_mut().for_each(|(offset, _)| *offset -= sent);
+        }
+        self.bytes.is_empty()
+    }
+
+    /// Moves everything from `later`, of which nothing is sent, to the end of this.
     pub fn append(&mut self, later: &mut Self) {
+        self.values.extend(later.values.drain(..).map(|(offset, value)| (self.bytes.len() + offset, value)));
+        self.unsent_value_bytes += std::mem::take(&mut later.unsent_value_bytes);
         if self.bytes.is_empty() {
             std::mem::swap(&mut self.bytes, &mut later.bytes);
         } else {

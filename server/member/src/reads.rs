@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use bytes::Bytes;
 use quorate_tree::{Identities, Measure};
 use quorate_wire::{
     AddWatchMode, ErrorCode, EventType, Notification, OpCode, Read, Request, Response, SessionId, SetWatches, xid,
@@ -13,7 +14,7 @@ use crate::audit::{self, Line};
 use crate::link::Link;
 use crate::output::{Output, Turn};
 use crate::shared::Applied;
-use crate::{Shared, WatchKind};
+use crate::{Shared, Shares, WatchKind, limits};
 
 /// Watches gather on the members that are left when one fails, and a client cannot be told that one was not restored.
 const RESTORING_ALLOWANCE: u64 = 2;
@@ -58,7 +59,30 @@ impl<'a> Reader<'a> {
         if let (Some(_), Ok(request)) = (&self.shared.settings.audit, &request) {
             self.audit(request, &result, turn.now);
         }
+        if let (Ok(Request::Read(Read::GetData { path, .. })), Ok(Response::Data { data: Some(data), stat })) =
+            (&request, &result)
+            && data.len() >= limits::SHARED_VALUE_BYTES
+            && let Some((offset, bytes)) = self.applied.tree.shared_data(path)
+        {
+            let value = self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..));
+            return output.reply_with_value(turn, self.applied.zxid, value, *stat);
+        }
         output.reply(turn, self.applied.zxid, &result);
+    }
+
+    /// Whether the reply to this request may take more than a little memory.
+    pub fn may_be_large(&self, opcode: i32, body: &[u8]) -> bool {
+        let node = |path: &str| self.applied.tree.node(path);
+        match Request::decode(opcode, body) {
+            Ok(Request::Read(Read::GetData { path, .. })) => node(&path)
+                .and_then(|node| node.data)
+                .is_some_and(|data| data.len() > limits::SMALL_BYTES && !self.shared.buffers.is_shared(data)),
+            Ok(Request::Read(Read::GetChildren { path, .. } | Read::GetChildren2 { path, .. })) => {
+                node(&path).is_some_and(|node| node.stat.num_children >= limits::MANY_CHILDREN)
+            }
+            Ok(Request::Read(Read::Multi(_) | Read::GetEphemerals { .. })) => true,
+            _ => false,
+        }
     }
 
     fn read(&self, read: &Read<'_>, now: Time) -> Result<Response<'a>, ErrorCode> {
@@ -96,6 +120,14 @@ impl<'a> Reader<'a> {
             && !watches.has(self.link.id, path, kind)
             && !meter.allows(tenant, Measure::Watches, (meter.watches.load(Relaxed) + 1).div_ceil(allowance), now)
         {
+            return Err(ErrorCode::QuotaExceeded);
+        }
+        let Shares { tree: tree_share, watches: share, .. } = self.shared.shares;
+        if !watches.has_room(self.link.id, share + tree_share.saturating_sub(tree.footprint()) / 2)
+            && !watches.has(self.link.id, path, kind)
+        {
+            drop(watches);
+            self.shared.counters.lock().watches_refused += 1;
             return Err(ErrorCode::QuotaExceeded);
         }
         watches.add(self.link, self.session, path, kind);

@@ -21,6 +21,8 @@ pub struct Settings {
     pub max_request_bytes: usize,
     /// `globalOutstandingLimit`. Past it, each connection may still have a few requests outstanding.
     pub max_outstanding_requests: usize,
+    /// All the memory that the member may take.
+    pub memory_bytes: usize,
     /// A connection takes no more requests while this much waits for its socket.
     pub output_bytes: usize,
     /// A client is not relied on to read faster than this.
@@ -82,6 +84,7 @@ impl Settings {
             max_session_timeout_ms: 40_000,
             max_request_bytes: DEFAULT_MAX_FRAME_BYTES,
             max_outstanding_requests: 1_000,
+            memory_bytes: usize::MAX,
             output_bytes: crate::limits::OUTPUT_BYTES,
             slowest_read_bytes_per_ms: 16,
             max_connections: None,

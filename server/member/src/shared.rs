@@ -4,24 +4,25 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::task::Waker;
 
 use bytes::Bytes;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 use quorate_tree::{Identities, Tree};
 use quorate_wire::{Password, SessionId};
 use quorate_zab::{Time, Zxid};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::RngCore;
 
-use crate::limits::{self, Load};
+use crate::limits::Load;
 use crate::link::{ConnectionId, ConnectionInfo, Link, Peer};
+use crate::memory::{Buffers, Copies, Waiters};
 use crate::sequences::LowParents;
 use crate::tenancy::Meters;
 use crate::watches::Watches;
-use crate::{Counters, Now, Settings, Traffic, WatchInfo, WatchTotals};
+use crate::{Counters, MemoryUse, Now, Settings, Shares, Traffic, WatchInfo, WatchTotals};
 
 /// Whom a member answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,9 +49,16 @@ pub struct Shared {
     pub(crate) inbox: Mutex<Inbox>,
     pub(crate) registry: Mutex<Registry>,
     pub(crate) lease_until: AtomicU64,
+    pub(crate) current_until: AtomicU64,
     pub(crate) read_only: AtomicBool,
     pub(crate) stopping: AtomicBool,
+    pub(crate) shares: Shares,
+    pub(crate) tree_ceiling: AtomicUsize,
+    pub(crate) buffers: Arc<Buffers>,
+    pub(crate) copies: Arc<Copies>,
     pub(crate) outbox_bytes: AtomicUsize,
+    /// Connections whose large request waits for room among the outstanding ones.
+    large_requests: Waiters,
     outstanding_requests: AtomicUsize,
     outstanding_bytes: AtomicUsize,
     pub(crate) counters: Mutex<Counters>,
@@ -115,13 +123,20 @@ pub(crate) struct Registry {
 
 impl Shared {
     pub(crate) fn new(settings: Settings, applied: Applied, random: ChaCha20Rng) -> Self {
+        let shares = Shares::of(settings.memory_bytes);
         Self {
             settings,
+            shares,
+            tree_ceiling: shares.tree.into(),
+            buffers: Buffers::new(shares.buffers),
+            copies: Arc::default(),
+            large_requests: Waiters::default(),
             applied: applied.into(),
             watches: Mutex::default(),
             inbox: Mutex::default(),
             registry: Mutex::default(),
             lease_until: 0.into(),
+            current_until: 0.into(),
             read_only: false.into(),
             stopping: false.into(),
             outbox_bytes: 0.into(),
@@ -149,9 +164,19 @@ impl Shared {
         }
     }
 
+    /// Whether the tree holds all that was committed a failure timeout ago. Service may go on without that.
+    pub fn is_current(&self, now: Time) -> bool {
+        now.0 < self.current_until.load(Relaxed)
+    }
+
     /// No write is applied while this is held.
     pub fn tree(&self) -> impl Deref<Target = Tree> {
         RwLockReadGuard::map(self.applied.read(), |applied| &applied.tree)
+    }
+
+    /// About what a snapshot would take on disk. Not to be called while holding [`Shared::tree`].
+    pub fn snapshot_bytes(&self) -> u64 {
+        self.tree().snapshot_bytes() as u64
     }
 
     /// The last entry applied. Not to be called while holding [`Shared::tree`].
@@ -164,6 +189,17 @@ impl Shared {
         let mut identities = Identities::default();
         let super_digest = self.settings.authentication.super_digest.as_deref();
         identities.add_digest(credential, super_digest).is_ok() && identities.is_super(self.tree().access())
+    }
+
+    /// Not to be called while holding [`Shared::tree`].
+    pub fn memory_use(&self) -> MemoryUse {
+        let tree = self.tree().footprint();
+        MemoryUse {
+            tree,
+            tree_ceiling: self.tree_ceiling.load(Relaxed),
+            watches: self.watches.lock().bytes(),
+            traffic: self.buffers.used() + self.outbox_bytes.load(Relaxed) + self.outstanding_bytes.load(Relaxed),
+        }
     }
 
     pub fn counters(&self) -> Counters {
@@ -191,11 +227,18 @@ impl Shared {
         self.watches.lock().totals()
     }
 
-    /// In order of session, then path.
-    pub fn watches(&self) -> Vec<WatchInfo> {
-        let mut watches = self.watches.lock().list();
-        watches.sort_unstable();
-        watches
+    /// Each path's watches come together. They are fetched a page at a time, so one that is set or spent meanwhile
+    /// may be missed or repeated.
+    pub fn watches(&self) -> impl Iterator<Item = WatchInfo> {
+        let mut position = usize::MAX;
+        let pages = std::iter::from_fn(move || {
+            let watches = (position > 0).then(|| self.watches.lock())?;
+            let (page, next) = watches.page(position);
+            position = next;
+            MutexGuard::unlock_fair(watches);
+            Some(page)
+        });
+        pages.flatten()
     }
 
     /// How many paths a connection watches, and its watches on any `limit` of them, in order of path.
@@ -255,7 +298,16 @@ impl Shared {
     /// Whether a connection may go beyond what it is assured.
     pub(crate) fn has_room(&self, unposted: Load) -> bool {
         self.outstanding_requests() + unposted.requests < self.settings.max_outstanding_requests
-            && self.outstanding_bytes.load(Relaxed) + unposted.bytes < limits::MEMBER_LOAD_BYTES
+            && self.has_room_for_bytes(unposted.bytes)
+    }
+
+    fn has_room_for_bytes(&self, unposted: usize) -> bool {
+        self.outstanding_bytes.load(SeqCst) + unposted < self.shares.requests
+    }
+
+    /// For a connection that has nothing outstanding, and so no reply to wake it.
+    pub(crate) fn admit_large_request(&self, waker: &Waker) -> bool {
+        self.large_requests.admit(waker, || self.has_room_for_bytes(0))
     }
 
     pub(crate) fn charge(&self, load: Load) {
@@ -265,7 +317,8 @@ impl Shared {
 
     pub(crate) fn discharge(&self, load: Load) {
         self.outstanding_requests.fetch_sub(load.requests, Relaxed);
-        self.outstanding_bytes.fetch_sub(load.bytes, Relaxed);
+        self.outstanding_bytes.fetch_sub(load.bytes, SeqCst);
+        self.large_requests.wake_if(|| self.has_room_for_bytes(0));
     }
 
     pub(crate) fn register(

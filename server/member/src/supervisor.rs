@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use quorate_storage::{Disk, Error, Options, Recovery, Start, Store};
+use quorate_storage::{Disk, Error, Options, Purged, Recovery, Start, Store};
 use quorate_zab::{Configuration, DiskId, Edit, Founding, MemberId, Seats, Zxid, voters};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
-use tracing::warn;
+use tracing::{error, warn};
 
 use crate::{Member, Now, OpenError, RECOVERY_EPOCH_MARGIN, Recovered, Settings, Whole};
 
@@ -146,7 +146,8 @@ impl Supervisor {
         let is_new = self.disk.open_read_only(&initialize).is_ok();
         let mut settings = self.settings.clone();
         settings.zab.founding = founding(settings.zab.founding, is_new);
-        let opened = Member::open(settings, recovery, self.seed(), clock())?;
+        let mut opened = Member::open(settings, recovery, self.seed(), clock())?;
+        compact(&opened.0, &mut opened.1)?;
         if is_new && let Err(error) = self.disk.remove(&initialize) {
             warn!(%error, "cannot remove {}; do so, or a lost directory may found anew", initialize.display());
         }
@@ -162,6 +163,38 @@ impl Supervisor {
         self.random.fill_bytes(&mut seed);
         seed
     }
+}
+
+/// A member that is short of space frees it before it takes any write, which could use up the room for that.
+fn compact(member: &Member, store: &mut Store) -> Result<(), Error> {
+    let (archive, bytes) = (store.archive(), member.shared().snapshot_bytes());
+    if report_room(archive.make_room(bytes)?).wants_snapshot
+        && let Some(snapshot) = member.snapshot()
+    {
+        match archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)) {
+            Ok(_) => store.end_segment()?,
+            // The log may yet have room, and deletes would make the next attempt smaller.
+            Err(error) => warn!(%error, "cannot write a snapshot to free space"),
+        }
+        report_room(archive.make_room(bytes)?);
+    }
+    Ok(())
+}
+
+/// Logs what [`Archive::make_room`](quorate_storage::Archive::make_room) gave up.
+pub fn report_room(purged: Purged) -> Purged {
+    if purged.files > 0 {
+        warn!(files = purged.files, "short of disk space: purged snapshots and log that would have been kept");
+    }
+    report_gap(purged)
+}
+
+/// Logs whether a purge overtook the archiver.
+pub fn report_gap(purged: Purged) -> Purged {
+    if let Some(zxid) = purged.unarchived_after {
+        error!(%zxid, "purged log that the archiver has not taken from here; unless another member has it, the archive has a gap after this zxid");
+    }
+    purged
 }
 
 fn founding(configured: Founding, is_new: bool) -> Founding {

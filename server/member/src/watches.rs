@@ -1,15 +1,18 @@
 //! Which connections watch which paths.
 //!
-//! The hash tables are only ever looked up, or listed and then sorted, so nothing depends on their order.
+//! The tables of paths keep their hashes, so growing them is quick, and have positions, so a listing can let go of
+//! them between pages.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use indexmap::{IndexMap, IndexSet};
 use quorate_tree::{Event, Verdicts};
 use quorate_wire::{EventType, SessionId, WatcherType, path};
 use quorate_zab::Zxid;
 
+use crate::limits;
 use crate::link::{ConnectionId, Courier, Link};
 use crate::tenancy::Meter;
 
@@ -79,16 +82,20 @@ fn kinds_named(watcher: WatcherType) -> Kinds {
 
 #[derive(Default)]
 pub struct Watches {
-    paths: HashMap<Arc<str>, BTreeMap<ConnectionId, Kinds>>,
+    paths: IndexMap<Arc<str>, BTreeMap<ConnectionId, Kinds>>,
     watchers: HashMap<ConnectionId, Watcher>,
     counts: [usize; WatchKind::ALL.len()],
+    bytes: usize,
+    /// Closed connections, with the paths that still name them.
+    closed: Vec<(ConnectionId, IndexSet<Arc<str>>)>,
 }
 
 struct Watcher {
     link: Arc<Link>,
     session: SessionId,
-    paths: HashSet<Arc<str>>,
+    paths: IndexSet<Arc<str>>,
     watches: u64,
+    bytes: usize,
     meter: Option<Arc<Meter>>,
     /// Of the transaction with this zxid.
     verdicts: (Zxid, Verdicts),
@@ -120,13 +127,16 @@ impl Watches {
         let new = || Watcher {
             link: link.clone(),
             session,
-            paths: HashSet::new(),
+            paths: IndexSet::new(),
             watches: 0,
+            bytes: 0,
             meter: meter(),
             verdicts: Default::default(),
         };
         let watcher = self.watchers.entry(link.id).or_insert_with(new);
         if *kinds == 0 {
+            self.bytes += limits::WATCH_BYTES + path.len();
+            watcher.bytes += limits::WATCH_BYTES + path.len();
             watcher.paths.insert(path);
         }
         watcher.recount(watcher.watches + 1);
@@ -143,6 +153,15 @@ impl Watches {
             watcher.meter = meter;
             watcher.recount(watches);
         }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The more a connection has, the sooner it is refused, so that one that takes all it can leaves room for others.
+    pub fn has_room(&self, connection: ConnectionId, limit: usize) -> bool {
+        self.bytes < limit / 2 || self.bytes + self.watchers.get(&connection).map_or(0, |it| it.bytes) / 4 < limit
     }
 
     pub fn has(&self, connection: ConnectionId, path: &str, kind: WatchKind) -> bool {
@@ -162,12 +181,23 @@ impl Watches {
         self.remove_kinds(connection, path, kinds_named(watcher))
     }
 
+    /// Its watches fire no more, and are left to [`Watches::sweep`].
     pub fn forget(&mut self, connection: ConnectionId) {
-        for path in
-            self.watchers.remove(&connection).into_iter().flat_map(|mut watcher| std::mem::take(&mut watcher.paths))
-        {
-            self.remove_kinds(connection, &path, Kinds::MAX);
+        if let Some(mut watcher) = self.watchers.remove(&connection) {
+            self.closed.push((connection, std::mem::take(&mut watcher.paths)));
         }
+    }
+
+    /// Removes a turn's worth of closed connections' watches, and returns whether any are left.
+    pub fn sweep(&mut self) -> bool {
+        for _ in 0..limits::WATCHES_PER_LOCK {
+            let Some((connection, paths)) = self.closed.last_mut() else { break };
+            match (*connection, paths.pop()) {
+                (connection, Some(path)) => drop(self.remove_kinds(connection, &path, Kinds::MAX)),
+                (_, None) => drop(self.closed.pop()),
+            }
+        }
+        !self.closed.is_empty()
     }
 
     fn remove_kinds(&mut self, connection: ConnectionId, path: &str, unwanted: Kinds) -> bool {
@@ -179,12 +209,14 @@ impl Watches {
         let watcher = self.watchers.get_mut(&connection);
         watcher.into_iter().for_each(|watcher| watcher.recount(watcher.watches - u64::from(removed.count_ones())));
         if *kinds == 0 {
+            self.bytes -= limits::WATCH_BYTES + path.len();
             watchers.remove(&connection);
             if watchers.is_empty() {
-                self.paths.remove(path);
+                self.paths.swap_remove(path);
             }
             if let Some(watcher) = self.watchers.get_mut(&connection) {
-                watcher.paths.remove(path);
+                watcher.bytes -= limits::WATCH_BYTES + path.len();
+                watcher.paths.swap_remove(path);
                 if watcher.paths.is_empty() {
                     self.watchers.remove(&connection);
                 }
@@ -209,6 +241,9 @@ impl Watches {
             connections.extend(path::ancestors(event.path).flat_map(|path| self.watching(path, RECURSIVE)));
             connections.sort_unstable();
             connections.dedup();
+        }
+        if !self.closed.is_empty() {
+            connections.retain(|connection| self.watchers.contains_key(connection));
         }
         for &connection in &connections {
             let Watcher { link, verdicts, .. } = self.watchers.get_mut(&connection).expect("it has a watch");
@@ -245,15 +280,18 @@ impl Watches {
         (paths.len(), watches.collect())
     }
 
-    /// In no order.
-    pub fn list(&self) -> Vec<WatchInfo> {
-        let mut list = Vec::new();
-        for (path, watchers) in &self.paths {
+    /// The watches on some of the paths before this position, each path's together, and where to go on. A path that
+    /// is removed gives its place to the last, so going backwards may meet a path twice but misses none.
+    pub fn page(&self, before: usize) -> (Vec<WatchInfo>, usize) {
+        let (mut page, mut position) = (Vec::new(), before.min(self.paths.len()));
+        while position > 0 && page.len() < limits::WATCHES_PER_LOCK {
+            position -= 1;
+            let (path, watchers) = self.paths.get_index(position).expect("it is below the length");
             for (connection, kinds) in watchers {
-                let session = self.watchers[connection].session;
-                list.extend(WatchKind::each(*kinds).map(|kind| WatchInfo { session, path: path.clone(), kind }));
+                let Some(&Watcher { session, .. }) = self.watchers.get(connection) else { continue };
+                page.extend(WatchKind::each(*kinds).map(|kind| WatchInfo { session, path: path.clone(), kind }));
             }
         }
-        list
+        (page, position)
     }
 }

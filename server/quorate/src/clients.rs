@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::ensure;
-use quorate_member::{Connection, Flow, Peer, TooManyConnections};
+use quorate_member::{Connection, Flow, Peer, READ_BYTES, TooManyConnections};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -31,7 +31,6 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_millis(250);
 /// A connection that has kept its thread for this long lets the others have it.
 const TURN_MS: u64 = 2;
-const READ_BYTES: usize = 64 << 10;
 const MAX_RESERVED_DESCRIPTORS: u64 = 2048;
 const REJECTION_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -218,7 +217,7 @@ fn pump(
 
         if flow != Flow::Wait {
             let read = INPUT.with_borrow_mut(|input| {
-                let mut input = ReadBuf::new(input);
+                let mut input = ReadBuf::new(&mut input[..connection.read_limit()]);
                 Pin::new(&mut *socket).poll_read(context, &mut input).map_ok(|()| {
                     connection.handle_input(input.filled());
                     input.filled().len()

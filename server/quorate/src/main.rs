@@ -11,6 +11,7 @@ mod commands;
 mod driver;
 mod http;
 mod mapping;
+mod memory;
 mod meters;
 mod monitor;
 mod net;

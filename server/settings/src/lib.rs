@@ -44,6 +44,8 @@ pub struct Settings {
     /// From `quorate.id` or `myid`; 1 for a standalone member that has neither.
     pub id: u64,
     pub tick: Duration,
+    /// `quorate.memoryLimitMb`: what the member may take, in place of the limit of its cgroup or machine.
+    pub memory_bytes: Option<u64>,
     pub clients: Clients,
     pub ensemble: Ensemble,
     pub storage: Storage,
@@ -129,6 +131,7 @@ impl Settings {
         Ok(Self {
             id,
             tick,
+            memory_bytes: properties.number("quorate.memoryLimitMb", 64..=u64::from(u32::MAX))?.map(|mib| mib << 20),
             clients,
             ensemble,
             storage,

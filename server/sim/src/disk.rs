@@ -23,7 +23,7 @@ impl Process {
     fn store_snapshot(&mut self, retain: Option<usize>) -> Result<usize, Error> {
         let (Some(snapshot), archive) = (self.snapshot.take(), self.store.archive()) else { return Ok(0) };
         archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out))?;
-        retain.map_or(Ok(0), |retain| archive.purge(retain))
+        retain.map_or(Ok(0), |retain| archive.purge(retain).map(|purged| purged.files))
     }
 }
 
@@ -53,6 +53,11 @@ impl World {
             return self.handle_disk_error(node, &error);
         }
         let (ticket, _) = *process.writing.last().expect("a batch has writes");
+        let room = process.store.archive().make_room(process.member.shared().snapshot_bytes()).unwrap_or_default();
+        self.tally.add(Seen::PurgeForSpace, room.files as u64);
+        if room.wants_snapshot {
+            process.member.hasten_snapshot();
+        }
         for (_, write) in process.writing.drain(..) {
             self.tally.add(Seen::Trunc, matches!(write, Write::Truncate { .. }).into());
             self.checks.durability.written(node, write)?;

@@ -175,7 +175,6 @@ impl World {
         for _ in 0..MAX_TURNS {
             process.woken.take();
             let deadline = process.member.advance(now);
-            self.follow_tree(process)?;
             let mut exit = None;
             while let Some(effect) = process.member.poll_effect() {
                 match effect {
@@ -185,6 +184,10 @@ impl World {
                     Effect::Reopen(reason) => exit = Some(Exit::Reopen(reason)),
                     Effect::Stopped => exit = Some(Exit::Stopped),
                 }
+            }
+            // A spent member gives out no more writes, and what it applied last reaches nobody.
+            if !matches!(exit, Some(Exit::Reopen(_))) {
+                self.follow_tree(process)?;
             }
             self.begin_writes(process);
             self.serve_connections(process, now);

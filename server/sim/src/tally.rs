@@ -35,6 +35,8 @@ seen! {
     Snap,
     LogRead,
     Purge,
+    PurgeForSpace,
+    AheadOfDisk,
     Crash,
     CrashWhileFounding,
     Doubt,

@@ -9,8 +9,9 @@ use parking_lot::{Mutex, MutexGuard};
 use quorate_zab::{Checkpoint, Chunk, Entry, Read, ReadOutcome, Zxid};
 
 use crate::layout::{Generation, Layout, Name};
+use crate::log::Head;
 use crate::segment::{Cursor, Position, Segment};
-use crate::{Error, Result, Snapshot, snapshot};
+use crate::{Error, Purged, Result, Snapshot, snapshot};
 
 /// What a transfer read is spared by this many purges, since it will come back for what follows.
 const SPARING_PURGES: usize = 3;
@@ -39,12 +40,21 @@ pub(crate) struct Catalog {
     pub segments: Vec<Segment>,
     /// The last durable entry.
     pub last: Zxid,
+    /// How much of the newest segment is in use.
+    pub head_bytes: u64,
+    /// The archiver has taken the log through this entry, as far as this member knows.
+    archived: Option<Zxid>,
     /// The earliest position that was read since each recent purge, newest first.
     transfers: [Option<Zxid>; SPARING_PURGES],
     bookmarks: VecDeque<(u64, Position)>,
 }
 
 impl Catalog {
+    /// For a head that has nothing gathered.
+    pub fn follow(&mut self, head: &Head) {
+        (self.last, self.head_bytes) = (head.last, head.end.offset);
+    }
+
     fn spare(&mut self, zxid: Zxid) {
         self.transfers[0] = Some(self.transfers[0].map_or(zxid, |earliest| earliest.min(zxid)));
     }
@@ -149,6 +159,11 @@ impl Archive {
         }
     }
 
+    /// The archiver has asked for what follows this entry.
+    pub fn note_archived(&self, through: Zxid) {
+        self.0.catalog.lock().archived = Some(through);
+    }
+
     fn read_entries(&self, after: Zxid, through: Zxid, max_bytes: usize) -> Result<ReadOutcome> {
         let Shared { layout, catalog, .. } = &*self.0;
         let (segments, bookmarks, through) = {
@@ -230,16 +245,22 @@ impl Archive {
     }
 
     /// Keeps the newest `retain` snapshots and the log since the oldest of them, and whatever a follower is catching
-    /// up from. Returns how many files were removed.
-    pub fn purge(&self, retain: usize) -> Result<usize> {
+    /// up from.
+    pub fn purge(&self, retain: usize) -> Result<Purged> {
+        self.purge_sparing(retain, true)
+    }
+
+    pub(crate) fn purge_sparing(&self, retain: usize, spares_transfers: bool) -> Result<Purged> {
         let Shared { layout, catalog, generation, .. } = &*self.0;
         let _naming = self.lock_names()?;
         let (snapshots, segments): (Vec<_>, Vec<_>) = {
             let mut catalog = catalog.lock();
-            let transfer = catalog.transfers.iter().flatten().min().copied();
+            let transfer = catalog.transfers.iter().flatten().min().copied().filter(|_| spares_transfers);
             catalog.transfers.rotate_right(1);
             catalog.transfers[0] = None;
-            let Some(&oldest) = catalog.snapshots.iter().rev().nth(retain.saturating_sub(1)) else { return Ok(0) };
+            let Some(&oldest) = catalog.snapshots.iter().rev().nth(retain.saturating_sub(1)) else {
+                return Ok(Purged::default());
+            };
             let floor = transfer.map_or(oldest, |transfer| transfer.min(oldest));
             let snapshots = catalog.snapshots.partition_point(|&zxid| zxid < floor);
             let segments = catalog.segments.partition_point(|segment| segment.previous <= floor).saturating_sub(1);
@@ -250,7 +271,10 @@ impl Archive {
         let snapshots = snapshots.into_iter().map(|zxid| Name::Snapshot(*generation, zxid));
         let names: Vec<Name> = snapshots.chain(segments.iter().map(Segment::name)).collect();
         names.iter().try_for_each(|&name| layout.remove(&layout.path(name)))?;
-        Ok(names.len())
+        let mut catalog = catalog.lock();
+        let start = catalog.segments[0].previous;
+        let unarchived_after = catalog.archived.take_if(|archived| *archived < start && !segments.is_empty());
+        Ok(Purged { files: names.len(), unarchived_after, wants_snapshot: false })
     }
 
     /// The room that snapshots and the log take, including any that were set aside.

@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
+use crate::Space;
 use crate::layout::SECTOR_BYTES;
 
 /// A file system. Nothing survives a power loss until it is synced: a file's bytes by [`File::sync`], and its name by
@@ -14,6 +15,8 @@ pub trait Disk: Send + Sync {
     /// Creates one directory, whose parent exists.
     fn create_directory(&self, path: &Path) -> io::Result<()>;
     fn sync_directory(&self, path: &Path) -> io::Result<()>;
+    /// Of the volume that holds this directory.
+    fn space(&self, directory: &Path) -> io::Result<Space>;
     /// The names in a directory, in any order.
     fn list(&self, directory: &Path) -> io::Result<Vec<String>>;
     /// Creates a file, or empties it.
@@ -64,6 +67,14 @@ impl Disk for SystemDisk {
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
         fs::File::open(path)?.sync_all()
+    }
+
+    /// As `df` does, this leaves out the blocks that only root may use.
+    fn space(&self, directory: &Path) -> io::Result<Space> {
+        let stats = rustix::fs::statvfs(directory)?;
+        let usable = stats.f_blocks.saturating_sub(stats.f_bfree).saturating_add(stats.f_bavail);
+        let [available, size] = [stats.f_bavail, usable].map(|blocks| blocks.saturating_mul(stats.f_frsize));
+        Ok(Space { available, size })
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {

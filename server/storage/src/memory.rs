@@ -10,10 +10,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use crate::{Disk, File};
+use crate::{Disk, File, Space};
 
 /// The unit that is written whole or not at all. It is far below a real disk's, so that small writes tear too.
 const SECTOR_BYTES: usize = 32;
+
+const UNLIMITED_BYTES: usize = usize::MAX / 2;
 
 /// What happens to the operation that [`MemoryDisk::fail_after`] chose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,7 @@ struct Machine {
     locks: BTreeSet<PathBuf>,
     fault: Option<(u64, Fault)>,
     full: bool,
+    capacity: Option<usize>,
     operations: u64,
     syncs: u64,
 }
@@ -113,6 +116,19 @@ impl Machine {
         Err(io::Error::other("injected fault"))
     }
 
+    /// By how much files may still grow.
+    fn available(&self) -> usize {
+        let size = |node: &Node| match node {
+            Node::File(contents) => contents.lock().cached.len(),
+            Node::Directory => 0,
+        };
+        match self.capacity {
+            _ if self.full => 0,
+            Some(capacity) => capacity.saturating_sub(self.names.values().map(size).sum()),
+            None => UNLIMITED_BYTES,
+        }
+    }
+
     fn node(&self, path: &Path) -> io::Result<Node> {
         if path.as_os_str() == "/" {
             return Ok(Node::Directory);
@@ -153,6 +169,7 @@ impl MemoryDisk {
             locks: BTreeSet::new(),
             fault: None,
             full: false,
+            capacity: None,
             operations: 0,
             syncs: 0,
         })))
@@ -171,6 +188,11 @@ impl MemoryDisk {
     /// While the disk is full, no file can grow.
     pub fn set_full(&self, full: bool) {
         self.0.lock().full = full;
+    }
+
+    /// Bounds the size of all files together.
+    pub fn set_capacity(&self, bytes: usize) {
+        self.0.lock().capacity = Some(bytes);
     }
 
     /// Keeps an arbitrary part of what was not synced, in files and in directories.
@@ -276,6 +298,11 @@ impl Disk for MemoryDisk {
         Ok(())
     }
 
+    fn space(&self, _: &Path) -> io::Result<Space> {
+        let machine = self.0.lock();
+        Ok(Space { available: machine.available() as u64, size: machine.capacity.unwrap_or(UNLIMITED_BYTES) as u64 })
+    }
+
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
         let machine = self.0.lock();
         machine.node(directory)?;
@@ -370,16 +397,16 @@ impl File for MemoryFile {
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let mut machine = self.disk.0.lock();
+        let available = machine.available();
         let mut contents = self.contents.lock();
+        let limit = contents.cached.len() + available;
         let start = offset as usize;
         let (length, outcome) = match machine.operate() {
             Err(error) => {
                 let end = start + machine.random.usize(..bytes.len() + SECTOR_BYTES);
                 ((end - end % SECTOR_BYTES).saturating_sub(start).min(bytes.len()), Err(error))
             }
-            Ok(()) if machine.full && start + bytes.len() > contents.cached.len() => {
-                (contents.cached.len().saturating_sub(start), Err(ErrorKind::StorageFull.into()))
-            }
+            Ok(()) if start + bytes.len() > limit => (limit.saturating_sub(start), Err(ErrorKind::StorageFull.into())),
             Ok(()) => (bytes.len(), Ok(())),
         };
         if length > 0 {

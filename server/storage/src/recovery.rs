@@ -73,6 +73,8 @@ impl Recovery {
             archive.purge(retain)?;
         }
 
+        archive.make_room(0)?;
+
         let layout = &archive.0.layout;
         // The doubt is recorded before its causes are erased, or a crash in between would leave no trace of either.
         if state.epochs.doubtful {

@@ -84,7 +84,7 @@ impl Store {
         (head, mark): (Head, Mark),
         salt: u64,
     ) -> Self {
-        archive.0.catalog.lock().last = head.last;
+        archive.0.catalog.lock().follow(&head);
         let condition = Condition::Open;
         Self { archive, options, state, state_changed: false, head, mark, salt, staged: None, condition, _locks: locks }
     }
@@ -111,6 +111,14 @@ impl Store {
 
     pub fn sync(&mut self) -> Result<()> {
         if self.condition == Condition::Replaced { Ok(()) } else { self.guarded(Self::flush) }
+    }
+
+    /// Continues the log in a new segment, so that a snapshot can free this one without waiting for the next write.
+    pub fn end_segment(&mut self) -> Result<()> {
+        self.guarded(|store| {
+            store.flush()?;
+            if store.head.last > store.head.segment.previous { store.begin_segment(store.head.last) } else { Ok(()) }
+        })
     }
 
     /// A clean stop: from now on, no copy of the directories that was taken while they were open passes for them.
@@ -193,7 +201,7 @@ impl Store {
     fn flush(&mut self) -> Result<()> {
         if self.head.flush(&self.options)? {
             self.mark.advance(self.head.progress())?;
-            self.archive.0.catalog.lock().last = self.head.last;
+            self.archive.0.catalog.lock().follow(&self.head);
         }
         if std::mem::take(&mut self.state_changed) {
             self.state.save(&self.archive.0.layout)?;
@@ -217,7 +225,7 @@ impl Store {
         self.state.save(&self.archive.0.layout)?;
         let void = {
             let mut catalog = self.archive.0.catalog.lock();
-            catalog.last = previous;
+            catalog.follow(&self.head);
             segment.succeed(&mut catalog.segments)
         };
         void.iter().try_for_each(|segment| self.layout().remove(&self.layout().path(segment.name())))

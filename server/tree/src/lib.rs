@@ -13,6 +13,7 @@ mod actor;
 mod apply;
 mod builder;
 mod children;
+mod footprint;
 mod identities;
 mod plan;
 mod quota;

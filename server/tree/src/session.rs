@@ -18,7 +18,17 @@ pub struct Session {
     pub owner: Owner,
 }
 
+impl Owner {
+    /// No run of any member, since an incarnation is drawn at random.
+    pub(crate) const NOBODY: Self = Self { member: 0, incarnation: 0 };
+}
+
 impl Session {
+    /// Whether it has ended for its client, and only its ephemeral nodes are still being deleted.
+    pub fn is_closing(&self) -> bool {
+        self.owner == Owner::NOBODY && self.timeout_ms == 0
+    }
+
     /// Compares in constant time.
     pub fn has_password(&self, password: &[u8]) -> bool {
         self.password.ct_eq(password).into()

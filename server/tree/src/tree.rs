@@ -155,6 +155,11 @@ impl Tree {
         self.store.owned_by(session).map(|id| self.store.path(id))
     }
 
+    /// The same from some position on, at little cost for those before it.
+    pub fn ephemerals_from(&self, session: SessionId, first: usize) -> impl Iterator<Item = String> {
+        self.store.owned_by(session).skip(first).map(|id| self.store.path(id))
+    }
+
     /// Paths to offer to [`Planner::sweep`](crate::Planner::sweep). Only those are visited.
     pub fn sweep_candidates(&self, sweep: Sweep) -> impl Iterator<Item = String> {
         self.store.sweepable(sweep).map(|id| self.store.path(id))

@@ -13,6 +13,7 @@ pub(crate) struct Announcer {
     /// The stance and favour last announced; `None` if a ballot is due whatever they are.
     announced: Option<(Stance, Favour)>,
     pub gossip: Bytes,
+    pub tree_ceiling: Option<u64>,
 }
 
 impl Announcer {
@@ -43,6 +44,8 @@ impl Announcer {
             listed: node.settings.file.clone(),
             lost_data: node.identity.lost_data,
             committed: node.log.committed(),
+            disk_hung: node.has_hung_disk(node.id()),
+            tree_ceiling: self.tree_ceiling,
         };
 
         // Whoever we hear is answered: a joiner is in no configuration, and a stranger should learn that it is one.

@@ -102,7 +102,8 @@ impl Feed {
                 self.send(node, stream, entries);
             } else {
                 self.reading = true;
-                let read = Read::Entries { after: self.sent, through: node.log.delivered(), max_bytes };
+                let through = node.log.delivered().min(node.journal.durable());
+                let read = Read::Entries { after: self.sent, through, max_bytes };
                 node.effects.push_back(Effect::Read { stream, read });
             }
         }
@@ -154,9 +155,13 @@ impl Follower {
     }
 
     pub fn acknowledge_entries(&mut self, node: &mut Node) {
+        // The leader sends more for each acknowledgement, and a disk may take entries faster than they are applied.
+        let is_swamped = node.log.committed() > node.log.delivered()
+            && node.log.undelivered_bytes() > node.settings.window_bytes / 2;
         let durable = node.journal.durable();
         if let follower::Stage::Receiving { acked, .. } = &mut self.stage
             && durable > *acked
+            && !is_swamped
         {
             *acked = durable;
             node.send(self.stream, Message::Ack(durable));

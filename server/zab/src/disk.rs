@@ -60,7 +60,7 @@ pub enum Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
     /// At least one entry, starting with the direct successor of `after`, and none beyond `through`, which is
-    /// committed and durable. `Missing` unless the log holds an entry whose predecessor is exactly `after`.
+    /// committed and durable here. `Missing` unless the log holds an entry whose predecessor is exactly `after`.
     Entries { after: Zxid, through: Zxid, max_bytes: usize },
     /// Part of the snapshot file with this zxid, or of the newest.
     Snapshot { zxid: Option<Zxid>, offset: u64, max_bytes: usize },

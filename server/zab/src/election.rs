@@ -57,6 +57,9 @@ pub(crate) type Backing = (DiskId, bool);
 impl Electorate {
     fn of(node: &Node) -> Option<Self> {
         let (id, disk) = (node.id(), node.identity.disk);
+        if node.steps_aside(id) {
+            return None;
+        }
         if let Some(configuration) = node.founding_configuration() {
             return configuration.counts(id, disk).then(|| Self {
                 configuration: configuration.into(),
@@ -112,7 +115,8 @@ impl Electorate {
     pub fn is_won_by_ballots(&self, node: &Node, backs: impl Fn(&Ballot) -> bool) -> bool {
         self.is_won(node, |member| {
             let ballot = node.in_touch(member).filter(|ballot| ballot.position <= node.position() && backs(ballot))?;
-            ballot.levels.speaks(self.configuration.level).then_some((ballot.disk, ballot.doubtful))
+            (ballot.levels.speaks(self.configuration.level) && !node.steps_aside(member))
+                .then_some((ballot.disk, ballot.doubtful))
         })
     }
 }

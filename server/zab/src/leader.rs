@@ -147,6 +147,9 @@ impl Leader {
         if is_superseded(node, self.epoch) {
             return Err(Cause::Superseded);
         }
+        if !self.is_established() && node.steps_aside(node.id()) {
+            return Err(Cause::Stalled);
+        }
         let discovering = matches!(self.stage, Stage::Discovery { .. });
         let supports = |ballot: &Ballot| match ballot.stance {
             Stance::Following { leader } => leader == node.id(),
@@ -169,7 +172,7 @@ impl Leader {
         if self.quorum_acked(node).is_some() {
             self.progress_at = node.now;
         }
-        let disk_wait_ms = node.journal.waiting_since().map_or(0, |since| node.now.since(since));
+        let disk_wait_ms = node.journal.waiting_ms(node.now);
         if node.now.since(self.progress_at) > node.settings.init_limit_ms || disk_wait_ms > node.settings.sync_limit_ms
         {
             return Err(Cause::Stalled);

@@ -78,12 +78,16 @@ impl Log {
 
     /// For replay, when all that is logged is durable. It keeps no cache.
     pub fn next_committed(&mut self) -> Option<Entry> {
-        self.deliver(self.last(), 0)
+        self.deliver(self.last(), 0, 0)
     }
 
-    pub(crate) fn deliver(&mut self, durable: Zxid, cache_bytes: usize) -> Option<Entry> {
-        let deliverable = self.committed.min(durable);
-        let entry = self.entries.get(self.cached).filter(|entry| entry.zxid <= deliverable)?.clone();
+    /// A committed entry is durable on a quorum, so it need not wait for our own disk. Those that run ahead of it stay
+    /// in the cache, which may grow by `backlog_bytes` for them.
+    pub(crate) fn deliver(&mut self, durable: Zxid, cache_bytes: usize, backlog_bytes: usize) -> Option<Entry> {
+        self.evict(durable, cache_bytes);
+        let deliverable = if self.cached_bytes < cache_bytes + backlog_bytes { self.committed } else { durable };
+        let entry =
+            self.entries.get(self.cached).filter(|entry| entry.zxid <= deliverable.min(self.committed))?.clone();
         self.delivered.zxid = entry.zxid;
         if let Body::Configuration(_) = entry.body {
             self.delivered.configuration = self.undelivered_configurations.pop_front().map(|(_, found)| found);
@@ -91,13 +95,21 @@ impl Log {
         self.cached += 1;
         self.cached_bytes += entry.weight();
         self.undelivered_bytes -= entry.weight();
-        while self.cached_bytes > cache_bytes {
-            let evicted = self.entries.pop_front().expect("the cache has weight");
+        Some(entry)
+    }
+
+    fn evict(&mut self, durable: Zxid, cache_bytes: usize) {
+        while self.cached_bytes > cache_bytes
+            && let Some(evicted) = self.entries.pop_front_if(|entry| entry.zxid <= durable)
+        {
             self.cached -= 1;
             self.cached_bytes -= evicted.weight();
             self.before = evicted.zxid;
         }
-        Some(entry)
+    }
+
+    pub(crate) fn undelivered_after(&self, zxid: Zxid) -> impl Iterator<Item = &Entry> {
+        self.entries.range(self.cached.max(self.entries.partition_point(|entry| entry.zxid <= zxid))..)
     }
 
     pub(crate) fn truncate(&mut self, after: Zxid) {

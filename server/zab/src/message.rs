@@ -43,6 +43,11 @@ pub struct Ballot {
     pub lost_data: bool,
     #[serde(deserialize_with = "or_default")]
     pub committed: Zxid,
+    #[serde(deserialize_with = "or_default")]
+    pub disk_hung: bool,
+    /// The largest tree that it has the memory for, in bytes.
+    #[serde(deserialize_with = "or_default")]
+    pub tree_ceiling: Option<u64>,
 }
 
 /// Reads a field that an earlier release does not write. It must be among the last.

@@ -131,6 +131,19 @@ impl Node {
         self.backing_of(member).map(|(disk, _)| disk)
     }
 
+    pub fn has_hung_disk(&self, member: MemberId) -> bool {
+        if member == self.id() {
+            return self.journal.has_hung(self.now, self.settings.failure_timeout_ms);
+        }
+        self.in_touch(member).is_some_and(|ballot| ballot.disk_hung)
+    }
+
+    /// A member whose disk has hung can promise nothing, so it takes no part in an election that can do without it.
+    pub fn steps_aside(&self, member: MemberId) -> bool {
+        let is_sound = |voter, disk| self.backing_of(voter) == Some((disk, false)) && !self.has_hung_disk(voter);
+        self.has_hung_disk(member) && self.log.configuration().is_some_and(|logged| logged.is_quorum(is_sound))
+    }
+
     /// Whether peers that we do not know of have had the time to make themselves heard.
     pub fn has_listened(&self) -> bool {
         self.settings.is_standalone() || self.now.since(self.started_at) >= self.settings.failure_timeout_ms
@@ -152,7 +165,7 @@ impl Node {
     /// Completes after everything that was logged before it.
     pub fn write(&mut self, write: Write) -> Ticket {
         self.write_log();
-        let ticket = self.journal.issue();
+        let ticket = self.journal.issue(self.now);
         self.effects.push_back(Effect::Write { ticket, write });
         ticket
     }
@@ -161,7 +174,8 @@ impl Node {
     pub fn write_log(&mut self) {
         while self.journal.written() < self.log.last() {
             let previous = self.journal.written();
-            let entries = self.log.after(previous, self.settings.message_bytes).expect("unwritten is undelivered");
+            let entries =
+                self.log.after(previous, self.settings.message_bytes).expect("only what is durable is evicted");
             let through = entries.last().expect("the log goes further").zxid;
             let ticket = self.journal.issue_append(through, self.now);
             let write = Write::Append { previous, entries, committed: self.log.committed().min(through) };

@@ -92,6 +92,8 @@ pub enum Stall {
          their load, and the network between them"
     )]
     Unconfirmed,
+    #[error("this member's disk has left a write unfinished for seconds. Check the disk, and what else is using it")]
+    DiskHung,
 }
 
 impl Stall {
@@ -115,6 +117,7 @@ impl Stall {
             Self::Electing => "Electing",
             Self::Synchronising { .. } => "Synchronising",
             Self::Unconfirmed => "Unconfirmed",
+            Self::DiskHung => "DiskHung",
         }
     }
 
@@ -157,6 +160,9 @@ impl Node {
         let level = self.all_in_touch().map(|(_, ballot)| ballot.levels.current).max();
         if let Some(level) = level.filter(|level| !self.levels().speaks(*level)) {
             return Stall::TooOld { level, members: [self.id()].into_iter().collect() };
+        }
+        if self.has_hung_disk(self.id()) {
+            return Stall::DiskHung;
         }
         let any_leader = self.all_in_touch().find(|(_, ballot)| matches!(ballot.stance, Stance::Leading { .. }));
         if let Some((leader, _)) = any_leader.filter(|_| self.refusals >= REFUSALS) {

@@ -138,7 +138,7 @@ impl Zab {
 
     /// This write and all before it are durable.
     pub fn handle_written(&mut self, ticket: Ticket) {
-        self.node.journal.complete(ticket);
+        self.node.journal.complete(ticket, self.node.now);
         match &mut self.state {
             State::Leading(leader) => leader.handle_written(&mut self.node),
             State::Following(follower) => follower.handle_written(&mut self.node),
@@ -153,9 +153,10 @@ impl Zab {
         }
     }
 
-    /// The next entry that is both committed and durable here.
+    /// The next committed entry. It may not be durable here yet.
     pub fn next_committed(&mut self) -> Option<Entry> {
-        let entry = self.node.log.deliver(self.node.journal.durable(), self.node.settings.cache_bytes);
+        let Settings { cache_bytes, window_bytes, .. } = self.node.settings;
+        let entry = self.node.log.deliver(self.node.journal.durable(), cache_bytes, window_bytes);
         if entry.is_none() {
             self.report_progress();
         }
@@ -174,6 +175,7 @@ impl Zab {
             let stance = match &mut self.state {
                 State::Looking(looking) => looking.stance(),
                 State::Following(follower) => {
+                    follower.acknowledge_entries(&mut self.node);
                     follower.send_forwards(&mut self.node);
                     Stance::Following { leader: follower.leader }
                 }
@@ -206,9 +208,34 @@ impl Zab {
         }
     }
 
+    /// The latest barrier that a quorum has confirmed, and whose entries are all logged here but not all delivered.
+    pub fn confirmed_barrier(&self) -> Option<u64> {
+        let passed = match &self.state {
+            State::Leading(leader) => &leader.passed,
+            State::Following(follower) => &follower.passed,
+            State::Looking(_) => return None,
+        };
+        passed.iter().rev().find(|(_, zxid)| *zxid <= self.node.log.last()).map(|(id, _)| *id)
+    }
+
+    /// The logged entries beyond this one that are not delivered yet, committed or not.
+    pub fn undelivered_after(&self, zxid: Zxid) -> impl Iterator<Item = &Entry> {
+        self.node.log.undelivered_after(zxid)
+    }
+
+    /// The end of this member's durable log.
+    pub fn durable(&self) -> Zxid {
+        self.node.journal.durable()
+    }
+
     /// Rides on every ballot from the next on.
     pub fn set_gossip(&mut self, gossip: Bytes) {
         self.announcer.gossip = gossip;
+    }
+
+    /// Rides on every ballot from the next on.
+    pub fn set_tree_ceiling(&mut self, bytes: u64) {
+        self.announcer.tree_ceiling = Some(bytes);
     }
 
     /// False unless we lead, and under back-pressure or during a handover.

@@ -23,7 +23,9 @@ impl Member {
         }
         // One hold for the whole batch: taking the lock for each entry would wait out a batch of reads each time.
         let (mut lock, mut commits) = (None, 0);
-        while !budget.is_spent()
+        let may_apply = !self.has_too_many_copies();
+        while may_apply
+            && !budget.is_spent()
             && let Some(entry) = self.zab.next_committed()
         {
             let applied = &mut **lock.get_or_insert_with(|| shared.applied.write());

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use quorate_tree::Identities;
@@ -146,9 +147,11 @@ impl Clients {
         self.courier.seal(&client.link, Fate::Aborted);
     }
 
-    pub fn abort_where(&mut self, doomed: impl Fn(&Client) -> bool) {
+    /// Returns how many.
+    pub fn abort_where(&mut self, doomed: impl Fn(&Client) -> bool) -> usize {
         let ids: Vec<_> = self.table.iter().filter(|(_, client)| doomed(client)).map(|(id, _)| *id).collect();
-        ids.into_iter().for_each(|id| self.abort(id));
+        ids.iter().for_each(|id| self.abort(*id));
+        ids.len()
     }
 
     fn abort_of_session(&mut self, session: SessionId, doomed: impl Fn(&Client) -> bool) {
@@ -211,7 +214,9 @@ impl Clients {
     pub fn close_overdue(&mut self, now: Time) {
         self.abort_where(|client| client.is_overdue(now));
         // A client cannot be blamed for silence while we leave its socket unread.
-        for client in self.table.values().filter(|client| !client.queue.is_empty()) {
+        for client in
+            self.table.values().filter(|client| !client.queue.is_empty() || client.link.is_rationed.load(Relaxed))
+        {
             self.shared.touch(&client.link);
         }
     }

@@ -1,9 +1,12 @@
 //! What only the leader does: it turns forwards into entries, expires sessions, and sweeps containers and TTL nodes.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use quorate_tree::{Actor, Breach, CONFIG_PATH, Caller, Change, Identities, Planner, Sweep, Tree, Txn};
 use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId};
 use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
 
+use super::closing::Closing;
 use super::{Budget, Member, Now, Role};
 use crate::expiry::Expiry;
 use crate::record::{self, Arena, Ask, Forward, Origin, Record};
@@ -15,6 +18,7 @@ const MINUTE_MS: u64 = 60_000;
 pub struct Leadership {
     pub planner: Planner,
     pub expiry: Expiry,
+    closing: Closing,
     arena: Arena,
     next_sweep: Time,
     /// What the last sweep found and has not yet deleted.
@@ -26,12 +30,13 @@ impl Leadership {
         let (tree, settings) = (shared.tree(), &shared.settings);
         // An earlier leader may have renewed any session a moment ago.
         let mut expiry = Expiry::default();
-        for (id, session) in tree.sessions() {
+        for (id, session) in tree.sessions().filter(|(_, session)| !session.is_closing()) {
             expiry.grant(id, settings.lifetime_ms(session.timeout_ms), now);
         }
         Self {
             planner: Planner::new(&tree),
             expiry,
+            closing: Closing::new(&tree),
             arena: Arena::default(),
             next_sweep: now + settings.sweep_interval_ms,
             sweepable: Vec::new(),
@@ -51,6 +56,7 @@ impl Member {
     /// Returns whether there is more to do.
     pub(super) fn lead(&mut self) -> bool {
         let Role::Leading(leadership) = &mut self.role else { return false };
+        leadership.planner.set_ceiling(self.shared.tree_ceiling.load(Relaxed));
         let applied = self.shared.applied.read();
         let mut proposer = Proposer {
             zab: &mut self.zab,
@@ -63,6 +69,7 @@ impl Member {
             sizes: Summary::default(),
         };
         let expired = proposer.expire_sessions();
+        proposer.go_on_closing(applied.zxid);
         proposer.sweep();
         proposer.take_forwards();
         while let Some((parent, number)) = proposer.leadership.planner.take_low_parent() {
@@ -71,6 +78,7 @@ impl Member {
 
         let mut counters = self.shared.counters.lock();
         counters.sessions_expired += expired;
+        counters.growth_refused += proposer.leadership.planner.take_refusals();
         counters.proposal_sizes.merge(proposer.sizes);
         proposer.budget.is_spent()
     }
@@ -102,6 +110,12 @@ impl Proposer<'_> {
         let Leadership { expiry, planner, arena, .. } = self.leadership;
         // As of now, not of the commit: the member that asked counts its lease from before this moment.
         match txn.change {
+            Change::ResumeSession { .. }
+                if planner.session(self.tree, txn.session).is_some_and(|it| it.is_closing()) =>
+            {
+                expiry.forget(txn.session);
+                self.budget.spend(limits::WORK_PER_ADVANCE);
+            }
             Change::OpenSession(quorate_tree::Session { timeout_ms, .. })
             | Change::ResumeSession { timeout_ms, .. } => {
                 expiry.grant(txn.session, self.settings.lifetime_ms(timeout_ms), self.now.monotonic);
@@ -135,13 +149,30 @@ impl Proposer<'_> {
         while self.may_go_on()
             && let Some(session) = self.leadership.expiry.pop_expired(self.now.monotonic)
         {
-            if let Some(txn) = self.leadership.planner.expire_session(self.tree, self.zab.next_zxid().0, session) {
+            let zxid = self.zab.next_zxid().0;
+            let txn = self.begin_closing(session);
+            if let Some(txn) = txn.or_else(|| self.leadership.planner.expire_session(self.tree, zxid, session)) {
                 tracing::info!(%session, "expiring a session");
                 self.propose(None, txn, Asker::Other(None));
                 expired += 1;
             }
         }
         expired
+    }
+
+    fn begin_closing(&mut self, session: SessionId) -> Option<Txn<'static>> {
+        let Leadership { closing, planner, .. } = self.leadership;
+        let level = self.zab.configuration().expect("a leader has one").level;
+        closing.begin((planner, self.tree), self.zab.next_zxid(), session, level)
+    }
+
+    fn go_on_closing(&mut self, applied: Zxid) {
+        if self.may_go_on()
+            && let Leadership { closing, planner, .. } = self.leadership
+            && let Some(txn) = closing.step((planner, self.tree), self.zab.next_zxid(), applied)
+        {
+            self.propose(None, txn, Asker::Other(None));
+        }
     }
 
     fn sweep(&mut self) {
@@ -194,7 +225,12 @@ impl Proposer<'_> {
                 let header = RequestHeader::decode(frame).ok();
                 match header.and_then(|(header, body)| Request::decode(header.opcode, body).ok()) {
                     Some(Request::Write(write)) => planner.write(tree, zxid, caller, write),
-                    Some(Request::CloseSession) => planner.close_session(tree, zxid, session, origin.owner),
+                    Some(Request::CloseSession) => {
+                        let is_owner = planner.check_session(tree, session, origin.owner).is_ok();
+                        let first = if is_owner { self.begin_closing(session) } else { None };
+                        first
+                            .unwrap_or_else(|| self.leadership.planner.close_session(tree, zxid, session, origin.owner))
+                    }
                     Some(Request::Reconfig(request)) => {
                         Txn::refused(session, self.reconfig(origin, caller, &request).err()?)
                     }

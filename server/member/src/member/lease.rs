@@ -4,18 +4,22 @@
 //! that passes, a leader confirmed by a quorum has renewed those sessions, no earlier than the moment the report was
 //! sent, and every entry that could have ended them has been applied here. Leases therefore run from that moment,
 //! on this member's clock alone. The same confirmation is what `sync` waits for.
+//!
+//! Applying may wait for a disk, and a lease must not. So at each heartbeat a report also counts if the quorum has
+//! confirmed it and those entries are only logged here, except for the sessions that one of them ends or moves.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
+use quorate_tree::Change;
 use quorate_wire::SessionId;
-use quorate_zab::Time;
+use quorate_zab::{Body, Time, Zxid};
 
 use super::clients::Stage;
 use super::{Member, Waiter};
 use crate::link::ConnectionId;
-use crate::{limits, record};
+use crate::{Record, limits, record};
 
 pub struct Lease {
     last_sent: u64,
@@ -27,6 +31,10 @@ pub struct Lease {
     urgent: bool,
     /// From then on, a member with no leader keeps no connection.
     give_up_at: Time,
+    /// The last report that has counted before its entries were applied.
+    granted_early: u64,
+    /// The sessions that entries through this one, which are not applied yet, end or move.
+    ending: (Zxid, BTreeSet<SessionId>),
 }
 
 struct Report {
@@ -44,6 +52,8 @@ impl Lease {
             waiters: VecDeque::new(),
             urgent: false,
             give_up_at,
+            granted_early: 0,
+            ending: Default::default(),
         }
     }
 
@@ -99,11 +109,13 @@ impl Member {
 
     pub(super) fn handle_confirmation(&mut self, id: u64) {
         let Some(report) = self.lease.in_flight.pop_front_if(|report| report.id == id) else { return };
-        let settings = &self.shared.settings;
-        self.shared.lease_until.store((report.sent_at + settings.zab.failure_timeout_ms).0, Relaxed);
-        self.lease.give_up_at = report.sent_at + settings.grace_ms();
+        let current_until = report.sent_at + self.shared.settings.zab.failure_timeout_ms;
+        self.shared.current_until.store(current_until.0, Relaxed);
         self.lease.confirmed = id;
-        self.vouch(&report.connections, report.sent_at);
+        self.extend_lease(&report.connections, report.sent_at);
+        if self.lease.granted_early <= id {
+            self.lease.ending = Default::default();
+        }
 
         while let Some((_, waiter)) = self.lease.waiters.pop_front_if(|(report, _)| *report <= id) {
             match waiter {
@@ -114,6 +126,38 @@ impl Member {
                 },
             }
         }
+    }
+
+    pub(super) fn grant_lease_early(&mut self) {
+        let Some(confirmed) = self.zab.confirmed_barrier().filter(|id| *id > self.lease.granted_early) else { return };
+        let (scanned, ending) = &mut self.lease.ending;
+        for entry in self.zab.undelivered_after(*scanned) {
+            if let Body::Payload(payload) = &entry.body {
+                let Ok(Record { txn, .. }) = Record::decode(payload) else { return };
+                if matches!(txn.change, Change::CloseSession | Change::ResumeSession { .. }) {
+                    ending.insert(txn.session);
+                }
+            }
+            *scanned = entry.zxid;
+        }
+        let fresh = std::mem::replace(&mut self.lease.granted_early, confirmed) + 1..=confirmed;
+        for index in 0..self.lease.in_flight.len() {
+            let Report { id, sent_at, ref connections } = self.lease.in_flight[index];
+            if fresh.contains(&id) {
+                let lives = |id: &ConnectionId| {
+                    self.clients.get(*id).is_some_and(|it| !self.lease.ending.1.contains(&it.session))
+                };
+                let living: Vec<_> = connections.iter().copied().filter(lives).collect();
+                self.extend_lease(&living, sent_at);
+            }
+        }
+    }
+
+    fn extend_lease(&mut self, connections: &[ConnectionId], sent_at: Time) {
+        let settings = &self.shared.settings;
+        self.shared.lease_until.fetch_max((sent_at + settings.zab.failure_timeout_ms).0, Relaxed);
+        self.lease.give_up_at = self.lease.give_up_at.max(sent_at + settings.grace_ms());
+        self.vouch(connections, sent_at);
     }
 
     fn vouch(&mut self, connections: &[ConnectionId], at: Time) {
@@ -133,6 +177,7 @@ impl Member {
 
     /// The leader is gone, and the next must hear what it was told.
     pub(super) fn void_reports(&mut self) {
+        self.lease.ending = Default::default();
         for id in self.lease.in_flight.drain(..).flat_map(|report| report.connections) {
             if let Some(client) = self.clients.get(id) {
                 self.shared.touch(&client.link);

@@ -3,10 +3,12 @@
 mod apply;
 mod audit;
 mod clients;
+mod closing;
 mod commands;
 mod intake;
 mod leader;
 mod lease;
+mod rationing;
 mod snapshots;
 mod stalls;
 
@@ -26,6 +28,7 @@ use rand_chacha::rand_core::SeedableRng;
 use self::clients::Clients;
 use self::leader::Leadership;
 use self::lease::Lease;
+use self::rationing::Rationing;
 use self::snapshots::Schedule;
 pub use self::snapshots::Snapshot;
 use self::stalls::Stalls;
@@ -100,6 +103,7 @@ pub struct Member {
     digests: Digests,
     snapshots: Schedule,
     stalls: Stalls,
+    rationing: Rationing,
     /// Makes the passwords of read-only sessions.
     secret: [u8; 16],
     life: Life,
@@ -204,6 +208,7 @@ impl Member {
             digests,
             snapshots: Schedule::new(&shared, growth),
             stalls: Stalls::new(now.monotonic),
+            rationing: Rationing::default(),
             secret: shared.random(),
             life: Life::Running,
             effects: VecDeque::new(),
@@ -303,17 +308,19 @@ impl Member {
             // In step with ZAB's own heartbeat, so that an idle member wakes once for both.
             self.next_heartbeat = self.zab.next_deadline();
             self.shared.wall_offset_ms.store(self.now.wall_ms - self.now.monotonic.0.cast_signed(), Relaxed);
+            self.grant_lease_early();
             self.clients.close_overdue(self.now.monotonic);
             self.fail_overdue_commands();
             self.consider_giving_up();
             self.compare_digests();
+            self.ration();
             self.log_stall();
         }
         self.report(is_heartbeat);
         // No session may be expired between a barrier's arrival and the reading of its note, our own included.
         self.handle_events();
         self.consider_snapshot();
-        false
+        self.shared.watches.lock().sweep()
     }
 
     fn handle_events(&mut self) {

@@ -1,10 +1,12 @@
 //! When to take a snapshot.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
-use quorate_zab::Checkpoint;
+use quorate_zab::{Checkpoint, Zxid};
 
 use super::{Effect, Member};
+use crate::memory::Copies;
 use crate::replay::Growth;
 use crate::{Settings, Shared};
 
@@ -13,9 +15,15 @@ use crate::{Settings, Shared};
 pub struct Snapshot {
     pub checkpoint: Checkpoint,
     tree: quorate_tree::Snapshot,
+    copies: Arc<Copies>,
 }
 
 impl Snapshot {
+    /// Whether it keeps so many old values alive that the member applies nothing until it is dropped.
+    pub fn holds_up_writes(&self) -> bool {
+        self.copies.are_too_many()
+    }
+
     pub fn encode(&self, out: &mut (impl io::Write + ?Sized)) -> io::Result<()> {
         self.tree.encode(out)
     }
@@ -37,6 +45,10 @@ pub struct Schedule {
     /// would be written again for each entry.
     least_bytes: u64,
     writing: bool,
+    /// Taken, and waiting for the log to be durable through it.
+    waiting: Option<Snapshot>,
+    /// The volume is short of space.
+    hastened: bool,
 }
 
 impl Schedule {
@@ -52,12 +64,15 @@ impl Schedule {
             None => (within(USUAL_ENTRIES), within(tree_bytes / 2)),
         };
         let bytes = settings.snapshot_after_bytes.map_or(u64::MAX, within);
-        Self { growth, due_at: Growth { entries, bytes }, least_bytes, writing: false }
+        Self { growth, due_at: Growth { entries, bytes }, least_bytes, writing: false, waiting: None, hastened: false }
     }
 
     fn is_due(&self) -> bool {
-        let Self { growth, due_at, least_bytes, writing } = *self;
-        !writing && (growth.entries >= due_at.entries && growth.bytes >= least_bytes || growth.bytes >= due_at.bytes)
+        let Self { growth, due_at, least_bytes, writing, hastened, .. } = *self;
+        !writing
+            && (hastened && growth.entries > 0
+                || growth.entries >= due_at.entries && growth.bytes >= least_bytes
+                || growth.bytes >= due_at.bytes)
     }
 }
 
@@ -68,7 +83,22 @@ impl Member {
         let applied = self.shared.applied.read();
         let founded = checkpoint.configuration.as_ref().is_some_and(|configuration| configuration.sealed);
         // The two differ only if an entry could not be read.
-        (founded && checkpoint.zxid == applied.zxid).then(|| Snapshot { checkpoint, tree: applied.tree.snapshot() })
+        (founded && checkpoint.zxid == applied.zxid).then(|| Snapshot {
+            checkpoint,
+            tree: applied.tree.snapshot(),
+            copies: self.shared.copies.track(applied.tree.copied_bytes()),
+        })
+    }
+
+    /// The end of this member's durable log. A snapshot beyond it must not be stored yet: after a crash it would look
+    /// like a log that has lost its end.
+    pub fn durable(&self) -> Zxid {
+        self.zab.durable()
+    }
+
+    /// Makes a snapshot due, unless one is being written.
+    pub fn hasten_snapshot(&mut self) {
+        self.snapshots.hastened = !self.snapshots.writing;
     }
 
     /// The last [`Effect::Snapshot`] has been dealt with. If it was not stored, the next is due sooner.
@@ -85,7 +115,11 @@ impl Member {
         if self.snapshots.is_due()
             && let Some(snapshot) = self.snapshot()
         {
-            self.snapshots = Schedule { writing: true, ..Schedule::new(&self.shared, Growth::default()) };
+            let next = Schedule::new(&self.shared, Growth::default());
+            self.snapshots = Schedule { writing: true, waiting: Some(snapshot), ..next };
+        }
+        let durable = self.durable();
+        if let Some(snapshot) = self.snapshots.waiting.take_if(|snapshot| snapshot.checkpoint.zxid <= durable) {
             self.effects.push_back(Effect::Snapshot(snapshot));
         }
     }

@@ -1,7 +1,5 @@
 //! Hands committed state to backups: a snapshot of this moment, and the log.
 
-use std::io::{self, Write};
-
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
@@ -14,23 +12,22 @@ use serde::Deserialize;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use super::{IDLE_TIMEOUT, Refused};
+use super::{Refused, spool};
 use crate::clock;
 use crate::server::Server;
 
 const PAGE_BYTES: usize = 4 << 20;
 const CHUNKS_IN_FLIGHT: usize = 8;
-/// A snapshot keeps old nodes in memory, so a reader that has stopped must let go of it. A store may be slow, though.
-const STALL_TIMEOUT: std::time::Duration = IDLE_TIMEOUT.saturating_mul(10);
 
-/// Runs `look` on a member that holds a lease, and so lags its leader by less than the failure timeout.
+/// Runs `look` on a member that serves, and lags its leader by less than the failure timeout.
 pub async fn while_serving<T: Send + 'static>(
     server: &Server,
     look: impl FnOnce(&Member, EnsembleId) -> Option<T> + Send + 'static,
 ) -> Result<T, Refusal> {
     let seen = server.with_member(|member| {
         let status = member.status();
-        look(member, status.zab.ensemble.filter(|_| status.service == Service::Full)?)
+        let is_current = status.service == Service::Full && member.shared().is_current(clock::now().monotonic);
+        look(member, status.zab.ensemble.filter(|_| is_current)?)
     });
     seen.await.flatten().ok_or_else(|| Refusal::new(Code::Unavailable, "this member is not serving"))
 }
@@ -52,29 +49,13 @@ pub async fn snapshot(State(server): State<Server>) -> Result<Response, Refused>
     .await?;
 
     let (chunks, mut receiver) = mpsc::channel(CHUNKS_IN_FLIGHT);
-    let mut out = Chunks { chunks, runtime: Handle::current() };
-    let encoding = tokio::task::spawn_blocking(move || snapshot.encode(&mut out));
+    let (runtime, directory) = (Handle::current(), server.settings().storage.data_dir.clone());
+    let encoding = tokio::task::spawn_blocking(move || spool::stream(snapshot, chunks, runtime, &directory));
     // A transfer that is cut short must end in an error, not in what looks like a shorter snapshot.
     let ending = futures_util::stream::once(async { encoding.await?.map(|()| Bytes::new()) });
     let sent = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context).map(|chunk| chunk.map(Ok)));
     let body = Body::from_stream(futures_util::StreamExt::chain(sent, ending));
     Ok(([(SNAPSHOT_HEADER, serde_json::to_string(&head).expect("plain data encodes"))], body).into_response())
-}
-
-struct Chunks {
-    chunks: mpsc::Sender<Bytes>,
-    runtime: Handle,
-}
-
-impl Write for Chunks {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sending = self.chunks.send_timeout(Bytes::copy_from_slice(bytes), STALL_TIMEOUT);
-        self.runtime.block_on(sending).map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 #[derive(Deserialize)]
@@ -90,15 +71,18 @@ pub async fn log(
     let Query(position) = query.map_err(|rejection| Refusal::new(Code::Invalid, rejection.body_text()))?;
     let lag_ms = server.settings().ensemble.failure_timeout.as_millis() as i64;
     let complete_until = clock::now().wall_ms - lag_ms;
-    let (ensemble, through) =
-        while_serving(&server, |member, ensemble| Some((ensemble, member.shared().last_zxid()))).await?;
+    let (ensemble, applied, durable) =
+        while_serving(&server, |member, ensemble| Some((ensemble, member.shared().last_zxid(), member.durable())))
+            .await?;
+    let through = applied.min(durable);
     if ensemble.to_string() != position.ensemble {
         return Err(Refusal::new(Code::Conflict, format!("this member belongs to ensemble {ensemble}")).into());
     }
 
     let after = Zxid(position.after.0);
+    server.archive().inspect(|archive| archive.note_archived(after));
     let entries = if after < through { read(&server, after, through).await? } else { Vec::new() };
-    let complete = entries.last().map_or(after, |entry| entry.zxid) >= through;
+    let complete = entries.last().map_or(after, |entry| entry.zxid) >= applied;
     let mut body = Vec::new();
     quorate_zab::encode(&entries, &mut body);
     Ok((AppendHeaders(complete.then_some((COMPLETE_UNTIL_HEADER, complete_until))), body).into_response())

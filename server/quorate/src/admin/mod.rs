@@ -4,6 +4,7 @@ mod changes;
 mod history;
 pub mod report;
 mod requests;
+mod spool;
 pub mod tenants;
 
 use std::net::IpAddr;

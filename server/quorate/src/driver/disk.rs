@@ -1,12 +1,13 @@
 //! The member's disk work, none of which runs on the member's thread.
 
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Instant, SystemTime};
 
-use quorate_member::Snapshot;
+use quorate_member::{Snapshot, report_gap, report_room};
 use quorate_storage::{Archive, Error, Store};
-use quorate_zab::{Read, ReadOutcome, StreamId, Ticket, Write};
+use quorate_zab::{Entry, Read, ReadOutcome, StreamId, Ticket, Write};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
@@ -14,11 +15,16 @@ use tracing::{info, warn};
 use crate::meters::{millis, record};
 use crate::server::{Server, StoredSnapshot};
 
+/// Free space is looked at whenever this much has been logged, and at each housekeeping.
+const BYTES_BETWEEN_LOOKS: usize = 2 << 20;
+
 pub enum Done {
     Written(Ticket),
     Read(StreamId, ReadOutcome),
     /// One that the member asked for; false if it could not be written.
     Snapshot(bool),
+    /// Space is short, and only a snapshot would free more.
+    WantsSnapshot,
     /// The store is of no more use.
     Failed(Error),
 }
@@ -30,6 +36,8 @@ pub struct Disk {
     writes: mpsc::Sender<(Ticket, Write)>,
     writer: JoinHandle<()>,
     done: UnboundedSender<Done>,
+    logged_bytes: usize,
+    is_making_room: Arc<AtomicBool>,
 }
 
 impl Disk {
@@ -45,10 +53,19 @@ impl Disk {
                 }
             }
         })?;
-        Ok((Self { server, archive, writes, writer, done }, completions))
+        Ok((
+            Self { server, archive, writes, writer, done, logged_bytes: 0, is_making_room: Arc::default() },
+            completions,
+        ))
     }
 
-    pub fn write(&self, ticket: Ticket, write: Write) {
+    pub fn write(&mut self, ticket: Ticket, write: Write) {
+        if let Write::Append { entries, .. } = &write {
+            self.logged_bytes += entries.iter().map(Entry::weight).sum::<usize>();
+        }
+        if self.logged_bytes >= BYTES_BETWEEN_LOOKS {
+            self.make_room();
+        }
         // If the writer has failed, its report is on the way.
         let _ = self.writes.send((ticket, write));
     }
@@ -102,6 +119,23 @@ impl Disk {
         spawn_blocking(move || purge(&server, &archive));
     }
 
+    pub fn make_room(&mut self) {
+        self.logged_bytes = 0;
+        let Some(shared) = self.server.shared() else { return };
+        if self.is_making_room.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        let (archive, done, is_making_room) = (self.archive.clone(), self.done.clone(), self.is_making_room.clone());
+        spawn_blocking(move || {
+            match archive.make_room(shared.snapshot_bytes()).map(report_room) {
+                Ok(purged) if purged.wants_snapshot => drop(done.send(Done::WantsSnapshot)),
+                Ok(_) | Err(Error::Closed) => {}
+                Err(error) => warn!(%error, "cannot free disk space"),
+            }
+            is_making_room.store(false, Ordering::Release);
+        });
+    }
+
     /// Blocks until the queued writes are done and the directories are unlocked.
     pub fn close(self) {
         drop(self.writes);
@@ -151,7 +185,7 @@ fn write_log(
 fn purge(server: &Server, archive: &Archive) {
     let storage = &server.settings().storage;
     if storage.purge_interval.is_some() {
-        match archive.purge(storage.retain_snapshots) {
+        match archive.purge(storage.retain_snapshots).map(|purged| report_gap(purged).files) {
             Ok(0) | Err(Error::Closed) => {}
             Ok(files) => info!(files, "purged old snapshots and log"),
             Err(error) => warn!(%error, "cannot purge"),

@@ -92,18 +92,19 @@ impl Driver {
         let Status { id, version, disk, last_zxid, .. } = report::status(&server, &member);
         info!(member = id, version, disk, %last_zxid, took_ms = millis(took), "{OPENED}");
 
-        let (disk, completions) = Disk::start(server.clone(), store)?;
+        let (mut disk, completions) = Disk::start(server.clone(), store)?;
         let mut peers = Peers::start(&self.network, server.settings())?;
         let running = Running {
             server: &server,
             calls: &mut self.calls,
             member: &mut member,
             peers: &mut peers,
-            disk: &disk,
+            disk: &mut disk,
             completions,
             note: &mut self.note,
             stopping: &mut self.stopping,
             commands: Default::default(),
+            snapshots: Default::default(),
         };
         let end = running.run().await;
         // Whatever was queued last, such as the word that ends a handover, gets its turn to leave.

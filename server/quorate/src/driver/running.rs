@@ -1,6 +1,6 @@
 //! One opening of the member: inputs in, effects out, until something ends it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
 use quorate_admin::{Code, Refusal};
-use quorate_member::{Command, CommandId, Effect, Member, Reopen};
+use quorate_member::{Command, CommandId, Effect, Member, Reopen, Snapshot};
 use quorate_storage::Error;
 use quorate_zab::Time;
 use tokio::sync::mpsc;
@@ -20,7 +20,7 @@ use crate::admin::report;
 use crate::clock;
 use crate::http::Caller;
 use crate::peers::Peers;
-use crate::server::{Answer, Call, Server};
+use crate::server::{Answer, Call, Server, StoredSnapshot};
 use crate::voters_note::VotersNote;
 
 const HOUSEKEEPING_INTERVAL_MS: u64 = 1_000;
@@ -39,12 +39,14 @@ pub struct Running<'a> {
     pub calls: &'a mut mpsc::Receiver<Call>,
     pub member: &'a mut Member,
     pub peers: &'a mut Peers,
-    pub disk: &'a Disk,
+    pub disk: &'a mut Disk,
     pub completions: mpsc::UnboundedReceiver<Done>,
     pub note: &'a mut VotersNote,
     /// Set once a stop was asked for, which outlasts this opening.
     pub stopping: &'a mut bool,
     pub commands: Commands,
+    /// Snapshots that callers asked for, which wait for the log to be durable through them.
+    pub snapshots: VecDeque<(Snapshot, Answer<StoredSnapshot>)>,
 }
 
 /// Callers that wait for the outcome of a command.
@@ -95,6 +97,7 @@ impl Running<'_> {
             if let Some(end) = self.carry_out_effects() {
                 return end;
             }
+            self.store_snapshots();
             if now.monotonic >= next_housekeeping {
                 next_housekeeping = now.monotonic + HOUSEKEEPING_INTERVAL_MS;
                 self.keep_house(now.monotonic, &mut purged);
@@ -136,6 +139,7 @@ impl Running<'_> {
             Done::Written(ticket) => self.member.zab().handle_written(ticket),
             Done::Read(stream, outcome) => self.member.zab().handle_read(stream, outcome),
             Done::Snapshot(stored) => self.member.handle_snapshot_finished(stored),
+            Done::WantsSnapshot => self.member.hasten_snapshot(),
             Done::Failed(error) => return Some(End::Failed(error)),
         }
         None
@@ -167,9 +171,7 @@ impl Running<'_> {
                 }
             }
             Call::Snapshot(answer) => match self.member.snapshot() {
-                Some(snapshot) => self.disk.store(snapshot, |result| {
-                    let _ = answer.send(result.map_err(|error| Refusal::new(Code::Unavailable, error.to_string())));
-                }),
+                Some(snapshot) => self.snapshots.push_back((snapshot, answer)),
                 None => drop(answer.send(Err(Refusal::new(Code::Unavailable, "there is nothing to snapshot yet")))),
             },
             Call::Recover(request, answer) => {
@@ -190,6 +192,15 @@ impl Running<'_> {
             }
         }
         None
+    }
+
+    fn store_snapshots(&mut self) {
+        let durable = self.member.durable();
+        while let Some((snapshot, answer)) = self.snapshots.pop_front_if(|(it, _)| it.checkpoint.zxid <= durable) {
+            self.disk.store(snapshot, |result| {
+                let _ = answer.send(result.map_err(|error| Refusal::new(Code::Unavailable, error.to_string())));
+            });
+        }
     }
 
     fn issue(&mut self, command: Command, caller: Option<Caller>, answer: Answer<()>) {
@@ -231,6 +242,7 @@ impl Running<'_> {
 
     fn keep_house(&mut self, now: Time, purged: &mut Instant) {
         self.server.pulse(now);
+        self.disk.make_room();
         self.peers.forget_unused_links();
         if let Some(configuration) = self.member.zab().configuration().filter(|logged| logged.sealed) {
             self.note.follow(configuration);

@@ -2,24 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_member::{Shared, WatchKind};
+use quorate_member::{Shared, WatchInfo, WatchKind};
 use quorate_storage::Usage;
 use quorate_wire::SessionId;
 
 use crate::server::Server;
 
-/// Sessions and the paths that they watch. Like Apache, we leave out watches on children alone.
+/// Ephemeral nodes that are listed in one hold of the tree's lock.
+const EPHEMERALS_PER_LOCK: usize = 256;
+
+/// Like Apache, we leave out watches on children alone.
+fn listed_watches(shared: &Shared) -> impl Iterator<Item = WatchInfo> {
+    shared.watches().filter(|watch| watch.kind != WatchKind::Children)
+}
+
+/// Sessions and the paths that they watch.
 pub fn watches(shared: &Shared) -> BTreeSet<(SessionId, String)> {
-    let watches = shared.watches().into_iter().filter(|watch| watch.kind != WatchKind::Children);
-    watches.map(|watch| (watch.session, watch.path.to_string())).collect()
+    listed_watches(shared).map(|watch| (watch.session, watch.path.to_string())).collect()
 }
 
 /// Connections, paths and watches.
 pub fn watch_summary(shared: &Shared) -> [usize; 3] {
-    let watches = watches(shared);
-    let sessions: BTreeSet<_> = watches.iter().map(|(session, _)| session).collect();
-    let paths: BTreeSet<_> = watches.iter().map(|(_, path)| path).collect();
-    [sessions.len(), paths.len(), watches.len()]
+    let (mut sessions, mut paths, mut watches, mut last) = (BTreeSet::new(), 0, 0, None::<WatchInfo>);
+    for watch in listed_watches(shared) {
+        let same_path = last.filter(|last| last.path == watch.path);
+        paths += usize::from(same_path.is_none());
+        watches += usize::from(same_path.is_none_or(|last| last.session != watch.session));
+        sessions.insert(watch.session);
+        last = Some(watch);
+    }
+    [sessions.len(), paths, watches]
 }
 
 /// Sessions and their timeouts.
@@ -28,9 +40,18 @@ pub fn sessions(shared: &Shared) -> BTreeMap<SessionId, i32> {
 }
 
 pub fn ephemerals(shared: &Shared) -> BTreeSet<(SessionId, String)> {
-    // The tree is locked for one session at a time, so that writes go on meanwhile.
-    let owned = |session| shared.tree().ephemerals(session).map(|path| (session, path)).collect::<Vec<_>>();
-    sessions(shared).into_keys().flat_map(owned).collect()
+    let mut listing = BTreeSet::new();
+    for session in sessions(shared).into_keys() {
+        for first in (0..).step_by(EPHEMERALS_PER_LOCK) {
+            let page: Vec<_> = shared.tree().ephemerals_from(session, first).take(EPHEMERALS_PER_LOCK).collect();
+            let is_last = page.len() < EPHEMERALS_PER_LOCK;
+            listing.extend(page.into_iter().map(|path| (session, path)));
+            if is_last {
+                break;
+            }
+        }
+    }
+    listing
 }
 
 /// What a word may show of a listing. A word carries no credential, so that is none of a tenant's paths.

@@ -24,6 +24,7 @@ use quorate_tls::Tls;
 use tokio::sync::Semaphore;
 use tracing::{debug, warn};
 
+pub use environment::proc_bytes;
 pub use words::is_word;
 
 use crate::http;

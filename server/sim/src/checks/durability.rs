@@ -1,4 +1,4 @@
-//! Nothing is acknowledged, applied or committed before it is durable, and what was durable is still there later.
+//! Nothing is acknowledged before it is durable, or applied before a quorum has it. What was durable is still there later.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -201,13 +201,27 @@ impl Durability {
         Ok(())
     }
 
-    /// The entries in `(after, through]`.
-    pub fn applied(&self, node: usize, after: Zxid, through: Zxid) -> Result<Vec<Entry>, Violation> {
-        let contents = &self.nodes[node];
-        let is_durable = through >= after && contents.holds(through);
-        ensure!(is_durable, "durability", "m{} applied {through}, which is not on its disk", member_id(node));
-        let count_through = |zxid| contents.entries.partition_point(|entry| entry.zxid <= zxid);
-        Ok(contents.entries[count_through(after)..count_through(through)].to_vec())
+    /// The entries in `(after, through]`, of the log as it will be after the writes that are under way.
+    pub fn applied<'a>(
+        &self,
+        node: usize,
+        (after, through): (Zxid, Zxid),
+        unwritten: impl Iterator<Item = &'a Write>,
+    ) -> Result<Vec<Entry>, Violation> {
+        let is_applied = |entry: &&Entry| after < entry.zxid && entry.zxid <= through;
+        let logged = &self.nodes[node].entries;
+        let mut applied: Vec<_> =
+            logged[logged.partition_point(|entry| entry.zxid <= after)..].iter().filter(is_applied).cloned().collect();
+        for write in unwritten {
+            match write {
+                Write::Append { entries, .. } => applied.extend(entries.iter().filter(is_applied).cloned()),
+                Write::Truncate { after } => applied.retain(|entry| entry.zxid <= *after),
+                _ => {}
+            }
+        }
+        let is_logged = applied.last().map_or(after, |entry| entry.zxid) == through;
+        ensure!(is_logged, "durability", "m{} applied {through}, which is not in its log", member_id(node));
+        Ok(applied)
     }
 
     /// `configuration` is the one in force at the entry.

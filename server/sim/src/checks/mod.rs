@@ -112,7 +112,9 @@ impl World {
         info!("{} m{} has applied {applied}", self.now, member_id(node));
         self.checks.one_history.applied(node, process.member.zab().checkpoint().configuration.as_deref())?;
         let mut previous = process.applied.replace(applied).unwrap_or(process.opened_at);
-        for entry in self.checks.durability.applied(node, previous, applied)? {
+        self.tally.add(Seen::AheadOfDisk, (applied > process.member.durable()).into());
+        let unwritten = process.writing.iter().chain(&process.queued).map(|(_, write)| write);
+        for entry in self.checks.durability.applied(node, (previous, applied), unwritten)? {
             if self.checks.history.applied(node, previous, &entry)? {
                 self.commit(&entry)?;
             }

@@ -7,6 +7,7 @@ use quorate_wire::{ANY_VERSION, Acl, Create, CreateMode, CreateOp, ErrorCode, Pe
 use super::overlay::{Outline, Overlay};
 use super::{Caller, MAX_ACL_BYTES};
 use crate::acl::{Verdicts, cost_bytes};
+use crate::footprint;
 use crate::quota::{self, Usage};
 use crate::sequence::{self, SEQUENCE_END, SEQUENCE_HALFWAY};
 use crate::tree::{BUILT_IN_PATHS, Tree};
@@ -68,6 +69,7 @@ impl<'d> Draft<'d> {
                     (Some(node.data_length), data_length),
                     0,
                 )?;
+                self.grow(data_length.saturating_sub(node.data_length), false)?;
                 self.overlay.charge(self.tree, self.zxid, &path, Some(node.data_length), Some(data_length));
                 self.set(&path, Outline { version, data_length, ..node });
                 Ok(Op::SetData { path, data, version })
@@ -77,6 +79,7 @@ impl<'d> Draft<'d> {
                 let acl = self.resolve(caller, &acl)?;
                 let node = self.permitted(caller, &path, Perms::ADMIN)?;
                 let aversion = next_version(node.aversion, version)?;
+                self.grow(self.acl_growth(&acl, &node), false)?;
                 self.set(&path, Outline { aversion, acl: acl.as_slice().into(), ..node });
                 Ok(Op::SetAcl { path, acl, aversion })
             }
@@ -130,6 +133,8 @@ impl<'d> Draft<'d> {
             self.counted_nodes += nodes;
         }
         self.overlay.check_limits(self.tree, caller.identities, &path, (None, data_length), parent.children)?;
+        let (name, is_ephemeral) = (path.rsplit('/').next().unwrap_or_default(), matches!(kind, Kind::Ephemeral(_)));
+        self.grow(footprint::of_node(name, data_length, is_ephemeral) + self.acl_growth(&acl, &parent), is_ephemeral)?;
         let parent_created = self.link(&path, parent, kind, &acl, data_length);
         Ok(Op::Create { path, data, acl, kind, parent_created, reply_with_stat: op != CreateOp::Create })
     }
@@ -194,10 +199,17 @@ impl<'d> Draft<'d> {
         let planned = self.overlay.ephemeral_paths(session);
         let tree = self.tree;
         for path in tree.ephemerals(session).map(Cow::Owned).chain(planned.iter().map(|path| Cow::Borrowed(&**path))) {
-            if self.node(&path).is_some_and(|node| node.kind == Kind::Ephemeral(session)) {
-                self.remove(&path);
-            }
+            self.remove_ephemeral(session, &path);
         }
+    }
+
+    /// Returns whether the session has such a node.
+    pub fn remove_ephemeral(&mut self, session: SessionId, path: &str) -> bool {
+        let is_owned = self.node(path).is_some_and(|node| node.kind == Kind::Ephemeral(session));
+        if is_owned {
+            self.remove(path);
+        }
+        is_owned
     }
 
     /// The node must exist, and be childless.
@@ -250,6 +262,15 @@ impl<'d> Draft<'d> {
 
     fn resolve(&mut self, caller: Caller<'_>, acl: &[Acl]) -> Result<Vec<Acl>, ErrorCode> {
         self.overlay.gate(self.tree).resolve(caller.identities, acl, &mut self.budget_bytes)
+    }
+
+    fn grow(&mut self, bytes: usize, is_ephemeral: bool) -> Result<(), ErrorCode> {
+        self.overlay.growth.add(self.tree, self.zxid, bytes, is_ephemeral)
+    }
+
+    /// Most lists are those of a node nearby, which spares the search.
+    fn acl_growth(&self, acl: &[Acl], nearby: &Outline) -> usize {
+        if *nearby.acl == *acl || self.tree.store.has_acl(acl) { 0 } else { footprint::of_acl(acl) }
     }
 
     fn check_quota(&self, path: &str, change: Usage) -> Result<(), ErrorCode> {

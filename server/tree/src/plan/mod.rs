@@ -1,6 +1,7 @@
 //! Turns requests into transactions, on the leader.
 
 mod draft;
+mod growth;
 mod ledger;
 mod overlay;
 mod tenants;
@@ -43,6 +44,16 @@ pub struct Planner {
 impl Planner {
     pub fn new(tree: &Tree) -> Self {
         Self { overlay: Overlay::new(tree) }
+    }
+
+    /// From now on, a write that would take the tree's footprint beyond this is refused with `QuotaExceeded`.
+    pub fn set_ceiling(&mut self, bytes: usize) {
+        self.overlay.growth.ceiling = bytes;
+    }
+
+    /// How many writes were refused for the ceiling since the last call.
+    pub fn take_refusals(&mut self) -> u64 {
+        std::mem::take(&mut self.overlay.growth.refusals)
     }
 
     /// Forgets the proposals that the tree has now applied.
@@ -103,7 +114,7 @@ impl Planner {
 
     /// Fails with `SessionExpired` or `SessionMoved`.
     pub fn check_session(&self, tree: &Tree, id: SessionId, owner: Owner) -> Result<(), ErrorCode> {
-        let session = self.session(tree, id).ok_or(ErrorCode::SessionExpired)?;
+        let session = self.session(tree, id).filter(|it| !it.is_closing()).ok_or(ErrorCode::SessionExpired)?;
         if session.owner == owner { Ok(()) } else { Err(ErrorCode::SessionMoved) }
     }
 
@@ -142,7 +153,7 @@ impl Planner {
         timeout_ms: i32,
         owner: Owner,
     ) -> Txn<'static> {
-        let Some(session) = self.session(tree, id).filter(|session| session.has_password(password)) else {
+        let Some(session) = self.session(tree, id).filter(|it| it.has_password(password) && !it.is_closing()) else {
             return Txn::refused(id, ErrorCode::SessionExpired);
         };
         self.overlay.set_session(zxid, id, Some(Session { timeout_ms, owner, ..session }));
@@ -160,6 +171,26 @@ impl Planner {
     /// Returns `None` if the session is already gone, or going.
     pub fn expire_session(&mut self, tree: &Tree, zxid: u64, id: SessionId) -> Option<Txn<'static>> {
         self.session(tree, id).map(|_| self.end_session(tree, zxid, id))
+    }
+
+    /// Ends a session for its client, and leaves its ephemeral nodes to [`Planner::remove_ephemerals`].
+    pub fn begin_closing(&mut self, tree: &Tree, zxid: u64, id: SessionId) -> Option<Txn<'static>> {
+        let (timeout_ms, owner) = (0, Owner::NOBODY);
+        self.overlay.set_session(zxid, id, Some(Session { timeout_ms, owner, ..self.session(tree, id)? }));
+        Some(Txn { session: id, change: Change::ResumeSession { timeout_ms, owner } })
+    }
+
+    /// Deletes those of these paths that are still the session's ephemeral nodes.
+    pub fn remove_ephemerals(
+        &mut self,
+        tree: &Tree,
+        zxid: u64,
+        session: SessionId,
+        paths: Vec<String>,
+    ) -> Txn<'static> {
+        let mut draft = Draft::new(tree, &mut self.overlay, zxid);
+        let removed = paths.into_iter().filter(|path| draft.remove_ephemeral(session, path));
+        Txn { session, change: Change::Multi(removed.map(|path| Op::Delete { path: path.into() }).collect()) }
     }
 
     fn end_session(&mut self, tree: &Tree, zxid: u64, id: SessionId) -> Txn<'static> {
@@ -200,8 +231,7 @@ impl Planner {
     pub fn put_back<'a>(&mut self, tree: &Tree, zxid: u64, writes: Vec<Write<'a>>) -> Txn<'a> {
         let mut identities = Identities::default();
         identities.grant_super();
-        let caller =
-            Caller { session: SessionId::NONE, owner: Owner { member: 0, incarnation: 0 }, identities: &identities };
+        let caller = Caller { session: SessionId::NONE, owner: Owner::NOBODY, identities: &identities };
         let mut draft = Draft::new(tree, &mut self.overlay, zxid);
         let change = match writes.into_iter().map(|write| draft.put_back(caller, write)).collect() {
             Ok(ops) => Change::Multi(ops),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use quorate_wire::{Acl, ErrorCode, SessionId};
 use siphasher::sip::SipHasher13;
 
+use super::growth::Growth;
 use super::ledger::Ledger;
 use crate::access::Access;
 use crate::acl::Gate;
@@ -62,6 +63,7 @@ pub(super) struct Overlay {
     sessions: BTreeMap<SessionId, Pending<Option<Session>>>,
     access: Option<Pending<Access>>,
     pub ledger: Ledger,
+    pub growth: Growth,
     /// Parents that were asked for a sequence number past halfway, each with that number.
     pub low_parents: BTreeMap<String, i32>,
     /// What to look at again when each proposal is applied.
@@ -78,6 +80,7 @@ impl Overlay {
             sessions: BTreeMap::new(),
             access: None,
             ledger: Ledger::default(),
+            growth: Growth::new(),
             low_parents: BTreeMap::new(),
             touched: VecDeque::new(),
             undo: Vec::new(),
@@ -217,6 +220,7 @@ impl Overlay {
             }
         }
         self.ledger.retire(applied);
+        self.growth.retire(applied);
         self.access.take_if(|pending| pending.zxid <= applied);
     }
 }

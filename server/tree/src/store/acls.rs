@@ -7,6 +7,7 @@ use quorate_wire::Acl;
 
 use super::hash_of;
 use super::slab::{Chunks, Slab};
+use crate::footprint;
 
 pub(crate) type AclId = u32;
 
@@ -20,15 +21,24 @@ pub(crate) struct SharedAcl {
 pub(super) struct Acls {
     slab: Slab<SharedAcl>,
     ids: BTreeMap<Arc<[Acl]>, AclId>,
+    bytes: usize,
 }
 
 impl Acls {
     pub fn new() -> Self {
-        Self { slab: Slab::new(), ids: BTreeMap::new() }
+        Self { slab: Slab::new(), ids: BTreeMap::new(), bytes: 0 }
     }
 
     pub fn chunks(&self) -> &Chunks<SharedAcl> {
         self.slab.chunks()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn contains(&self, list: &[Acl]) -> bool {
+        self.ids.contains_key(list)
     }
 
     /// The list must be retained before anything is released.
@@ -36,6 +46,7 @@ impl Acls {
         self.ids.get(list).copied().unwrap_or_else(|| {
             let id = self.slab.insert(SharedAcl { list: list.into(), hash: hash_of(&list), uses: 0 });
             self.ids.insert(self.slab[id].list.clone(), id);
+            self.bytes += footprint::of_acl(list);
             id
         })
     }
@@ -47,7 +58,9 @@ impl Acls {
     pub fn release(&mut self, id: AclId) {
         self.slab[id].uses -= 1;
         if self.slab[id].uses == 0 {
-            self.ids.remove(&self.slab.remove(id).list);
+            let list = self.slab.remove(id).list;
+            self.bytes -= footprint::of_acl(&list);
+            self.ids.remove(&list);
         }
     }
 }

@@ -44,6 +44,10 @@ pub(crate) struct Store {
     config_path_hash: u64,
     /// The length of every full path and all data.
     bytes: usize,
+    /// The length of every name and all data.
+    held_bytes: usize,
+    /// All the names and data that were ever let go of while a snapshot or a reply still held them.
+    copied_bytes: u64,
     /// Every write looks here for a quota, so the way is remembered.
     pub quota_root: NodeId,
     scratch: Vec<u8>,
@@ -95,6 +99,8 @@ impl Store {
             digest: 0,
             config_path_hash: CONFIG_PATH.split('/').fold(0, child_path_hash),
             bytes: path::ROOT.len(),
+            held_bytes: 0,
+            copied_bytes: 0,
             quota_root: ROOT,
             scratch: Vec::new(),
         }
@@ -118,6 +124,26 @@ impl Store {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held_bytes + self.acls.bytes()
+    }
+
+    pub fn copied_bytes(&self) -> u64 {
+        self.copied_bytes + self.nodes.copied_bytes()
+    }
+
+    /// The name's length, and the name followed by the data.
+    pub fn shared_bytes(&self, id: NodeId) -> (usize, Arc<[u8]>) {
+        (self[id].name_length as usize, self[id].bytes.clone())
+    }
+
+    fn release(&mut self, bytes: Arc<[u8]>) {
+        self.held_bytes -= bytes.len();
+        if Arc::strong_count(&bytes) > 1 {
+            self.copied_bytes += bytes.len() as u64;
+        }
     }
 
     pub fn ephemeral_count(&self) -> usize {
@@ -175,6 +201,10 @@ impl Store {
         Lifetime::of(&self[id]).is_some_and(|lifetime| lifetime.is_over(sweep))
     }
 
+    pub fn has_acl(&self, acl: &[Acl]) -> bool {
+        self.acls.contains(acl)
+    }
+
     /// The id is good until the next change that does not use it.
     pub fn intern(&mut self, acl: &[Acl]) -> AclId {
         self.acls.intern(acl)
@@ -204,6 +234,7 @@ impl Store {
         self.index.remove(self.index.place(parent, node.name_bytes()), id);
         self.lifetimes.change(id, node.path_hash, Lifetime::of(&node), None);
         self.acls.release(node.acl);
+        self.release(node.bytes);
     }
 
     /// `stamp` may change mzxid, mtime and version.
@@ -211,15 +242,25 @@ impl Store {
         let (digest, lifetime) = (self.data_digest(id), Lifetime::of(&self[id]));
         let node = &mut self.nodes[id];
         let (bytes, old_length) = (data.unwrap_or_default(), node.data_length());
-        match Arc::get_mut(&mut node.bytes) {
-            Some(own) if bytes.len() == old_length => own[node.name_length as usize..].copy_from_slice(bytes),
-            _ => node.bytes = joined(&mut self.scratch, node.name_bytes(), bytes),
-        }
+        let replaced = match Arc::get_mut(&mut node.bytes) {
+            Some(own) if bytes.len() == old_length => {
+                own[node.name_length as usize..].copy_from_slice(bytes);
+                None
+            }
+            _ => {
+                let new = joined(&mut self.scratch, node.name_bytes(), bytes);
+                self.held_bytes += new.len();
+                Some(std::mem::replace(&mut node.bytes, new))
+            }
+        };
         node.null_data = data.is_none();
         stamp(&mut node.history);
         self.bytes = self.bytes + bytes.len() - old_length;
         self.lifetimes.change(id, node.path_hash, lifetime, Lifetime::of(node));
         self.digest = self.digest.wrapping_sub(digest).wrapping_add(self.data_digest(id));
+        if let Some(replaced) = replaced {
+            self.release(replaced);
+        }
     }
 
     pub fn set_acl(&mut self, id: NodeId, acl: &[Acl], aversion: i32) {
@@ -283,6 +324,7 @@ impl Store {
             descendants: 0,
         };
         self.bytes += node.data_length();
+        self.held_bytes += node.bytes.len();
         self.acls.retain(acl);
         let id = self.nodes.insert(node);
         self.lifetimes.change(id, self[id].path_hash, None, Lifetime::of(&self[id]));

@@ -24,15 +24,21 @@ pub(crate) struct Slab<T> {
     chunks: Chunks<T>,
     free: Vec<u32>,
     never_used: u32,
+    copied_chunks: u64,
 }
 
 impl<T: Clone> Slab<T> {
     pub fn new() -> Self {
-        Self { chunks: Chunks(Vec::new()), free: Vec::new(), never_used: 0 }
+        Self { chunks: Chunks(Vec::new()), free: Vec::new(), never_used: 0, copied_chunks: 0 }
     }
 
     pub fn chunks(&self) -> &Chunks<T> {
         &self.chunks
+    }
+
+    /// Of all the chunks that were ever copied because a snapshot shared them.
+    pub fn copied_bytes(&self) -> u64 {
+        self.copied_chunks * size_of::<[Option<T>; CHUNK]>() as u64
     }
 
     pub fn insert(&mut self, value: T) -> u32 {
@@ -56,7 +62,9 @@ impl<T: Clone> Slab<T> {
     }
 
     fn slot(&mut self, id: u32) -> &mut Option<T> {
-        &mut Arc::make_mut(&mut self.chunks.0[id as usize / CHUNK])[id as usize % CHUNK]
+        let chunk = &mut self.chunks.0[id as usize / CHUNK];
+        self.copied_chunks += u64::from(Arc::strong_count(chunk) > 1);
+        &mut Arc::make_mut(chunk)[id as usize % CHUNK]
     }
 }
 

@@ -37,14 +37,24 @@ fn ballots_keep_their_encoding() {
         listed: Arc::default(),
         lost_data: false,
         committed: Zxid::ZERO,
+        disk_hung: false,
+        tree_ceiling: None,
     };
     let first_release = b"\x01\x01\x02\x05\x03\x04\x00\x02\x00\x01\x01\x06\x00\x01\x07\x01\x08\x01\x01g\x03\x01\x01z";
     assert_eq!(decode::<Ballot>(first_release).unwrap(), ballot);
     let levels = Levels { lowest: Level(1), highest: Level(4), allowed: Level(3), current: Level(2) };
     let listed = Arc::new(Membership { members: seats(), ..Membership::default() });
     assert_eq!(
-        hex(Ballot { levels, listed, lost_data: true, committed: Zxid(2), ..ballot }),
-        "01010205030400020001010600010701080101670301017a010403020107000000000000000102"
+        hex(Ballot {
+            levels,
+            listed,
+            lost_data: true,
+            committed: Zxid(2),
+            disk_hung: true,
+            tree_ceiling: Some(9),
+            ..ballot
+        }),
+        "01010205030400020001010600010701080101670301017a010403020107000000000000000102010109"
     );
     assert_eq!(hex(Stance::Following { leader: MemberId(9) }), "0109");
     assert_eq!(hex(Stance::Leading { epoch: Epoch(3), ensemble: EnsembleId(4), established: true }), "02030401");

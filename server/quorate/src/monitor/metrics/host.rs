@@ -1,109 +1,49 @@
 //! What the machine, or the container, has left for the member.
 
-use std::fs::read_to_string;
-use std::path::Path;
+use quorate_storage::{Disk, Space, SystemDisk};
 
 use super::Metrics;
+use crate::memory;
 use crate::monitor::environment::proc_bytes;
 use crate::server::Server;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Room {
-    available: u64,
-    size: u64,
-}
 
 impl Metrics {
     pub(super) fn add_host(&mut self, server: &Server) {
         let storage = &server.settings().storage;
-        let disks = [&storage.data_dir, &storage.log_dir].into_iter().filter_map(|directory| disk(directory));
-        if let Some(Room { available, size }) = disks.min_by_key(|room| room.available) {
+        let disks =
+            [&storage.data_dir, &storage.log_dir].into_iter().filter_map(|directory| SystemDisk.space(directory).ok());
+        if let Some(Space { available, size }) = disks.min_by_key(|room| room.available) {
             self.gauge("quorate_disk_available_bytes", "Free space where its data or log has least", available);
             self.gauge("quorate_disk_size_bytes", "The size of that file system", size);
         }
-        let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let limits = machine_memory().into_iter().chain(group_memory(Path::new("/sys/fs/cgroup"), &groups));
-        if let Some(Room { available, size }) = limits.min_by_key(|room| room.available) {
+        let budget = server.shared().map(|shared| (shared.memory_use(), shared.counters()));
+        let tree = budget.map(|(used, _)| Space {
+            available: used.tree_ceiling.saturating_sub(used.tree) as u64,
+            size: used.tree_ceiling as u64,
+        });
+        let share_left = |space: &Space| u128::from(space.available) * 1_000 / u128::from(space.size.max(1));
+        if let Some(Space { available, size }) = memory::limits().chain(tree).min_by_key(share_left) {
             self.gauge("quorate_memory_available_bytes", "Memory that it could still take", available);
-            self.gauge("quorate_memory_limit_bytes", "The memory of the machine or cgroup that bounds that", size);
+            self.gauge("quorate_memory_limit_bytes", "The tree's ceiling, cgroup or machine that bounds that", size);
+        }
+        if let Some((used, counters)) = budget {
+            self.gauge("quorate_memory_tree_bytes", "What the tree takes of the memory budget", used.tree as u64);
+            self.gauge("quorate_memory_tree_ceiling_bytes", "Where growth is refused", used.tree_ceiling as u64);
+            self.gauge("quorate_memory_watches_bytes", "What watches take of it", used.watches as u64);
+            self.gauge("quorate_memory_traffic_bytes", "What requests, replies and events take", used.traffic as u64);
+            self.counter(
+                "quorate_growth_refused_total",
+                "Writes that it refused at the ceiling",
+                counters.growth_refused,
+            );
+            self.counter(
+                "quorate_watches_refused_total",
+                "Watches refused for lack of memory",
+                counters.watches_refused,
+            );
         }
         if let Some(bytes) = proc_bytes("/proc/self/status", "VmSwap:") {
             self.gauge("quorate_swap_bytes", "Its memory that is swapped out", bytes);
         }
-    }
-}
-
-/// As `df` does, this leaves out the blocks that only root may use.
-fn disk(directory: &Path) -> Option<Room> {
-    let stats = rustix::fs::statvfs(directory).ok()?;
-    let usable = stats.f_blocks.saturating_sub(stats.f_bfree).saturating_add(stats.f_bavail);
-    Some(Room { available: stats.f_bavail.saturating_mul(stats.f_frsize), size: usable.saturating_mul(stats.f_frsize) })
-}
-
-fn machine_memory() -> Option<Room> {
-    let read = |key| proc_bytes("/proc/meminfo", key);
-    Some(Room { available: read("MemAvailable:")?, size: read("MemTotal:")? })
-}
-
-/// The limits of the process's cgroup and of those above it, in either version of cgroups. In a container, only the
-/// top of that path exists, and is the container's own.
-fn group_memory(mount: &Path, groups: &str) -> Vec<Room> {
-    let mut rooms = Vec::new();
-    for line in groups.lines() {
-        let Some((controller, path)) = line.split_once(':').and_then(|(_, rest)| rest.split_once(":/")) else {
-            continue;
-        };
-        let (limit, usage, prefix) = match controller {
-            "" => ("memory.max", "memory.current", ""),
-            "memory" => ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
-            _ => continue,
-        };
-        rooms.extend(Path::new(path).ancestors().filter_map(|group| {
-            let read = |file| read_to_string(mount.join(controller).join(group).join(file)).ok();
-            let [size, used] = [limit, usage].map(|file| read(file)?.trim().parse::<u64>().ok());
-            let (size, used, stats) = (size?, used?, read("memory.stat")?);
-            // The log fills the page cache up to any limit, and the kernel takes that back when it must.
-            let cached = ["active_file ", "inactive_file "].into_iter().filter_map(|key| {
-                stats.lines().find_map(|line| line.strip_prefix(prefix)?.strip_prefix(key)?.parse::<u64>().ok())
-            });
-            Some(Room { available: size.saturating_sub(used.saturating_sub(cached.sum())), size })
-        }));
-    }
-    rooms
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn limits(groups: &str, files: &[(&str, &str)]) -> Vec<Room> {
-        let mount = tempfile::tempdir().unwrap();
-        for (name, text) in files {
-            let file = mount.path().join(name);
-            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
-            std::fs::write(file, text).unwrap();
-        }
-        group_memory(mount.path(), groups)
-    }
-
-    #[test]
-    fn a_limit_above_the_process_counts_and_its_page_cache_is_free() {
-        let files = [
-            ("a/b/memory.max", "max\n"),
-            ("a/memory.max", "1000\n"),
-            ("a/memory.current", "990\n"),
-            ("a/memory.stat", "anon 300\ninactive_file 600\nactive_file 90\n"),
-        ];
-        assert_eq!(limits("0::/a/b\n", &files), [Room { available: 700, size: 1000 }]);
-    }
-
-    #[test]
-    fn a_container_under_the_first_version_sees_its_group_at_the_top() {
-        let files = [
-            ("memory/memory.limit_in_bytes", "1000\n"),
-            ("memory/memory.usage_in_bytes", "990\n"),
-            ("memory/memory.stat", "inactive_file 1\ntotal_inactive_file 40\n"),
-        ];
-        assert_eq!(limits("5:cpu:/\n4:memory:/pods/x\n", &files), [Room { available: 50, size: 1000 }]);
     }
 }

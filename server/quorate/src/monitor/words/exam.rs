@@ -101,7 +101,7 @@ fn sessions(shared: &Shared) -> Vec<Session> {
 /// The paths that matter most: those with many watchers, and those whose children are watched.
 fn watches(shared: &Shared) -> Watches {
     let mut by_path = BTreeMap::<_, Watchers>::new();
-    for watch in shared.watches().into_iter().filter(|watch| watch.path.len() <= MAX_WATCHED_PATH_BYTES) {
+    for watch in shared.watches().filter(|watch| watch.path.len() <= MAX_WATCHED_PATH_BYTES) {
         let Watchers { of_node, of_children } = by_path.entry(watch.path).or_default();
         let sessions = if watch.kind == WatchKind::Data { of_node } else { of_children };
         sessions.push(watch.session.0.cast_unsigned());

@@ -1,0 +1,74 @@
+//! Ending a session that has more ephemeral nodes than one turn may delete.
+//!
+//! Its first entry takes it from its client for good. Its nodes then go in batches, and the last entry closes it. A
+//! new leader finds such sessions in the tree, and carries on.
+
+use std::collections::VecDeque;
+
+use quorate_tree::{Planner, Tree, Txn};
+use quorate_wire::SessionId;
+use quorate_zab::{Level, Zxid};
+
+use crate::limits;
+
+/// A leader of the first release would let a client resume a session that is losing its nodes.
+const LEVEL: Level = Level(2);
+
+/// Up to this much work, a session's nodes go together, as in ZooKeeper.
+const AT_ONCE_WORK: usize = 8 * limits::WORK_PER_ADVANCE;
+
+pub struct Closing {
+    sessions: VecDeque<SessionId>,
+    /// The next batch is taken from the tree, so it waits until this is applied.
+    last_step: Zxid,
+}
+
+/// The session's oldest nodes, as many as that much work deletes, and whether they are all.
+fn batch(tree: &Tree, session: SessionId, mut work: usize) -> (Vec<String>, bool) {
+    let mut paths = Vec::new();
+    for path in tree.ephemerals(session) {
+        if work == 0 {
+            return (paths, false);
+        }
+        work = work.saturating_sub(limits::WORK_PER_ITEM + path.len());
+        paths.push(path);
+    }
+    (paths, true)
+}
+
+impl Closing {
+    pub fn new(tree: &Tree) -> Self {
+        let sessions = tree.sessions().filter(|(_, session)| session.is_closing()).map(|(id, _)| id).collect();
+        Self { sessions, last_step: Zxid::ZERO }
+    }
+
+    /// The first entry, if the session is too large to close in one.
+    pub fn begin(
+        &mut self,
+        (planner, tree): (&mut Planner, &Tree),
+        zxid: Zxid,
+        session: SessionId,
+        level: Level,
+    ) -> Option<Txn<'static>> {
+        if level < LEVEL || batch(tree, session, AT_ONCE_WORK).1 {
+            return None;
+        }
+        let txn = planner.begin_closing(tree, zxid.0, session)?;
+        self.sessions.push_back(session);
+        self.last_step = zxid;
+        Some(txn)
+    }
+
+    /// The next entry, if it is time for one. Sessions take turns.
+    pub fn step(&mut self, (planner, tree): (&mut Planner, &Tree), zxid: Zxid, applied: Zxid) -> Option<Txn<'static>> {
+        let session = self.sessions.pop_front_if(|_| applied >= self.last_step)?;
+        self.last_step = zxid;
+        match batch(tree, session, limits::WORK_PER_ADVANCE / 2) {
+            (_, true) => planner.expire_session(tree, zxid.0, session),
+            (paths, false) => {
+                self.sessions.push_back(session);
+                Some(planner.remove_ephemerals(tree, zxid.0, session, paths))
+            }
+        }
+    }
+}

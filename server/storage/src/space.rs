@@ -1,0 +1,92 @@
+//! Keeping the log and snapshots within their volumes, whatever the settings say of when to snapshot and purge.
+
+use quorate_zab::Zxid;
+
+use crate::error::Context;
+use crate::{Archive, Result};
+
+/// The most that is kept free beside the room for snapshots. On a large volume, a share would waste too much.
+const MAX_MARGIN_BYTES: u64 = 1 << 30;
+
+/// Of one volume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub available: u64,
+    pub size: u64,
+}
+
+impl Space {
+    fn margin(self) -> u64 {
+        MAX_MARGIN_BYTES.min(self.size / 4)
+    }
+
+    /// Room for the next snapshot, for as much log again while it is written, and a margin.
+    fn reserve(self, snapshot_bytes: u64) -> u64 {
+        2 * snapshot_bytes + self.margin()
+    }
+}
+
+/// What a purge did, and what is left to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Purged {
+    pub files: usize,
+    /// The archiver last asked for what follows this entry, and that is now gone from here.
+    pub unarchived_after: Option<Zxid>,
+    /// Space is still short, and only a new snapshot would let more of the log go.
+    pub wants_snapshot: bool,
+}
+
+impl Archive {
+    /// If either volume has less than its reserve, purges the oldest history until it has. `snapshot_bytes` is about
+    /// what the next snapshot will take.
+    pub fn make_room(&self, snapshot_bytes: u64) -> Result<Purged> {
+        let mut purged = Purged::default();
+        let mut retain = self.0.catalog.lock().snapshots.len();
+        while let Some(space) = self.short_volume(snapshot_bytes)? {
+            if retain == 0 {
+                // Where something else fills the volume, snapshots would follow each other and free nothing.
+                let worthwhile =
+                    (snapshot_bytes / 2).max(space.margin() / 16).min(space.available / 2 + snapshot_bytes / 4);
+                purged.wants_snapshot = self.log_bytes_in_use()? > worthwhile;
+                break;
+            }
+            // A follower that loses its place starts again from a snapshot, which beats a leader with a full disk.
+            let spares_transfers = space.available >= space.reserve(snapshot_bytes) / 2;
+            let step = self.purge_sparing(retain, spares_transfers)?;
+            purged.files += step.files;
+            purged.unarchived_after = purged.unarchived_after.or(step.unarchived_after);
+            retain -= 1;
+        }
+        Ok(purged)
+    }
+
+    fn short_volume(&self, snapshot_bytes: u64) -> Result<Option<Space>> {
+        let layout = &self.0.layout;
+        for directory in [&layout.log, &layout.data] {
+            let space = layout.disk.space(directory).context("measure", directory)?;
+            // Some network file systems report no size.
+            if space.size > 0 && space.available < space.reserve(snapshot_bytes) {
+                return Ok(Some(space));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The segments that a new snapshot would free, without the zeros that are written ahead of the log.
+    fn log_bytes_in_use(&self) -> Result<u64> {
+        let (layout, catalog) = (&self.0.layout, self.0.catalog.lock());
+        if catalog.snapshots.last().copied().unwrap_or_default() >= catalog.last {
+            return Ok(0);
+        }
+        let (mut bytes, mut older) = (catalog.head_bytes, catalog.segments.clone());
+        drop(catalog);
+        older.pop();
+        for segment in older {
+            match layout.open(layout.path(segment.name())) {
+                Err(error) if error.is_not_found() => {}
+                file => bytes += file?.size()?,
+            }
+        }
+        Ok(bytes)
+    }
+}
