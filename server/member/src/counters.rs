@@ -74,7 +74,7 @@ impl Traffic {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
     pub connections_accepted: u64,
-    /// Over `maxCnxns` or `maxClientCnxns`.
+    /// Over `maxCnxns` or `maxClientCnxns`, or for lack of memory.
     pub connections_rejected: u64,
     /// Closed for not reading what was sent to them.
     pub connections_overflowed: u64,
@@ -82,6 +82,8 @@ pub struct Counters {
     pub watches_refused: u64,
     /// By this member, as leader, because the tree is at its ceiling.
     pub growth_refused: u64,
+    /// Bulk requests that waited, for the sake of other tenants.
+    pub requests_paced: u64,
     pub authentication_failures: u64,
     pub sessions_opened: u64,
     pub sessions_resumed: u64,

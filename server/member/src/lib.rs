@@ -36,11 +36,13 @@
 pub mod audit;
 mod auth;
 mod backlog;
+mod buffers;
 mod command;
 mod connection;
 mod counters;
 mod divergence;
 mod expiry;
+mod fairness;
 mod limits;
 mod link;
 mod member;

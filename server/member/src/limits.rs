@@ -8,7 +8,13 @@ const MIB: usize = 1 << 20;
 /// How long a connection may take to complete its handshake.
 pub const HANDSHAKE_TIMEOUT_MS: u64 = 10_000;
 
-/// The longest frame that is buffered for a client that has yet to open its session, or to authenticate if it must.
+/// The same, while connections have used up their share of memory.
+pub const CROWDED_HANDSHAKE_TIMEOUT_MS: u64 = 1_000;
+
+/// The longest handshake. Those of known clients are under 64 bytes.
+pub const HANDSHAKE_BYTES: usize = 500;
+
+/// The longest frame that is buffered for a client that has yet to authenticate, if it must.
 pub const STRANGER_FRAME_BYTES: usize = 32 * KIB;
 
 /// The default of [`crate::Settings::output_bytes`].
@@ -16,9 +22,6 @@ pub const OUTPUT_BYTES: usize = 256 * KIB;
 
 /// The most that a driver reads from a socket at once.
 pub const READ_BYTES: usize = 64 * KIB;
-
-/// How far a connection whose socket is full reads past its next request, so as to hear its client's pings.
-pub const READ_AHEAD_BYTES: usize = 16 * KIB;
 
 /// The most that is taken to lie between a member and a client. Linux grows a receive buffer to 6 MiB by default.
 pub const BACKLOG_BYTES: u64 = 8 << 20;
@@ -30,14 +33,34 @@ pub const ALL_OUTBOXES_BYTES: usize = 128 * MIB;
 /// Once all outboxes together have used up their share, the bound on each drops to this.
 pub const CROWDED_OUTBOX_BYTES: usize = 256 * KIB;
 
-/// A request or a reply of up to this size never waits for memory, and buffers of up to this size are not charged.
+/// A request or a reply of up to this size waits for memory only once its share is overrun twofold.
 pub const SMALL_BYTES: usize = 8 * KIB;
+
+/// One of up to this size never waits. [`CONNECTION_BYTES`] covers it.
+pub const TINY_BYTES: usize = 512;
+
+/// What an idle connection takes, with its task in the driver.
+pub const CONNECTION_BYTES: usize = 6 * KIB;
+
+/// What TLS adds to that, and what it may hold back while the socket is full.
+pub const TLS_BYTES: usize = 20 * KIB;
+pub const TLS_RECORDS_BYTES: usize = 64 * KIB;
+
+/// What an outstanding request takes beside its frame.
+pub const REQUEST_BYTES: usize = 64;
+
+/// Closing one of up to this many connections that are sent the same value may free it.
+pub const FEW_READERS: usize = 4;
 
 /// A reply shares a value of this size or more with the tree, instead of copying it.
 pub const SHARED_VALUE_BYTES: usize = 32 * KIB;
 
-/// A list of this many children is taken to be no small reply.
-pub const MANY_CHILDREN: i32 = 256;
+/// The size of a list of this many children is not added up, but guessed from what a name usually takes.
+pub const MANY_CHILDREN: usize = 256;
+pub const NAME_BYTES: usize = 48;
+
+/// The most that a multiRead may answer, however much memory there is.
+pub const MULTI_READ_BYTES: usize = 64 * MIB;
 
 /// While others wait for memory, a connection may take this long over one large request or reply.
 pub const HOLD_MS: u64 = 5_000;

@@ -11,6 +11,7 @@ use quorate_tree::Identities;
 use quorate_wire::SessionId;
 use quorate_zab::Time;
 
+use crate::fairness::Account;
 use crate::limits::{self, Load};
 use crate::output::{Answered, Output};
 use crate::tenancy::Meter;
@@ -70,8 +71,12 @@ pub struct Link {
     pub is_rationed: AtomicBool,
     /// It has lost watches that it believes it has, and only closing it tells it so.
     pub expelled: AtomicBool,
+    /// It has said nothing, and its memory is needed.
+    pub evicted: AtomicBool,
     /// Its tenant's, which its watches count towards.
     pub meter: Mutex<Option<Arc<Meter>>>,
+    /// What its buffers are charged to.
+    pub(crate) account: Mutex<Arc<Account>>,
     vouched_until: AtomicU64,
     /// When the client will have read all that its socket has taken.
     read_by: AtomicU64,
@@ -92,7 +97,13 @@ pub struct Outbox {
 }
 
 impl Link {
-    pub fn new(id: ConnectionId, peer: Peer, identities: Arc<Identities>, established_ms: i64) -> Self {
+    pub(crate) fn new(
+        id: ConnectionId,
+        peer: Peer,
+        identities: Arc<Identities>,
+        account: Arc<Account>,
+        established_ms: i64,
+    ) -> Self {
         let outbox =
             Outbox { output: Output::default(), answered: Load::default(), fate: Fate::Open, identities, waker: None };
         let info = ConnectionInfo {
@@ -113,7 +124,9 @@ impl Link {
             held: false.into(),
             is_rationed: false.into(),
             expelled: false.into(),
+            evicted: false.into(),
             meter: None.into(),
+            account: account.into(),
             vouched_until: 0.into(),
             read_by: 0.into(),
             holding_since: u64::MAX.into(),
@@ -179,7 +192,12 @@ impl Courier {
         self.wakers.extend(outbox.waker.take());
         let before = outbox.output.bytes.len();
         let share = self.shared.shares.outboxes;
-        if before > if all_bytes.load(Relaxed) > share { limits::CROWDED_OUTBOX_BYTES } else { share / 2 } {
+        let limit = match all_bytes.load(Relaxed) {
+            all if all <= share => share / 2,
+            all if all / 2 <= share => limits::CROWDED_OUTBOX_BYTES.min(share / 2),
+            _ => limits::TINY_BYTES,
+        };
+        if before > limit {
             outbox.abort(all_bytes);
             drop(outbox);
             self.shared.counters.lock().connections_overflowed += 1;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use quorate_wire::{ErrorCode, EventType, Notification, OpCode, RequestHeader, Response, Stat, encode_reply};
 use quorate_zab::{Time, Zxid};
 
-use crate::memory::SharedValue;
+use crate::buffers::SharedValue;
 use crate::{Traffic, limits};
 
 /// The last request that a connection had answered.
@@ -30,6 +30,12 @@ pub fn is_update(opcode: i32) -> bool {
 pub fn is_costly(opcode: i32) -> bool {
     use OpCode::*;
     matches!(OpCode::from_code(opcode), Some(GetEphemerals | MultiRead | SetWatches | SetWatches2))
+}
+
+/// Whether a read's reply may be large, and cannot be shared with the tree.
+pub fn is_listing(op: Option<OpCode>) -> bool {
+    use OpCode::*;
+    matches!(op, Some(GetChildren | GetChildren2 | GetAcl | GetEphemerals | MultiRead))
 }
 
 /// A frame's length and a reply's header come before the length of its data.
@@ -102,8 +108,10 @@ impl Output {
         self.bytes.len() - self.sent.0 + self.unsent_value_bytes
     }
 
-    pub fn has_values(&self) -> bool {
-        !self.values.is_empty()
+    /// Whether discarding it would free much. A value that many are sent stays as long as any of them.
+    pub fn holds_memory(&self) -> bool {
+        self.bytes.len() > limits::TINY_BYTES
+            || self.values.iter().any(|(_, value)| Arc::strong_count(value) <= limits::FEW_READERS)
     }
 
     /// As much of what is to be sent next as lies in one piece.
@@ -128,7 +136,7 @@ impl Output {
         }
         self.sent.0 += bytes;
         if self.sent.0 == self.bytes.len() {
-            recycle(&mut self.bytes);
+            self.bytes.clear();
             self.sent.0 = 0;
         } else if self.sent.0 > self.bytes.len() / 2 {
             let sent = std::mem::take(&mut self.sent.0);
@@ -147,16 +155,7 @@ impl Output {
         } else {
             self.bytes.append(&mut later.bytes);
         }
-        recycle(&mut later.bytes);
         self.traffic.merge(&std::mem::take(&mut later.traffic));
         self.last = later.last.take().or(self.last);
     }
-}
-
-/// Empties a buffer for its next use.
-pub fn recycle(buffer: &mut Vec<u8>) {
-    if buffer.capacity() > limits::IDLE_BUFFER_BYTES {
-        *buffer = Vec::new();
-    }
-    buffer.clear();
 }

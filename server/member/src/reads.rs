@@ -14,7 +14,7 @@ use crate::audit::{self, Line};
 use crate::link::Link;
 use crate::output::{Output, Turn};
 use crate::shared::Applied;
-use crate::{Shared, Shares, WatchKind, limits};
+use crate::{Shared, WatchKind, limits};
 
 /// Watches gather on the members that are left when one fails, and a client cannot be told that one was not restored.
 const RESTORING_ALLOWANCE: u64 = 2;
@@ -64,29 +64,39 @@ impl<'a> Reader<'a> {
             && data.len() >= limits::SHARED_VALUE_BYTES
             && let Some((offset, bytes)) = self.applied.tree.shared_data(path)
         {
-            let value = self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..));
+            let value =
+                self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..), self.link.account.lock().clone());
             return output.reply_with_value(turn, self.applied.zxid, value, *stat);
         }
         output.reply(turn, self.applied.zxid, &result);
     }
 
-    /// Whether the reply to this request may take more than a little memory.
-    pub fn may_be_large(&self, opcode: i32, body: &[u8]) -> bool {
-        let node = |path: &str| self.applied.tree.node(path);
-        match Request::decode(opcode, body) {
-            Ok(Request::Read(Read::GetData { path, .. })) => node(&path)
-                .and_then(|node| node.data)
-                .is_some_and(|data| data.len() > limits::SMALL_BYTES && !self.shared.buffers.is_shared(data)),
-            Ok(Request::Read(Read::GetChildren { path, .. } | Read::GetChildren2 { path, .. })) => {
-                node(&path).is_some_and(|node| node.stat.num_children >= limits::MANY_CHILDREN)
+    /// About how much memory the reply to this request would take, if that depends on the tree.
+    pub fn reply_bytes(&self, opcode: i32, body: &[u8]) -> usize {
+        let (tree, Ok(Request::Read(read))) = (&self.applied.tree, Request::decode(opcode, body)) else { return 0 };
+        let children = |path: &str| tree.node(path).map_or(0, |node| node.stat.num_children.unsigned_abs() as usize);
+        match &read {
+            Read::GetChildren { path, .. } | Read::GetChildren2 { path, .. }
+                if children(path) >= limits::MANY_CHILDREN =>
+            {
+                children(path) * limits::NAME_BYTES
             }
-            Ok(Request::Read(Read::Multi(_) | Read::GetEphemerals { .. })) => true,
-            _ => false,
+            // Finding out would cost as much as answering.
+            Read::Multi(_) | Read::GetEphemerals { .. } => limits::OUTPUT_BYTES,
+            _ => match tree.read(&read, self.session, self.identities) {
+                Ok(Response::Data { data: Some(data), .. })
+                    if data.len() >= limits::SHARED_VALUE_BYTES && self.shared.buffers.is_shared(data) =>
+                {
+                    0
+                }
+                response => response.map_or(0, |response| quorate_tree::response_bytes(&response)),
+            },
         }
     }
 
     fn read(&self, read: &Read<'_>, now: Time) -> Result<Response<'a>, ErrorCode> {
-        let result = self.applied.tree.read(read, self.session, self.identities);
+        let max_bytes = limits::MULTI_READ_BYTES.min(self.shared.shares.buffers / 2);
+        let result = self.applied.tree.read_within(read, self.session, self.identities, max_bytes);
         let (path, kind) = match (read, &result) {
             (Read::Exists { path, watch: true }, Ok(_) | Err(ErrorCode::NoNode))
             | (Read::GetData { path, watch: true }, Ok(_)) => (path, WatchKind::Data),
@@ -122,8 +132,7 @@ impl<'a> Reader<'a> {
         {
             return Err(ErrorCode::QuotaExceeded);
         }
-        let Shares { tree: tree_share, watches: share, .. } = self.shared.shares;
-        if !watches.has_room(self.link.id, share + tree_share.saturating_sub(tree.footprint()) / 2)
+        if !watches.has_room(self.link.id, self.shared.shares.watch_limit(tree.footprint()))
             && !watches.has(self.link.id, path, kind)
         {
             drop(watches);

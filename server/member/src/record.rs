@@ -116,7 +116,8 @@ impl Arena {
             self.block = BytesMut::with_capacity(self.scratch.len().max(Self::BLOCK_BYTES));
         }
         self.block.extend_from_slice(&self.scratch);
-        crate::output::recycle(&mut self.scratch);
+        self.scratch.clear();
+        self.scratch.shrink_to(crate::limits::IDLE_BUFFER_BYTES);
         self.block.split().freeze()
     }
 }

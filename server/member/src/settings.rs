@@ -23,6 +23,8 @@ pub struct Settings {
     pub max_outstanding_requests: usize,
     /// All the memory that the member may take.
     pub memory_bytes: usize,
+    /// What a client that floods gets while tenants wait for single answers. `None` is all that it can take.
+    pub bulk_requests_per_second: Option<u64>,
     /// A connection takes no more requests while this much waits for its socket.
     pub output_bytes: usize,
     /// A client is not relied on to read faster than this.
@@ -85,6 +87,7 @@ impl Settings {
             max_request_bytes: DEFAULT_MAX_FRAME_BYTES,
             max_outstanding_requests: 1_000,
             memory_bytes: usize::MAX,
+            bulk_requests_per_second: None,
             output_bytes: crate::limits::OUTPUT_BYTES,
             slowest_read_bytes_per_ms: 16,
             max_connections: None,

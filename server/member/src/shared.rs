@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::task::Waker;
 
@@ -16,9 +16,11 @@ use quorate_zab::{Time, Zxid};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::RngCore;
 
-use crate::limits::Load;
+use crate::buffers::{Buffers, Waiters};
+use crate::fairness::{Account, Protection};
+use crate::limits::{self, Load};
 use crate::link::{ConnectionId, ConnectionInfo, Link, Peer};
-use crate::memory::{Buffers, Copies, Waiters};
+use crate::memory::Copies;
 use crate::sequences::LowParents;
 use crate::tenancy::Meters;
 use crate::watches::Watches;
@@ -39,6 +41,8 @@ pub enum TooManyConnections {
     InAll(usize),
     #[error("that address already has {0} connections, which is maxClientCnxns")]
     FromAddress(usize),
+    #[error("this member has no memory for more than its {0} connections; give it more")]
+    NoMemory(usize),
 }
 
 pub struct Shared {
@@ -57,8 +61,11 @@ pub struct Shared {
     pub(crate) buffers: Arc<Buffers>,
     pub(crate) copies: Arc<Copies>,
     pub(crate) outbox_bytes: AtomicUsize,
-    /// Connections whose large request waits for room among the outstanding ones.
-    large_requests: Waiters,
+    pub(crate) connection_bytes: AtomicUsize,
+    pub(crate) connection_limit: AtomicUsize,
+    pub(crate) protection: Protection,
+    /// Connections whose request waits for room among the outstanding ones.
+    pub(crate) waiting_requests: Waiters,
     outstanding_requests: AtomicUsize,
     outstanding_bytes: AtomicUsize,
     pub(crate) counters: Mutex<Counters>,
@@ -97,6 +104,7 @@ pub(crate) enum Post {
     Requests {
         frames: Bytes,
         identities: Arc<Identities>,
+        identity_bytes: usize,
         received: Time,
     },
     Closed,
@@ -115,7 +123,7 @@ pub(crate) struct Handshake {
 #[derive(Default)]
 pub(crate) struct Registry {
     pub links: BTreeMap<ConnectionId, Arc<Link>>,
-    per_address: BTreeMap<IpAddr, usize>,
+    per_address: BTreeMap<IpAddr, (usize, Arc<Account>)>,
     issued: u64,
     /// The member is gone.
     pub closed: bool,
@@ -130,7 +138,10 @@ impl Shared {
             tree_ceiling: shares.tree.into(),
             buffers: Buffers::new(shares.buffers),
             copies: Arc::default(),
-            large_requests: Waiters::default(),
+            connection_bytes: 0.into(),
+            connection_limit: shares.connections.into(),
+            protection: Protection::default(),
+            waiting_requests: Waiters::default(),
             applied: applied.into(),
             watches: Mutex::default(),
             inbox: Mutex::default(),
@@ -198,6 +209,7 @@ impl Shared {
             tree,
             tree_ceiling: self.tree_ceiling.load(Relaxed),
             watches: self.watches.lock().bytes(),
+            connections: self.connection_bytes.load(Relaxed),
             traffic: self.buffers.used() + self.outbox_bytes.load(Relaxed) + self.outstanding_bytes.load(Relaxed),
         }
     }
@@ -295,19 +307,33 @@ impl Shared {
         }
     }
 
-    /// Whether a connection may go beyond what it is assured.
+    /// Whether a connection may go beyond what it is assured. A part is kept for those that have nothing outstanding.
     pub(crate) fn has_room(&self, unposted: Load) -> bool {
         self.outstanding_requests() + unposted.requests < self.settings.max_outstanding_requests
-            && self.has_room_for_bytes(unposted.bytes)
+            && self.outstanding_bytes.load(Relaxed) + unposted.bytes < self.shares.requests / 4 * 3
     }
 
-    fn has_room_for_bytes(&self, unposted: usize) -> bool {
-        self.outstanding_bytes.load(SeqCst) + unposted < self.shares.requests
+    /// Whether a connection gets what it is assured.
+    pub(crate) fn assures(&self) -> bool {
+        self.outstanding_bytes.load(Relaxed) / 2 < self.shares.requests
     }
 
     /// For a connection that has nothing outstanding, and so no reply to wake it.
-    pub(crate) fn admit_large_request(&self, waker: &Waker) -> bool {
-        self.large_requests.admit(waker, || self.has_room_for_bytes(0))
+    pub(crate) fn admit_request(&self, connection: ConnectionId, waker: &Waker) -> bool {
+        let has_room = self.outstanding_bytes.load(Relaxed) < self.shares.requests;
+        if !has_room {
+            self.waiting_requests.add(connection, waker);
+        }
+        has_room
+    }
+
+    pub(crate) fn are_outboxes_filling(&self) -> bool {
+        self.outbox_bytes.load(Relaxed) > self.shares.outboxes / 4
+    }
+
+    /// Unusually many identities may take only half of the connections' share.
+    pub(crate) fn has_room_for_identities(&self) -> bool {
+        self.connection_bytes.load(Relaxed) < self.connection_limit.load(Relaxed) / 2
     }
 
     pub(crate) fn charge(&self, load: Load) {
@@ -317,8 +343,9 @@ impl Shared {
 
     pub(crate) fn discharge(&self, load: Load) {
         self.outstanding_requests.fetch_sub(load.requests, Relaxed);
-        self.outstanding_bytes.fetch_sub(load.bytes, SeqCst);
-        self.large_requests.wake_if(|| self.has_room_for_bytes(0));
+        if self.outstanding_bytes.fetch_sub(load.bytes, Relaxed) - load.bytes < self.shares.requests {
+            self.waiting_requests.wake();
+        }
     }
 
     pub(crate) fn register(
@@ -329,19 +356,23 @@ impl Shared {
     ) -> Result<Arc<Link>, TooManyConnections> {
         let address = peer.address.ip().to_canonical();
         let mut registry = self.registry.lock();
-        let from_address = registry.per_address.get(&address).copied().unwrap_or(0);
+        let (from_address, account) = registry.per_address.get(&address).cloned().unwrap_or_default();
         if let Some(limit) = self.settings.max_connections.filter(|limit| registry.links.len() >= *limit) {
             return Err(TooManyConnections::InAll(limit));
         }
         if let Some(limit) = self.settings.max_connections_per_address.filter(|limit| from_address >= *limit) {
             return Err(TooManyConnections::FromAddress(limit));
         }
+        if self.connection_bytes.load(Relaxed) >= self.connection_limit.load(Relaxed) {
+            return Err(TooManyConnections::NoMemory(registry.links.len()));
+        }
+        self.connection_bytes.fetch_add(limits::CONNECTION_BYTES, Relaxed);
         registry.issued += 1;
-        let link = Arc::new(Link::new(ConnectionId(registry.issued), peer, identities, now.wall_ms));
+        let link = Arc::new(Link::new(ConnectionId(registry.issued), peer, identities, account.clone(), now.wall_ms));
         if registry.closed {
             link.outbox.lock().abort(&self.outbox_bytes);
         }
-        registry.per_address.insert(address, from_address + 1);
+        registry.per_address.insert(address, (from_address + 1, account));
         registry.links.insert(link.id, link.clone());
         Ok(link)
     }
@@ -350,8 +381,8 @@ impl Shared {
         let address = link.info.lock().peer.address.ip().to_canonical();
         let mut registry = self.registry.lock();
         registry.links.remove(&link.id);
-        if let Some(others) = registry.per_address.remove(&address).map(|count| count - 1).filter(|count| *count > 0) {
-            registry.per_address.insert(address, others);
+        if let Some((count @ 2.., account)) = registry.per_address.remove(&address) {
+            registry.per_address.insert(address, (count - 1, account));
         }
     }
 }

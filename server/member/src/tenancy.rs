@@ -11,14 +11,9 @@ use quorate_wire::OpCode;
 use quorate_zab::Time;
 
 use crate::Shared;
+use crate::fairness::{Account, BULK_COST, BULK_REQUESTS, Rate};
 use crate::link::Link;
 
-const NS_PER_MS: i64 = 1_000_000;
-const NS_PER_SECOND: i64 = 1_000 * NS_PER_MS;
-/// A tenant that has been quiet may use this much of its rate at once.
-const BURST_NS: i64 = NS_PER_SECOND;
-/// Debt beyond this is forgiven, so that a tenant soon recovers once it stops flooding.
-const MAX_DEBT_NS: i64 = 5 * NS_PER_SECOND;
 /// Each request pays for this much traffic, and more counts as further requests. A scan costs what it returns.
 const BYTES_PER_REQUEST: i64 = 1 << 10;
 const MAX_PREPAID_BYTES: i64 = 256 << 10;
@@ -45,14 +40,14 @@ pub struct Meter {
     name: String,
     connections: AtomicU64,
     pub watches: AtomicU64,
+    account: Arc<Account>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
     requests: u64,
-    /// The tenant has used its rate up to this moment. Moving it on gives each waiting connection its own turn.
-    spent_until_ns: Option<i64>,
+    rate: Rate,
     refused: ByMeasure<u64>,
     warned: ByMeasure<u64>,
     next_log: ByMeasure<Time>,
@@ -81,16 +76,9 @@ impl Meter {
         let mut state = self.state.lock();
         state.requests += 1;
         let Some(Limit { max, refuses }) = rate else { return now };
-        let now_ns = now.0.cast_signed() * NS_PER_MS;
-        let price_ns = cost.saturating_mul(NS_PER_SECOND) / i64::try_from(max).unwrap_or(i64::MAX).max(1);
-        let due_ns = state.spent_until_ns.unwrap_or(i64::MIN).max(now_ns - BURST_NS).saturating_add(price_ns);
-        let until_ns = due_ns.min(now_ns + if refuses { MAX_DEBT_NS } else { 0 });
-        state.spent_until_ns = Some(until_ns);
+        let turn = state.rate.spend(max, cost, refuses, now);
         drop(state);
-        if due_ns > now_ns {
-            self.note_breach(Measure::RequestsPerSecond, refuses, now);
-        }
-        now + (until_ns - now_ns).max(0).cast_unsigned().div_ceil(NS_PER_MS.cast_unsigned())
+        turn.inspect(|_| self.note_breach(Measure::RequestsPerSecond, refuses, now)).unwrap_or(now)
     }
 }
 
@@ -119,9 +107,11 @@ impl Shared {
     }
 }
 
-/// One connection's standing with its tenant, if it has one.
-#[derive(Default)]
+/// One connection's standing with its tenant, if it has one, and its turn.
 pub struct Tenancy {
+    /// Its address's, for as long as it has no tenant.
+    own_account: Arc<Account>,
+    max_wait_ms: u64,
     /// The users and tenants by which it was last judged.
     version: Option<u64>,
     place: Option<Place>,
@@ -138,7 +128,6 @@ pub struct Tenancy {
 struct Place {
     meter: Arc<Meter>,
     rate: Option<Limit>,
-    max_wait_ms: u64,
 }
 
 impl Drop for Place {
@@ -148,6 +137,23 @@ impl Drop for Place {
 }
 
 impl Tenancy {
+    pub(crate) fn new(own_account: Arc<Account>) -> Self {
+        Self {
+            own_account,
+            max_wait_ms: 0,
+            version: None,
+            place: None,
+            prepaid_bytes: 0,
+            turn: None,
+            last_taken: Time::default(),
+            resume_at: None,
+        }
+    }
+
+    pub(crate) fn account(&self) -> &Arc<Account> {
+        self.place.as_ref().map_or(&self.own_account, |place| &place.meter.account)
+    }
+
     pub fn identities_changed(&mut self) {
         self.version = None;
     }
@@ -165,6 +171,7 @@ impl Tenancy {
             info.identity = identities.actor(tree.access()).identity.map(|identity| identity.to_string());
             info.timeout_ms
         };
+        self.max_wait_ms = u64::from(timeout_ms.unsigned_abs()) / TURNS_PER_TIMEOUT;
         let tenant = identities.tenant(tree.access()).map(|membership| membership.tenant);
         let rate = tenant.and_then(|tenant| tenant.limit(Measure::RequestsPerSecond));
         match (&mut self.place, tenant) {
@@ -179,31 +186,49 @@ impl Tenancy {
         if let Some(tenant) = tenant {
             let meter = shared.meters.of(tree, tenant);
             let connections = meter.connections.fetch_add(1, Relaxed) + 1;
-            let place = Place { meter, rate, max_wait_ms: u64::from(timeout_ms.unsigned_abs()) / TURNS_PER_TIMEOUT };
+            let place = Place { meter, rate };
             if !place.meter.allows(tenant, Measure::Connections, connections, now) {
                 return false;
             }
             (self.place, self.last_taken) = (Some(place), now);
         }
+        link.account.lock().clone_from(self.account());
         shared.watches.lock().charge_to(link, self.place.as_ref().map(|place| place.meter.clone()));
         true
     }
 
-    /// Whether the next request's turn has come.
+    /// Whether the next request's turn has come. `others` counts those that the connection has beside it.
     #[inline]
-    pub fn may_take(&mut self, op: Option<OpCode>, now: Time) -> bool {
-        let Some(place) = &self.place else { return true };
+    pub fn may_take(&mut self, shared: &Shared, op: Option<OpCode>, others: impl Fn() -> usize, now: Time) -> bool {
+        if self.place.is_none() && self.turn.is_none() && !shared.protection.paces(&self.own_account, now) {
+            self.prepaid_bytes = 0;
+            return true;
+        }
         // Making a client wait to leave would only keep its locks held.
         if op == Some(OpCode::CloseSession) {
             return true;
         }
-        let turn = *self.turn.get_or_insert_with(|| {
-            let cost = 1 + (-self.prepaid_bytes).max(0) / BYTES_PER_REQUEST;
-            self.prepaid_bytes = MAX_PREPAID_BYTES.min(self.prepaid_bytes + cost * BYTES_PER_REQUEST);
-            place.meter.spend(place.rate, cost, now).min(self.last_taken + place.max_wait_ms)
-        });
-        self.resume_at = (turn > now).then_some(turn);
+        let turn = self.turn.unwrap_or_else(|| self.pay(shared, op, others(), now));
+        (self.turn, self.resume_at) = (Some(turn), (turn > now).then_some(turn));
         turn <= now
+    }
+
+    fn pay(&mut self, shared: &Shared, op: Option<OpCode>, others: usize, now: Time) -> Time {
+        let cost = 1 + (-self.prepaid_bytes).max(0) / BYTES_PER_REQUEST;
+        self.prepaid_bytes = MAX_PREPAID_BYTES.min(self.prepaid_bytes + cost * BYTES_PER_REQUEST);
+        let mut turn = self.place.as_ref().map_or(now, |place| place.meter.spend(place.rate, cost, now));
+        let is_limited = self.place.as_ref().and_then(|place| place.rate).is_some_and(|rate| rate.refuses);
+        let (account, is_bulk) = (self.account(), others >= BULK_REQUESTS || cost >= BULK_COST);
+        if let Some(rate) = shared.settings.bulk_requests_per_second.filter(|_| is_bulk && !is_limited)
+            && shared.protection.paces(account, now)
+            && let Some(later) = account.bulk.lock().spend(rate, cost, true, now)
+        {
+            shared.counters.lock().requests_paced += 1;
+            turn = later;
+        } else if self.place.is_some() && others == 0 && !is_bulk && op != Some(OpCode::Ping) {
+            shared.protection.extend(account, now);
+        }
+        turn.min(self.last_taken + self.max_wait_ms)
     }
 
     #[inline]

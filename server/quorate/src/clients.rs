@@ -122,17 +122,17 @@ impl Port {
         self,
         stream: TcpStream,
         address: SocketAddr,
-        connection: Option<Connection>,
+        mut connection: Option<Connection>,
         _open: watch::Receiver<()>,
     ) {
         let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
         let serve = async {
-            let Some(tls) = timeout_at(deadline, self.transport.choose(&stream)).await?? else {
+            let Some(tls) = before_handshake(&mut connection, deadline, self.transport.choose(&stream)).await? else {
                 return self.converse(stream, connection, deadline).await;
             };
             self.server.meters_mut().tls_handshakes_under_way += 1;
-            let handshake =
-                timeout_at(deadline, net::accept_tls(tls, stream)).await.unwrap_or_else(|late| Err(late.into()));
+            connection.iter_mut().for_each(Connection::handle_tls);
+            let handshake = before_handshake(&mut connection, deadline, net::accept_tls(tls, stream)).await;
             {
                 let mut meters = self.server.meters_mut();
                 meters.tls_handshakes_under_way -= 1;
@@ -152,11 +152,11 @@ impl Port {
     async fn converse(
         &self,
         mut socket: impl ClientSocket,
-        connection: Option<Connection>,
+        mut connection: Option<Connection>,
         deadline: Instant,
     ) -> io::Result<()> {
         let mut first = [0; 4];
-        timeout_at(deadline, socket.read_exact(&mut first)).await??;
+        before_handshake(&mut connection, deadline, socket.read_exact(&mut first)).await?;
         if monitor::is_word(first) {
             Box::pin(self.monitor.answer_word(first, socket)).await;
             return Ok(());
@@ -184,6 +184,23 @@ impl Port {
             socket.reset_on_close(false);
         }
         Ok(())
+    }
+}
+
+/// Gives up at the deadline, or sooner if the member needs the connection's memory.
+async fn before_handshake<T>(
+    connection: &mut Option<Connection>,
+    deadline: Instant,
+    step: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    let evicted = poll_fn(|context| match connection.as_ref().is_some_and(|it| it.is_evicted(context.waker())) {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    });
+    tokio::select! {
+        biased;
+        result = timeout_at(deadline, step) => result?,
+        () = evicted => Err(io::ErrorKind::OutOfMemory.into()),
     }
 }
 

@@ -72,6 +72,7 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         max_session_timeout_ms: timeout_ms(clients.max_session_timeout),
         max_request_bytes: clients.max_request_bytes,
         max_outstanding_requests: clients.max_outstanding_requests,
+        bulk_requests_per_second: clients.bulk_requests_per_second,
         memory_bytes: crate::memory::budget_bytes(settings),
         max_connections: clients.max_connections.map(|limit| limit as usize),
         max_connections_per_address: clients.max_connections_per_address.map(|limit| limit as usize),

@@ -27,6 +27,8 @@ pub struct Clients {
     pub max_request_bytes: usize,
     /// `globalOutstandingLimit`.
     pub max_outstanding_requests: usize,
+    /// `quorate.bulkRequestsPerSecond`; `None` if that is 0.
+    pub bulk_requests_per_second: Option<u64>,
     pub read_only_mode: bool,
     pub local_sessions: bool,
     pub local_sessions_upgrading: bool,
@@ -70,6 +72,7 @@ impl Clients {
         }
 
         let per_address = properties.number("maxClientCnxns", i32::MIN..=i32::MAX)?.unwrap_or(60);
+        let bulk_rate = properties.number("quorate.bulkRequestsPerSecond", 0..=u64::from(u32::MAX))?.unwrap_or(4_000);
         Ok(Self {
             plain,
             secure,
@@ -84,6 +87,7 @@ impl Clients {
             max_outstanding_requests: properties
                 .number("globalOutstandingLimit", 1..=MAX_INT as usize)?
                 .unwrap_or(1000),
+            bulk_requests_per_second: (bulk_rate > 0).then_some(bulk_rate),
             read_only_mode: properties.flag("readonlymode.enabled", false)?,
             local_sessions: properties.flag("localSessionsEnabled", false)?,
             local_sessions_upgrading: properties.flag("localSessionsUpgradingEnabled", false)?,

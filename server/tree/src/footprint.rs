@@ -28,10 +28,12 @@ impl Tree {
     /// About how many bytes of memory it takes. It is kept up to date, so asking costs nothing.
     pub fn footprint(&self) -> usize {
         let totals = self.totals();
-        self.store.held_bytes()
-            + totals.nodes * NODE_BYTES
-            + totals.ephemerals * EPHEMERAL_BYTES
-            + totals.sessions * SESSION_BYTES
+        self.store.held_bytes() + totals.nodes * NODE_BYTES + totals.ephemerals * EPHEMERAL_BYTES + self.session_bytes()
+    }
+
+    /// The sessions' part of [`Tree::footprint`].
+    pub fn session_bytes(&self) -> usize {
+        self.totals().sessions * SESSION_BYTES
     }
 
     /// About how many bytes a snapshot of it takes.

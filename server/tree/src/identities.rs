@@ -18,6 +18,9 @@ use crate::tenants::Membership;
 /// The most that one connection's digest and SASL names may add up to. They travel with each of its writes.
 pub const MAX_IDENTITY_BYTES: usize = 16 << 10;
 
+/// Mostly the node of a set that has one hash in it.
+const IDENTITY_OVERHEAD_BYTES: usize = 400;
+
 /// Each is compared, in constant time, with every ACL entry for that name.
 const MAX_PASSWORDS_PER_NAME: usize = 16;
 
@@ -75,6 +78,12 @@ impl Identities {
 
     pub fn grant_super(&mut self) {
         self.superuser = true;
+    }
+
+    /// About how many bytes of memory its digest and SASL names take.
+    pub fn footprint(&self) -> usize {
+        let digests = self.all_digests().map(|(name, hash)| name.len() + hash.len());
+        digests.chain(self.sasl.keys().map(String::len)).map(|text| IDENTITY_OVERHEAD_BYTES + text).sum()
     }
 
     fn make_room(&self, bytes: usize) -> Result<(), ErrorCode> {

@@ -35,6 +35,7 @@ pub use children::Children;
 pub use identities::{Identities, MAX_IDENTITY_BYTES};
 pub use plan::{Breach, Caller, Declaration, Planner, TenantConflict, TenantRequest};
 pub use quota::{QUOTA_PATH, QuotaReport};
+pub use read::response_bytes;
 pub use sequence::{SEQUENCE_END, SEQUENCE_HALFWAY};
 pub use session::{Owner, Session};
 pub use snapshot::{DecodeError, Snapshot};

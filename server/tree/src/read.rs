@@ -2,19 +2,37 @@
 
 use quorate_wire::{ErrorCode, Perms, Read, Response, SessionId, Stat, path};
 
-use crate::acl::{Verdicts, without_digests};
+use crate::acl::{Verdicts, cost_bytes, without_digests};
 use crate::identities::Identities;
 use crate::store::{Node, NodeId};
 use crate::tree::Tree;
 
-/// A few bytes of multiRead can name the same large node many times. Entries that would start past this many bytes of
-/// answer are refused, so that one request cannot take all of a member's memory.
-const MAX_MULTI_READ_BYTES: usize = 64 << 20;
-
 impl Tree {
     /// Watches are the caller's business: a read that asks for one sets it on success, and `Exists` on `NoNode` too.
     pub fn read(&self, read: &Read<'_>, session: SessionId, caller: &Identities) -> Result<Response<'_>, ErrorCode> {
-        Reader { tree: self, session, caller, verdicts: Verdicts::default() }.read(read)
+        self.read_within(read, session, caller, usize::MAX)
+    }
+
+    /// A few bytes of multiRead can name the same large node many times. Its entries that would start past `max_bytes`
+    /// of answer are refused.
+    pub fn read_within(
+        &self,
+        read: &Read<'_>,
+        session: SessionId,
+        caller: &Identities,
+        max_bytes: usize,
+    ) -> Result<Response<'_>, ErrorCode> {
+        Reader { tree: self, session, caller, verdicts: Verdicts::default(), max_bytes }.read(read)
+    }
+}
+
+/// About the memory that a node's data, children or ACL take on their way to a client.
+pub fn response_bytes(response: &Response<'_>) -> usize {
+    match response {
+        Response::Data { data, .. } => data.map_or(0, <[u8]>::len),
+        Response::Children { names, .. } => names.iter().map(|name| size_of::<&str>() + name.len()).sum(),
+        Response::Acl { acl, .. } => acl.iter().map(cost_bytes).sum(),
+        _ => 0,
     }
 }
 
@@ -23,6 +41,7 @@ struct Reader<'t, 'c> {
     session: SessionId,
     caller: &'c Identities,
     verdicts: Verdicts,
+    max_bytes: usize,
 }
 
 impl<'t> Reader<'t, '_> {
@@ -72,12 +91,8 @@ impl<'t> Reader<'t, '_> {
     fn read_many(&mut self, reads: &[Read<'_>]) -> Response<'t> {
         let mut bytes = 0;
         let answer = |read| {
-            let result = if bytes > MAX_MULTI_READ_BYTES { Err(ErrorCode::BadArguments) } else { self.read(read) };
-            bytes += match &result {
-                Ok(Response::Data { data, .. }) => data.map_or(0, <[u8]>::len),
-                Ok(Response::Children { names, .. }) => names.iter().map(|name| size_of::<i32>() + name.len()).sum(),
-                _ => 0,
-            };
+            let result = if bytes > self.max_bytes { Err(ErrorCode::BadArguments) } else { self.read(read) };
+            bytes += result.as_ref().map_or(0, response_bytes);
             result.unwrap_or_else(|error| Response::Failed(Some(error)))
         };
         Response::Multi(reads.iter().map(answer).collect())

@@ -58,6 +58,7 @@ pub enum Stage {
 pub struct Queued {
     pub header: RequestHeader,
     pub frame: Bytes,
+    pub identity_bytes: usize,
     pub received: Time,
     pub awaits: Awaits,
 }
@@ -76,7 +77,7 @@ pub enum Awaits {
 
 impl Queued {
     pub fn load(&self) -> Load {
-        load_of(self.header.opcode, self.frame.len())
+        load_of(self.header.opcode, self.frame.len() + self.identity_bytes)
     }
 
     fn turn(&self, now: Time) -> Turn {

@@ -39,8 +39,8 @@ impl Member {
                     }
                 }
                 Post::Handshake(handshake) => self.take_handshake(id, handshake),
-                Post::Requests { frames, identities, received } => {
-                    self.take_requests(id, &frames, identities, received)
+                Post::Requests { frames, identities, identity_bytes, received } => {
+                    self.take_requests(id, &frames, (identities, identity_bytes), received)
                 }
                 Post::Closed => {
                     self.clients.abort(id);
@@ -59,7 +59,8 @@ impl Member {
         if self.shared.read_only.load(Relaxed) && !is_ahead {
             return self.open_read_only_session(id, handshake);
         }
-        let can_ask = !self.has_given_up() && self.forwards.len() < limits::FORWARDS;
+        let has_room = handshake.session != SessionId::NONE || self.has_room_for_session();
+        let can_ask = !self.has_given_up() && self.forwards.len() < limits::FORWARDS && has_room;
         let Some(client) = self.clients.get(id) else { return };
         if !can_ask || is_ahead && matches!(client.stage, Stage::Behind(_)) {
             return self.clients.abort(id);
@@ -103,7 +104,14 @@ impl Member {
         self.clients.welcome(id, response, self.now.monotonic);
     }
 
-    fn take_requests(&mut self, id: ConnectionId, frames: &Bytes, identities: Arc<Identities>, received: Time) {
+    fn take_requests(
+        &mut self,
+        id: ConnectionId,
+        frames: &Bytes,
+        identities: (Arc<Identities>, usize),
+        received: Time,
+    ) {
+        let (identities, identity_bytes) = identities;
         let client = self.clients.get(id).map(|client| {
             client.identities = identities.clone();
             (client.session, matches!(client.stage, Stage::ReadOnly))
@@ -125,7 +133,8 @@ impl Member {
                 },
                 _ => Awaits::Nothing,
             };
-            self.clients.enqueue(id, Queued { header, frame: frames.slice_ref(frame.body), received, awaits });
+            self.clients
+                .enqueue(id, Queued { header, frame: frames.slice_ref(frame.body), identity_bytes, received, awaits });
         }
     }
 

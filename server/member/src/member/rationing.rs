@@ -6,9 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use quorate_zab::{MemberId, Time};
 
 use super::Member;
-use crate::limits;
+use super::clients::{Client, Stage};
+use crate::{MemoryUse, limits};
 
 const WARNING_INTERVAL_MS: u64 = 60_000;
+
+/// Sessions may take the tree this fraction of its ceiling beyond it, so that users can connect and delete.
+const SESSION_ALLOWANCE: usize = 16;
 
 #[derive(Default)]
 pub struct Rationing {
@@ -23,12 +27,13 @@ impl Member {
         let Rationing { ceilings, next_warning } = &mut self.rationing;
         ceilings.extend(self.zab.ballots().filter_map(|(member, ballot)| Some((member, ballot.tree_ceiling?))));
         ceilings.retain(|member, _| self.zab.configuration().is_some_and(|logged| logged.seat(*member).is_some()));
-        let own = shared.shares.tree as u64;
+        let used = shared.memory_use();
+        let own = shared.shares.tree_ceiling(&used) as u64;
         self.zab.set_tree_ceiling(own);
         let ceiling = ceilings.values().copied().fold(own, u64::min) as usize;
         shared.tree_ceiling.store(ceiling, Relaxed);
 
-        let tree = shared.tree().footprint();
+        let tree = used.tree;
         if tree > ceiling / 5 * 4 && now >= *next_warning {
             *next_warning = now + WARNING_INTERVAL_MS;
             tracing::warn!(
@@ -38,16 +43,45 @@ impl Member {
             );
         }
 
-        if !shared.buffers.has_room() {
-            let hogs = self.clients.abort_where(|client| client.link.has_held_buffers_for(now) > limits::HOLD_MS);
-            if hogs > 0 {
-                shared.counters.lock().connections_overflowed += hogs as u64;
-                tracing::warn!(
-                    connections = hogs,
-                    "closing connections that leave large requests or replies unfinished"
-                );
-            }
+        self.close_hogs();
+        self.make_room_for_connections(&used);
+    }
+
+    fn close_hogs(&mut self) {
+        let (now, shared) = (self.now.monotonic, &self.shared);
+        shared.waiting_requests.wake();
+        if !shared.buffers.waiters.wake() {
+            return;
         }
+        let hogs = self.clients.abort_where(|Client { link, .. }| {
+            link.has_held_buffers_for(now) > limits::HOLD_MS && !shared.buffers.has_room_for(&link.account.lock())
+        });
+        if hogs > 0 {
+            shared.counters.lock().connections_overflowed += hogs as u64;
+            tracing::warn!(connections = hogs, "closing connections that leave large requests or replies unfinished");
+        }
+    }
+
+    /// Connections that say nothing give way to those that will.
+    fn make_room_for_connections(&mut self, used: &MemoryUse) {
+        let limit = self.shared.shares.connection_limit(used.tree);
+        self.shared.connection_limit.store(limit, Relaxed);
+        if used.connections > limit / 8 * 7 {
+            let overdue = self.now.monotonic + (limits::HANDSHAKE_TIMEOUT_MS - limits::CROWDED_HANDSHAKE_TIMEOUT_MS);
+            self.clients.abort_where(|client| {
+                let is_silent = matches!(client.stage, Stage::Connected) && client.close_at <= overdue;
+                client.link.evicted.store(is_silent, Relaxed);
+                is_silent
+            });
+        }
+    }
+
+    /// A client that is refused tries again, and abandoned sessions expire meanwhile.
+    pub(super) fn has_room_for_session(&self) -> bool {
+        let (tree, ceiling) = (self.shared.tree(), self.shared.tree_ceiling.load(Relaxed));
+        // A tree that is too large for its members must still admit whoever comes to delete from it.
+        tree.footprint() < ceiling + ceiling / SESSION_ALLOWANCE
+            || tree.session_bytes() < self.shared.shares.tree / SESSION_ALLOWANCE / 2
     }
 
     /// Whether applying must wait for a snapshot to be finished, which would otherwise keep too many old values alive.

@@ -17,7 +17,6 @@ use quorate_zab::Time;
 use crate::ensemble::Ensemble;
 
 pub const TIMEOUT_MS: u64 = 6_000;
-const READ_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Client(usize);
@@ -32,6 +31,8 @@ pub struct Socket {
     pub last_heard: Time,
     /// Every byte that the member has sent.
     pub received: Vec<u8>,
+    /// A frame may come in pieces.
+    partial: BytesMut,
     heard: Vec<String>,
     asked: VecDeque<(i32, OpCode)>,
     last_xid: i32,
@@ -54,7 +55,7 @@ impl Socket {
         let Some(connection) = &mut self.connection else { return false };
         let mut due = self.alarm.0.swap(false, Relaxed) || connection.resume_at().is_some_and(|at| at <= now.monotonic);
         if matches!(self.flow, Flow::Read | Flow::Listen) && !self.unread.is_empty() {
-            connection.handle_input(&self.unread.split_to(self.unread.len().min(READ_BYTES)));
+            connection.handle_input(&self.unread.split_to(self.unread.len().min(connection.read_limit())));
             due = true;
         }
         let output = if self.reading { connection.output().to_vec() } else { Vec::new() };
@@ -76,10 +77,10 @@ impl Socket {
         if matches!(self.flow, Flow::Closed | Flow::Reset) {
             self.connection = None;
         }
-        let mut rest = &output[..];
-        while let Some(frame) = split_frame(rest, usize::MAX).unwrap() {
-            self.hear(frame.body);
-            rest = frame.rest;
+        self.partial.extend_from_slice(&output);
+        while let Some(length) = split_frame(&self.partial, usize::MAX).unwrap().map(|frame| frame.body.len()) {
+            let frame = self.partial.split_to(4 + length);
+            self.hear(&frame[4..]);
         }
         due
     }
@@ -138,6 +139,7 @@ impl Ensemble {
             session: None,
             last_heard: self.now.monotonic,
             received: Vec::new(),
+            partial: BytesMut::new(),
             heard: Vec::new(),
             asked: VecDeque::new(),
             last_xid: 0,

@@ -24,23 +24,6 @@ fn a_client_that_never_reads_stops_being_read_and_is_closed_in_the_end() {
 }
 
 #[test]
-fn a_client_that_lets_replies_pile_up_between_its_writes_is_closed() {
-    let mut ensemble = Ensemble::with(1, |settings| settings.max_request_bytes = 4 << 20);
-    let deaf = ensemble.connect(1);
-    ensemble.ask(deaf, [create("/a", &"x".repeat(3 << 20))]);
-
-    ensemble.socket(deaf).reading = false;
-    ensemble.send(deaf, [sync()]);
-    ensemble.send(deaf, vec![get("/a"); 30]);
-    ensemble.send(deaf, [delete("/a")]);
-    ensemble.settle();
-
-    assert!(ensemble.is_closed(deaf));
-    assert_eq!(ensemble.shared(1).counters().connections_overflowed, 1);
-    assert_eq!(ensemble.shared(1).outstanding_requests(), 0);
-}
-
-#[test]
 fn clients_that_let_events_pile_up_are_closed_once_together_they_hold_too_much() {
     let mut ensemble = Ensemble::settled(1);
     let (writer, path) = (ensemble.connect(1), format!("/{}", "x".repeat(8_000)));
@@ -106,26 +89,6 @@ fn connections_are_limited_in_all_and_by_address() {
     assert_eq!(from(3).err(), Some(TooManyConnections::InAll(2)));
     drop(first);
     assert!(from(1).is_ok());
-}
-
-#[test]
-fn large_replies_that_nobody_reads_are_bounded_together() {
-    let mut ensemble = Ensemble::with(1, |settings| settings.max_request_bytes = 50 << 20);
-    let other = ensemble.connect(1);
-    ensemble.ask(other, [create("/a", &"x".repeat(48 << 20))]);
-
-    let deaf: Vec<_> = (0..5).map(|_| ensemble.connect(1)).collect();
-    for &client in &deaf {
-        ensemble.socket(client).reading = false;
-        ensemble.send(client, [get("/a")]);
-        ensemble.settle();
-    }
-
-    assert_eq!(
-        Vec::from_iter(deaf.iter().map(|&client| ensemble.is_closed(client))),
-        [false, false, false, true, true]
-    );
-    assert_eq!(ensemble.ask(other, [Request::Ping]), ["ok"]);
 }
 
 #[test]

@@ -176,7 +176,7 @@ fn describe(tree: &Tree, path: &str) -> Vec<String> {
     below.chain([format!("{path} {:?} {:?} {:?}", node.data, node.acl, node.stat)]).collect()
 }
 
-fn declare(name: &str) -> Command {
+pub fn declare(name: &str) -> Command {
     let password = |user: &str| {
         Some(vec![Credential { digest: STANDARD.encode(Sha1::digest(format!("{user}:right"))), sasl: [0; 16] }])
     };
@@ -186,7 +186,7 @@ fn declare(name: &str) -> Command {
     Command::Tenant(TenantRequest::Declare(declaration.into()))
 }
 
-fn log_in(ensemble: &mut Ensemble, credential: Option<&str>) -> Client {
+pub fn log_in(ensemble: &mut Ensemble, credential: Option<&str>) -> Client {
     let client = ensemble.connect(1);
     ensemble.ask(client, credential.map(digest));
     client

@@ -6,15 +6,17 @@ use crate::ensemble::Ensemble;
 #[test]
 fn a_barrier_brings_its_note_to_the_leader_and_waits_for_what_was_proposed() {
     let mut ensemble = Ensemble::settled(5);
-    let (leader, slow) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
-    ensemble.member(slow).stalled = true;
-    ensemble.propose(leader, "committed elsewhere");
+    let (leader, rest) = (ensemble.leader().unwrap(), ensemble.followers());
+    let slow = rest[0];
+    rest[..3].iter().for_each(|id| ensemble.member(*id).stalled = true);
+    ensemble.propose(leader, "not yet committed");
     ensemble.zab(slow).barrier(7, Bytes::from("sessions"));
     ensemble.run();
     assert!(ensemble.saw(leader, &Event::Note(Bytes::from("sessions"))));
     assert!(!ensemble.saw(slow, &Event::Barrier(7)));
+    assert_eq!(ensemble.zab(slow).confirmed_barrier(), Some(7));
 
-    ensemble.member(slow).stalled = false;
+    ensemble.member(rest[1]).stalled = false;
     ensemble.run();
     assert!(ensemble.saw(slow, &Event::Barrier(7)));
 }

@@ -134,7 +134,7 @@ fn a_leader_whose_disk_hangs_gives_way() {
     let old = ensemble.leader().unwrap();
     ensemble.member(old).stalled = true;
     ensemble.propose(old, "committed by the others");
-    assert!(ensemble.delivered(old).is_empty());
+    assert_eq!(ensemble.delivered(old), ["committed by the others"]);
     ensemble.wait(10 * FAILURE_TIMEOUT_MS);
 
     let new = ensemble.await_leader();

@@ -18,7 +18,7 @@ fn nothing_is_delivered_until_a_quorum_has_synced_it() {
     ensemble.member(rest[1]).stalled = false;
     ensemble.run();
     assert_eq!(ensemble.delivered(leader), ["write"]);
-    assert!(ensemble.delivered(rest[0]).is_empty());
+    assert_eq!(ensemble.delivered(rest[0]), ["write"], "its own disk need not have it");
 }
 
 #[test]

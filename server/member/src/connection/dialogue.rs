@@ -1,0 +1,170 @@
+//! The part of a connection that its requests change: its stage, identities and output.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+
+use quorate_wire::{ErrorCode, OpCode, Request, RequestHeader, Response, SessionId, encode_reply, encode_sasl_refusal};
+use quorate_zab::Time;
+
+use crate::Shared;
+use crate::auth::Credentials;
+use crate::buffers::Charge;
+use crate::limits::{self, Load};
+use crate::link::{Fate, Link};
+use crate::output::Output;
+use crate::reads::Reader;
+use crate::shared::Applied;
+use crate::tenancy::Tenancy;
+
+pub struct Dialogue {
+    pub stage: Stage,
+    pub session: SessionId,
+    pub credentials: Credentials,
+    /// What they take. Each of its updates carries them.
+    pub identity_bytes: usize,
+    /// Whether the credentials sufficed when requests were last taken.
+    pub is_admitted: bool,
+    pub tenancy: Tenancy,
+    pub output: Output,
+    /// For its buffers.
+    pub charge: Charge,
+    /// The capacity of the outbox while it is empty.
+    pub spare_bytes: usize,
+    /// The next request is whole, and waits only for memory.
+    pub is_rationed: bool,
+    /// Requests given to the member whose replies have not reached `output`.
+    pub load: Load,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    AwaitingHandshake,
+    Serving,
+    /// Takes nothing until all that is outstanding is answered. That is so after the handshake, and after a reconfig,
+    /// which takes two entries that a later write could come between.
+    Paused,
+    /// Takes nothing more, and closes once all is answered and sent.
+    Ending,
+}
+
+/// What is left in the outbox.
+pub struct Waiting {
+    pub fate: Fate,
+    pub anything: bool,
+    pub replies: bool,
+}
+
+impl Dialogue {
+    pub fn max_frame_bytes(&self, shared: &Shared) -> usize {
+        let limit = shared.settings.max_request_bytes;
+        match self.stage {
+            _ if self.is_admitted => limit,
+            Stage::AwaitingHandshake => limit.min(limits::HANDSHAKE_BYTES),
+            _ => limit.min(limits::STRANGER_FRAME_BYTES),
+        }
+    }
+
+    pub fn is_full(&self, shared: &Shared) -> bool {
+        let (unsent, limit) = (self.output.unsent_bytes(), shared.settings.output_bytes);
+        unsent >= limit || unsent > 0 && !self.charge.has_room() && unsent >= shared.buffers.small_bytes() / 2
+    }
+
+    /// Takes what the member has sent, if there is room for it and the client may hear from us. An event counts as
+    /// hearing too: it restarts the client's timer.
+    pub fn collect(&mut self, shared: &Shared, link: &Link, may_answer: bool, waker: &Waker) -> Waiting {
+        let mut outbox = link.outbox.lock();
+        if !outbox.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
+            outbox.waker = Some(waker.clone());
+        }
+        let bytes = outbox.output.bytes.len();
+        if bytes > 0 && (may_answer || outbox.fate == Fate::Dismissed) && !self.is_full(shared) {
+            shared.outbox_bytes.fetch_sub(bytes, Relaxed);
+            self.output.append(&mut outbox.output);
+            shared.buffers.recycle(&mut outbox.output.bytes);
+            self.load -= std::mem::take(&mut outbox.answered);
+        }
+        let anything = !outbox.output.bytes.is_empty();
+        self.spare_bytes = if anything { 0 } else { outbox.output.bytes.capacity() };
+        let waiting = Waiting { fate: outbox.fate, anything, replies: !outbox.answered.is_empty() };
+        drop(outbox);
+
+        if waiting.fate != Fate::Open {
+            self.stage = Stage::Ending;
+        } else if self.stage == Stage::Paused && self.load.is_empty() {
+            self.session = link.info.lock().session.expect("the handshake was accepted");
+            self.stage = Stage::Serving;
+        }
+        waiting
+    }
+
+    pub fn end(&mut self, link: &Link, reason: &str) {
+        tracing::info!(client = %link.info.lock().peer.address, "closing a connection: {reason}");
+        self.stage = Stage::Ending;
+    }
+
+    pub fn review_tenancy(&mut self, shared: &Shared, link: &Arc<Link>, applied: &Applied, now: Time) {
+        // As past maxClientCnxns, the socket just closes. An error would make some clients give their session up.
+        if !self.tenancy.review(shared, link, &applied.tree, &self.credentials.identities, now) {
+            self.reader(shared, link, applied).audit_refusal("connect", None, ErrorCode::QuotaExceeded, now);
+            self.stage = Stage::Ending;
+        }
+        self.charge.move_to(self.tenancy.account());
+    }
+
+    pub fn reader<'a>(&'a self, shared: &'a Shared, link: &'a Arc<Link>, applied: &'a Applied) -> Reader<'a> {
+        Reader { shared, applied, link, session: self.session, identities: &self.credentials.identities }
+    }
+
+    /// Answers authentication, and the requests that end a connection.
+    pub fn answer_specially(
+        &mut self,
+        shared: &Shared,
+        link: &Arc<Link>,
+        applied: &Applied,
+        header: RequestHeader,
+        body: &[u8],
+        now: Time,
+    ) {
+        let (settings, access) = (&shared.settings.authentication, applied.tree.access());
+        let mut reply = |zxid, result| self.output.frame(|out| encode_reply(header.xid, zxid, &result, out));
+        let op = OpCode::from_code(header.opcode);
+        let authenticated = match (op, Request::decode(header.opcode, body)) {
+            (_, Ok(Request::Auth { scheme, credential })) => {
+                let result = self.credentials.present(&scheme, credential, settings);
+                reply(0, result.map(|()| Response::Empty));
+                result.is_ok()
+            }
+            (_, Ok(Request::Sasl { token })) => {
+                let result = self.credentials.exchange(token, shared, access);
+                match &result {
+                    Ok(token) => reply(0, Ok(Response::Sasl { token: token.as_deref().map(str::as_bytes) })),
+                    Err(error) => self.output.frame(|out| encode_sasl_refusal(header.xid, *error, out)),
+                }
+                result.is_ok()
+            }
+            (Some(OpCode::Auth | OpCode::Sasl), _) => false,
+            _ if !self.credentials.suffice(settings, access) => {
+                reply(0, Err(ErrorCode::SessionClosedRequireAuth));
+                let reader = self.reader(shared, link, applied);
+                reader.audit_refusal("connect", None, ErrorCode::SessionClosedRequireAuth, now);
+                return self.end(link, "it must authenticate first");
+            }
+            _ => {
+                reply(-1, Err(ErrorCode::Unimplemented));
+                return self.end(link, &format!("opcode {} is not a request", header.opcode));
+            }
+        };
+        self.identity_bytes = self.credentials.identities.footprint();
+        if self.identity_bytes > limits::SMALL_BYTES && !shared.has_room_for_identities() {
+            self.end(link, "there is no memory for so many identities");
+        } else if authenticated {
+            link.outbox.lock().identities = self.credentials.identities.clone();
+            self.tenancy.identities_changed();
+        } else {
+            self.reader(shared, link, applied).audit_refusal("authenticate", None, ErrorCode::AuthFailed, now);
+            shared.counters.lock().authentication_failures += 1;
+            self.end(link, "it failed to authenticate");
+        }
+    }
+}
