@@ -53,11 +53,11 @@ MUTATIONS = [
     ),
     instead(
         "1549, 4882",
-        "An entry is applied before it is durable",
-        "zab/src/zab.rs",
-        "log.deliver({},",
-        "self.node.journal.durable()",
-        "self.node.journal.written()",
+        "A snapshot is stored before the log is durable through it",
+        "member/src/member/snapshots.rs",
+        "waiting.take_if(|snapshot| {})",
+        "snapshot.checkpoint.zxid <= durable",
+        "true",
     ),
     instead(
         "2355, 2845",
@@ -139,7 +139,7 @@ MUTATIONS = [
     instead(
         "3496",
         "An entry's size is not limited",
-        "member/src/connection.rs",
+        "member/src/connection/dialogue.rs",
         "let limit = {};",
         "shared.settings.max_request_bytes",
         "usize::MAX",

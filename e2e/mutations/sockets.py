@@ -6,7 +6,7 @@ MUTATIONS = [
     instead(
         "",
         "Old output is sent without a lease",
-        "member/src/connection.rs",
+        "member/src/connection/mod.rs",
         "self.may_send = {};",
         "may_answer || self.dismissed",
         "true",
@@ -22,23 +22,24 @@ MUTATIONS = [
     before(
         "",
         "A client that is behind is closed, not reset",
-        "member/src/connection.rs",
+        "member/src/connection/mod.rs",
         "!self.dismissed && self.backlog.lasts_longer_than(",
         "return false;",
     ),
     instead(
         "",
         "Pings go unread while the socket is full",
-        "member/src/connection.rs",
+        "member/src/connection/mod.rs",
         "_ if blocked && {} => Flow::Listen,",
         "self.may_read_ahead()",
         "false",
     ),
-    before(
+    instead(
         "",
         "Making room in a full socket is no sign of life",
-        "member/src/connection.rs",
-        "// Only a live client makes room in a full socket",
-        "if self.is_blocked() { return self.dialogue.consume(bytes); }",
+        "member/src/connection/mod.rs",
+        "if {} {\n            self.shared.touch(",
+        "self.is_blocked()",
+        "false",
     ),
 ]

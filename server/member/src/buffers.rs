@@ -42,6 +42,8 @@ impl Waiters {
 pub(crate) struct Buffers {
     limit: usize,
     used: AtomicUsize,
+    /// The part of that which is input waiting for room. It is freed only by going on, so it must not stand in the way.
+    waiting: AtomicUsize,
     pub waiters: Waiters,
     /// The values that replies share with the tree, by address. Each is charged once, however many send it.
     values: Mutex<HashMap<usize, Weak<SharedValue>>>,
@@ -49,7 +51,13 @@ pub(crate) struct Buffers {
 
 impl Buffers {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: 0.into(), waiters: Waiters::default(), values: Mutex::default() })
+        Arc::new(Self {
+            limit,
+            used: 0.into(),
+            waiting: 0.into(),
+            waiters: Waiters::default(),
+            values: Mutex::default(),
+        })
     }
 
     pub fn used(&self) -> usize {
@@ -80,7 +88,7 @@ impl Buffers {
     }
 
     pub fn charge_to(self: &Arc<Self>, account: Arc<Account>) -> Charge {
-        Charge { buffers: self.clone(), account, bytes: 0 }
+        Charge { buffers: self.clone(), account, bytes: 0, waiting_bytes: 0, was_refused: false }
     }
 
     pub fn is_shared(&self, value: &[u8]) -> bool {
@@ -106,6 +114,8 @@ pub(crate) struct Charge {
     buffers: Arc<Buffers>,
     account: Arc<Account>,
     bytes: usize,
+    waiting_bytes: usize,
+    was_refused: bool,
 }
 
 impl Charge {
@@ -113,15 +123,46 @@ impl Charge {
         self.buffers.has_room_for(&self.account)
     }
 
+    /// What all, and this account, hold and will free without being given more.
+    fn in_progress(&self) -> (usize, usize) {
+        let Account { buffer_bytes, waiting_bytes, .. } = &*self.account;
+        let all = self.buffers.used().saturating_sub(self.buffers.waiting.load(Relaxed));
+        (all, buffer_bytes.load(Relaxed).saturating_sub(waiting_bytes.load(Relaxed)))
+    }
+
     /// Adds this much if there is room. If not, the waker is woken when there may be.
     pub fn admit(&mut self, connection: ConnectionId, waker: &Waker, bytes: usize) -> bool {
-        let has_room = self.has_room();
+        let (all, own) = self.in_progress();
+        let has_room = all < self.buffers.limit && own < self.buffers.limit / 2;
+        self.was_refused = !has_room;
         if has_room {
             self.set(self.bytes + bytes);
         } else {
             self.buffers.waiters.add(connection, waker);
         }
         has_room
+    }
+
+    /// Ends a poll, after which this much of the charge is input.
+    pub fn note_input(&mut self, bytes: usize) {
+        // More than a few reads' worth was itself given room, and to leave that out would let the next one in too.
+        let waiting = if std::mem::take(&mut self.was_refused) { bytes.min(4 * limits::READ_BYTES) } else { 0 };
+        let before = std::mem::replace(&mut self.waiting_bytes, waiting);
+        if waiting != before {
+            self.buffers.waiting.fetch_add(waiting.wrapping_sub(before), Relaxed);
+            self.account.waiting_bytes.fetch_add(waiting.wrapping_sub(before), Relaxed);
+        }
+        if waiting > before {
+            self.wake_if_room();
+        }
+    }
+
+    fn wake_if_room(&self) {
+        // Waking all for the room of one would have thousands look in vain each time.
+        let (all, own) = self.in_progress();
+        if all < self.buffers.limit && own <= self.buffers.limit / 4 {
+            self.buffers.waiters.wake();
+        }
     }
 
     pub fn set(&mut self, bytes: usize) {
@@ -131,10 +172,9 @@ impl Charge {
         }
         let change = bytes.wrapping_sub(before);
         self.buffers.used.fetch_add(change, Relaxed);
-        let held = self.account.buffer_bytes.fetch_add(change, Relaxed).wrapping_add(change);
-        // Waking all for the room of one would have thousands look in vain each time.
-        if before > bytes + limits::SMALL_BYTES && held <= self.buffers.limit / 4 && self.has_room() {
-            self.buffers.waiters.wake();
+        self.account.buffer_bytes.fetch_add(change, Relaxed);
+        if before > bytes + limits::SMALL_BYTES {
+            self.wake_if_room();
         }
     }
 
@@ -149,6 +189,7 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
+        self.note_input(0);
         self.set(0);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use quorate_tree::work;
 use quorate_wire::SessionId;
 use quorate_zab::Time;
 
@@ -26,6 +27,7 @@ impl Expiry {
     }
 
     pub fn touch(&mut self, session: SessionId, now: Time) {
+        work::count(1);
         let Some(term) = self.sessions.get_mut(&session) else { return };
         self.deadlines.remove(&(term.deadline, session));
         // Some member may still be answering on the strength of the earlier deadline, so it never moves back.

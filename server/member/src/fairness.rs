@@ -30,6 +30,8 @@ const MAX_DEBT_NS: i64 = 5 * NS_PER_SECOND;
 #[derive(Default)]
 pub(crate) struct Account {
     pub buffer_bytes: AtomicUsize,
+    /// The part of those that is input waiting for room.
+    pub waiting_bytes: AtomicUsize,
     pub bulk: Mutex<Rate>,
 }
 

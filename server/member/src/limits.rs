@@ -74,7 +74,7 @@ pub const IDLE_BUFFER_BYTES: usize = 32 * KIB;
 /// Requests that a connection answers in one hold of the tree's lock.
 pub const READS_PER_LOCK: usize = 128;
 
-/// Watches that are listed or swept in one hold of their lock.
+/// Watches that are listed in one hold of their lock.
 pub const WATCHES_PER_LOCK: usize = 2_048;
 
 /// What the member does in one `advance`, in bytes handled, before it lets heartbeats through.

@@ -25,6 +25,8 @@ pub struct Settings {
     pub memory_bytes: usize,
     /// What a client that floods gets while tenants wait for single answers. `None` is all that it can take.
     pub bulk_requests_per_second: Option<u64>,
+    /// What each duty of the member's thread does in one turn, in bytes handled.
+    pub work_per_turn: usize,
     /// A connection takes no more requests while this much waits for its socket.
     pub output_bytes: usize,
     /// A client is not relied on to read faster than this.
@@ -88,6 +90,7 @@ impl Settings {
             max_outstanding_requests: 1_000,
             memory_bytes: usize::MAX,
             bulk_requests_per_second: None,
+            work_per_turn: crate::limits::WORK_PER_ADVANCE,
             output_bytes: crate::limits::OUTPUT_BYTES,
             slowest_read_bytes_per_ms: 16,
             max_connections: None,
@@ -103,6 +106,11 @@ impl Settings {
             sweep_never_used_ms: None,
             audit: None,
         }
+    }
+
+    /// How many small items make a turn's work.
+    pub fn items_per_turn(&self) -> usize {
+        self.work_per_turn.div_ceil(crate::limits::WORK_PER_ITEM)
     }
 
     /// How long a session outlives its timeout.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::{IndexMap, IndexSet};
-use quorate_tree::{Event, Verdicts};
+use quorate_tree::{Event, Verdicts, work};
 use quorate_wire::{EventType, SessionId, WatcherType, path};
 use quorate_zab::Zxid;
 
@@ -188,9 +188,9 @@ impl Watches {
         }
     }
 
-    /// Removes a turn's worth of closed connections' watches, and returns whether any are left.
-    pub fn sweep(&mut self) -> bool {
-        for _ in 0..limits::WATCHES_PER_LOCK {
+    /// Removes up to `limit` of closed connections' watches, and returns whether any are left.
+    pub fn sweep(&mut self, limit: usize) -> bool {
+        for _ in 0..limit {
             let Some((connection, paths)) = self.closed.last_mut() else { break };
             match (*connection, paths.pop()) {
                 (connection, Some(path)) => drop(self.remove_kinds(connection, &path, Kinds::MAX)),
@@ -201,6 +201,7 @@ impl Watches {
     }
 
     fn remove_kinds(&mut self, connection: ConnectionId, path: &str, unwanted: Kinds) -> bool {
+        work::count(1);
         let Some(watchers) = self.paths.get_mut(path) else { return false };
         let Some(kinds) = watchers.get_mut(&connection) else { return false };
         let removed = *kinds & unwanted;
@@ -261,7 +262,7 @@ impl Watches {
     }
 
     fn watching(&self, path: &str, wanted: Kinds) -> impl Iterator<Item = ConnectionId> {
-        let watchers = self.paths.get(path).into_iter().flatten();
+        let watchers = work::counted(self.paths.get(path).into_iter().flatten());
         watchers.filter(move |(_, kinds)| *kinds & wanted != 0).map(|(connection, _)| *connection)
     }
 

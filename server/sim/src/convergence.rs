@@ -70,6 +70,9 @@ impl World {
                 return Err(format!("m{member} keeps a tree that differs"));
             }
         }
+        if let Some(session) = self.checks.model.closing.first() {
+            return Err(format!("session {session} keeps its nodes"));
+        }
         let is_abandoned = |session: &SessionId| self.clients.iter().all(|client| client.session() != *session);
         match self.checks.model.sessions().find(is_abandoned) {
             Some(session) if self.plan.awaits_expiry => Err(format!("session {session} does not expire")),

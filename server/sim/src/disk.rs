@@ -97,10 +97,12 @@ impl World {
         self.post(life, Input::Read(stream, outcome))
     }
 
-    pub fn begin_snapshot(&mut self, process: &mut Process, snapshot: Snapshot) {
+    pub fn begin_snapshot(&mut self, process: &mut Process, snapshot: Snapshot) -> Verdict {
+        self.checks.durability.snapshot_begun(process.life.node, snapshot.checkpoint.zxid)?;
         process.snapshot = Some(snapshot);
         let done_at = self.disk_done_at(process.life.node);
         self.agenda.add(done_at, Event::Snapshot(process.life));
+        Ok(())
     }
 
     pub fn finish_snapshot(&mut self, life: Life) -> Verdict {

@@ -2,6 +2,7 @@
 //!
 //! [`simulate`] turns a seed into an ensemble, clients that speak the wire protocol, and a few seconds of faults.
 //! Then the faults stop, and the ensemble must converge. Each file in `checks` guards one invariant throughout.
+//! A few seeds have no random faults, and run one of the `trials` instead.
 
 mod admin;
 mod agenda;
@@ -22,6 +23,7 @@ mod sockets;
 #[cfg(test)]
 mod stories;
 mod tally;
+mod trials;
 mod world;
 
 use std::panic::{self, AssertUnwindSafe};

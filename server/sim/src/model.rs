@@ -31,6 +31,8 @@ pub struct Model {
     /// Every state that each path has had, oldest first.
     nodes: BTreeMap<String, Vec<(Zxid, Option<Node>)>>,
     sessions: BTreeSet<SessionId>,
+    /// Sessions that have ended for their clients, and still have nodes.
+    pub closing: BTreeSet<SessionId>,
     pub happenings: Vec<Happening>,
     zxid: Zxid,
     time_ms: i64,
@@ -73,7 +75,14 @@ impl Model {
         let stat = Stat { cversion: -1, num_children: 1, ..Stat::default() };
         let root = Node { data: Some(&[]), stat, children: ["zookeeper".into()].into(), ..Node::default() };
         let nodes = [("/".into(), vec![(Zxid::ZERO, Some(root))])].into();
-        Self { nodes, sessions: BTreeSet::new(), happenings: Vec::new(), zxid: Zxid::ZERO, time_ms: 0 }
+        Self {
+            nodes,
+            sessions: BTreeSet::new(),
+            closing: BTreeSet::new(),
+            happenings: Vec::new(),
+            zxid: Zxid::ZERO,
+            time_ms: 0,
+        }
     }
 
     pub fn node(&self, path: &str, at: Zxid) -> Option<&Node> {
@@ -111,8 +120,21 @@ impl Model {
         self.sessions.insert(session);
     }
 
+    pub fn begin_closing(&mut self, session: SessionId) {
+        self.sessions.remove(&session);
+        self.closing.insert(session);
+    }
+
+    /// Deletes a node of a closing session. Returns whether the path is one.
+    pub fn delete_leftover(&mut self, session: SessionId, path: &str) -> bool {
+        self.closing.contains(&session)
+            && self.latest(path).is_ok_and(|node| node.stat.ephemeral_owner == session)
+            && self.delete(path, -1).is_ok()
+    }
+
     pub fn close_session(&mut self, session: SessionId) {
         self.sessions.remove(&session);
+        self.closing.remove(&session);
         let is_owned = |path: &&String| self.latest(path).is_ok_and(|node| node.stat.ephemeral_owner == session);
         let first = self.happenings.len();
         for path in self.nodes.keys().filter(is_owned).cloned().collect::<Vec<_>>() {
@@ -127,8 +149,15 @@ impl Model {
             && self.delete(path, -1).is_ok()
     }
 
-    pub fn write(&mut self, session: SessionId, write: &Write<'static>) -> Result<Done, ErrorCode> {
+    /// `refused` is the position of an operation for which the leader had no room. It stands only if that adds bytes.
+    pub fn write(
+        &mut self,
+        session: SessionId,
+        write: &Write<'static>,
+        refused: Option<usize>,
+    ) -> Result<Done, ErrorCode> {
         match write {
+            _ if refused == Some(0) && self.would_grow(write) => Err(ErrorCode::QuotaExceeded),
             Write::Create(create) => self.create(session, create),
             Write::Delete { path, version } => self.delete(path, *version),
             Write::Check { path, version } => self.versioned(path, *version).map(|_| Done::Checked),
@@ -142,15 +171,24 @@ impl Model {
                 self.put(path, Some(node), EventType::DataChanged);
                 Ok(Done::Set(stat))
             }
-            Write::Multi(writes) => Ok(self.multi(session, writes)),
+            Write::Multi(writes) => Ok(self.multi(session, writes, refused)),
             Write::SetAcl { .. } => unreachable!("clients set no ACL"),
         }
     }
 
-    fn multi(&mut self, session: SessionId, writes: &[Write<'static>]) -> Done {
+    fn would_grow(&self, write: &Write<'_>) -> bool {
+        let length = |data: Option<&[u8]>| data.map_or(0, <[u8]>::len);
+        match write {
+            Write::Create(_) => true,
+            Write::SetData { path, data, .. } => self.latest(path).is_ok_and(|node| length(*data) > length(node.data)),
+            _ => false,
+        }
+    }
+
+    fn multi(&mut self, session: SessionId, writes: &[Write<'static>], refused: Option<usize>) -> Done {
         let (first, mut each) = (self.happenings.len(), Vec::new());
         for (index, write) in writes.iter().enumerate() {
-            match self.write(session, write) {
+            match self.write(session, write, (refused == Some(index)).then_some(0)) {
                 Ok(done) => each.push(done),
                 Err(error) => {
                     for undone in self.happenings.drain(first..) {

@@ -151,6 +151,9 @@ impl World {
 
     fn open(&mut self, node: usize, file: Membership) -> Result<(Member, Store), Failure> {
         let machine = &mut self.nodes[node];
+        if let Some(bytes) = self.plan.disk_bytes {
+            machine.disk.set_capacity(bytes);
+        }
         let mut options = self.plan.storage.clone();
         if self.now < machine.unmounted_until {
             options = Options { data_directory: "/mount-point".into(), ..options };

@@ -7,11 +7,13 @@ use quorate_zab::{Address, Founding, Level, MemberId, Membership, Role, Seat, Se
 
 use crate::agenda::MS;
 use crate::faults::{Kind, Moment};
+use crate::trials::Trial;
 
 pub const HEARTBEAT_MS: u64 = 100;
 pub const FAILURE_TIMEOUT_MS: u64 = 300;
 pub const MAX_REQUEST_BYTES: usize = 400;
 pub const SLOWEST_READ_BYTES_PER_MS: u64 = 1;
+const SEEDS_PER_TRIAL: u32 = 24;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -55,6 +57,19 @@ pub struct Plan {
     pub slow_sockets: bool,
     /// The calm begins with some members away for long, so that the rest must say why they wait.
     pub has_outage: bool,
+    pub init_limit_ms: u64,
+    pub sync_limit_ms: u64,
+    pub max_request_bytes: usize,
+    pub sweep_interval_ms: u64,
+    /// The size of each volume.
+    pub disk_bytes: Option<usize>,
+    /// Of [`Plan::smallest_node`]. The others have no limit, and must respect its ceiling.
+    pub memory_bytes: Option<usize>,
+    pub work_per_turn: usize,
+    /// How long one counted visit takes.
+    pub visit_time: u64,
+    /// It takes the place of the faults.
+    pub trial: Option<Trial>,
 }
 
 pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -97,7 +112,9 @@ impl Plan {
             prepare_bytes: pick(random, &[0, 1_024, 2_048]),
             ..Options::new("/data")
         };
-        Self {
+        // A member with hardly any memory admits one client, so the rest need others to turn to.
+        let has_fixed_peers = voters > 1 && !edits && !faults.contains(&Kind::Membership);
+        let plan = Self {
             seed,
             voters,
             observers,
@@ -127,7 +144,38 @@ impl Plan {
             diverges: one_in(random, 16),
             slow_sockets: one_in(random, 5),
             has_outage: one_in(random, 8),
+            init_limit_ms: 1_200,
+            sync_limit_ms: 800,
+            max_request_bytes: MAX_REQUEST_BYTES,
+            sweep_interval_ms: 300,
+            disk_bytes: one_in(random, 6).then_some(24_000),
+            memory_bytes: (one_in(random, 6) && has_fixed_peers).then(|| random.usize(10_000..18_000)),
+            work_per_turn: pick(random, &[64, 2_048, 1 << 20]),
+            visit_time: 10,
+            trial: None,
+        };
+        // So little memory leaves no room for a slow reader's replies.
+        let plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
+        if one_in(random, SEEDS_PER_TRIAL) { pick(random, &Trial::ALL).arrange(plan) } else { plan }
+    }
+
+    /// Three voters with ample room, no faults, and this seed's timing and tuning.
+    pub fn quiet(self) -> Self {
+        Self {
+            voters: 3,
+            observers: 0,
+            spares: 0,
+            standalone: false,
+            preferred: None,
+            faults: Vec::new(),
+            disk_bytes: None,
+            memory_bytes: None,
+            ..self
         }
+    }
+
+    pub fn smallest_node(&self) -> usize {
+        self.seed as usize % self.voters
     }
 
     pub fn nodes(&self) -> usize {
@@ -162,8 +210,8 @@ impl Plan {
             level_delay_ms: self.level_delay_ms,
             heartbeat_ms: HEARTBEAT_MS,
             failure_timeout_ms: FAILURE_TIMEOUT_MS,
-            init_limit_ms: 1_200,
-            sync_limit_ms: 800,
+            init_limit_ms: self.init_limit_ms,
+            sync_limit_ms: self.sync_limit_ms,
             cache_bytes: self.cache_bytes,
             window_bytes: self.window_bytes,
             message_bytes: self.message_bytes,
@@ -173,12 +221,14 @@ impl Plan {
         Settings {
             tick_ms: 200,
             min_session_timeout_ms: 1,
-            max_request_bytes: MAX_REQUEST_BYTES,
+            max_request_bytes: self.max_request_bytes,
+            memory_bytes: self.memory_bytes.filter(|_| node == self.smallest_node()).unwrap_or(usize::MAX),
+            work_per_turn: self.work_per_turn,
             output_bytes: if self.slow_sockets { 64 } else { 1 << 20 },
             slowest_read_bytes_per_ms: SLOWEST_READ_BYTES_PER_MS * if self.slow_sockets { 1 } else { 16 },
             max_connections_per_address: None,
             snapshot_after_entries: Some(self.snapshot_after_entries),
-            sweep_interval_ms: 300,
+            sweep_interval_ms: self.sweep_interval_ms,
             ..Settings::new(zab)
         }
     }

@@ -7,6 +7,7 @@ use std::task::{Wake, Waker};
 
 use quorate_member::{Effect, Member, Reopen, Snapshot};
 use quorate_storage::Store;
+use quorate_tree::work;
 use quorate_zab::{self as zab, Ballot, Epoch, Message, ReadOutcome, StreamId, Ticket, Write, Zxid};
 use tracing::info;
 
@@ -74,6 +75,9 @@ pub struct Process {
     pub opened_at: Zxid,
     woken: Arc<Flag>,
     timer: Instant,
+    /// The time that its work has taken and that has not yet been let pass.
+    time_owed: u64,
+    busy_until: Instant,
     is_scheduled: bool,
 }
 
@@ -102,6 +106,8 @@ impl Process {
             opened_at: snapshot,
             woken,
             timer: Instant(0),
+            time_owed: 0,
+            busy_until: Instant(0),
             is_scheduled: false,
         }
     }
@@ -140,9 +146,10 @@ impl World {
     pub fn run(&mut self, life: Life) -> Verdict {
         let node = &mut self.nodes[life.node];
         let Some(mut process) = node.process.take_if(|process| process.life == life) else { return Ok(()) };
-        process.is_scheduled = self.now < node.paused_until;
+        let free_at = node.paused_until.max(process.busy_until);
+        process.is_scheduled = self.now < free_at;
         let exit = if process.is_scheduled {
-            self.agenda.add(node.paused_until, Event::Run(life));
+            self.agenda.add(free_at, Event::Run(life));
             None
         } else {
             self.turn(&mut process)?
@@ -174,12 +181,17 @@ impl World {
         self.serve_connections(process, now);
         for _ in 0..MAX_TURNS {
             process.woken.take();
+            self.check_memory(process)?;
+            work::take();
             let deadline = process.member.advance(now);
+            let visits = work::take();
+            self.check_turn(process, visits)?;
+            process.time_owed += visits as u64 * self.plan.visit_time;
             let mut exit = None;
             while let Some(effect) = process.member.poll_effect() {
                 match effect {
                     Effect::Zab(effect) => self.carry_out(process, effect)?,
-                    Effect::Snapshot(snapshot) => self.begin_snapshot(process, snapshot),
+                    Effect::Snapshot(snapshot) => self.begin_snapshot(process, snapshot)?,
                     Effect::Outcome { id, result } => self.conclude_command(id, result),
                     Effect::Reopen(reason) => exit = Some(Exit::Reopen(reason)),
                     Effect::Stopped => exit = Some(Exit::Stopped),
@@ -194,11 +206,21 @@ impl World {
             if exit.is_some() {
                 return Ok(exit);
             }
+            // Time passes a millisecond or more at once, since an event for every turn would slow the seeds.
+            let is_busy = process.time_owed >= MS;
+            if is_busy {
+                process.busy_until = self.now + std::mem::take(&mut process.time_owed);
+            }
             if !process.woken.take() && deadline > now.monotonic {
                 let timer = Instant((deadline.0 - self.nodes[node].monotonic_origin_ms) * MS);
                 if std::mem::replace(&mut process.timer, timer) != timer {
                     self.agenda.add(timer, Event::Timer(process.life));
                 }
+                return Ok(None);
+            }
+            if is_busy {
+                process.is_scheduled = true;
+                self.agenda.add(process.busy_until, Event::Run(process.life));
                 return Ok(None);
             }
         }

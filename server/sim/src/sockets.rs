@@ -24,6 +24,8 @@ pub struct Socket {
     /// Nothing more passes in either direction, and neither end is told.
     pub severed: bool,
     pub slow: Option<SlowReader>,
+    /// It takes nothing from the member for now.
+    pub is_full: bool,
     /// Closing the member's end resets it, even if that is done by killing the member.
     resets: bool,
     server_due: Instant,
@@ -52,7 +54,16 @@ impl World {
         process.connections.insert(socket, Served { connection, unread: Vec::new(), ended: false, woken, waker });
         let server = process.life;
         let (server_due, client_due) = (self.now, self.now);
-        self.sockets.push(Socket { client, server, severed: false, slow: None, resets: false, server_due, client_due });
+        self.sockets.push(Socket {
+            client,
+            server,
+            severed: false,
+            slow: None,
+            is_full: false,
+            resets: false,
+            server_due,
+            client_due,
+        });
         Some(socket)
     }
 
@@ -108,7 +119,8 @@ impl World {
         if offered == 0 && !was_blocked {
             return false;
         }
-        let Some(taken) = self.sockets[socket].slow.as_mut().map_or(Some(offered), |slow| slow.accept(offered)) else {
+        let Socket { slow, is_full, .. } = &mut self.sockets[socket];
+        let Some(taken) = slow.as_mut().map_or((!*is_full).then_some(offered), |slow| slow.accept(offered)) else {
             connection.handle_blocked();
             return !was_blocked;
         };
@@ -128,7 +140,8 @@ impl World {
                 is_due = served.woken.take() | self.send_output(socket, &mut served.connection);
                 match flow {
                     Flow::Read | Flow::Listen if !served.unread.is_empty() => {
-                        served.connection.handle_input(&std::mem::take(&mut served.unread));
+                        let length = served.connection.read_limit().min(served.unread.len());
+                        served.connection.handle_input(served.unread.drain(..length).as_slice());
                         is_due = true;
                     }
                     Flow::Read => is_open = !served.ended,

@@ -2,6 +2,7 @@
 
 use crate::agenda::MS;
 use crate::plan::Plan;
+use crate::trials::Trial;
 use crate::world::World;
 use crate::{Seen, Tally, client, simulate};
 
@@ -14,8 +15,7 @@ const C: usize = 2;
 impl World {
     /// Three voters and one client, with no faults but the story's. The seed varies timing and tuning.
     fn settled(seed: u64) -> Self {
-        let quiet = Plan { faults: Vec::new(), standalone: false, preferred: None, ..Plan::draw(seed) };
-        let plan = Plan { voters: 3, observers: 0, spares: 0, clients: 1, ..quiet };
+        let plan = Plan { clients: 1, ..Plan::draw(seed).quiet() };
         let mut world = Self::new(plan);
         world.calm = true;
         world.settle();
@@ -93,6 +93,14 @@ fn a_member_whose_tree_differs_takes_the_majoritys() {
         let mut world = World::settled(seed);
         world.diverge().unwrap();
         assert_eq!((world.tally.count(Seen::DivergenceRepaired), world.holders_of("/zookeeper/stray")), (1, 0));
+    }
+}
+
+#[test]
+fn every_trial_is_passed() {
+    for (trial, seed) in Trial::ALL.into_iter().zip(0..) {
+        let mut world = World::new(trial.arrange(Plan::draw(seed)));
+        assert_eq!(world.play(), Ok(()), "{trial:?}");
     }
 }
 

@@ -105,6 +105,18 @@ impl World {
     }
 
     pub fn play(&mut self) -> Verdict {
+        match self.plan.trial {
+            Some(trial) => self.run_trial(trial)?,
+            None => self.run_faults()?,
+        }
+        for node in 0..self.nodes.len() {
+            self.check_for_leaks(node)?;
+            self.end_process(node, false);
+        }
+        Ok(())
+    }
+
+    fn run_faults(&mut self) -> Verdict {
         self.after_up_to(self.plan.fault_interval, Event::DrawFault);
         self.run_for(self.plan.fault_time)?;
         self.calm_down();
@@ -117,7 +129,6 @@ impl World {
         } else if converged && self.plan.slow_sockets {
             self.serve_a_slow_reader()?;
         }
-        (0..self.nodes.len()).for_each(|node| self.end_process(node, false));
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use crate::session::Session;
 use crate::store::{History, NewNode, NodeId, ROOT};
 use crate::tree::{BUILT_IN_PATHS, CONFIG_PATH, Tree};
 use crate::txn::{Change, Kind, Op, Txn};
+use crate::work;
 
 /// What a transaction earns if it does not fit the tree, which means that this member has diverged. Stopping the
 /// process would only repeat at each start; the digest exposes the difference, and the member then repairs itself.
@@ -83,7 +84,7 @@ impl Application<'_> {
             }
             Change::CloseSession => self.close(txn.session),
             Change::DropSessions => {
-                let sessions: Vec<SessionId> = self.tree.sessions.keys().copied().collect();
+                let sessions: Vec<SessionId> = self.tree.sessions().map(|(id, _)| id).collect();
                 sessions.into_iter().for_each(|session| self.close(session));
             }
             Change::SetAccess(access) => self.tree.set_access(access.clone()),
@@ -187,6 +188,7 @@ impl Application<'_> {
     }
 
     fn emit(&mut self, kind: EventType, id: NodeId, path: &str) {
+        work::count(1);
         (self.sink)(Event { kind, path, acl: self.tree.store.acl(id), gate: self.tree.gate() });
     }
 }

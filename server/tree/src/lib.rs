@@ -25,6 +25,7 @@ mod store;
 mod tenants;
 mod tree;
 mod txn;
+pub mod work;
 
 pub use access::{Access, Credential, User};
 pub use acl::{Network, Verdicts, without_digests};

@@ -124,6 +124,7 @@ pub(crate) fn start_counting(store: &mut Store, id: NodeId, path: &str) {
     let config = store.find(CONFIG_PATH);
     let mut usage = Usage::default();
     for (node, _) in store.find(subject).into_iter().flat_map(|top| walk(store.nodes(), top)) {
+        crate::work::count(1);
         usage.count += 1;
         usage.bytes += if Some(node) == config { 0 } else { store[node].data_length() as i64 };
     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::Access;
 use crate::builder::{Builder, NodeRecord};
-use crate::session::Session;
+use crate::session::{Session, Sessions};
 use crate::store::{Chunks, History, NewNode, Node, ROOT, SharedAcl, walk};
 use crate::tenants::Tenant;
 use crate::tree::{HashKey, Policy, Tree};
@@ -60,7 +60,7 @@ pub enum DecodeError {
 pub struct Snapshot {
     nodes: Chunks<Node>,
     acls: Chunks<SharedAcl>,
-    sessions: Arc<BTreeMap<SessionId, Session>>,
+    sessions: Sessions,
     access: Arc<Access>,
 }
 
@@ -76,7 +76,7 @@ impl Snapshot {
 
     /// In order of id.
     pub fn sessions(&self) -> impl Iterator<Item = (SessionId, &Session)> {
-        self.sessions.iter().map(|(&id, session)| (id, session))
+        self.sessions.iter()
     }
 
     pub fn encode(&self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {

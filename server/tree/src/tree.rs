@@ -10,7 +10,7 @@ use crate::access::Access;
 use crate::acl::Gate;
 use crate::identities::Identities;
 use crate::quota::QUOTA_PATH;
-use crate::session::Session;
+use crate::session::{Session, Sessions};
 use crate::store::{History, NewNode, NodeId, ROOT, Store, hash_of};
 use crate::tenants::Stored;
 use crate::txn::Kind;
@@ -69,7 +69,7 @@ pub struct Tree {
     pub(crate) policy: Policy,
     pub(crate) hash_key: HashKey,
     pub(crate) store: Store,
-    pub(crate) sessions: Arc<BTreeMap<SessionId, Session>>,
+    pub(crate) sessions: Sessions,
     pub(crate) access: Arc<Access>,
     /// By tenant's root.
     pub(crate) stored: BTreeMap<Arc<str>, Stored>,
@@ -98,7 +98,7 @@ impl Tree {
             policy,
             hash_key,
             store: Store::new(&hash_key),
-            sessions: Arc::default(),
+            sessions: Sessions::default(),
             access: Arc::default(),
             stored: BTreeMap::new(),
             sessions_digest: 0,
@@ -120,7 +120,7 @@ impl Tree {
         Totals {
             nodes: self.store[ROOT].descendants as usize + 2,
             ephemerals: self.store.ephemeral_count(),
-            sessions: self.sessions.len(),
+            sessions: self.sessions.count(),
             data_bytes: self.store.bytes(),
         }
     }
@@ -142,12 +142,17 @@ impl Tree {
     }
 
     pub fn session(&self, id: SessionId) -> Option<&Session> {
-        self.sessions.get(&id)
+        self.sessions.get(id)
     }
 
     /// In order of id.
     pub fn sessions(&self) -> impl Iterator<Item = (SessionId, &Session)> {
-        self.sessions.iter().map(|(&id, session)| (id, session))
+        self.sessions.iter()
+    }
+
+    /// The same from this id on.
+    pub fn sessions_from(&self, first: SessionId) -> impl Iterator<Item = (SessionId, &Session)> {
+        self.sessions.iter_from(first)
     }
 
     /// The paths of a session's ephemeral nodes, oldest first.
@@ -178,11 +183,7 @@ impl Tree {
     }
 
     pub(crate) fn set_session(&mut self, id: SessionId, session: Option<Session>) {
-        let sessions = Arc::make_mut(&mut self.sessions);
-        let old = match session {
-            Some(session) => sessions.insert(id, session),
-            None => sessions.remove(&id),
-        };
+        let old = self.sessions.set(id, session);
         let share = |session: Option<Session>| session.map_or(0, |session| hash_of(&(id, session)));
         self.sessions_digest = self.sessions_digest.wrapping_sub(share(old)).wrapping_add(share(session));
     }

@@ -259,6 +259,7 @@ impl Connection {
         }
         let records = if self.is_secure && self.backlog.is_blocked() { limits::TLS_RECORDS_BYTES } else { 0 };
         charge.set(self.input.capacity() + output.bytes.capacity() + *spare_bytes + records);
+        charge.note_input(self.input.capacity());
         // A whole request that waits is not its client's fault.
         let is_holding = output.holds_memory() || records > 0 || self.input.awaited() > 0;
         self.holding_since = is_holding.then(|| self.holding_since.unwrap_or(now));

@@ -1,7 +1,7 @@
 //! Applies committed entries, fires their watches, and answers whoever waits for them.
 
 use bytes::Bytes;
-use quorate_tree::{CONFIG_PATH, Change, Event};
+use quorate_tree::{CONFIG_PATH, Change, Event, work};
 use quorate_wire::{ConnectResponse, ErrorCode, EventType, Response};
 use quorate_zab::{Body, Configuration, Entry, Zxid};
 
@@ -17,7 +17,7 @@ impl Member {
     /// Returns whether there is more to do.
     pub(super) fn apply_committed(&mut self) -> bool {
         let (shared, now, confirmed) = (self.shared.clone(), self.now.monotonic, self.lease.confirmed());
-        let mut budget = Budget::new();
+        let mut budget = Budget::new(&shared.settings);
         if self.clients.has_runnable() {
             self.clients.run(&shared.applied.read(), confirmed, now, &mut budget);
         }
@@ -36,6 +36,7 @@ impl Member {
             self.digests.record(entry.zxid, applied.tree.digest());
             self.snapshots.growth.add(&entry);
             commits += 1;
+            work::count(1);
             budget.spend(entry.weight());
             // A read that follows this write must not see the next.
             self.clients.run(applied, confirmed, now, &mut budget);
@@ -171,7 +172,7 @@ fn fire(shared: &Shared, courier: &mut Courier, event: Event<'_>, zxid: Zxid, bu
     // A small entry may delete many nodes, or reach many watchers.
     budget.spend(watchers * (limits::WORK_PER_EVENT + event.path.len()));
     if event.was_costly() {
-        budget.spend(limits::WORK_PER_ADVANCE);
+        budget.spend_all();
     }
     if watchers > 0 {
         let mut counters = shared.counters.lock();

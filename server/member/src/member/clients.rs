@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use quorate_tree::Identities;
+use quorate_tree::{Identities, work};
 use quorate_wire::{ConnectResponse, ErrorCode, OpCode, Password, RequestHeader, Response, SessionId};
 use quorate_zab::{Time, Zxid};
 
@@ -150,7 +150,7 @@ impl Clients {
 
     /// Returns how many.
     pub fn abort_where(&mut self, doomed: impl Fn(&Client) -> bool) -> usize {
-        let ids: Vec<_> = self.table.iter().filter(|(_, client)| doomed(client)).map(|(id, _)| *id).collect();
+        let ids: Vec<_> = work::counted(&self.table).filter(|(_, client)| doomed(client)).map(|(id, _)| *id).collect();
         ids.iter().for_each(|id| self.abort(*id));
         ids.len()
     }
@@ -223,6 +223,7 @@ impl Clients {
     }
 
     pub fn enqueue(&mut self, id: ConnectionId, queued: Queued) {
+        work::count(1);
         let Some(client) = self.table.get_mut(&id) else { return self.shared.discharge(queued.load()) };
         if client.queue.is_empty() && queued.awaits != Awaits::Entry {
             self.runnable.push_back(id);
@@ -270,6 +271,7 @@ impl Clients {
             Awaits::Nothing | Awaits::Report(_) => {}
         }
         let queued = client.queue.pop_front()?;
+        work::count(1);
         let Client { link, session, identities, .. } = &*client;
         let reader = Reader { shared: &self.shared, applied, link, session: *session, identities };
         let (_, body) = RequestHeader::decode(&queued.frame).expect("the connection has checked it");
@@ -278,7 +280,11 @@ impl Clients {
             reader.answer(queued.turn(now), body, &mut outbox.output);
             outbox.answered += queued.load();
         });
-        Some(if is_costly(queued.header.opcode) { limits::WORK_PER_ADVANCE } else { queued.frame.len() + sent })
+        Some(if is_costly(queued.header.opcode) {
+            self.shared.settings.work_per_turn
+        } else {
+            queued.frame.len() + sent
+        })
     }
 
     /// Answers the request at the head of a connection's queue.

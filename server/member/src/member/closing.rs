@@ -14,13 +14,14 @@ use crate::limits;
 /// A leader of the first release would let a client resume a session that is losing its nodes.
 const LEVEL: Level = Level(2);
 
-/// Up to this much work, a session's nodes go together, as in ZooKeeper.
-const AT_ONCE_WORK: usize = 8 * limits::WORK_PER_ADVANCE;
+/// Up to this many turns' worth of work, a session's nodes go together, as in ZooKeeper.
+const AT_ONCE_TURNS: usize = 8;
 
 pub struct Closing {
     sessions: VecDeque<SessionId>,
     /// The next batch is taken from the tree, so it waits until this is applied.
     last_step: Zxid,
+    work_per_turn: usize,
 }
 
 /// The session's oldest nodes, as many as that much work deletes, and whether they are all.
@@ -37,9 +38,15 @@ fn batch(tree: &Tree, session: SessionId, mut work: usize) -> (Vec<String>, bool
 }
 
 impl Closing {
-    pub fn new(tree: &Tree) -> Self {
-        let sessions = tree.sessions().filter(|(_, session)| session.is_closing()).map(|(id, _)| id).collect();
-        Self { sessions, last_step: Zxid::ZERO }
+    pub fn new(work_per_turn: usize) -> Self {
+        Self { sessions: VecDeque::new(), last_step: Zxid::ZERO, work_per_turn }
+    }
+
+    /// Carries on with a session that some leader, perhaps this one, began to close.
+    pub fn resume(&mut self, session: SessionId) {
+        if !self.sessions.contains(&session) {
+            self.sessions.push_back(session);
+        }
     }
 
     /// The first entry, if the session is too large to close in one.
@@ -50,7 +57,7 @@ impl Closing {
         session: SessionId,
         level: Level,
     ) -> Option<Txn<'static>> {
-        if level < LEVEL || batch(tree, session, AT_ONCE_WORK).1 {
+        if level < LEVEL || batch(tree, session, AT_ONCE_TURNS * self.work_per_turn).1 {
             return None;
         }
         let txn = planner.begin_closing(tree, zxid.0, session)?;
@@ -63,7 +70,7 @@ impl Closing {
     pub fn step(&mut self, (planner, tree): (&mut Planner, &Tree), zxid: Zxid, applied: Zxid) -> Option<Txn<'static>> {
         let session = self.sessions.pop_front_if(|_| applied >= self.last_step)?;
         self.last_step = zxid;
-        match batch(tree, session, limits::WORK_PER_ADVANCE / 2) {
+        match batch(tree, session, self.work_per_turn.div_ceil(2)) {
             (_, true) => planner.expire_session(tree, zxid.0, session),
             (paths, false) => {
                 self.sessions.push_back(session);

@@ -2,45 +2,53 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use quorate_tree::{Actor, Breach, CONFIG_PATH, Caller, Change, Identities, Planner, Sweep, Tree, Txn};
+use quorate_tree::{Actor, Breach, CONFIG_PATH, Caller, Change, Identities, Planner, Tree, Txn, work};
 use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId};
 use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
 
 use super::closing::Closing;
+use super::sweeping::{self, Sweeping};
 use super::{Budget, Member, Now, Role};
 use crate::expiry::Expiry;
 use crate::record::{self, Arena, Ask, Forward, Origin, Record};
 use crate::tenancy::Meters;
-use crate::{Settings, Shared, Summary, limits, membership};
-
-const MINUTE_MS: u64 = 60_000;
+use crate::{Settings, Shared, Summary, membership};
 
 pub struct Leadership {
     pub planner: Planner,
     pub expiry: Expiry,
+    /// The sessions from this one on are of earlier epochs, and may not be in `expiry` yet.
+    unadopted: Option<SessionId>,
     closing: Closing,
+    sweeping: Sweeping,
     arena: Arena,
-    next_sweep: Time,
-    /// What the last sweep found and has not yet deleted.
-    sweepable: Vec<String>,
 }
 
 impl Leadership {
     pub fn new(shared: &Shared, now: Time) -> Self {
-        let (tree, settings) = (shared.tree(), &shared.settings);
-        // An earlier leader may have renewed any session a moment ago.
-        let mut expiry = Expiry::default();
-        for (id, session) in tree.sessions().filter(|(_, session)| !session.is_closing()) {
-            expiry.grant(id, settings.lifetime_ms(session.timeout_ms), now);
-        }
         Self {
-            planner: Planner::new(&tree),
-            expiry,
-            closing: Closing::new(&tree),
+            planner: Planner::new(&shared.tree()),
+            expiry: Expiry::default(),
+            unadopted: Some(SessionId(i64::MIN)),
+            closing: Closing::new(shared.settings.work_per_turn),
+            sweeping: Sweeping::new(&shared.settings, now),
             arena: Arena::default(),
-            next_sweep: now + settings.sweep_interval_ms,
-            sweepable: Vec::new(),
         }
+    }
+
+    /// Takes a turn's worth of sessions over. Each gets its whole lifetime from now, since this leader or an earlier
+    /// one may have confirmed a report of it a moment ago.
+    fn adopt_sessions(&mut self, tree: &Tree, settings: &Settings, now: Time) {
+        let Some(first) = self.unadopted else { return };
+        let mut ids = tree.sessions_from(first).map(|(id, _)| id);
+        for id in ids.by_ref().take(settings.items_per_turn()) {
+            match self.planner.session(tree, id) {
+                Some(session) if session.is_closing() => self.closing.resume(id),
+                Some(session) => self.expiry.grant(id, settings.lifetime_ms(session.timeout_ms), now),
+                None => {}
+            }
+        }
+        self.unadopted = ids.next();
     }
 }
 
@@ -58,6 +66,7 @@ impl Member {
         let Role::Leading(leadership) = &mut self.role else { return false };
         leadership.planner.set_ceiling(self.shared.tree_ceiling.load(Relaxed));
         let applied = self.shared.applied.read();
+        leadership.adopt_sessions(&applied.tree, &self.shared.settings, self.now.monotonic);
         let mut proposer = Proposer {
             zab: &mut self.zab,
             leadership,
@@ -65,12 +74,12 @@ impl Member {
             settings: &self.shared.settings,
             meters: &self.shared.meters,
             now: self.now,
-            budget: Budget::new(),
+            budget: Budget::new(&self.shared.settings),
             sizes: Summary::default(),
         };
         let expired = proposer.expire_sessions();
         proposer.go_on_closing(applied.zxid);
-        proposer.sweep();
+        proposer.sweep(applied.zxid);
         proposer.take_forwards();
         while let Some((parent, number)) = proposer.leadership.planner.take_low_parent() {
             self.shared.low_parents.note(&applied.tree, parent, number);
@@ -80,7 +89,7 @@ impl Member {
         counters.sessions_expired += expired;
         counters.growth_refused += proposer.leadership.planner.take_refusals();
         counters.proposal_sizes.merge(proposer.sizes);
-        proposer.budget.is_spent()
+        proposer.budget.is_spent() || proposer.leadership.unadopted.is_some()
     }
 }
 
@@ -114,7 +123,7 @@ impl Proposer<'_> {
                 if planner.session(self.tree, txn.session).is_some_and(|it| it.is_closing()) =>
             {
                 expiry.forget(txn.session);
-                self.budget.spend(limits::WORK_PER_ADVANCE);
+                self.budget.spend_all();
             }
             Change::OpenSession(quorate_tree::Session { timeout_ms, .. })
             | Change::ResumeSession { timeout_ms, .. } => {
@@ -123,7 +132,7 @@ impl Proposer<'_> {
             Change::CloseSession => {
                 expiry.forget(txn.session);
                 // The entry is small, but planning it visited every ephemeral node.
-                let nodes = self.tree.ephemerals(txn.session).take(limits::WORK_PER_ADVANCE / limits::WORK_PER_ITEM);
+                let nodes = self.tree.ephemerals(txn.session).take(self.settings.items_per_turn());
                 nodes.for_each(|path| self.budget.spend(path.len()));
             }
             _ => {}
@@ -140,6 +149,7 @@ impl Proposer<'_> {
         let payload = arena.encode(&Record { origin, time_ms: self.now.wall_ms, txn, actor });
         self.sizes.record(payload.len() as u64);
         self.budget.spend(payload.len());
+        work::count(1);
         self.zab.propose(payload);
     }
 
@@ -175,18 +185,14 @@ impl Proposer<'_> {
         }
     }
 
-    fn sweep(&mut self) {
-        let Settings { sweep_interval_ms, sweep_max_per_minute, sweep_never_used_ms, .. } = *self.settings;
-        let sweep = Sweep { now_ms: self.now.wall_ms, never_used_ms: sweep_never_used_ms };
-        if self.now.monotonic >= self.leadership.next_sweep {
-            let allowance = sweep_max_per_minute.saturating_mul(sweep_interval_ms).div_ceil(MINUTE_MS);
-            self.leadership.sweepable = self.tree.sweep_candidates(sweep).take(allowance as usize).collect();
-            self.leadership.next_sweep = self.now.monotonic + sweep_interval_ms;
-        }
+    fn sweep(&mut self, applied: Zxid) {
+        self.leadership.sweeping.search(self.settings, (self.tree, applied), self.now);
         while self.may_go_on()
-            && let Some(path) = self.leadership.sweepable.pop()
+            && let Some(path) = self.leadership.sweeping.next_found()
         {
-            if let Some(txn) = self.leadership.planner.sweep(self.tree, self.zab.next_zxid().0, &path, sweep) {
+            let (zxid, sweep) = (self.zab.next_zxid(), sweeping::criteria(self.settings, self.now));
+            if let Some(txn) = self.leadership.planner.sweep(self.tree, zxid.0, &path, sweep) {
+                self.leadership.sweeping.note_deleted(zxid);
                 self.propose(None, txn, Asker::Other(None));
             }
         }

@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use quorate_tree::Change;
+use quorate_tree::{Change, work};
 use quorate_wire::SessionId;
 use quorate_zab::{Body, Time, Zxid};
 
@@ -131,7 +131,7 @@ impl Member {
     pub(super) fn grant_lease_early(&mut self) {
         let Some(confirmed) = self.zab.confirmed_barrier().filter(|id| *id > self.lease.granted_early) else { return };
         let (scanned, ending) = &mut self.lease.ending;
-        for entry in self.zab.undelivered_after(*scanned) {
+        for entry in work::counted(self.zab.undelivered_after(*scanned)) {
             if let Body::Payload(payload) = &entry.body {
                 let Ok(Record { txn, .. }) = Record::decode(payload) else { return };
                 if matches!(txn.change, Change::CloseSession | Change::ResumeSession { .. }) {
@@ -161,7 +161,7 @@ impl Member {
     }
 
     fn vouch(&mut self, connections: &[ConnectionId], at: Time) {
-        for &id in connections {
+        for &id in work::counted(connections) {
             if let Some(client) = self.clients.get(id) {
                 client.vouch(at, &self.shared.settings);
             }

@@ -11,6 +11,7 @@ mod lease;
 mod rationing;
 mod snapshots;
 mod stalls;
+mod sweeping;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 use quorate_storage::{Recovery, Store};
-use quorate_tree::Owner;
+use quorate_tree::{Owner, work};
 use quorate_wire::SessionId;
 use quorate_zab::{Cause, EnsembleId, Event, Method, Notice, Stall, Time, Zab, Zxid};
 use rand_chacha::ChaCha20Rng;
@@ -146,8 +147,12 @@ enum Waiter {
 struct Budget(usize);
 
 impl Budget {
-    fn new() -> Self {
-        Self(limits::WORK_PER_ADVANCE)
+    fn new(settings: &Settings) -> Self {
+        Self(settings.work_per_turn)
+    }
+
+    fn spend_all(&mut self) {
+        self.0 = 0;
     }
 
     fn spend(&mut self, bytes: usize) {
@@ -320,7 +325,7 @@ impl Member {
         // No session may be expired between a barrier's arrival and the reading of its note, our own included.
         self.handle_events();
         self.consider_snapshot();
-        self.shared.watches.lock().sweep()
+        self.shared.watches.lock().sweep(self.shared.settings.items_per_turn())
     }
 
     fn handle_events(&mut self) {
@@ -361,7 +366,7 @@ impl Member {
             Waiter::Client(connection) => self.clients.contains(connection),
             Waiter::Command(command) => self.commands.contains_key(&command),
         });
-        for forwarded in &mut self.forwards {
+        for forwarded in work::counted(&mut self.forwards) {
             forwarded.sent_at = now;
             self.zab.forward(forwarded.payload.clone());
         }

@@ -201,6 +201,17 @@ impl Durability {
         Ok(())
     }
 
+    /// After a crash, a snapshot beyond the log would look like a log that has lost its end.
+    pub fn snapshot_begun(&self, node: usize, zxid: Zxid) -> Verdict {
+        ensure!(
+            self.holds(node, zxid),
+            "durability",
+            "m{} stores a snapshot at {zxid}, beyond its log",
+            member_id(node)
+        );
+        Ok(())
+    }
+
     /// The entries in `(after, through]`, of the log as it will be after the writes that are under way.
     pub fn applied<'a>(
         &self,

@@ -3,16 +3,15 @@
 use quorate_zab::{Body, Entry};
 
 use super::{Verdict, ensure};
-use crate::plan::MAX_REQUEST_BYTES;
 
 /// An entry's origin, time and session.
 const ENVELOPE_BYTES: usize = 64;
 
-pub fn check(entry: &Entry, last_counter: u32) -> Verdict {
+pub fn check(entry: &Entry, last_counter: u32, max_request_bytes: usize) -> Verdict {
     ensure!(entry.zxid.counter() <= last_counter, "limits", "entry {} is past the epoch's last counter", entry.zxid);
     if let Body::Payload(payload) = &entry.body {
         let bytes = payload.len();
-        ensure!(bytes <= MAX_REQUEST_BYTES + ENVELOPE_BYTES, "limits", "entry {} has {bytes} bytes", entry.zxid);
+        ensure!(bytes <= max_request_bytes + ENVELOPE_BYTES, "limits", "entry {} has {bytes} bytes", entry.zxid);
     }
     Ok(())
 }

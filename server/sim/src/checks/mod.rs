@@ -6,11 +6,13 @@ mod leadership;
 mod levels;
 mod limits;
 mod locks;
+mod memory;
 mod one_history;
 mod order;
 mod results;
 mod stalls;
 mod watches;
+mod work;
 
 use std::fmt;
 
@@ -74,6 +76,7 @@ pub struct Checks {
     /// By anyone, committed or not.
     pub last_configuration_logged: Zxid,
     last_counter: u32,
+    max_request_bytes: usize,
 }
 
 impl Checks {
@@ -84,10 +87,11 @@ impl Checks {
             leadership: Leadership::new(plan.nodes()),
             levels: Levels::new(plan.nodes()),
             one_history: OneHistory::default(),
-            results: Results::default(),
+            results: Results::new(plan.memory_bytes.is_some()),
             model: Model::new(),
             last_configuration_logged: Zxid::ZERO,
             last_counter: plan.last_counter,
+            max_request_bytes: plan.max_request_bytes,
         }
     }
 
@@ -96,7 +100,7 @@ impl Checks {
             self.last_configuration_logged = self.last_configuration_logged.max(entry.zxid);
             self.durability.configured(entry);
         }
-        limits::check(entry, self.last_counter)?;
+        limits::check(entry, self.last_counter, self.max_request_bytes)?;
         self.leadership.logged(entry)
     }
 }
@@ -145,6 +149,7 @@ impl World {
                     self.tally.note(Seen::Expiry);
                     locks::expired(&self.clients, session, self.now)?;
                 }
+                Effect::Batch => self.tally.note(Seen::ClosingInBatches),
                 Effect::Swept => self.tally.note(Seen::Sweep),
                 Effect::Resumed => self.tally.note(Seen::Resume),
                 Effect::Other => {}

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use quorate_member::Record;
-use quorate_tree::{Change, Op, Owner};
+use quorate_tree::{Change, Op, Owner, Txn};
 use quorate_wire::{ErrorCode, Read, Request, Response, SessionId, encode_reply};
 use quorate_zab::Zxid;
 
@@ -17,6 +17,8 @@ pub struct Results {
     sockets: BTreeMap<usize, Socket>,
     /// Who may write for each session.
     owners: BTreeMap<SessionId, (Owner, usize)>,
+    /// Memory is short, so anything that would take more may be refused.
+    is_rationed: bool,
 }
 
 #[derive(Default)]
@@ -32,10 +34,16 @@ pub enum Effect {
     Expired(SessionId),
     Resumed,
     Swept,
+    /// Some of a closing session's nodes were deleted.
+    Batch,
     Other,
 }
 
 impl Results {
+    pub fn new(is_rationed: bool) -> Self {
+        Self { is_rationed, ..Self::default() }
+    }
+
     pub fn connected(&mut self, socket: usize, timeout_ms: i32) {
         self.by_timeout.insert(timeout_ms, socket);
         self.sockets.insert(socket, Socket::default());
@@ -60,19 +68,29 @@ impl Results {
                 model.close_session(session);
                 return Ok(Effect::Expired(session));
             }
+            (None, Change::ResumeSession { timeout_ms: 0, .. }) if is_live => {
+                model.begin_closing(session);
+                return Ok(Effect::Expired(session));
+            }
+            (None, Change::Multi(ops))
+                if ops.iter().all(|op| matches!(op, Op::Delete { path } if model.delete_leftover(session, path))) =>
+            {
+                return Ok(Effect::Batch);
+            }
+            (None, Change::CloseSession) if model.closing.contains(&session) => model.close_session(session),
             (None, Change::Op(Op::Delete { path })) if model.sweep(path) => return Ok(Effect::Swept),
             (Some(origin), Change::OpenSession(opened)) if !self.owners.contains_key(&session) => {
                 model.open_session(session);
                 self.grant(zxid, session, origin.owner, opened.timeout_ms)?;
             }
-            (Some(origin), Change::ResumeSession { timeout_ms, .. }) if is_live => {
+            (Some(origin), Change::ResumeSession { timeout_ms, .. }) if is_live && *timeout_ms > 0 => {
                 self.grant(zxid, session, origin.owner, *timeout_ms)?;
                 return Ok(Effect::Resumed);
             }
             (Some(_), Change::Refused(_)) if session == SessionId::NONE => {}
             (Some(_), Change::Refused(ErrorCode::SessionExpired)) if !is_live => {}
             (Some(origin), change) if is_live => match self.owners[&session] {
-                (owner, socket) if owner == origin.owner => self.execute(model, zxid, session, socket)?,
+                (owner, socket) if owner == origin.owner => self.execute(model, zxid, &txn, socket)?,
                 _ => {
                     let is_refused = *change == Change::Refused(ErrorCode::SessionMoved);
                     ensure!(is_refused, "model", "entry {zxid} is {txn:?}, from a member that the session had left");
@@ -92,17 +110,26 @@ impl Results {
         Ok(())
     }
 
-    fn execute(&mut self, model: &mut Model, zxid: Zxid, session: SessionId, socket: usize) -> Verdict {
+    fn execute(&mut self, model: &mut Model, zxid: Zxid, txn: &Txn<'_>, socket: usize) -> Verdict {
+        let refused = match txn.change {
+            Change::Refused(ErrorCode::QuotaExceeded) => Some(0),
+            Change::MultiRefused { index, error: ErrorCode::QuotaExceeded, .. } => Some(index as usize),
+            _ => None,
+        };
+        let (session, refused) = (txn.session, refused.filter(|_| self.is_rationed));
         let socket = self.socket(socket);
         let Some((xid, request)) = socket.unlogged.pop_front() else {
             fail!("model", "entry {zxid} is one more write than session {session} has sent")
         };
         let mut reply = Vec::new();
         if let Request::Write(write) = &request {
-            let done = model.write(session, write);
+            let done = model.write(session, write, refused);
             encode_reply(xid, zxid.0 as i64, &done.as_ref().map(Done::response).map_err(|error| *error), &mut reply);
         } else {
-            model.close_session(session);
+            match txn.change {
+                Change::ResumeSession { .. } => model.begin_closing(session),
+                _ => model.close_session(session),
+            }
             encode_reply(xid, zxid.0 as i64, &Ok(Response::Empty), &mut reply);
         }
         socket.replies.push_back(reply);

@@ -83,11 +83,13 @@ impl Watches {
         }
     }
 
-    pub fn replied(&mut self, model: &Model, request: &Request<'_>, zxid: Zxid) -> Verdict {
+    /// `request` is `None` if it was refused, and so set no watch.
+    pub fn replied(&mut self, model: &Model, request: Option<&Request<'_>>, zxid: Zxid) -> Verdict {
         self.pass(model, zxid);
         if let Some(due) = self.due.front().map(|&index| &model.happenings[index]) {
             fail!("watches", "a reply at {zxid} came before the event {:?} {} at {}", due.event, due.path, due.zxid);
         }
+        let Some(request) = request else { return Ok(()) };
         let exists = |path: &str| model.node(path, zxid).is_some();
         match request {
             Request::Read(Read::Exists { path, watch: true }) => drop(self.data.insert(path.to_string(), exists(path))),

@@ -56,6 +56,7 @@ impl World {
     ) -> Verdict {
         match (request, result) {
             (_, Ok(Response::Children { names, .. })) => return self.take_place(index, names.clone()),
+            (_, Err(ErrorCode::QuotaExceeded)) => self.clients[index].lock = Lock::Free,
             (Request::Read(Read::GetChildren2 { .. }), Err(_)) => self.ask_for_lock(index, workload::create(LOCK)),
             (Request::Read(Read::Exists { path, .. }), Ok(_)) => {
                 self.clients[index].lock = Lock::Waiting(path.to_string())

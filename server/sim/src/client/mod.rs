@@ -1,5 +1,6 @@
 //! A client as Apache's behaves: it pipelines, pings, gives up on silence, and resumes its session elsewhere.
 
+mod load;
 mod lock;
 mod slow;
 mod workload;
@@ -7,15 +8,16 @@ mod workload;
 use std::collections::VecDeque;
 
 use quorate_wire::{
-    ConnectRequest, ConnectResponse, ErrorCode, Notification, Password, ReplyHeader, Request, Response, SessionId,
-    split_frame, xid,
+    ConnectRequest, ConnectResponse, ErrorCode, Notification, Password, Read, ReplyHeader, Request, Response,
+    SessionId, split_frame, xid,
 };
 use quorate_zab::Zxid;
 use tracing::info;
 
+use self::load::Load;
 use self::lock::Lock;
 pub use self::slow::SlowReader;
-pub use self::workload::create;
+pub use self::workload::{BYTES, create, creation};
 use crate::Seen;
 use crate::agenda::{Instant, MS};
 use crate::checks::{Order, Verdict, Violation, Watches, fail};
@@ -30,6 +32,7 @@ const TIMEOUTS: usize = 400;
 pub struct Client {
     /// A request that it repeats until it is answered.
     pub script: Option<Request<'static>>,
+    pub load: Load,
     session: Option<(SessionId, Password)>,
     link: Option<Link>,
     order: Order,
@@ -68,6 +71,7 @@ pub struct Pending {
 enum Purpose {
     Script,
     Lock,
+    Load,
     Other,
 }
 
@@ -85,6 +89,11 @@ impl Client {
 
     pub fn believes_itself_connected(&self, now: Instant) -> bool {
         self.link.as_ref().is_some_and(|link| link.stage == Stage::Open && !link.is_silent(now))
+    }
+
+    /// Its connection, once that has a session.
+    pub fn socket(&self) -> Option<usize> {
+        self.link.as_ref().filter(|link| link.stage == Stage::Open).map(|link| link.socket)
     }
 
     pub fn holds_lock(&self) -> bool {
@@ -125,8 +134,7 @@ impl World {
                 3 => {
                     // Its machine has died: nobody is told, and its session is left to expire.
                     self.sockets[socket].severed = true;
-                    self.disconnect(index);
-                    self.clients[index].forget_session();
+                    self.abandon_session(index);
                 }
                 4..30 => self.contend(index),
                 30..70 if is_slow => {
@@ -138,14 +146,14 @@ impl World {
                     self.ask(index, burst, Purpose::Other);
                 }
             }
-        } else if is_idle {
+        } else if !self.send_load(index) && is_idle {
             self.ask(index, vec![Request::Ping], Purpose::Other);
         }
         Ok(())
     }
 
     fn shake_hands(&mut self, index: usize) {
-        let node = self.random.usize(..self.nodes.len());
+        let node = self.clients[index].load.home.unwrap_or_else(|| self.random.usize(..self.nodes.len()));
         let Some(socket) = self.connect(index, node) else { return };
         // Later connections ask for less, so that a resume that is logged late never shortens a session.
         let timeout_ms = self.plan.session_timeout_ms - (socket % TIMEOUTS) as i32;
@@ -192,7 +200,7 @@ impl World {
             info!("{} c{index} asks {xid}: {:.200}", self.now, format!("{request:?}"));
             let start = bytes.len();
             request.encode(xid, &mut bytes);
-            self.tally.add(Seen::OversizedRequest, (bytes.len() - start - 4 > MAX_REQUEST_BYTES).into());
+            self.tally.add(Seen::OversizedRequest, (bytes.len() - start - 4 > self.plan.max_request_bytes).into());
             if matches!(request, Request::Write(_) | Request::CloseSession) {
                 self.checks.results.sent_write(link.socket, xid, request.clone());
             }
@@ -279,7 +287,8 @@ impl World {
         }
         client.order.replied(&pending, header, checks.history.last())?;
         let zxid = client.order.last_seen;
-        client.watches.replied(&checks.model, &pending.request, zxid)?;
+        let is_refused = header.error == Some(ErrorCode::QuotaExceeded) && self.plan.memory_bytes.is_some();
+        client.watches.replied(&checks.model, (!is_refused).then_some(&pending.request), zxid)?;
 
         let mut result = match header.error {
             Some(error) => Err(error),
@@ -289,8 +298,25 @@ impl World {
             names.sort_unstable();
         }
         match &pending.request {
+            Request::SetWatches(_) if is_refused => {
+                // The member is about to close the connection, and the client gives its watches up.
+                client.watches = Watches::default();
+                self.disconnect(index);
+                return Ok(());
+            }
+            Request::Read(
+                Read::Exists { watch: true, .. }
+                | Read::GetData { watch: true, .. }
+                | Read::GetChildren2 { watch: true, .. },
+            )
+            | Request::AddWatch { .. }
+                if is_refused =>
+            {
+                self.tally.note(Seen::WatchRefused)
+            }
             Request::Read(read) => checks.results.read_replied(&checks.model, read, zxid, &result)?,
             Request::Write(_) | Request::CloseSession => {
+                self.tally.add(Seen::GrowthRefused, is_refused.into());
                 checks.results.write_replied(socket, &pending.request, frame)?
             }
             request if result.is_err() => fail!("model", "{request:?} gave {result:?}"),
@@ -299,6 +325,7 @@ impl World {
         match pending.purpose {
             Purpose::Script if client.script.as_ref() == Some(&pending.request) => client.script = None,
             Purpose::Lock => self.handle_lock_reply(index, &pending.request, &result)?,
+            Purpose::Load => self.handle_load_reply(index),
             Purpose::Script | Purpose::Other => {}
         }
         Ok(())

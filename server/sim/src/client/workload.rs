@@ -10,8 +10,8 @@ use crate::plan::{MAX_REQUEST_BYTES, one_in, pick};
 const PATHS: [&str; 8] = ["/a", "/a", "/a", "/b", "/b", "/a/x", "/a/x", "/b/y"];
 
 /// Values are slices of this, so that two writes rarely carry the same.
-static BYTES: [u8; 4 * MAX_REQUEST_BYTES] = {
-    let (mut bytes, mut index) = ([0; 4 * MAX_REQUEST_BYTES], 0);
+pub static BYTES: [u8; 81_000] = {
+    let (mut bytes, mut index) = ([0; 81_000], 0);
     while index < bytes.len() {
         bytes[index] = (index % 251) as u8;
         index += 1;

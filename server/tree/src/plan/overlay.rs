@@ -113,6 +113,7 @@ impl Overlay {
     }
 
     pub fn set_node(&mut self, zxid: u64, path: &str, value: Option<Outline>) {
+        crate::work::count(1);
         let key = Arc::<str>::from(path);
         let before = self.nodes.insert(key.clone(), Pending { zxid, value });
         if before.as_ref().is_none_or(|before| before.zxid != zxid) {

@@ -176,6 +176,7 @@ impl Store {
     pub fn children(&self, id: NodeId) -> impl ExactSizeIterator<Item = &Node> {
         let mut next = self[id].first_child;
         (0..self[id].children).map(move |_| {
+            crate::work::count(1);
             let child = &self[next];
             next = child.next;
             child
@@ -190,11 +191,11 @@ impl Store {
     }
 
     pub fn owned_by(&self, session: SessionId) -> impl Iterator<Item = NodeId> {
-        self.lifetimes.owned_by(session)
+        crate::work::counted(self.lifetimes.owned_by(session))
     }
 
     pub fn sweepable(&self, sweep: Sweep) -> impl Iterator<Item = NodeId> {
-        self.lifetimes.over(sweep)
+        crate::work::counted(self.lifetimes.over(sweep))
     }
 
     pub fn is_sweepable(&self, id: NodeId, sweep: Sweep) -> bool {

@@ -1,0 +1,92 @@
+//! Disks that are slow, hung, small or full.
+
+use quorate_wire::{Read, Request};
+
+use super::{PATIENCE, SECOND, STEP, set};
+use crate::Seen;
+use crate::agenda::MS;
+use crate::checks::{Verdict, ensure};
+use crate::plan::member_id;
+use crate::world::World;
+
+/// Longer than a session's timeout, and shorter than `syncLimit`.
+const STALL: u64 = 3 * SECOND;
+
+/// Far more than a round trip and a heartbeat, and far less than a stall.
+const PROMPTLY: u64 = 400 * MS;
+
+/// `syncLimit` for the leader to resign, and then an election or two. It is far less than `initLimit`.
+const ELECTION: u64 = 2_500 * MS;
+
+impl World {
+    /// For that long, none of these clients goes for longer than `longest_wait` without an answer.
+    fn expect_answers(&mut self, clients: &[usize], duration: u64, longest_wait: u64) -> Verdict {
+        let began = self.now;
+        while self.now < began + duration {
+            self.run_for(STEP)?;
+            for &index in clients {
+                let since = self.clients[index].load.answered_at.max(began);
+                ensure!(self.now <= since + longest_wait, "service", "client {index} has had no answer since {since}");
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_writing(&mut self) {
+        self.clients.iter_mut().for_each(|client| client.load.repeated = Some(set("/calm", 4)));
+    }
+
+    /// Whether it leads or follows, nobody waits for it.
+    pub(super) fn stall_one_disk(&mut self) -> Verdict {
+        self.keep_writing();
+        let node = self.random.usize(..self.nodes.len());
+        self.nodes[node].disk_stalled_until = self.now + STALL;
+        self.expect_answers(&[0, 1, 2], STALL + SECOND / 2, PROMPTLY)
+    }
+
+    /// One client's write waits. Another's reads go on, and an idle one keeps its connection.
+    pub(super) fn stall_all_disks(&mut self) -> Verdict {
+        let mut roles = [0, 1, 2];
+        self.random.shuffle(&mut roles);
+        let [writer, reader, idler] = roles;
+        self.clients[writer].load.repeated = Some(set("/calm", 4));
+        self.clients[reader].load.repeated = Some(Request::Read(Read::GetData { path: "/calm".into(), watch: false }));
+        let sockets = |world: &Self| [reader, idler].map(|index| world.clients[index].socket());
+        let before = sockets(self);
+        self.nodes.iter_mut().for_each(|node| node.disk_stalled_until = self.now + STALL);
+        self.expect_answers(&[reader], STALL + SECOND / 2, PROMPTLY)?;
+        ensure!(sockets(self) == before, "service", "a client that writes nothing lost its connection to slow disks");
+        Ok(())
+    }
+
+    pub(super) fn hang_the_leaders_disk(&mut self) -> Verdict {
+        self.keep_writing();
+        let (leader, duration) = (self.leader().expect("it has converged"), ELECTION + SECOND / 2);
+        self.nodes[leader].disk_stalled_until = self.now + duration;
+        let others: Vec<_> = (0..self.nodes.len()).filter(|node| *node != leader).collect();
+        self.expect_answers(&others, duration, ELECTION - SECOND)
+    }
+
+    /// No setting asks for a purge, and perhaps none for a snapshot.
+    pub(super) fn outwrite_the_disks(&mut self) -> Verdict {
+        let capacity = self.plan.disk_bytes.expect("the disks are small");
+        self.enqueue(1, vec![set("/calm", 300); 2 * capacity / 300]);
+        self.run_until(PATIENCE, |world| world.clients[0].load.queue.is_empty())?;
+        ensure!(self.tally.count(Seen::DiskFull) == 0, "space", "the log and snapshots outgrew their volume");
+        self.await_answers(1, 2 * capacity / 300)
+    }
+
+    /// Every volume is full of history that was never purged.
+    pub(super) fn start_with_full_disks(&mut self) -> Verdict {
+        self.submit(1, vec![set("/calm", 100); 200])?;
+        for node in 0..self.nodes.len() {
+            self.crash(node, false, STEP);
+            let disk = &self.nodes[node].disk;
+            disk.set_capacity(disk.files().iter().map(|(_, bytes)| bytes.len()).sum());
+        }
+        let idle = |world: &Self| world.nodes.iter().position(|node| !node.status().is_some_and(|status| status.ready));
+        self.run_until(ELECTION, |world| idle(world).is_none())?;
+        ensure!(idle(self).is_none(), "space", "{:?} does not free space and serve", idle(self).map(member_id));
+        Ok(())
+    }
+}

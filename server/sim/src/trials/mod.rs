@@ -1,0 +1,178 @@
+//! Loads and slow faults whose outcome can be judged only while nothing else goes wrong. Every check runs throughout.
+
+mod disks;
+mod memory;
+mod turns;
+
+use quorate_storage::Options;
+use quorate_wire::{ANY_VERSION, CreateMode, Request, Write};
+use tracing::info;
+
+use crate::Seen;
+use crate::agenda::MS;
+use crate::checks::{Verdict, ensure};
+use crate::client::{BYTES, creation};
+use crate::plan::Plan;
+use crate::world::World;
+
+const SECOND: u64 = 1_000 * MS;
+const STEP: u64 = 10 * MS;
+const PATIENCE: u64 = 20 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trial {
+    OneSlowDisk,
+    AllDisksStall,
+    LeadersDiskHangs,
+    SmallDisks,
+    FullDisks,
+    LargeValues,
+    FullTree,
+    EndlessSessions,
+    LargeSession,
+    ManyWatches,
+    ManySessions,
+    ManyContainers,
+}
+
+impl Trial {
+    pub const ALL: [Self; 12] = [
+        Self::OneSlowDisk,
+        Self::AllDisksStall,
+        Self::LeadersDiskHangs,
+        Self::SmallDisks,
+        Self::FullDisks,
+        Self::LargeValues,
+        Self::FullTree,
+        Self::EndlessSessions,
+        Self::LargeSession,
+        Self::ManyWatches,
+        Self::ManySessions,
+        Self::ManyContainers,
+    ];
+
+    /// Keeps as much of the seed's plan as leaves the outcome certain.
+    pub fn arrange(self, drawn: Plan) -> Plan {
+        let plan = Plan {
+            trial: Some(self),
+            clients: 3,
+            think_time: 30 * MS,
+            session_timeout_ms: 2_000,
+            disk_latency: drawn.disk_latency.min(3 * MS),
+            window_bytes: 1 << 20,
+            message_bytes: 1 << 20,
+            last_counter: u32::MAX,
+            level_delay_ms: 0,
+            snapshot_after_entries: drawn.snapshot_after_entries.max(60),
+            awaits_expiry: false,
+            slow_sockets: false,
+            work_per_turn: 1 << 20,
+            ..drawn.quiet()
+        };
+        let unpurged = Options { retain_snapshots: None, ..plan.storage.clone() };
+        // A turn's allowance is scaled down with the loads, and the time of a visit up.
+        let scaled = Plan { work_per_turn: 1_024, visit_time: 100, ..plan.clone() };
+        match self {
+            Self::OneSlowDisk | Self::AllDisksStall => Plan { sync_limit_ms: 4_000, init_limit_ms: 8_000, ..plan },
+            Self::LeadersDiskHangs => Plan { init_limit_ms: 8_000, think_time: 10 * MS, ..plan },
+            Self::SmallDisks => Plan { disk_bytes: Some(40_000), storage: unpurged, ..plan },
+            Self::FullDisks => Plan { snapshot_after_entries: 60, storage: unpurged, ..plan },
+            Self::LargeValues | Self::FullTree | Self::EndlessSessions => Plan {
+                clients: if self == Self::LargeValues { 16 } else { 8 },
+                session_timeout_ms: 4_000,
+                memory_bytes: Some(2 << 20),
+                max_request_bytes: BYTES.len(),
+                ..plan
+            },
+            Self::LargeSession | Self::ManyWatches => scaled,
+            Self::ManySessions => Plan { clients: 6, session_timeout_ms: 6_000, ..scaled },
+            Self::ManyContainers => Plan { sweep_interval_ms: 3_000, ..scaled },
+        }
+    }
+}
+
+fn create(path: String, bytes: usize, mode: CreateMode) -> Request<'static> {
+    Request::Write(Write::Create(creation(path.into(), Some(&BYTES[..bytes]), mode)))
+}
+
+fn set(path: &str, bytes: usize) -> Request<'static> {
+    Request::Write(Write::SetData { path: path.to_owned().into(), data: Some(&BYTES[..bytes]), version: ANY_VERSION })
+}
+
+fn delete(path: String) -> Write<'static> {
+    Write::Delete { path: path.into(), version: ANY_VERSION }
+}
+
+impl World {
+    pub fn run_trial(&mut self, trial: Trial) -> Verdict {
+        self.calm = true;
+        for (index, client) in self.clients.iter_mut().enumerate() {
+            let is_about_memory = self.plan.memory_bytes.is_some();
+            client.load.home = Some(if is_about_memory { self.plan.smallest_node() } else { index % self.plan.voters });
+        }
+        self.converge()?;
+        // Long enough for the level to be raised, and the founders admitted.
+        self.run_for(SECOND / 2)?;
+        info!("{} TRIAL {trial:?}", self.now);
+        self.tally.note(Seen::Trial);
+        match trial {
+            Trial::OneSlowDisk => self.stall_one_disk(),
+            Trial::AllDisksStall => self.stall_all_disks(),
+            Trial::LeadersDiskHangs => self.hang_the_leaders_disk(),
+            Trial::SmallDisks => self.outwrite_the_disks(),
+            Trial::FullDisks => self.start_with_full_disks(),
+            Trial::LargeValues => self.exchange_large_values(),
+            Trial::FullTree => self.overfill_the_tree(),
+            Trial::EndlessSessions => self.open_sessions_in_a_full_tree(),
+            Trial::LargeSession => self.end_a_large_session(),
+            Trial::ManyWatches => self.drop_many_watches(),
+            Trial::ManySessions => self.elect_over_many_sessions(),
+            Trial::ManyContainers => self.sweep_many_containers(),
+        }?;
+        for client in &mut self.clients {
+            (client.load.home, client.load.repeated) = (None, None);
+        }
+        self.converge().map(drop)
+    }
+
+    /// Returns whether it came true in that time.
+    fn run_until(&mut self, limit: u64, holds: impl Fn(&Self) -> bool) -> Result<bool, crate::Violation> {
+        let deadline = self.now + limit;
+        while !holds(self) && self.now < deadline {
+            self.run_for(STEP)?;
+        }
+        Ok(holds(self))
+    }
+
+    /// Has each of the first `clients` send these, and waits for every answer.
+    fn submit(&mut self, clients: usize, requests: impl IntoIterator<Item = Request<'static>>) -> Verdict {
+        let count = self.enqueue(clients, requests);
+        self.await_answers(clients, count)
+    }
+
+    fn enqueue(&mut self, clients: usize, requests: impl IntoIterator<Item = Request<'static>>) -> usize {
+        let requests: Vec<_> = requests.into_iter().collect();
+        for client in &mut self.clients[..clients] {
+            client.load.answered = 0;
+            client.load.queue.extend(requests.iter().cloned());
+        }
+        requests.len()
+    }
+
+    fn await_answers(&mut self, clients: usize, count: usize) -> Verdict {
+        let laggard = |world: &Self| world.clients[..clients].iter().position(|client| client.load.answered < count);
+        self.run_until(PATIENCE, |world| laggard(world).is_none())?;
+        let laggard = laggard(self).map(|index| (index, self.clients[index].load.answered));
+        ensure!(laggard.is_none(), "service", "of {count} requests, (client, answers) is {laggard:?}");
+        Ok(())
+    }
+
+    /// Every client opens sessions and abandons them, for that many rounds.
+    fn churn_sessions(&mut self, rounds: usize) -> Verdict {
+        for _ in 0..rounds {
+            (0..self.clients.len()).for_each(|index| self.abandon_session(index));
+            self.run_until(SECOND / 10, |world| world.clients.iter().all(|client| client.socket().is_some()))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! Work that would hold the member's thread for too long if it were done in one turn. The `work` check judges it.
+
+use quorate_wire::{CreateMode, Read, Request, Write};
+
+use super::{PATIENCE, SECOND, create, delete};
+use crate::checks::{Verdict, ensure};
+use crate::client::creation;
+use crate::world::World;
+
+/// More than any turn may visit.
+const MANY: usize = 320;
+
+/// The model copies a parent's children at each change, so they are spread.
+const PARENTS: usize = 16;
+
+fn child(index: usize) -> String {
+    format!("/p{}/{index}", index % PARENTS)
+}
+
+impl World {
+    fn create_parents(&mut self) -> Verdict {
+        self.submit(1, (0..PARENTS).map(|index| create(format!("/p{index}"), 0, CreateMode::Persistent)))
+    }
+
+    fn children_left(&self) -> i32 {
+        let parent = |index| self.checks.model.node(&format!("/p{index}"), self.checks.history.last());
+        (0..PARENTS).filter_map(parent).map(|parent| parent.stat.num_children).sum()
+    }
+
+    fn await_deletion(&mut self) -> Verdict {
+        self.run_until(PATIENCE, |world| world.children_left() == 0)?;
+        ensure!(self.children_left() == 0, "service", "{} nodes outlive their time", self.children_left());
+        Ok(())
+    }
+
+    fn kill_the_leader(&mut self) {
+        let leader = self.leader().expect("nothing has deposed it");
+        self.crash(leader, false, SECOND / 2);
+    }
+
+    /// It is closed or it expires, and the leader may die halfway through its nodes.
+    pub(super) fn end_a_large_session(&mut self) -> Verdict {
+        self.create_parents()?;
+        self.submit(1, (0..MANY).map(|index| create(child(index), 0, CreateMode::Ephemeral)))?;
+        if self.random.bool() {
+            self.abandon_session(0);
+        } else {
+            self.enqueue(1, [Request::CloseSession]);
+        }
+        if self.random.bool() {
+            self.run_until(PATIENCE, |world| world.children_left() < MANY as i32)?;
+            self.kill_the_leader();
+        }
+        self.await_deletion()
+    }
+
+    pub(super) fn drop_many_watches(&mut self) -> Verdict {
+        let watch = |index| Request::Read(Read::Exists { path: child(index).into(), watch: true });
+        self.submit(1, (0..MANY).map(watch))?;
+        self.abandon_session(0);
+        self.run_for(SECOND / 2)
+    }
+
+    /// They all expire at once, under a new leader.
+    pub(super) fn elect_over_many_sessions(&mut self) -> Verdict {
+        self.churn_sessions(MANY / self.clients.len())?;
+        self.kill_the_leader();
+        self.plan.awaits_expiry = true;
+        Ok(())
+    }
+
+    /// One follower is away meanwhile, and then has all of it to apply.
+    pub(super) fn sweep_many_containers(&mut self) -> Verdict {
+        let leader = self.leader().expect("it has converged");
+        let absent = if leader == 1 { 2 } else { 1 };
+        self.crash(absent, false, PATIENCE);
+        self.create_parents()?;
+        let used_container = |index| {
+            let (container, inner) = (child(index), format!("{}/x", child(index)));
+            Request::Write(Write::Multi(vec![
+                Write::Create(creation(container.into(), None, CreateMode::Container)),
+                Write::Create(creation(inner.clone().into(), None, CreateMode::Persistent)),
+                delete(inner),
+            ]))
+        };
+        self.submit(1, (0..MANY).map(used_container))?;
+        self.await_deletion()?;
+        self.keep_down(absent, 0);
+        Ok(())
+    }
+}
