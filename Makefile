@@ -80,8 +80,9 @@ e2e-kubernetes: python programs binaries
 	$(MAKE) image
 	e2e/kubernetes/run.sh '$(SELECT)' $(GIVEN_KUBECONFIG)
 
-overload:
+overload: python binaries
 	cargo test --profile sim -p quorate --test process -- --ignored --test-threads=1
+	pytest e2e/overload -m full -rP
 
 python programs:
 	e2e/install/$@.sh

@@ -1,10 +1,11 @@
-"""How much a tenant that floods and scans at its rate limit slows another.
+"""How much a neighbour that floods and scans slows a tenant.
 
 Quiet and noisy runs alternate, so that a machine that drifts favours neither.
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 
 from e2e.bench.load import Run
 from e2e.harness.ensemble import Ensemble
@@ -25,7 +26,7 @@ MAX_SLOWDOWN = 2.0
 NOISE_MARGIN_S = 5
 # One request at a time, so that its latency is the ensemble's and not its own queue's.
 VICTIM = "mixed --connections 3 --in-flight 1 --nodes 100"
-# Each has a chroot of its own in the noisy tenant's root, and all share that tenant's rate.
+# Each has a chroot of its own, and all share the neighbour's rate.
 NOISE = {
     "flood": "mixed --reads 0 --value-bytes 1024 --connections 24 --in-flight 64",
     "scan": "children --connections 6 --in-flight 16",
@@ -34,30 +35,36 @@ NOISE = {
 
 @dataclass(frozen=True)
 class Generator:
-    """`quorate bench`, logged in as a tenant."""
+    """`quorate bench`, logged in as a tenant or not at all."""
 
     service: Service
-    tenant: Tenant
+    tenant: Tenant | None
     chroot: str
     workload: str
 
+    @property
+    def root(self) -> str:
+        return f"{self.tenant.root if self.tenant else ''}{self.chroot}"
+
     def arguments(self, seconds: int) -> list[str | Path]:
-        return [
+        arguments: list[str | Path] = [
             *("bench", *self.workload.split(), "--json", "--keep", f"--seconds={seconds}"),
-            *("--server", f"{self.service.ensemble.connect_string}{self.tenant.root}{self.chroot}"),
-            *("--user", self.tenant.name),
-            *("--password-file", self.service.password_file(self.tenant.password)),
+            *("--server", f"{self.service.ensemble.connect_string}{self.root}"),
         ]
+        if self.tenant:
+            password_file = self.service.password_file(self.tenant.password)
+            arguments += ["--user", self.tenant.name, "--password-file", password_file]
+        return arguments
 
     def fill(self) -> None:
-        self.service.client(self.tenant).ensure_path(self.chroot)
+        client = self.service.client(self.tenant) if self.tenant else self.service.ensemble.client()
+        client.ensure_path(self.chroot)
         with self.service.quorate.start(*self.arguments(1), "--warm-up-seconds=0") as process:
             finish(process)
 
     def measure(self, seconds: int) -> Run:
         with self.start(seconds) as process:
-            seen = json.loads(finish(process))
-        return Run(seen["perSecond"], seen["p50Us"] / 1e3, seen["p99Us"] / 1e3, seen["seconds"])
+            return report_of(process)
 
     def start(self, seconds: int) -> subprocess.Popen[str]:
         return self.service.quorate.start(*self.arguments(seconds), "--filled")
@@ -70,16 +77,23 @@ def finish(process: subprocess.Popen[str]) -> str:
     return output
 
 
+def report_of(process: subprocess.Popen[str]) -> Run:
+    seen = json.loads(finish(process))
+    return Run(seen["perSecond"], seen["p50Us"] / 1e3, seen["p99Us"] / 1e3, seen["seconds"])
+
+
 def total(service: Service, metric: str) -> int:
     return sum(int(metrics(member).get(metric, 0)) for member in service.ensemble.members)
 
 
 @contextmanager
 def making_noise(generators: list[Generator], seconds: int) -> Iterator[None]:
-    """Yields once their tenant is being held at its rate."""
-    service, noisy = generators[0].service, generators[0].tenant
-    delays = f"quorate_tenant_over_limit_total_{noisy.name}_requestsPerSecond_refuse"
-    before = total(service, delays)
+    """Yields once they are all connected."""
+    service = generators[0].service
+    connections = sum(
+        int(re.findall(r"--connections (\d+)", one.workload)[0]) for one in generators
+    )
+    before = total(service, "num_alive_connections")
     with ExitStack() as cleanup:
         processes = [cleanup.enter_context(one.start(seconds)) for one in generators]
         for process in processes:
@@ -90,11 +104,11 @@ def making_noise(generators: list[Generator], seconds: int) -> Iterator[None]:
                 if process.poll() is not None:
                     raise RuntimeError(f"the noise ended early: {process.communicate()[0]}")
 
-        def is_held() -> bool:
+        def are_connected() -> bool:
             check_running()
-            return total(service, delays) > before
+            return total(service, "num_alive_connections") >= before + connections
 
-        wait_for("the noisy tenant to reach its rate", is_held)
+        wait_for("the neighbour to connect", are_connected)
         yield
         check_running()
         # A generator that was killed would leave its sessions to expire.
@@ -102,42 +116,75 @@ def making_noise(generators: list[Generator], seconds: int) -> Iterator[None]:
             finish(process)
 
 
+def neighbours(service: Service, rate: int) -> dict[str, list[Generator]]:
+    limited, unlimited = service.add(), service.add()
+    tenants = {
+        "a tenant at its limit": limited,
+        "a tenant with no limit": unlimited,
+        "no tenant": None,
+    }
+    noises = {
+        name: [Generator(service, tenant, f"/{kind}", flags) for kind, flags in NOISE.items()]
+        for name, tenant in tenants.items()
+    }
+    for noise in noises.values():
+        for generator in noise:
+            generator.fill()
+    service.declare(limited, "--limit", f"requestsPerSecond={rate}")
+    return {"quiet": [], **noises}
+
+
+def measure(victim: Generator, noise: list[Generator], seconds: int) -> tuple[Run, float]:
+    """The victim's run, and the neighbour's requests a second meanwhile."""
+    if not noise:
+        return victim.measure(seconds), 0
+    assert victim.tenant is not None
+    service, own = victim.service, f"quorate_tenant_requests_total_{victim.tenant.name}"
+
+    def others() -> int:
+        counts = map(metrics, service.ensemble.members)
+        return sum(int(seen["packets_received"]) - int(seen[own]) for seen in counts)
+
+    with making_noise(noise, seconds + NOISE_MARGIN_S), victim.start(seconds) as process:
+        # The victim's warm-up, in which the neighbour uses up its burst.
+        sleep(1)
+        began, before = monotonic(), others()
+        sleep(seconds - 1)
+        taken = (others() - before) / (monotonic() - began)
+        return report_of(process), taken
+
+
 def compare(service: Service, rate: int, seconds: int, rounds: int) -> bool:
     with redirect_stdout(sys.stderr):
-        noisy = service.add()
         victim = Generator(service, service.add(), "/work", VICTIM)
-        noise = [Generator(service, noisy, f"/{name}", flags) for name, flags in NOISE.items()]
-        for generator in (victim, *noise):
-            generator.fill()
-        service.declare(noisy, "--limit", f"requestsPerSecond={rate}")
-    requests = f"quorate_tenant_requests_total_{noisy.name}"
+        victim.fill()
+        noises = neighbours(service, rate)
     elections = total(service, "looking_count")
-
-    quiet_ms, noisy_ms = [], []
-    print("| Neighbour | Its requests/s | Requests/s | p50, ms | p99, ms |\n|---|---|---|---|---|")
+    runs: dict[str, list[tuple[Run, float]]] = {name: [] for name in noises}
     for _ in range(rounds):
-        run = victim.measure(seconds)
-        print(f"| quiet | 0 | {run.per_second:.0f} | {run.p50_ms:.2f} | {run.p99_ms:.2f} |")
-        quiet_ms.append(run.p99_ms)
-        with making_noise(noise, seconds + NOISE_MARGIN_S):
-            began, before = monotonic(), total(service, requests)
-            run = victim.measure(seconds)
-            taken = (total(service, requests) - before) / (monotonic() - began)
-        row = f"{taken:.0f} | {run.per_second:.0f} | {run.p50_ms:.2f} | {run.p99_ms:.2f}"
-        print(f"| noisy | {row} |")
-        noisy_ms.append(run.p99_ms)
+        for name, noise in noises.items():
+            runs[name].append(measure(victim, noise, seconds))
 
-    slowdown = statistics.median(noisy_ms) / statistics.median(quiet_ms)
+    p99_ms = {name: statistics.median(run.p99_ms for run, _ in runs[name]) for name in runs}
+    print("| The neighbour is | Its requests | The tenant's requests | The tenant's p99 | Ratio |")
+    print("|---|---|---|---|---|")
+    for name, seen in runs.items():
+        theirs = statistics.median(taken for _, taken in seen)
+        ours = statistics.median(run.per_second for run, _ in seen)
+        latency = f"{p99_ms[name]:.2f} ms | {p99_ms[name] / p99_ms['quiet']:.2f}"
+        print(f"| {name} | {theirs:,.0f}/s | {ours:,.0f}/s | {latency} |")
+
     expiries = total(service, "stale_sessions_expired")
     elections = total(service, "looking_count") - elections
-    print(f"\nThe median p99 is {slowdown:.2f} times the quiet one.")
-    print(f"Sessions expired: {expiries}. Elections entered: {elections}.")
-    return slowdown <= MAX_SLOWDOWN and expiries == elections == 0
+    print(f"\nSessions expired: {expiries}. Elections entered: {elections}.")
+    return max(p99_ms.values()) <= MAX_SLOWDOWN * p99_ms["quiet"] and expiries == elections == 0
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=int, default=2000, help="the noisy tenant's, on each member")
+    parser.add_argument(
+        "--rate", type=int, default=2000, help="the limited tenant's, on each member"
+    )
     parser.add_argument("--seconds", type=int, default=10, help="of each measurement")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
