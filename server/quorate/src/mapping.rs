@@ -13,6 +13,8 @@ use crate::meters::millis;
 const HEARTBEATS_PER_FAILURE_TIMEOUT: u64 = 10;
 /// Sessions are reported at each heartbeat, so a long failure timeout must not slow it down.
 const MAX_HEARTBEAT_MS: u64 = 100;
+/// Enough to open the log, and to save the state.
+const SPARE_BYTES: u64 = 1 << 20;
 
 /// The members that the file lists. A standalone member's address is empty, since nobody can dial it.
 pub fn seats(settings: &Settings) -> Seats {
@@ -50,6 +52,7 @@ pub fn supervisor(settings: &Settings) -> Supervisor {
     let options = Options {
         log_directory: storage.log_dir.clone(),
         retain_snapshots: storage.purge_interval.map(|_| storage.retain_snapshots),
+        spare_bytes: SPARE_BYTES,
         ..Options::new(&storage.data_dir)
     };
     Supervisor::new(Arc::new(SystemDisk), options, member(settings), rand::random())

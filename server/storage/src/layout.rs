@@ -23,6 +23,8 @@ pub struct Options {
     pub batch_bytes: usize,
     /// How far ahead of the log zeros are written.
     pub prepare_bytes: usize,
+    /// Each volume keeps a spare file of this size, and that of the snapshots one snapshot more. None is kept at 0.
+    pub spare_bytes: u64,
 }
 
 impl Options {
@@ -35,6 +37,7 @@ impl Options {
             segment_bytes: 64 << 20,
             batch_bytes: 4 << 20,
             prepare_bytes: 256 << 10,
+            spare_bytes: 0,
         }
     }
 }
@@ -91,6 +94,7 @@ pub(crate) struct Layout {
     access: Access,
     pub data: PathBuf,
     pub log: PathBuf,
+    pub spare_bytes: u64,
 }
 
 /// Held for as long as the directories are ours.
@@ -99,7 +103,8 @@ pub(crate) type Locks = Vec<Box<dyn Send + Sync>>;
 impl Layout {
     pub fn new(disk: Arc<dyn Disk>, options: &Options, access: Access) -> Result<Self> {
         let within = |path: &Path| Ok(std::path::absolute(path).context("find", path)?.join("quorate"));
-        Ok(Self { disk, access, data: within(&options.data_directory)?, log: within(&options.log_directory)? })
+        let (data, log) = (within(&options.data_directory)?, within(&options.log_directory)?);
+        Ok(Self { disk, access, data, log, spare_bytes: options.spare_bytes })
     }
 
     /// One of the two directories, as `zoo.cfg` names it.

@@ -418,6 +418,11 @@ impl File for MemoryFile {
         outcome
     }
 
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        let held = self.size()?;
+        self.write(held, &vec![0; size.saturating_sub(held) as usize])
+    }
+
     fn truncate(&self, size: u64) -> io::Result<()> {
         self.disk.0.lock().operate()?;
         self.contents.lock().cached.truncate(size as usize);

@@ -1,5 +1,7 @@
 //! Keeping the log and snapshots within their volumes, whatever the settings say of when to snapshot and purge.
 
+use std::path::Path;
+
 use quorate_zab::Zxid;
 
 use crate::error::Context;
@@ -57,7 +59,27 @@ impl Archive {
             purged.unarchived_after = purged.unarchived_after.or(step.unarchived_after);
             retain -= 1;
         }
+        let layout = &self.0.layout;
+        if layout.spare_bytes > 0 {
+            self.keep_spare(&layout.log, "spare.log", layout.spare_bytes)?;
+            self.keep_spare(&layout.data, "spare.data", layout.spare_bytes + snapshot_bytes)?;
+        }
         Ok(purged)
+    }
+
+    /// Something else may fill the volume, and no log can go before one more snapshot is written. So the room for that
+    /// is held as a file, which is given up when it is needed.
+    fn keep_spare(&self, directory: &Path, name: &str, wanted: u64) -> Result<()> {
+        let (layout, path) = (&self.0.layout, directory.join(name));
+        let (disk, space) = (&layout.disk, layout.disk.space(directory).context("measure", directory)?);
+        let held = disk.open_read_only(&path).and_then(|file| file.size()).unwrap_or(0);
+        if held > 0 && space.available < wanted {
+            layout.remove(&path)?;
+        } else if !(wanted..=4 * wanted).contains(&held) && space.available > 3 * wanted + space.margin() / 2 {
+            // A file system that cannot set room aside does without.
+            let _ = disk.create(&path).and_then(|file| file.allocate(wanted + wanted / 4));
+        }
+        Ok(())
     }
 
     fn short_volume(&self, snapshot_bytes: u64) -> Result<Option<Space>> {
