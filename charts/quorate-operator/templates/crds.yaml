@@ -180,7 +180,7 @@ spec:
                 properties:
                   enabled:
                     default: true
-                    description: Whether members purge. If they do not, their volumes fill.
+                    description: Whether members purge. If not, they purge only when space is short.
                     type: boolean
                   purgeIntervalHours:
                     default: 1

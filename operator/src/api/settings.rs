@@ -68,7 +68,7 @@ pub enum LogFormat {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Autopurge {
-    /// Whether members purge. If they do not, their volumes fill.
+    /// Whether members purge. If not, they purge only when space is short.
     pub enabled: bool,
     /// The snapshots that are kept, with the log since the oldest.
     #[schemars(range(min = 3))]
