@@ -126,12 +126,13 @@ impl Settings {
         let tree = Tree::read(properties)?;
         let security = Security::read(properties, clients.tls.is_some())?;
         let audit = Audit::read(properties)?;
+        let memory_bytes = properties.number("quorate.memoryLimitMb", 64..=u64::from(u32::MAX))?.map(|mib| mib << 20);
         launcher::images::refuse_unmet(environment, properties)?;
         let (given, warnings) = properties.finish()?;
         Ok(Self {
             id,
             tick,
-            memory_bytes: properties.number("quorate.memoryLimitMb", 64..=u64::from(u32::MAX))?.map(|mib| mib << 20),
+            memory_bytes,
             clients,
             ensemble,
             storage,
