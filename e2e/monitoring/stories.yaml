@@ -33,12 +33,12 @@ QuorateDiskFailing:
   quiet: {quorate_disk_failing: 1x25 0x5}
   says: shop/orders-1-0 cannot use its disk
 QuorateDiskFilling:
-  fires: {quorate_disk_available_bytes: 15x30, quorate_disk_size_bytes: 100x30}
-  quiet: {quorate_disk_available_bytes: 21x30, quorate_disk_size_bytes: 100x30}
+  fires: {quorate_disk_headroom_bytes: 15x30, quorate_disk_available_bytes: 30x30, quorate_disk_size_bytes: 100x30}
+  quiet: {quorate_disk_headroom_bytes: 21x30, quorate_disk_available_bytes: 10x30, quorate_disk_size_bytes: 100x30}
   says: shop/orders-1-0 has 15% of its disk left
 QuorateDiskAlmostFull:
   fires: {quorate_disk_available_bytes: 4x30, quorate_disk_size_bytes: 100x30}
-  quiet: {quorate_disk_available_bytes: 6x30, quorate_disk_size_bytes: 100x30}
+  quiet: {quorate_disk_headroom_bytes: 6x30, quorate_disk_available_bytes: 1x30, quorate_disk_size_bytes: 100x30}
   says: shop/orders-1-0 has 4% of its disk left
 QuorateSlowFsync:
   fires:
@@ -51,9 +51,17 @@ QuorateSlowFsync:
     'quorate_fsync_duration_seconds_bucket{le="+Inf"}': 0+1000x30
   says: One in a hundred log syncs of shop/orders-1-0 takes 375ms
 QuorateMemoryLow:
-  fires: {quorate_memory_available_bytes: 9x30, quorate_memory_limit_bytes: 100x30}
-  quiet: {quorate_memory_available_bytes: 11x30, quorate_memory_limit_bytes: 100x30}
-  says: shop/orders-1-0 has 9% of its memory left
+  fires: {quorate_memory_available_bytes: 19x30, quorate_memory_limit_bytes: 100x30}
+  quiet: {quorate_memory_available_bytes: 21x30, quorate_memory_limit_bytes: 100x30}
+  says: shop/orders-1-0 has 19% of its memory left
+QuorateGrowthRefused:
+  fires: {quorate_growth_refused_total: 0x28 1 2}
+  quiet: {quorate_growth_refused_total: 0x10 9x20}
+  says: The tree of shop/orders is at its ceiling, and writes are refused
+QuorateWatchesRefused:
+  fires: {quorate_watches_refused_total: 0x28 1 2}
+  quiet: {quorate_watches_refused_total: 0x10 9x20}
+  says: shop/orders-1-0 has no memory for more watches
 QuorateDescriptorsLow:
   fires: {open_file_descriptor_count: 60x30, max_file_descriptor_count: 100x30}
   quiet:
@@ -101,6 +109,10 @@ QuorateArchiveStalled:
   fires: {'up{job="quorate-archiver"}': 0x30}
   quiet: {'up{job="quorate-archiver"}': 1x30, quorate_backup_archiving: 1x25 0x5}
   says: The log of shop/orders is not being archived
+QuorateUnarchivedLogPurged:
+  fires: {quorate_unarchived_purges_total: 0x10 1x20}
+  quiet: {quorate_unarchived_purges_total: 1x30}
+  says: shop/orders-1-0 purged log that was not yet archived
 QuorateBackupOld:
   at: 1620
   fires: {quorate_backup_last_timestamp_seconds: 0x1620}

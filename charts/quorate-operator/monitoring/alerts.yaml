@@ -54,13 +54,13 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} cannot use its disk"
       - alert: QuorateDiskFilling
-        expr: quorate_disk_available_bytes / quorate_disk_size_bytes < 0.2
+        expr: (quorate_disk_headroom_bytes or quorate_disk_available_bytes) / quorate_disk_size_bytes < 0.2
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} has {{ $value | humanizePercentage }} of its disk left"
       - alert: QuorateDiskAlmostFull
-        expr: quorate_disk_available_bytes / quorate_disk_size_bytes < 0.05
+        expr: (quorate_disk_headroom_bytes or quorate_disk_available_bytes) / quorate_disk_size_bytes < 0.05
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -72,11 +72,21 @@ groups:
         annotations:
           summary: "One in a hundred log syncs of {{ $labels.namespace }}/{{ $labels.pod }} takes {{ $value | humanizeDuration }}"
       - alert: QuorateMemoryLow
-        expr: quorate_memory_available_bytes / quorate_memory_limit_bytes < 0.1
+        expr: quorate_memory_available_bytes / quorate_memory_limit_bytes < 0.2
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} has {{ $value | humanizePercentage }} of its memory left"
+      - alert: QuorateGrowthRefused
+        expr: sum by (namespace, ensemble) (increase(quorate_growth_refused_total[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The tree of {{ $labels.namespace }}/{{ $labels.ensemble }} is at its ceiling, and writes are refused"
+      - alert: QuorateWatchesRefused
+        expr: increase(quorate_watches_refused_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} has no memory for more watches"
       - alert: QuorateDescriptorsLow
         expr: open_file_descriptor_count{job="quorate-member"} / max_file_descriptor_count{job="quorate-member"} > 0.5
         for: 10m
@@ -144,6 +154,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The log of {{ $labels.namespace }}/{{ $labels.ensemble }} is not being archived"
+      - alert: QuorateUnarchivedLogPurged
+        expr: increase(quorate_unarchived_purges_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} purged log that was not yet archived"
       - alert: QuorateBackupOld
         expr: time() - max by (namespace, ensemble) (quorate_backup_last_timestamp_seconds) > 26 * 3600
         for: 15m

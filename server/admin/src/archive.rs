@@ -63,3 +63,11 @@ pub struct ArchiveStatus {
     /// Why archiving fails, while it does.
     pub trouble: Option<String>,
 }
+
+/// How far the archiver has taken the log, so that a member knows when a purge overtakes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ArchivedThrough {
+    pub ensemble: String,
+    pub zxid: Zxid,
+}

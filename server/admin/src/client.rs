@@ -138,6 +138,10 @@ impl Client {
         Ok((download.rest(MAX_LOG_BYTES).await?, complete_until))
     }
 
+    pub async fn note_archived(&self, request: &crate::ArchivedThrough) -> Result<(), Error> {
+        self.send(Method::PUT, routes::ARCHIVED, request).await
+    }
+
     /// For the address of `quorate backup follow`.
     pub async fn archive_status(&self) -> Result<ArchiveStatus, Error> {
         self.get(routes::ARCHIVE, MAX_ANSWER_BYTES).await

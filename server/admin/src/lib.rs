@@ -18,13 +18,15 @@ mod status;
 mod tenants;
 
 pub use access::{Access, AclEntry, Acls, Credential, PathAcl, Permission, User};
-pub use archive::{ArchiveStatus, BackupReport, COMPLETE_UNTIL_HEADER, Point, SNAPSHOT_HEADER, SnapshotHead, Window};
+pub use archive::{
+    ArchiveStatus, ArchivedThrough, BackupReport, COMPLETE_UNTIL_HEADER, Point, SNAPSHOT_HEADER, SnapshotHead, Window,
+};
 #[cfg(feature = "client")]
 pub use client::{Client, Download, Error};
 pub use history::{History, PathChange};
 pub use refusal::{Code, Refusal};
 pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
-pub use status::{Configuration, FeatureLevels, Follower, Seat, Stall, State, Status, Tls, Zxid, fingerprint};
+pub use status::{Configuration, FeatureLevels, Follower, Memory, Seat, Stall, State, Status, Tls, Zxid, fingerprint};
 pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
 };
@@ -58,6 +60,8 @@ pub mod routes {
     pub const SNAPSHOT: &str = "/v1/snapshot";
     /// `GET` committed entries, given `ensemble` and `after`.
     pub const LOG: &str = "/v1/log";
+    /// `PUT` an [`ArchivedThrough`](crate::ArchivedThrough).
+    pub const ARCHIVED: &str = "/v1/archived";
     /// `POST` writes that put back what a backup held, framed as a client frames them.
     pub const PUT_BACK: &str = "/v1/put-back";
     /// Of the archiver, not of a member: `GET`, answering an [`ArchiveStatus`](crate::ArchiveStatus).

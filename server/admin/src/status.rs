@@ -35,6 +35,8 @@ pub struct Status {
     pub followers: Vec<Follower>,
     /// Why the member cannot use its disk, while it cannot.
     pub disk_trouble: Option<String>,
+    /// Absent while it loads its data, and on a member of the first release, which has no budget.
+    pub memory: Option<Memory>,
     /// It dropped a damaged end of its log, and until it has resynchronised it counts only if every voter attends.
     #[serde(default)]
     pub doubtful: bool,
@@ -60,6 +62,32 @@ pub struct Stall {
     pub reason: String,
     /// The cause, and the way out.
     pub message: String,
+}
+
+/// A member's memory budget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Memory {
+    /// What this member divides: `quorate.memoryLimitMb`, or else the limit of its cgroup or machine.
+    pub limit_bytes: u64,
+    pub tree_bytes: u64,
+    /// Growth beyond this is refused. It follows from the least limit among the members, less what their watches and
+    /// connections borrow.
+    pub tree_ceiling_bytes: u64,
+}
+
+impl Memory {
+    /// The log, the alert and the doctor warn from the same point.
+    pub const LOW_FROM_PERCENT: u64 = 80;
+
+    /// How much of its ceiling the tree takes.
+    pub fn percent_used(&self) -> u64 {
+        self.tree_bytes.saturating_mul(100) / self.tree_ceiling_bytes.max(1)
+    }
+
+    pub fn is_low(&self) -> bool {
+        self.percent_used() >= Self::LOW_FROM_PERCENT
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

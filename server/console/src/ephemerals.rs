@@ -4,6 +4,8 @@ use quorate_member::Shared;
 use quorate_tree::{Kind, NodeRecord, Snapshot};
 use quorate_wire::SessionId;
 
+use crate::copies::CopyLimit;
+use crate::failure::Failure;
 use crate::text::MAX_PATH_BYTES;
 use crate::viewer::Viewer;
 
@@ -17,22 +19,23 @@ pub struct Ephemeral<'a> {
 /// Visits, with its path, each that is `wanted` and that the viewer could find. Siblings come in order of creation.
 pub fn visit<'a>(
     snapshot: &'a Snapshot,
+    mut limit: CopyLimit<'_>,
     shared: &Shared,
     viewer: &Viewer,
-    wanted: impl Fn(&str, SessionId) -> bool,
+    wanted: impl Fn(&str) -> bool,
     mut visit: impl FnMut(&str, Ephemeral<'a>),
-) {
+) -> Result<(), Failure> {
     let is_super = viewer.is_super(&shared.tree());
     // The path of the latest node, and where that of each of its ancestors ends.
     let (mut path, mut ends) = (String::new(), vec![0]);
-    for node in snapshot.nodes().skip(1) {
+    for node in snapshot.nodes().skip(1).take_while(|_| limit.allows_step()) {
         ends.truncate(node.depth as usize);
         path.truncate(ends[ends.len() - 1]);
         path.extend(["/", node.name]);
         ends.push(path.len());
 
         let Kind::Ephemeral(session) = node.kind else { continue };
-        if path.len() > MAX_PATH_BYTES || !wanted(&path, session) {
+        if path.len() > MAX_PATH_BYTES || !wanted(&path) {
             continue;
         }
         let readable = is_super || {
@@ -45,4 +48,15 @@ pub fn visit<'a>(
         };
         visit(&path, Ephemeral { node, session, readable });
     }
+    limit.finish()
+}
+
+/// The paths of those of one session that the viewer could find and read, oldest first.
+pub fn readable(shared: &Shared, viewer: &Viewer, session: SessionId) -> impl Iterator<Item = String> {
+    let is_super = viewer.is_super(&shared.tree());
+    let may_read = move |path: &str| {
+        let tree = shared.tree();
+        viewer.may_find(&tree, path) && viewer.check(&tree, path).is_ok()
+    };
+    shared.ephemerals(session).filter(move |path| path.len() <= MAX_PATH_BYTES && (is_super || may_read(path)))
 }

@@ -5,6 +5,7 @@
 
 mod assets;
 mod attempts;
+mod copies;
 mod ensemble;
 mod ephemerals;
 mod failure;

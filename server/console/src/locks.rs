@@ -4,17 +4,21 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use quorate_member::Shared;
+use quorate_tree::is_within;
 use quorate_wire::path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::copies::CopyLimit;
 use crate::ephemerals::{self, Ephemeral};
-use crate::text::Data;
+use crate::failure::Failure;
+use crate::text::{Data, clip};
 use crate::viewer::Viewer;
 
 const MAX_LOCKS: usize = 100;
 const MAX_CONTENDERS: usize = 20;
 const MAX_LABEL_BYTES: usize = 128;
+const MAX_NAME_BYTES: usize = 256;
 const SEQUENCE_DIGITS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -73,32 +77,48 @@ fn recognise(name: &str) -> Option<(&'static str, Mode)> {
 }
 
 /// The most contended come first.
-pub fn view(shared: &Shared, viewer: &Viewer, query: Query) -> Value {
-    let snapshot = shared.tree().snapshot();
-    let mut locks = BTreeMap::<String, Lock<'_>>::new();
-    let wanted = |path: &str, _| {
+pub fn view(shared: &Shared, viewer: &Viewer, query: Query) -> Result<Value, Failure> {
+    let tree = shared.tree();
+    let (snapshot, limit) = (tree.snapshot(), CopyLimit::new(shared, &tree));
+    drop(tree);
+    let wanted = |path: &str| {
         path::split(path).is_some_and(|(parent, name)| recognise(name).is_some() && parent.contains(&query.filter))
     };
-    ephemerals::visit(&snapshot, shared, viewer, wanted, |path, ephemeral| {
+    // The walk is depth first, so only the locks above the present node can gain contenders.
+    let (mut open, mut shown, mut total) = (Vec::<(String, Lock<'_>)>::new(), BTreeMap::new(), 0);
+    let mut close = |(path, lock): (String, _)| {
+        let Lock { queue: Queue { waiters, .. }, .. } = lock;
+        total += 1;
+        shown.insert((Reverse(waiters), path), lock);
+        if shown.len() > MAX_LOCKS {
+            shown.pop_last();
+        }
+    };
+    ephemerals::visit(&snapshot, limit, shared, viewer, wanted, |path, ephemeral| {
         let Some((parent, (recipe, mode))) = path::parent(path).zip(recognise(ephemeral.node.name)) else { return };
-        let lock = locks.entry(parent.into()).or_insert(Lock { recipe, queue: Queue::default(), first: Vec::new() });
+        while let Some(left) = open.pop_if(|(above, _)| !is_within(parent, above)) {
+            close(left);
+        }
+        if open.last().is_none_or(|(last, _)| last != parent) {
+            open.push((parent.into(), Lock { recipe, queue: Queue::default(), first: Vec::new() }));
+        }
+        let (_, lock) = open.last_mut().expect("one was just opened");
         let holds = lock.queue.join(mode);
         if lock.first.len() < MAX_CONTENDERS {
             lock.first.push((ephemeral, mode, holds));
         }
-    });
-    let mut locks = Vec::from_iter(locks);
-    locks.sort_by_key(|(_, lock)| Reverse(lock.queue.waiters));
-    let shown = locks.iter().take(MAX_LOCKS).map(|(path, lock)| {
+    })?;
+    open.into_iter().for_each(close);
+    let shown = shown.iter().map(|((_, path), lock)| {
         let contenders: Value = lock.first.iter().map(contender).collect();
         let Queue { holders, waiters, .. } = lock.queue;
         json!({"path": path, "recipe": lock.recipe, "holders": holders, "waiters": waiters, "contenders": contenders})
     });
-    json!({"total": locks.len(), "locks": shown.collect::<Value>()})
+    Ok(json!({"total": total, "locks": shown.collect::<Value>()}))
 }
 
 fn contender((Ephemeral { node, session, readable }, mode, holds): &(Ephemeral<'_>, Mode, bool)) -> Value {
-    let mut row = json!({"name": node.name, "mode": mode, "holds": holds});
+    let mut row = json!({"name": clip(node.name, MAX_NAME_BYTES), "mode": mode, "holds": holds});
     if *readable {
         row["session"] = session.to_string().into();
         row["ctime"] = node.history.ctime.into();

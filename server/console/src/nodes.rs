@@ -9,6 +9,7 @@ use quorate_wire::{Acl, ErrorCode, Read, Response, Stat, path};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::copies::CopyLimit;
 use crate::failure::Failure;
 use crate::text::{Data, MAX_PATH_BYTES, clip};
 use crate::viewer::Viewer;
@@ -43,10 +44,12 @@ pub fn view(shared: &Shared, viewer: &Viewer, query: Query) -> Result<Value, Fai
         _ => Vec::new(),
     };
     let (data, stat, kind) = (node.data.map(|data| Data::new(data, MAX_DATA_BYTES)), node.stat, node.kind);
+    let mut limit = CopyLimit::new(shared, &tree);
     // Writes go on while the names are searched and sorted.
     drop(tree);
 
-    let page = Page::of(children.names(), &query.filter, &query.after);
+    let page = Page::of(children.names().take_while(|_| limit.allows_step()), &query.filter, &query.after);
+    limit.finish()?;
     let rows: Vec<_> = page.names.iter().map(|name| child(&shared.tree(), viewer, &path, name)).collect();
     let more = page.before + page.names.len() < page.matching;
     Ok(json!({

@@ -58,7 +58,7 @@ pub fn router<H: Host>(host: H) -> Router {
         .route("/node", search(nodes::view))
         .route("/sessions", search(|shared, viewer, query| Ok(sessions::list(shared, viewer, query))))
         .route("/session", search(sessions::one))
-        .route("/locks", search(|shared, viewer, query| Ok(locks::view(shared, viewer, query))))
+        .route("/locks", search(locks::view))
         .route("/tenants", get(tenants))
         .route("/doctor", get(doctor))
         .layer(DefaultBodyLimit::max(MAX_LOGIN_BYTES))
@@ -186,13 +186,18 @@ fn search<H: Host, Q: DeserializeOwned + Send + 'static>(
     })
 }
 
-async fn tenants<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Json<Value> {
-    let mut reports = console.host.tenants(&shared);
-    let tree = shared.tree();
-    let (is_super, own) = (viewer.is_super(&tree), viewer.tenant(&tree).map(str::to_owned));
-    drop(tree);
-    reports.retain(|report| is_super || own.as_ref() == Some(&report.tenant.name));
-    Json(json!({"tenants": reports}))
+async fn tenants<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Answer {
+    let turn = console.searches.clone().acquire_owned().await;
+    let view = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        let mut reports = console.host.tenants(&shared);
+        let tree = shared.tree();
+        let (is_super, own) = (viewer.is_super(&tree), viewer.tenant(&tree).map(str::to_owned));
+        drop(tree);
+        reports.retain(|report| is_super || own.as_ref() == Some(&report.tenant.name));
+        json!({"tenants": reports})
+    });
+    view.await.map(Json).map_err(|_| Failure::unavailable())
 }
 
 async fn doctor<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Answer {

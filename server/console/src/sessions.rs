@@ -1,7 +1,7 @@
 //! Sessions. They and their ephemerals are replicated, but only a session's own member knows its connection and watches.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use axum::http::StatusCode;
 use quorate_member::{ConnectionInfo, Shared, WatchKind};
@@ -32,35 +32,27 @@ pub struct OneQuery {
 
 /// Those with a connection to show come first, and then those with the most ephemerals.
 pub fn list(shared: &Shared, viewer: &Viewer, query: ListQuery) -> Value {
-    let snapshot = shared.tree().snapshot();
-    let mut owned = HashMap::<SessionId, usize>::new();
-    ephemerals::visit(
-        &snapshot,
-        shared,
-        viewer,
-        |_, _| true,
-        |_, ephemeral| {
-            if ephemeral.readable {
-                *owned.entry(ephemeral.session).or_default() += 1;
+    let has = |text: &str| text.contains(&query.filter);
+    let matches = |it: &ConnectionInfo| has(&it.peer.address.to_string()) || it.identity.as_deref().is_some_and(has);
+    let connected: HashMap<_, _> = connections(shared, viewer).map(|(id, it)| (id, matches(&it))).collect();
+    let is_super = viewer.is_super(&shared.tree());
+
+    let (mut shown, mut total) = (BTreeMap::new(), 0);
+    for (id, session) in shared.sessions().filter(|(id, _)| has(&id.to_string()) || connected.get(id) == Some(&true)) {
+        let (is_connected, owned) = (connected.contains_key(&id), ephemerals::readable(shared, viewer, id).count());
+        // A node's Stat names its owner, so anyone who may read the node knows of that session already.
+        if is_super || is_connected || owned > 0 {
+            total += 1;
+            shown.insert((Reverse((is_connected, owned)), id), session);
+            if shown.len() > MAX_ROWS {
+                shown.pop_last();
             }
-        },
-    );
-    let (connections, is_super) = (connections(shared, viewer), viewer.is_super(&shared.tree()));
-    let matches = |id: SessionId| {
-        let has = |text: &str| text.contains(&query.filter);
-        let connection = connections.get(&id);
-        has(&id.to_string())
-            || connection.is_some_and(|it| has(&it.peer.address.to_string()) || it.identity.as_deref().is_some_and(has))
-    };
-    // A node's Stat names its owner, so anyone who may read the node knows of that session already.
-    let is_known = |id| is_super || owned.contains_key(&id) || connections.contains_key(&id);
-    let mut sessions: Vec<_> = snapshot.sessions().filter(|&(id, _)| is_known(id) && matches(id)).collect();
-    sessions.sort_by_cached_key(|(id, _)| Reverse((connections.contains_key(id), owned.get(id))));
-    let rows = sessions
-        .iter()
-        .take(MAX_ROWS)
-        .map(|&(id, session)| row(shared, id, session, owned.get(&id).copied().unwrap_or(0), connections.get(&id)));
-    json!({"total": sessions.len(), "sessions": rows.collect::<Value>()})
+        }
+    }
+    let ids: HashSet<_> = shown.keys().map(|(_, id)| *id).collect();
+    let connections: HashMap<_, _> = connections(shared, viewer).filter(|(id, _)| ids.contains(id)).collect();
+    let rows = shown.iter().map(|(&(Reverse((_, owned)), id), it)| row(shared, id, it, owned, connections.get(&id)));
+    json!({"total": total, "sessions": rows.collect::<Value>()})
 }
 
 pub fn one(shared: &Shared, viewer: &Viewer, query: OneQuery) -> Result<Value, Failure> {
@@ -68,34 +60,23 @@ pub fn one(shared: &Shared, viewer: &Viewer, query: OneQuery) -> Result<Value, F
     let id = id
         .map(|id| SessionId(id.cast_signed()))
         .ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "That is no session id. Write it as 0x100000002."))?;
-    let snapshot = shared.tree().snapshot();
-    let (mut paths, mut owned) = (Vec::new(), 0);
-    ephemerals::visit(
-        &snapshot,
-        shared,
-        viewer,
-        |_, session| session == id,
-        |path, ephemeral| {
-            if ephemeral.readable {
-                owned += 1;
-                paths.extend((paths.len() < MAX_ROWS).then(|| path.to_owned()));
-            }
-        },
-    );
-    let connection = connections(shared, viewer).remove(&id);
+    let mut readable = ephemerals::readable(shared, viewer, id).fuse();
+    let paths: Vec<_> = readable.by_ref().take(MAX_ROWS).collect();
+    let owned = paths.len() + readable.count();
+    let connection = connections(shared, viewer).filter(|(other, _)| *other == id).last().map(|(_, it)| it);
     let is_known = owned > 0 || connection.is_some() || viewer.is_super(&shared.tree());
-    let (_, session) = snapshot.sessions().find(|&(other, _)| other == id && is_known).ok_or_else(|| {
+    let session = shared.tree().session(id).copied().filter(|_| is_known).ok_or_else(|| {
         Failure::new(StatusCode::NOT_FOUND, "That session has ended, or is not one that you may see.")
     })?;
-    let mut view = row(shared, id, session, owned, connection.as_ref());
+    let mut view = row(shared, id, &session, owned, connection.as_ref());
     view["ephemeralPaths"] = paths.into();
     view["watches"] = json!(connection.map(|connection| watches(shared, viewer, &connection)));
     Ok(view)
 }
 
-fn connections(shared: &Shared, viewer: &Viewer) -> HashMap<SessionId, ConnectionInfo> {
-    let shown = shared.connections().into_iter().filter(|connection| viewer.may_inspect(&shared.tree(), connection));
-    shown.filter_map(|connection| Some((connection.session?, connection))).collect()
+fn connections(shared: &Shared, viewer: &Viewer) -> impl Iterator<Item = (SessionId, ConnectionInfo)> {
+    let shown = shared.connections().filter(|connection| viewer.may_inspect(&shared.tree(), connection));
+    shown.filter_map(|connection| Some((connection.session?, connection)))
 }
 
 fn row(shared: &Shared, id: SessionId, session: &Session, owned: usize, connection: Option<&ConnectionInfo>) -> Value {

@@ -52,6 +52,9 @@ pub struct Look {
     /// The numbers of `mntr`, without their `zk_`.
     pub metrics: BTreeMap<String, f64>,
     pub sessions: Option<Vec<Session>>,
+    /// Those that a member with many left out, as the least busy.
+    #[serde(default)]
+    pub unlisted_sessions: u64,
     pub watches: Option<Watches>,
     pub tenant_roots: Option<Vec<String>>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::ops::Deref;
+use std::ops::{Bound, Deref};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
@@ -10,7 +10,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
-use quorate_tree::{Identities, Tree};
+use quorate_tree::{Identities, Session, Tree};
 use quorate_wire::{Password, SessionId};
 use quorate_zab::{Time, Zxid};
 use rand_chacha::ChaCha20Rng;
@@ -25,6 +25,10 @@ use crate::sequences::LowParents;
 use crate::tenancy::Meters;
 use crate::watches::Watches;
 use crate::{Counters, MemoryUse, Now, Settings, Shares, Traffic, WatchInfo, WatchTotals};
+
+/// What a listing fetches in one hold of a lock.
+const ITEMS_PER_PAGE: usize = 256;
+const PATH_BYTES_PER_PAGE: usize = 64 << 10;
 
 /// Whom a member answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,9 +234,46 @@ impl Shared {
         self.registry.lock().links.len()
     }
 
-    /// Oldest first.
-    pub fn connections(&self) -> Vec<ConnectionInfo> {
-        self.registry.lock().links.values().map(|link| link.info.lock().clone()).collect()
+    /// Oldest first, a page at a time.
+    pub fn connections(&self) -> impl Iterator<Item = ConnectionInfo> {
+        self.links().map(|link| link.info.lock().clone())
+    }
+
+    fn links(&self) -> impl Iterator<Item = Arc<Link>> {
+        let pages = paged(|after| {
+            let registry = self.registry.lock();
+            let links = registry.links.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+            let page = links.take(ITEMS_PER_PAGE).map(|(&id, link)| (id, link.clone())).collect();
+            MutexGuard::unlock_fair(registry);
+            page
+        });
+        pages.map(|(_, link)| link)
+    }
+
+    /// In order of id, a page at a time. Not to be advanced while holding [`Shared::tree`].
+    pub fn sessions(&self) -> impl Iterator<Item = (SessionId, Session)> {
+        paged(|after: Option<SessionId>| {
+            let tree = self.tree();
+            let sessions =
+                tree.sessions_from(after.unwrap_or(SessionId(i64::MIN))).filter(|(id, _)| Some(*id) != after);
+            sessions.take(ITEMS_PER_PAGE).map(|(id, session)| (id, *session)).collect()
+        })
+    }
+
+    /// The paths of a session's ephemeral nodes, oldest first, a page at a time. Not to be advanced while holding
+    /// [`Shared::tree`].
+    pub fn ephemerals(&self, session: SessionId) -> impl Iterator<Item = String> {
+        let pages = paged(move |after| {
+            let (tree, mut bytes) = (self.tree(), 0);
+            let paths = tree.ephemerals_after(session, after).take(ITEMS_PER_PAGE);
+            let has_room = |(_, path): &(_, String)| {
+                let had_room = bytes < PATH_BYTES_PER_PAGE;
+                bytes += path.len();
+                had_room
+            };
+            paths.take_while(has_room).collect()
+        });
+        pages.map(|(_, path)| path)
     }
 
     pub fn watch_totals(&self) -> WatchTotals {
@@ -267,7 +308,7 @@ impl Shared {
     }
 
     pub fn reset_connection_stats(&self) {
-        for link in self.registry.lock().links.values() {
+        for link in self.links() {
             let mut info = link.info.lock();
             (info.traffic, info.last) = Default::default();
         }
@@ -385,4 +426,15 @@ impl Shared {
             registry.per_address.insert(address, (count - 1, account));
         }
     }
+}
+
+/// Joins the pages that `fetch` gives, each after the last key of the one before, until one is empty.
+fn paged<K: Copy, V>(mut fetch: impl FnMut(Option<K>) -> Vec<(K, V)>) -> impl Iterator<Item = (K, V)> {
+    let mut after = None;
+    let pages = std::iter::from_fn(move || {
+        let page = fetch(after);
+        after = Some(page.last()?.0);
+        Some(page)
+    });
+    pages.flatten()
 }

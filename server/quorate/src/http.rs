@@ -3,10 +3,16 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use axum::{Extension, Router};
+use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
@@ -15,7 +21,14 @@ use tracing::debug;
 
 use crate::net::{self, Socket, Transport};
 
-const MAX_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 128;
+/// Bounds a request's head, and what a connection buffers in each direction.
+const BUFFER_BYTES: usize = 16 << 10;
+
+struct Connection {
+    task: JoinHandle<()>,
+    has_asked: Arc<AtomicBool>,
+}
 
 /// Who sent a request. Every handler can take it as an `Extension`.
 #[derive(Clone, Debug)]
@@ -27,22 +40,33 @@ pub struct Caller {
 
 /// `idle_timeout` bounds the handshake, and the wait for each request's head.
 pub async fn serve(listener: TcpListener, router: Router, transport: Transport, idle_timeout: Duration) {
-    let mut connections = VecDeque::<JoinHandle<()>>::new();
+    let mut connections = VecDeque::<Connection>::new();
     loop {
         let (stream, address) = net::accept(&listener).await;
-        connections.retain(|connection| !connection.is_finished());
-        // The oldest gives way, or idle sockets could lock a liveness probe out and get the member restarted.
-        if connections.len() >= MAX_CONNECTIONS
-            && let Some(oldest) = connections.pop_front()
-        {
-            oldest.abort();
+        connections.retain(|connection| !connection.task.is_finished());
+        if connections.len() >= MAX_CONNECTIONS {
+            close_one(&mut connections).await;
         }
-        let (router, transport) = (router.clone(), transport.clone());
-        connections.push_back(tokio::spawn(async move {
-            if let Err(error) = converse(stream, address, router, transport, idle_timeout).await {
+        let has_asked = Arc::<AtomicBool>::default();
+        let (router, transport, flag) = (router.clone(), transport.clone(), has_asked.clone());
+        let task = tokio::spawn(async move {
+            if let Err(error) = converse(stream, address, router, transport, idle_timeout, flag).await {
                 debug!(%address, %error, "an HTTP connection failed");
             }
-        }));
+        });
+        connections.push_back(Connection { task, has_asked });
+    }
+}
+
+/// The oldest gives way, or idle sockets could lock a liveness probe out and get the member restarted. If most have
+/// asked nothing it is the oldest of those, so that they cannot cut off a backup either.
+async fn close_one(connections: &mut VecDeque<Connection>) {
+    let mut silent = (0..connections.len()).filter(|&index| !connections[index].has_asked.load(Relaxed));
+    let oldest = silent.next().filter(|_| silent.count() >= MAX_CONNECTIONS / 2).unwrap_or(0);
+    if let Some(Connection { task, .. }) = connections.remove(oldest) {
+        task.abort();
+        // Its buffers are freed only then.
+        let _ = task.await;
     }
 }
 
@@ -52,7 +76,11 @@ async fn converse(
     router: Router,
     transport: Transport,
     idle_timeout: Duration,
+    has_asked: Arc<AtomicBool>,
 ) -> io::Result<()> {
+    // The kernel would take megabytes for a caller that never reads, and charge them to the member's cgroup.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&stream).set_tcp_notsent_lowat(BUFFER_BYTES as u32)?;
     let handshake = async {
         io::Result::Ok(match transport.choose(&stream).await? {
             None => (Box::new(stream) as Socket, None),
@@ -60,8 +88,14 @@ async fn converse(
         })
     };
     let (socket, subject) = tokio::time::timeout(idle_timeout, handshake).await??;
-    let service = TowerToHyperService::new(router.layer(Extension(Caller { address, subject })));
+    let routes = TowerToHyperService::new(router);
+    let caller = Caller { address, subject };
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        has_asked.store(true, Relaxed);
+        request.extensions_mut().insert(caller.clone());
+        routes.call(request)
+    });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(idle_timeout);
+    builder.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(BUFFER_BYTES);
     builder.serve_connection(TokioIo::new(socket), service).await.map_err(io::Error::other)
 }

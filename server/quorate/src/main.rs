@@ -4,6 +4,7 @@
 //! on others; `clients`, `admin` and `monitor` share a pool of threads and reach the member through `server`.
 
 mod admin;
+mod answer;
 mod audit;
 mod clients;
 mod clock;

@@ -19,6 +19,9 @@ pub struct Meters {
     /// Times that the member stopped because its disk failed, or its files or tree were wrong.
     pub disk_failures: u64,
     pub divergences: u64,
+    /// Purges that a lack of space forced, and purges of log that the archiver had not taken.
+    pub forced_purges: u64,
+    pub unarchived_purges: u64,
     pub tls_handshakes_under_way: u64,
     pub tls_handshakes_failed: u64,
 }

@@ -40,7 +40,7 @@ pub use read::response_bytes;
 pub use sequence::{SEQUENCE_END, SEQUENCE_HALFWAY};
 pub use session::{Owner, Session};
 pub use snapshot::{DecodeError, Snapshot};
-pub use store::History;
+pub use store::{EphemeralCursor, History};
 pub use tenants::{Limit, Login, Measure, Membership, READER_SUFFIX, Register, Stored, Tenant, is_within};
 pub use tree::{CONFIG_PATH, HashKey, NodeView, Policy, Sweep, Totals, Tree};
 pub use txn::{Change, Kind, Op, Txn};

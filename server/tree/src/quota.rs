@@ -15,7 +15,9 @@ const STATS: &str = "zookeeper_stats";
 /// Real texts are under a hundred bytes. The cap keeps a huge one from slowing every write below its path.
 const MAX_TEXT_BYTES: usize = 1024;
 
-const MAX_REPORTS: usize = 10_000;
+/// A report holds up writes, and clients can create any number of quotas, with paths of any length.
+const MAX_REPORTED_NODES: usize = 40_000;
+const MAX_REPORTED_PATH_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Usage {
@@ -39,7 +41,7 @@ pub struct QuotaReport {
 }
 
 impl Tree {
-    /// Parents first, and no more than ten thousand, since clients can create any number.
+    /// Parents first, and only the first ten thousand or so.
     pub fn quotas(&self) -> Vec<QuotaReport> {
         let store = &self.store;
         let report = |mirror| {
@@ -54,13 +56,18 @@ impl Tree {
                 bytes: field(store, stats, "bytes"),
             })
         };
-        mirrors(store).filter_map(report).take(MAX_REPORTS).collect()
+        let mut path_bytes = 0;
+        let fits = |report: &QuotaReport| {
+            path_bytes += report.path.len();
+            path_bytes <= MAX_REPORTED_PATH_BYTES
+        };
+        mirrors(store, MAX_REPORTED_NODES).filter_map(report).take_while(fits).collect()
     }
 
     /// Measures every quota's usage afresh. This changes replicated state, so it is only for a tree being imported.
     pub fn recount_quotas(&mut self) {
         let store = &mut self.store;
-        for stats in mirrors(store).filter_map(|mirror| store.child(mirror, STATS)).collect::<Vec<_>>() {
+        for stats in mirrors(store, usize::MAX).filter_map(|mirror| store.child(mirror, STATS)).collect::<Vec<_>>() {
             start_counting(store, stats, &store.path(stats));
         }
     }
@@ -75,9 +82,9 @@ pub(crate) fn subject_of(path: &str) -> Option<(&str, bool)> {
     })
 }
 
-/// The nodes below `/zookeeper/quota` that have children, and so may hold a quota.
-fn mirrors(store: &Store) -> impl Iterator<Item = NodeId> {
-    walk(store.nodes(), store.quota_root).skip(1).map(|(id, _)| id).filter(|&id| store[id].children > 0)
+/// Of the first `limit` nodes below `/zookeeper/quota`, those that have children, and so may hold a quota.
+fn mirrors(store: &Store, limit: usize) -> impl Iterator<Item = NodeId> {
+    walk(store.nodes(), store.quota_root).skip(1).take(limit).map(|(id, _)| id).filter(|&id| store[id].children > 0)
 }
 
 /// Only the nearest quota at or above a path applies, and one on the root is ignored.

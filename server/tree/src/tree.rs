@@ -11,7 +11,7 @@ use crate::acl::Gate;
 use crate::identities::Identities;
 use crate::quota::QUOTA_PATH;
 use crate::session::{Session, Sessions};
-use crate::store::{History, NewNode, NodeId, ROOT, Store, hash_of};
+use crate::store::{EphemeralCursor, History, NewNode, NodeId, ROOT, Store, hash_of};
 use crate::tenants::Stored;
 use crate::txn::Kind;
 
@@ -141,6 +141,11 @@ impl Tree {
         &self.access
     }
 
+    /// The same, to be read after the tree is let go.
+    pub fn shared_access(&self) -> Arc<Access> {
+        self.access.clone()
+    }
+
     pub fn session(&self, id: SessionId) -> Option<&Session> {
         self.sessions.get(id)
     }
@@ -160,9 +165,13 @@ impl Tree {
         self.store.owned_by(session).map(|id| self.store.path(id))
     }
 
-    /// The same from some position on, at little cost for those before it.
-    pub fn ephemerals_from(&self, session: SessionId, first: usize) -> impl Iterator<Item = String> {
-        self.store.owned_by(session).skip(first).map(|id| self.store.path(id))
+    /// The same after one that an earlier call gave for this session, at no cost for those before it.
+    pub fn ephemerals_after(
+        &self,
+        session: SessionId,
+        after: Option<EphemeralCursor>,
+    ) -> impl Iterator<Item = (EphemeralCursor, String)> {
+        self.store.owned_after(session, after).map(|(cursor, id)| (cursor, self.store.path(id)))
     }
 
     /// Paths to offer to [`Planner::sweep`](crate::Planner::sweep). Only those are visited.

@@ -16,7 +16,7 @@ const LOW_DESCRIPTORS: [f64; 2] = [0.5, 0.3];
 const AUTOPURGE_OFF: Rule = Rule {
     id: "autopurge-off",
     summary: "Autopurge is off",
-    consequence: "Snapshots and logs are never deleted, so the disk fills and the member stops.",
+    consequence: "Snapshots and logs pile up until the volume is nearly full, which leaves little for whatever shares it.",
     fix: "Set autopurge.purgeInterval=1 in zoo.cfg, or spec.autopurge.enabled under the operator.",
 };
 const SLOW_FSYNC: Rule = Rule {
@@ -34,8 +34,9 @@ const SWAP: Rule = Rule {
 const LOW_MEMORY: Rule = Rule {
     id: "low-memory",
     summary: "Little memory is left",
-    consequence: "A member that runs out is killed, and the others hold the same tree.",
-    fix: "Raise the memory limit (for Apache, the heap), or delete nodes and watches.",
+    consequence: "At the tree's ceiling, quorate refuses writes that add to it. A member that runs out of memory is \
+                  killed, and the others hold the same tree.",
+    fix: "Raise every member's memory limit (for Apache, the heap), or delete nodes and watches.",
 };
 const FEW_DESCRIPTORS: Rule = Rule {
     id: "few-descriptors",
@@ -47,7 +48,7 @@ const LOW_DISK: Rule = Rule {
     id: "low-disk",
     summary: "Little disk space is left",
     consequence: "A member that cannot write its log stops serving, and the others' disks fill at the same pace.",
-    fix: "Grow the volume, or keep fewer snapshots (autopurge.snapRetainCount).",
+    fix: "Grow the volume, move other files off it, or delete nodes.",
 };
 
 pub fn check(facts: &Facts, notes: &mut Notes) {
@@ -68,7 +69,9 @@ pub fn check(facts: &Facts, notes: &mut Notes) {
         }))
     });
     notes.each_member(&LOW_DISK, facts, |member| {
-        let left = metric(member, "quorate_disk_available_bytes")?;
+        // A member purges history before its volume is full, so only what that cannot free is short.
+        let available = metric(member, "quorate_disk_available_bytes")?;
+        let left = member.metric("quorate_disk_headroom_bytes").unwrap_or(available);
         Ok(scarce(left, metric(member, "quorate_disk_size_bytes")?, LOW_SPACE, mebibytes))
     });
 }
@@ -87,7 +90,11 @@ fn slow_syncs(member: &Member) -> Verdict {
 fn memory(member: &Member) -> Verdict {
     if member.is_quorate() {
         let left = metric(member, "quorate_memory_available_bytes")?;
-        return Ok(scarce(left, metric(member, "quorate_memory_limit_bytes")?, LOW_SPACE, mebibytes));
+        let most = metric(member, "quorate_memory_limit_bytes")?;
+        let is_ceiling = member.metric("quorate_memory_tree_ceiling_bytes") == Some(most);
+        let bound = if is_ceiling { " below the tree's ceiling" } else { "" };
+        let lines = scarce(left, most, LOW_SPACE, mebibytes).into_iter();
+        return Ok(lines.map(|(severity, line)| (severity, line + bound)).collect());
     }
     let most = member.metric("heap_limit_bytes").ok_or("envi is not in 4lw.commands.whitelist, or shows no heap")?;
     // A heap also holds garbage, so it is judged at its emptiest, and never gravely.

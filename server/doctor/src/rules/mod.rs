@@ -42,6 +42,12 @@ pub fn diagnose(facts: &Facts) -> Report {
 
     let mut unexamined = facts.unexamined.clone();
     unexamined.extend(ensemble::unreached(facts));
+    for member in &facts.members {
+        if let Some(count) = member.looks.iter().map(|look| look.unlisted_sessions).max().filter(|count| *count > 0) {
+            let what = format!("the least busy sessions on {}, {count} in all", member.name);
+            unexamined.push(Unexamined::new(what, "a member lists only as many as its memory allows"));
+        }
+    }
     for (why, rules) in notes.skipped {
         let mut by_members = BTreeMap::<_, Vec<_>>::new();
         rules.into_iter().for_each(|(id, members)| by_members.entry(members).or_default().push(id));

@@ -141,6 +141,21 @@ fn a_follower_that_trails_a_busy_leader_by_a_moment_does_not_lag() {
 }
 
 #[test]
+fn a_volume_that_is_full_of_history_is_not_short_of_space() {
+    let of = |headroom| {
+        found(&with_metrics(|_| {
+            [
+                ("quorate_disk_available_bytes", 5),
+                ("quorate_disk_size_bytes", 100),
+                ("quorate_disk_headroom_bytes", headroom),
+            ]
+        }))
+    };
+    assert_eq!(of(90), []);
+    assert_eq!(of(15), [("low-disk", Severity::Warning)]);
+}
+
+#[test]
 fn a_disk_is_judged_by_the_window_if_it_was_used_then() {
     let of = |syncs: u64, each_ms: u64| {
         found(&with_metrics(|second| {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
-use quorate_admin::{Code, History, PathChange, Refusal};
+use quorate_admin::{History, PathChange};
 use quorate_member::Record;
 use quorate_member::audit::Line;
 use quorate_storage::Archive;
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::Refused;
-use super::history::while_serving;
+use super::history::{archive, unavailable, while_serving};
 use super::requests::invalid;
 use crate::audit::rfc3339;
 use crate::server::Server;
@@ -24,7 +24,11 @@ use crate::server::Server;
 const PAGE_BYTES: usize = 1 << 20;
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
-const MAX_PATH_BYTES_IN_ALL: usize = 16 << 20;
+const MAX_PATH_BYTES_IN_ALL: usize = 2 << 20;
+/// The fraction of the memory budget that a search may spend on remembering ephemeral nodes.
+const EPHEMERALS_FRACTION: usize = 128;
+/// Beside its path, which is held twice.
+const EPHEMERAL_BYTES: usize = 128;
 
 /// A search reads the whole log, so one runs at a time.
 static SEARCHING: Semaphore = Semaphore::const_new(1);
@@ -48,29 +52,30 @@ pub async fn of_path(
     if question.limit.is_some_and(|limit| !(1..=MAX_LIMIT).contains(&limit)) {
         return Err(invalid(format!("the limit must be from 1 to {MAX_LIMIT}")).into());
     }
-    let unavailable = |cause: &dyn ToString| Refusal::new(Code::Unavailable, cause.to_string());
     let turn = SEARCHING.acquire().await.expect("it is never closed");
-    let through = while_serving(&server, |member, _| Some(member.shared().last_zxid())).await?;
-    let archive = server.archive().ok_or_else(|| unavailable(&"this member is loading its data"))?;
+    let shared = while_serving(&server, |member, _| Some(member.shared().clone())).await?;
+    let (through, room) = (shared.last_zxid(), shared.settings().memory_bytes / EPHEMERALS_FRACTION);
+    let archive = archive(&server)?;
     let search = tokio::task::spawn_blocking(move || {
         let _turn = turn;
-        Search { question, ephemerals: BTreeSet::new(), found: VecDeque::new(), bytes: 0, omitted: 0 }
-            .run(&archive, through)
+        let (ephemerals, found) = Default::default();
+        Search { question, ephemerals, ephemeral_bytes: 0, found, bytes: 0, omitted: 0 }.run(&archive, through, room)
     });
-    Ok(Json(search.await.map_err(|cause| unavailable(&cause))?.map_err(|cause| unavailable(&cause))?))
+    Ok(Json(search.await.map_err(unavailable)?.map_err(unavailable)?))
 }
 
 struct Search {
     question: Question,
     /// Those that match and are alive. A session's end names no paths, so their creation is all that ties them to it.
     ephemerals: BTreeSet<(SessionId, String)>,
+    ephemeral_bytes: usize,
     found: VecDeque<PathChange>,
     bytes: usize,
     omitted: u64,
 }
 
 impl Search {
-    fn run(mut self, archive: &Archive, through: Zxid) -> anyhow::Result<History> {
+    fn run(mut self, archive: &Archive, through: Zxid, room: usize) -> anyhow::Result<History> {
         let start = archive.log_begins_after();
         let (mut after, mut owners) = (start, BTreeMap::new());
         while after < through {
@@ -83,6 +88,12 @@ impl Search {
                 }
                 after = entry.zxid;
             }
+            anyhow::ensure!(
+                self.ephemeral_bytes <= room,
+                "{} ephemeral nodes were alive there at once, more than this member has memory to follow; ask about \
+                 a path further down",
+                self.ephemerals.len()
+            );
         }
         Ok(History { after: quorate_admin::Zxid(start.0), omitted: self.omitted, changes: self.found.into() })
     }
@@ -96,10 +107,12 @@ impl Search {
             match op {
                 Op::Create { path, kind: Kind::Ephemeral(session), .. } => {
                     owners.insert(path.to_string(), *session);
+                    self.ephemeral_bytes += weight(path);
                     self.ephemerals.insert((*session, path.to_string()));
                 }
                 Op::Delete { path } => {
                     if let Some((path, session)) = owners.remove_entry(&**path) {
+                        self.ephemeral_bytes -= weight(&path);
                         self.ephemerals.remove(&(session, path));
                     }
                 }
@@ -113,7 +126,7 @@ impl Search {
             let owned = self.ephemerals.range((session, String::new())..).take_while(|(owner, _)| *owner == session);
             for gone in owned.cloned().collect::<Vec<_>>() {
                 self.ephemerals.remove(&gone);
-                owners.remove(&gone.1);
+                self.ephemeral_bytes -= owners.remove(&gone.1).map_or(0, |_| weight(&gone.1));
                 line.path = Some(gone.1.into());
                 self.keep(&line);
             }
@@ -136,11 +149,16 @@ impl Search {
             address: line.actor.address.map(|address| address.to_string()),
             session: (line.session != SessionId::NONE).then(|| line.session.to_string()),
         });
-        while (self.found.len() > self.question.limit.unwrap_or(DEFAULT_LIMIT) || self.bytes > MAX_PATH_BYTES_IN_ALL)
+        while (self.found.len() > self.question.limit.unwrap_or(DEFAULT_LIMIT)
+            || self.bytes > MAX_PATH_BYTES_IN_ALL && self.found.len() > 1)
             && let Some(oldest) = self.found.pop_front()
         {
             self.bytes -= oldest.path.len();
             self.omitted += 1;
         }
     }
+}
+
+fn weight(path: &str) -> usize {
+    EPHEMERAL_BYTES + 2 * path.len()
 }

@@ -1,23 +1,26 @@
 //! Hands committed state to backups: a snapshot of this moment, and the log.
 
+use std::io::Write;
+
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use axum::http::StatusCode;
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use bytes::Bytes;
-use quorate_admin::{COMPLETE_UNTIL_HEADER, Code, Refusal, SNAPSHOT_HEADER, SnapshotHead};
+use axum::{Extension, Json};
+use quorate_admin::{ArchivedThrough, COMPLETE_UNTIL_HEADER, Code, Refusal, SNAPSHOT_HEADER, SnapshotHead};
 use quorate_member::{Member, Service};
+use quorate_storage::Archive;
 use quorate_zab::{EnsembleId, Zxid};
 use serde::Deserialize;
-use tokio::runtime::Handle;
-use tokio::sync::mpsc;
 
-use super::{Refused, spool};
+use super::spool::Transfer;
+use super::{Outcome, Refused};
+use crate::answer::Turns;
 use crate::clock;
 use crate::server::Server;
 
-const PAGE_BYTES: usize = 4 << 20;
-const CHUNKS_IN_FLIGHT: usize = 8;
+const PAGE_BYTES: usize = 1 << 20;
 
 /// Runs `look` on a member that serves, and lags its leader by less than the failure timeout.
 pub async fn while_serving<T: Send + 'static>(
@@ -32,8 +35,9 @@ pub async fn while_serving<T: Send + 'static>(
     seen.await.flatten().ok_or_else(|| Refusal::new(Code::Unavailable, "this member is not serving"))
 }
 
-pub async fn snapshot(State(server): State<Server>) -> Result<Response, Refused> {
-    let (head, snapshot) = while_serving(&server, |member, ensemble| {
+pub async fn snapshot(State(server): State<Server>, Extension(turns): Extension<Turns>) -> Result<Response, Refused> {
+    let (turn, directory) = (turns.take().await, server.settings().storage.data_dir.clone());
+    let (head, transfer) = while_serving(&server, |member, ensemble| {
         let snapshot = member.snapshot()?;
         let tree = member.shared().tree();
         let head = SnapshotHead {
@@ -44,17 +48,12 @@ pub async fn snapshot(State(server): State<Server>) -> Result<Response, Refused>
             // ZooKeeper's count has the root twice.
             nodes: tree.totals().nodes as u64 - 1,
         };
-        Some((head, snapshot))
+        let (shared, copied_before) = (member.shared().clone(), tree.copied_bytes());
+        Some((head, Transfer { snapshot, shared, copied_before, directory }))
     })
     .await?;
 
-    let (chunks, mut receiver) = mpsc::channel(CHUNKS_IN_FLIGHT);
-    let (runtime, directory) = (Handle::current(), server.settings().storage.data_dir.clone());
-    let encoding = tokio::task::spawn_blocking(move || spool::stream(snapshot, chunks, runtime, &directory));
-    // A transfer that is cut short must end in an error, not in what looks like a shorter snapshot.
-    let ending = futures_util::stream::once(async { encoding.await?.map(|()| Bytes::new()) });
-    let sent = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context).map(|chunk| chunk.map(Ok)));
-    let body = Body::from_stream(futures_util::StreamExt::chain(sent, ending));
+    let body = Body::from(turn.answer(|out| transfer.send(out)).await.map_err(unavailable)?);
     Ok(([(SNAPSHOT_HEADER, serde_json::to_string(&head).expect("plain data encodes"))], body).into_response())
 }
 
@@ -66,32 +65,55 @@ pub struct Position {
 
 pub async fn log(
     State(server): State<Server>,
+    Extension(turns): Extension<Turns>,
     query: Result<Query<Position>, QueryRejection>,
 ) -> Result<Response, Refused> {
     let Query(position) = query.map_err(|rejection| Refusal::new(Code::Invalid, rejection.body_text()))?;
+    let turn = turns.take().await;
     let lag_ms = server.settings().ensemble.failure_timeout.as_millis() as i64;
     let complete_until = clock::now().wall_ms - lag_ms;
     let (ensemble, applied, durable) =
         while_serving(&server, |member, ensemble| Some((ensemble, member.shared().last_zxid(), member.durable())))
             .await?;
     let through = applied.min(durable);
-    if ensemble.to_string() != position.ensemble {
-        return Err(Refusal::new(Code::Conflict, format!("this member belongs to ensemble {ensemble}")).into());
-    }
+    check_ensemble(ensemble, &position.ensemble)?;
 
-    let after = Zxid(position.after.0);
-    server.archive().inspect(|archive| archive.note_archived(after));
-    let entries = if after < through { read(&server, after, through).await? } else { Vec::new() };
+    let (archive, after) = (archive(&server)?, Zxid(position.after.0));
+    archive.note_archived(after);
+    let read =
+        move || if after < through { archive.copy_log(after, through, PAGE_BYTES) } else { Ok(Some(Vec::new())) };
+    let (turn, entries) = turn.run(read).await.map_err(unavailable)?;
+    let gone = || Refusal::new(Code::Conflict, format!("this member's log does not reach back to {after}"));
+    let entries = entries.map_err(unavailable)?.ok_or_else(gone)?;
     let complete = entries.last().map_or(after, |entry| entry.zxid) >= applied;
-    let mut body = Vec::new();
-    quorate_zab::encode(&entries, &mut body);
+    let page = turn.answer(move |out| {
+        let mut page = Vec::new();
+        quorate_zab::encode(&entries, &mut page);
+        drop(entries);
+        out.write_all(&page)
+    });
+    let body = Body::from(page.await.map_err(unavailable)?);
     Ok((AppendHeaders(complete.then_some((COMPLETE_UNTIL_HEADER, complete_until))), body).into_response())
 }
 
-async fn read(server: &Server, after: Zxid, through: Zxid) -> Result<Vec<quorate_zab::Entry>, Refusal> {
-    let unavailable = |cause: &dyn ToString| Refusal::new(Code::Unavailable, cause.to_string());
-    let archive = server.archive().ok_or_else(|| unavailable(&"this member is loading its data"))?;
-    let reading = tokio::task::spawn_blocking(move || archive.copy_log(after, through, PAGE_BYTES));
-    let entries = reading.await.map_err(|cause| unavailable(&cause))?.map_err(|cause| unavailable(&cause))?;
-    entries.ok_or_else(|| Refusal::new(Code::Conflict, format!("this member's log does not reach back to {after}")))
+pub(super) async fn note_archived(State(server): State<Server>, body: super::Body<ArchivedThrough>) -> Outcome {
+    let Json(request) = body?;
+    check_ensemble(while_serving(&server, |_, ensemble| Some(ensemble)).await?, &request.ensemble)?;
+    archive(&server)?.note_archived(Zxid(request.zxid.0));
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn check_ensemble(own: EnsembleId, expected: &str) -> Result<(), Refusal> {
+    if own.to_string() == expected {
+        return Ok(());
+    }
+    Err(Refusal::new(Code::Conflict, format!("this member belongs to ensemble {own}")))
+}
+
+pub fn archive(server: &Server) -> Result<Archive, Refusal> {
+    server.archive().ok_or_else(|| unavailable("this member is loading its data"))
+}
+
+pub fn unavailable(cause: impl ToString) -> Refusal {
+    Refusal::new(Code::Unavailable, cause.to_string())
 }

@@ -1,5 +1,6 @@
 //! The admin API. `docs/administration.md` describes it, and `quorate-admin` has its types.
 
+mod bodies;
 mod changes;
 mod history;
 pub mod report;
@@ -25,12 +26,15 @@ use quorate_settings::Settings;
 use quorate_tree::{Actor, Identity, Scheme};
 use tracing::{debug, info};
 
+use crate::answer::{Turns, in_turn};
 use crate::http::{self, Caller};
 use crate::net::{self, Transport};
 use crate::server::{Call, Server};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 1 << 20;
+/// Each may come to need a file as large as the tree.
+const CONCURRENT_SNAPSHOTS: usize = 2;
 
 pub fn listen(server: &Server) -> anyhow::Result<()> {
     let Some(address) = &server.settings().admin_address else { return Ok(()) };
@@ -38,6 +42,7 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
     let transport = server.certificates().admin.clone().map_or(Transport::Plain, Transport::Tls);
     // Room for the largest node that a client could have written.
     let max_put_back_bytes = server.settings().clients.max_request_bytes + MAX_BODY_BYTES;
+    let one_at_a_time = || middleware::from_fn_with_state(Turns::new(1), in_turn);
     let router = Router::new()
         .route(routes::STATUS, get(status))
         .route(routes::FOUND, post(found))
@@ -46,17 +51,19 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
         .route(routes::FEATURE_LEVEL, put(|server, caller, body| command(server, caller, body, requests::raise_level)))
         .route(routes::ACCESS, put(|server, caller, body| command(server, caller, body, requests::access)))
         .route(routes::ACLS, put(|server, caller, body| command(server, caller, body, requests::acls)))
-        .route(routes::TENANTS, get(tenants::list).delete(tenants::remove))
+        .route(routes::TENANTS, get(tenants::list).layer(one_at_a_time()).delete(tenants::remove))
         .route(routes::TENANTS, put(|server, caller, body| command(server, caller, body, tenants::declaration)))
-        .route(routes::HISTORY, get(changes::of_path))
+        .route(routes::HISTORY, get(changes::of_path).layer(one_at_a_time()))
         .route(routes::RECOVER, post(recover))
         .route(routes::RESET, post(reset))
-        .route(routes::SNAPSHOT, get(history::snapshot))
-        .route(routes::LOG, get(history::log))
+        .route(routes::SNAPSHOT, get(history::snapshot).layer(Extension(Turns::new(CONCURRENT_SNAPSHOTS))))
+        .route(routes::LOG, get(history::log).layer(Extension(Turns::new(1))))
+        .route(routes::ARCHIVED, put(history::note_archived))
         .route(routes::PUT_BACK, post(put_back).layer(DefaultBodyLimit::max(max_put_back_bytes)))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(bodies::Budget::new(max_put_back_bytes), bodies::admit))
         .layer(middleware::from_fn_with_state(server.clone(), screen))
         .with_state(server.clone());
     tokio::spawn(http::serve(listener, router, transport, IDLE_TIMEOUT));
@@ -102,8 +109,8 @@ async fn screen(
         .into_response();
     }
     // The operator and the archiver repeat these for as long as they run.
-    let is_routine =
-        [routes::STATUS, routes::LOG, routes::ACCESS, routes::ACLS, routes::TENANTS].contains(&request.uri().path());
+    let is_routine = [routes::STATUS, routes::LOG, routes::ARCHIVED, routes::ACCESS, routes::ACLS, routes::TENANTS]
+        .contains(&request.uri().path());
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let response = next.run(request).await;
     audit(&server, &caller, &method, &path, response.status());

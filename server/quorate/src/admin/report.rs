@@ -1,7 +1,7 @@
 //! The member's state and refusals in the admin API's terms, and the checks of what a caller saw against them.
 
 use quorate_admin::{
-    Code, Configuration, FeatureLevels, Follower, Recover, Refusal, Role, Seat, Stall, State, Status, Zxid,
+    Code, Configuration, FeatureLevels, Follower, Memory, Recover, Refusal, Role, Seat, Stall, State, Status, Zxid,
 };
 use quorate_member::{CommandError, Member, Service};
 use quorate_tls::Tls;
@@ -25,6 +25,12 @@ pub fn status(server: &Server, member: &Member) -> Status {
         acked_zxid: Zxid(follower.acked.0),
         caught_up: follower.caught_up,
     };
+    let used = member.shared().memory_use();
+    let memory = Memory {
+        limit_bytes: member.shared().settings().memory_bytes as u64,
+        tree_bytes: used.tree as u64,
+        tree_ceiling_bytes: used.tree_ceiling as u64,
+    };
     let status = Status {
         id: zab.id.0,
         version: env!("CARGO_PKG_VERSION").into(),
@@ -43,6 +49,7 @@ pub fn status(server: &Server, member: &Member) -> Status {
         applied_zxid: Zxid(zab.delivered.0),
         configuration: zab.configuration.as_deref().map(|logged| configuration(logged, zab.changing)),
         followers: zab.followers.iter().map(follower).collect(),
+        memory: Some(memory),
         doubtful: zab.epochs.doubtful,
         foreign_peers: zab.foreign.iter().map(|(member, _)| member.0).collect(),
         ..Status::default()
@@ -52,7 +59,7 @@ pub fn status(server: &Server, member: &Member) -> Status {
 
 /// What remains true of a member's last status while it is closed.
 pub fn closed(server: &Server, last: Status) -> Status {
-    let (followers, foreign_peers) = Default::default();
+    let (followers, foreign_peers, memory) = Default::default();
     let stall = Some(match server.trouble() {
         Some(trouble) => Stall {
             reason: "DiskTrouble".into(),
@@ -62,7 +69,7 @@ pub fn closed(server: &Server, last: Status) -> Status {
     });
     with_process(
         server,
-        Status { state: State::Looking, serving: false, stall, leader: None, followers, foreign_peers, ..last },
+        Status { state: State::Looking, serving: false, stall, leader: None, followers, foreign_peers, memory, ..last },
     )
 }
 

@@ -1,60 +1,85 @@
 //! Streams a snapshot to a reader of any speed.
 //!
-//! Until it is encoded, a snapshot keeps alive every value that clients replace. Once those are too many, the rest of
-//! it goes to a file at the disk's speed, and the reader gets it from there.
+//! Until it is encoded, a snapshot keeps alive every value that clients replace. Once those are many, the rest of it
+//! goes to a file at the disk's speed, and the reader gets it from there.
 
 use std::fs::File;
-use std::io::{self, BufReader, Seek, Write};
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::io::{self, Seek, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
-use quorate_member::Snapshot;
-use tokio::runtime::Handle;
-use tokio::sync::mpsc::{self, error::SendTimeoutError};
+use quorate_member::{Shared, Shares, Snapshot};
+use quorate_storage::{Disk, SystemDisk};
+use tracing::{info, warn};
 
-use super::IDLE_TIMEOUT;
+use crate::answer::Output;
 
 /// A reader that has stopped must let go in the end. A store may be slow, though.
-const STALL_TIMEOUT: Duration = IDLE_TIMEOUT.saturating_mul(10);
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
-const CHUNK_BYTES: usize = 256 << 10;
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
+/// Spooling begins at this fraction of the share for copies, so that it can end before writes must wait for it.
+const EARLY_FRACTION: u64 = 4;
 
-/// Blocks. The file has no name, and lies in `directory`.
-pub fn stream(snapshot: Snapshot, chunks: mpsc::Sender<Bytes>, runtime: Handle, directory: &Path) -> io::Result<()> {
-    let mut out = Stream { chunks: &chunks, runtime: &runtime, spills: Some((&snapshot, directory)), file: None };
-    snapshot.encode(&mut out)?;
-    let Some(mut file) = out.file else { return Ok(()) };
-    drop(snapshot);
-    file.rewind()?;
-    let mut out = Stream { chunks: &chunks, runtime: &runtime, spills: None, file: None };
-    io::copy(&mut BufReader::with_capacity(CHUNK_BYTES, file), &mut out).map(drop)
+pub struct Transfer {
+    pub snapshot: Snapshot,
+    pub shared: Arc<Shared>,
+    /// The tree's count of copied bytes when the snapshot was taken.
+    pub copied_before: u64,
+    /// Where the file lies. It has no name, so nothing is left after a crash.
+    pub directory: PathBuf,
 }
 
-struct Stream<'a> {
-    chunks: &'a mpsc::Sender<Bytes>,
-    runtime: &'a Handle,
-    spills: Option<(&'a Snapshot, &'a Path)>,
+impl Transfer {
+    /// Blocks.
+    pub fn send(self, out: &mut Output) -> io::Result<()> {
+        out.stall_timeout = STALL_TIMEOUT;
+        let mut spool = Spool { transfer: &self, out, file: None, lacks_space: false };
+        self.snapshot.encode(&mut spool)?;
+        let Some(mut file) = spool.file else { return Ok(()) };
+        drop(self);
+        file.rewind()?;
+        io::copy(&mut file, out).map(drop)
+    }
+
+    fn has_many_copies(&self) -> bool {
+        let share = Shares::of(self.shared.settings().memory_bytes).copies as u64;
+        self.shared.tree().copied_bytes() - self.copied_before > share / EARLY_FRACTION
+    }
+
+    /// The member's own next snapshot must still fit.
+    fn has_space(&self) -> io::Result<bool> {
+        let space = SystemDisk.space(&self.directory)?;
+        // Some network file systems report no size.
+        Ok(space.size == 0 || space.available > 2 * self.shared.snapshot_bytes())
+    }
+}
+
+struct Spool<'a> {
+    transfer: &'a Transfer,
+    out: &'a mut Output,
     file: Option<File>,
+    lacks_space: bool,
 }
 
-impl Write for Stream<'_> {
+impl Write for Spool<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let started = Instant::now();
-        while started.elapsed() < STALL_TIMEOUT {
-            if let Some((_, directory)) = self.spills.take_if(|(snapshot, _)| snapshot.holds_up_writes()) {
-                self.file = Some(tempfile::tempfile_in(directory)?);
-            }
+        let transfer = self.transfer;
+        loop {
             if let Some(file) = &mut self.file {
                 return file.write(bytes);
             }
-            match self.runtime.block_on(self.chunks.send_timeout(Bytes::copy_from_slice(bytes), LOOK_INTERVAL)) {
-                Ok(()) => return Ok(bytes.len()),
-                Err(SendTimeoutError::Timeout(_)) => {}
-                Err(SendTimeoutError::Closed(_)) => break,
+            let must_spool = || transfer.snapshot.holds_up_writes() || !self.lacks_space && transfer.has_many_copies();
+            if self.out.await_reader(must_spool)? {
+                return self.out.write(bytes);
+            }
+            if transfer.has_space()? {
+                info!("clients write faster than a snapshot is read, so the rest of it goes through a file");
+                self.file = Some(tempfile::tempfile_in(&transfer.directory)?);
+            } else if std::mem::replace(&mut self.lacks_space, true) {
+                warn!("cut off a snapshot's reader, which held up writes; grow the volume, so that it can be spooled");
+                return Err(io::ErrorKind::StorageFull.into());
             }
         }
-        Err(io::ErrorKind::BrokenPipe.into())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -10,7 +10,7 @@ use quorate_settings::Settings;
 use quorate_tree::{Declaration, Limit, Login, Measure, Network, Tenant, TenantRequest};
 use serde::Deserialize;
 
-use super::history::while_serving;
+use super::history::{unavailable, while_serving};
 use super::requests::{credential, invalid};
 use super::{Outcome, Refused};
 use crate::http::Caller;
@@ -26,11 +26,12 @@ fn measures() -> impl Iterator<Item = (Measure, quorate_admin::Measure)> {
     Measure::ALL.into_iter().zip(quorate_admin::Measure::ALL)
 }
 
-/// Not to be called while holding [`Shared::tree`].
+/// Its cost grows with the number of tenants. Not to be called while holding [`Shared::tree`].
 pub fn reports(shared: &Shared) -> Vec<TenantReport> {
-    let tree = shared.tree();
+    let access = shared.tree().shared_access();
     let report = |tenant: &Tenant| {
-        let (stored, activity) = (tree.stored(tenant), shared.tenant_activity(&tenant.name));
+        let stored = shared.tree().stored(tenant);
+        let activity = shared.tenant_activity(&tenant.name);
         let by_measure = |counts: &[u64]| {
             let counts = measures().map(|(measure, name)| (name, counts[measure as usize]));
             counts.filter(|(_, count)| *count > 0).collect()
@@ -67,12 +68,13 @@ pub fn reports(shared: &Shared) -> Vec<TenantReport> {
             },
         }
     };
-    tree.tenants().iter().map(report).collect()
+    access.tenants().iter().map(report).collect()
 }
 
 pub(super) async fn list(State(server): State<Server>) -> Result<Json<Tenants>, Refused> {
     let shared = while_serving(&server, |member, _| Some(member.shared().clone())).await?;
-    Ok(Json(Tenants { tenants: reports(&shared) }))
+    let tenants = tokio::task::spawn_blocking(move || reports(&shared)).await.map_err(unavailable)?;
+    Ok(Json(Tenants { tenants }))
 }
 
 pub(super) fn declaration(request: DeclareTenant, _: &Settings) -> Result<Command, Refusal> {

@@ -1,29 +1,28 @@
 //! Writes the audit trail, on a thread of its own. `docs/audit.md` describes it.
 
 mod format;
+mod output;
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::Context;
 use quorate_member::audit::{Line, Trail};
 use quorate_settings::Audit;
 use quorate_tree::Actor;
-use tracing::{error, info};
 
 use self::format::Formatter;
 pub use self::format::rfc3339;
+use self::output::Output;
 use crate::clock;
 use crate::server::Server;
 
 /// The thread looks this often, so that the member never pays for waking it.
 const INTERVAL: Duration = Duration::from_millis(20);
 const WRITE_BYTES: usize = 128 << 10;
+/// Lines that wait for their output may take this fraction of the memory budget, up to a point.
+const QUEUE_FRACTION: usize = 128;
+const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// Nobody may be reading our output, and that must not keep the process from ending.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -50,14 +49,9 @@ pub struct Auditor {
 }
 
 impl Auditor {
-    pub fn start(settings: &Audit, member: u64) -> anyhow::Result<Self> {
-        let open = |path: &PathBuf| {
-            let file = open(path).with_context(|| format!("quorate.audit.file: cannot open {}", path.display()));
-            file.map(|file| (path.clone(), file))
-        };
-        let file = settings.file.as_ref().map(open).transpose()?;
-        let mut writer =
-            Writer { formatter: Formatter::new(settings.format, member), file, lines: 0, lost: 0, is_failing: false };
+    pub fn start(settings: &Audit, member: u64, memory_bytes: usize) -> anyhow::Result<Self> {
+        let output = Output::start(settings.file.as_deref(), MAX_QUEUED_BYTES.min(memory_bytes / QUEUE_FRACTION))?;
+        let mut writer = Writer { formatter: Formatter::new(settings.format, member), output, lines: 0, lost: 0 };
         let ((stop, stopping), (done, stopped)) = (mpsc::channel(), mpsc::channel());
         TRAIL.act(own_line("serverStart"));
         std::thread::Builder::new().name("audit".into()).spawn(move || {
@@ -69,6 +63,7 @@ impl Auditor {
                 writer.lost += dropped;
                 writer.flush();
                 if is_last {
+                    writer.output.close();
                     return drop(done);
                 }
             }
@@ -86,12 +81,11 @@ impl Auditor {
 
 struct Writer {
     formatter: Formatter,
-    file: Option<(PathBuf, File)>,
+    output: Output,
     /// Formatted, and not yet written.
     lines: u64,
     /// Events that the trail lacks, and does not yet say that it lacks.
     lost: u64,
-    is_failing: bool,
 }
 
 impl Writer {
@@ -104,34 +98,13 @@ impl Writer {
     }
 
     fn flush(&mut self) {
-        if self.lost > 0 {
-            self.formatter.loss(clock::now().wall_ms, self.lost);
+        let lost = std::mem::take(&mut self.lost) + self.output.take_lost();
+        if lost > 0 {
+            self.formatter.loss(clock::now().wall_ms, lost);
         }
-        if self.formatter.out.is_empty() {
-            return;
-        }
-        let (written, lines) = (self.write(), std::mem::take(&mut self.lines));
-        self.formatter.out.clear();
-        self.lost = if written.is_ok() { 0 } else { self.lost + lines };
-        match (std::mem::replace(&mut self.is_failing, written.is_err()), written) {
-            (false, Err(error)) => error!(%error, "cannot write the audit trail; events are counted and dropped"),
-            (true, Ok(())) => info!("the audit trail is being written again"),
-            _ => {}
+        if !self.formatter.out.is_empty() {
+            self.output.send(&self.formatter.out, std::mem::take(&mut self.lines) + lost);
+            self.formatter.out.clear();
         }
     }
-
-    fn write(&mut self) -> io::Result<()> {
-        let Some((path, file)) = &mut self.file else { return io::stdout().write_all(&self.formatter.out) };
-        // A file that has been rotated away is let go, with no signal needed.
-        if fs::metadata(&path).map(|named| named.ino()).ok() != Some(file.metadata()?.ino()) {
-            *file = open(path)?;
-        }
-        // A write that failed may have left half a line.
-        file.write_all(if self.is_failing { b"\n" } else { b"" })?;
-        file.write_all(&self.formatter.out)
-    }
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).mode(0o640).open(path)
 }

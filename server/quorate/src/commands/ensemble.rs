@@ -203,6 +203,16 @@ pub fn show_statuses(statuses: &[Status]) -> anyhow::Result<()> {
     for status in statuses.iter().filter(|status| !status.foreign_peers.is_empty()) {
         say!("member {} refuses peers of another ensemble: {}", status.id, list(&status.foreign_peers))?;
     }
+    let budgets = statuses.iter().filter_map(|status| Some((status.id, status.memory?)));
+    if let Some((id, memory)) = budgets.filter(|(_, it)| it.is_low()).min_by_key(|(_, it)| it.limit_bytes) {
+        say!(
+            "the tree takes {}% of its ceiling of {} MiB, where growth is refused; delete nodes, or give the members \
+             more memory (member {id} has {} MiB)",
+            memory.percent_used(),
+            memory.tree_ceiling_bytes >> 20,
+            memory.limit_bytes >> 20,
+        )?;
+    }
     Ok(())
 }
 

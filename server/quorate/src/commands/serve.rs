@@ -18,7 +18,7 @@ use crate::monitor::Monitor;
 use crate::peers::Network;
 use crate::server::{Call, Certificates, Server};
 use crate::voters_note::VotersNote;
-use crate::{admin, driver};
+use crate::{admin, driver, memory};
 
 const DEFAULT_DATA_DIRECTORY: &str = "data";
 /// Beyond the time for a handover. Only a hanging disk makes stopping take this long, and exiting is safe at any time.
@@ -49,7 +49,8 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<()> {
     }
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_name("clients").build()?;
-    let auditor = settings.audit.as_ref().map(|audit| Auditor::start(audit, settings.id)).transpose()?;
+    let memory_bytes = memory::budget_bytes(&settings);
+    let auditor = settings.audit.as_ref().map(|audit| Auditor::start(audit, settings.id, memory_bytes)).transpose()?;
     let result = runtime.block_on(serve(settings, note));
     auditor.into_iter().for_each(Auditor::stop);
     runtime.shutdown_background();

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Instant, SystemTime};
 
 use quorate_member::{Snapshot, report_gap, report_room};
-use quorate_storage::{Archive, Error, Store};
+use quorate_storage::{Archive, Error, Purged, Store};
 use quorate_zab::{Entry, Read, ReadOutcome, StreamId, Ticket, Write};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
@@ -126,8 +126,14 @@ impl Disk {
             return;
         }
         let (archive, done, is_making_room) = (self.archive.clone(), self.done.clone(), self.is_making_room.clone());
+        let server = self.server.clone();
         spawn_blocking(move || {
-            match archive.make_room(shared.snapshot_bytes()).map(report_room) {
+            let count = |purged: &Purged| {
+                let mut meters = server.meters_mut();
+                meters.forced_purges += u64::from(purged.files > 0);
+                meters.unarchived_purges += u64::from(purged.unarchived_after.is_some());
+            };
+            match archive.make_room(shared.snapshot_bytes()).map(report_room).inspect(count) {
                 Ok(purged) if purged.wants_snapshot => drop(done.send(Done::WantsSnapshot)),
                 Ok(_) | Err(Error::Closed) => {}
                 Err(error) => warn!(%error, "cannot free disk space"),
@@ -185,7 +191,9 @@ fn write_log(
 fn purge(server: &Server, archive: &Archive) {
     let storage = &server.settings().storage;
     if storage.purge_interval.is_some() {
-        match archive.purge(storage.retain_snapshots).map(|purged| report_gap(purged).files) {
+        let count =
+            |purged: &Purged| server.meters_mut().unarchived_purges += u64::from(purged.unarchived_after.is_some());
+        match archive.purge(storage.retain_snapshots).inspect(count).map(|purged| report_gap(purged).files) {
             Ok(0) | Err(Error::Closed) => {}
             Ok(files) => info!(files, "purged old snapshots and log"),
             Err(error) => warn!(%error, "cannot purge"),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, StatusCode};
@@ -9,11 +10,13 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
 use quorate_settings::AdminServer;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::caller::Caller;
 use super::commands::{COMMANDS, Command};
-use super::{Monitor, NOT_SERVING, snapshot};
+use super::{Monitor, NOT_SERVING, json, snapshot};
+use crate::answer::Answer;
 use crate::http;
 
 pub type Parameters = HashMap<String, String>;
@@ -66,42 +69,34 @@ async fn run(
         Ok(caller) if command == Command::Snapshot => {
             snapshot::take(&monitor, &caller, &parameters).await.unwrap_or_else(|failure| answer(name, Err(failure)))
         }
-        Ok(caller) => answer(name, command.run(&monitor, caller, &parameters).await),
+        Ok(caller) => answer(name, command.run(name, &monitor, caller, &parameters).await),
     }
 }
 
-pub fn answer(command: &str, outcome: Result<Value, Failure>) -> Response {
-    let (status, mut body, error) = match outcome {
-        Ok(fields) => (StatusCode::OK, fields, None),
-        Err(Failure { status, message }) => (status, json!({}), Some(message)),
+pub enum Reply {
+    Fields(Value),
+    /// Already in its envelope.
+    Written(Answer),
+}
+
+pub fn answer(command: &str, outcome: Result<Reply, Failure>) -> Response {
+    let whole = |fields: Value, error: Option<&str>| {
+        let mut text = Vec::new();
+        json::write(&mut text, &Envelope { fields, command, error }).expect("plain data encodes");
+        Body::from(text)
     };
-    body["command"] = command.into();
-    body["error"] = error.into();
-    // Scripts grep for `"error" : null`, with the space that Jackson writes before the colon. Every key starts a
-    // line, and a quote within one is escaped.
-    let pretty = format!("{body:#}");
-    let text: String = pretty.lines().map(|line| space_before_colon(line) + "\n").collect();
-    (status, [(CONTENT_TYPE, "application/json"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], text).into_response()
+    let (status, body) = match outcome {
+        Ok(Reply::Fields(fields)) => (StatusCode::OK, whole(fields, None)),
+        Ok(Reply::Written(answer)) => (StatusCode::OK, answer.into()),
+        Err(Failure { status, message }) => (status, whole(json!({}), Some(&message))),
+    };
+    (status, [(CONTENT_TYPE, "application/json"), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body).into_response()
 }
 
-fn space_before_colon(line: &str) -> String {
-    let mut values = serde_json::Deserializer::from_str(line).into_iter::<String>();
-    let key_end = values.next().and_then(Result::ok).map(|_| values.byte_offset());
-    match key_end.map(|end| line.split_at(end)) {
-        Some((key, rest)) if rest.starts_with(':') => format!("{key} {rest}"),
-        _ => line.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_colon_after_a_key_gains_a_space() {
-        assert_eq!(space_before_colon(r#"  "a\": b": "c\": d","#), r#"  "a\": b" : "c\": d","#);
-        for line in [r#"  "a\": b","#, "  12,", "{"] {
-            assert_eq!(space_before_colon(line), line);
-        }
-    }
+#[derive(Serialize)]
+pub struct Envelope<'a, T> {
+    #[serde(flatten)]
+    pub fields: T,
+    pub command: &'a str,
+    pub error: Option<&'a str>,
 }

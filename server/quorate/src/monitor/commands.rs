@@ -1,21 +1,23 @@
 //! The AdminServer's commands, with Apache's fields.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::sync::atomic::Ordering;
 use std::time::UNIX_EPOCH;
 
 use quorate_member::Summary;
 use quorate_wire::SessionId;
-use quorate_zab::{Role, Seat};
-use serde_json::{Map, Value, json};
+use quorate_zab::{Role, Seat, Time};
+use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::admin_server::{Failure, Parameters};
+use super::admin_server::{Envelope, Failure, Parameters, Reply};
 use super::caller::Caller;
 use super::environment::{VERSION, environment};
-use super::listings::{self, grouped};
+use super::json::{self, groups, list};
 use super::metrics::Metrics;
 use super::report::{Report, rounded, session_deadlines, sizes};
-use super::{Monitor, connections};
+use super::{Monitor, connections, listings};
 use crate::meters::millis;
 use crate::net;
 
@@ -82,10 +84,17 @@ pub const COMMANDS: [(Command, &str, &[&str]); 27] = [
 ];
 
 impl Command {
-    pub async fn run(self, monitor: &Monitor, caller: Caller, parameters: &Parameters) -> Result<Value, Failure> {
+    pub async fn run(
+        self,
+        name: &'static str,
+        monitor: &Monitor,
+        caller: Caller,
+        parameters: &Parameters,
+    ) -> Result<Reply, Failure> {
         self.authorise(monitor, &caller)?;
         let server = &monitor.server;
-        Ok(match self {
+        let serving = async || Report::if_serving(server).await.ok_or_else(Failure::not_serving);
+        Ok(Reply::Fields(match self {
             Self::Environment => environment().into_iter().collect(),
             Self::SystemProperties => {
                 let properties = server.settings().given.iter().filter(|given| given.property_place.is_some());
@@ -99,17 +108,23 @@ impl Command {
                 json!({ "tracemask": mask })
             }
             Self::ZabState => zab_state(&Report::take(server).await.ok_or_else(Failure::not_serving)?),
+            // Health checks use these, so they take no turn.
+            Self::Ruok => serving().await.map(|_| json!({}))?,
+            Self::IsReadOnly => json!({ "read_only": serving().await?.is_read_only() }),
+            Self::Leader => leader(&serving().await?)?,
             _ => {
-                let report = Report::if_serving(server).await.ok_or_else(Failure::not_serving)?;
-                match self {
-                    // Health checks use these, so they must not wait behind a long listing.
-                    Self::Ruok => json!({}),
-                    Self::IsReadOnly => json!({ "read_only": report.is_read_only() }),
-                    Self::Leader => leader(&report)?,
-                    _ => self.describe_aside(monitor, report, caller).await.ok_or_else(Failure::not_serving)?,
-                }
+                let turn = if self.is_listing() { &monitor.listings } else { &monitor.summaries }.take().await;
+                let deadlines = if self == Self::Dump { session_deadlines(server).await } else { Vec::new() };
+                let page = Page { name, monitor: monitor.clone(), report: serving().await?, caller, deadlines };
+                let answer = turn.answer(move |out| page.write(self, out)).await;
+                return answer.map(Reply::Written).map_err(|_| Failure::not_serving());
             }
-        })
+        }))
+    }
+
+    fn is_listing(self) -> bool {
+        use Command::{ConnectionStatReset, Connections, Dump, Stats, WatchSummary, Watches, WatchesByPath};
+        matches!(self, ConnectionStatReset | Connections | Dump | Stats | WatchSummary | Watches | WatchesByPath)
     }
 
     fn authorise(self, monitor: &Monitor, caller: &Caller) -> Result<(), Failure> {
@@ -125,36 +140,16 @@ impl Command {
         }
     }
 
-    async fn describe_aside(self, monitor: &Monitor, report: Report, caller: Caller) -> Option<Value> {
-        let deadlines = if self == Self::Dump { session_deadlines(&monitor.server).await } else { Vec::new() };
-        let describe = move |monitor: &Monitor| {
-            let mut fields = self.describe(monitor, &report, &caller)?;
-            if self == Self::Dump {
-                let deadlines = deadlines.into_iter().map(|(deadline, session)| (deadline.0, session.0));
-                fields["expiry_time_to_session_ids"] = json!(grouped(deadlines));
-            }
-            Some(fields)
-        };
-        monitor.aside(describe).await?
-    }
-
-    /// `None` if the member closed meanwhile.
-    fn describe(self, monitor: &Monitor, report: &Report, caller: &Caller) -> Option<Value> {
+    /// All but its lists. `None` if the member closed meanwhile.
+    fn describe(self, monitor: &Monitor, report: &Report) -> Option<Value> {
         let (server, shared) = (&monitor.server, &report.shared);
-        let visible = |paths: BTreeSet<(SessionId, String)>| {
-            paths
-                .into_iter()
-                .filter(|(_, path)| caller.may_see(&shared.tree(), path))
-                .map(|(session, path)| (session.0, path))
-        };
         Some(match self {
             Self::Configuration => configuration(monitor),
-            Self::Connections => connections(report, true).into(),
+            Self::Connections | Self::Dump | Self::Watches | Self::WatchesByPath => json!({}),
             Self::Dirs => {
                 let [data, log] = listings::directory_sizes(server)?;
                 json!({ "datadir_size": data, "logdir_size": log })
             }
-            Self::Dump => json!({ "session_id_to_ephemeral_paths": grouped(visible(listings::ephemerals(shared))) }),
             Self::Hash => {
                 let digests = report.digests.iter();
                 let digests = digests.map(|(zxid, digest)| json!({ "zxid": zxid.0, "digest": digest.cast_signed() }));
@@ -173,21 +168,11 @@ impl Command {
             },
             Self::Monitor => Metrics::gather(server, Some(report)).flat(report).into_iter().collect(),
             Self::Observers => observers(report),
-            Self::ServerStats => server_stats(monitor, report)?,
-            Self::Stats => {
-                let mut fields = server_stats(monitor, report)?;
-                fields.as_object_mut()?.extend(connections(report, false));
-                fields
-            }
+            Self::ServerStats | Self::Stats => server_stats(monitor, report)?,
             Self::VotingView => voting_view(report),
             Self::WatchSummary => {
                 let [connections, paths, watches] = listings::watch_summary(shared);
                 json!({ "num_connections": connections, "num_paths": paths, "num_total_watches": watches })
-            }
-            Self::Watches => json!({ "session_id_to_watched_paths": grouped(visible(listings::watches(shared))) }),
-            Self::WatchesByPath => {
-                let watches = visible(listings::watches(shared)).map(|(session, path)| (path, session));
-                json!({ "path_to_session_ids": grouped(watches) })
             }
             Self::ConnectionStatReset => {
                 shared.reset_connection_stats();
@@ -209,6 +194,65 @@ impl Command {
             | Self::SystemProperties
             | Self::ZabState => unreachable!("these are answered at once"),
         })
+    }
+}
+
+struct Page {
+    name: &'static str,
+    monitor: Monitor,
+    report: Report,
+    caller: Caller,
+    deadlines: Vec<(Time, SessionId)>,
+}
+
+#[derive(Serialize)]
+struct Both<A, B> {
+    #[serde(flatten)]
+    first: A,
+    #[serde(flatten)]
+    second: B,
+}
+
+fn field<T>(name: &'static str, value: T) -> BTreeMap<&'static str, T> {
+    BTreeMap::from([(name, value)])
+}
+
+impl Page {
+    fn write(&self, command: Command, out: &mut impl Write) -> io::Result<()> {
+        let shared = &self.report.shared;
+        let fields = command.describe(&self.monitor, &self.report).ok_or(io::ErrorKind::NotConnected)?;
+        let may_see = |path: &str| self.caller.may_see(&shared.tree(), path);
+        match command {
+            Command::Connections | Command::Stats => {
+                let lists = [("connections", false), ("secure_connections", true)].map(|(name, secure)| {
+                    let found = shared.connections().filter(move |one| one.peer.secure == secure);
+                    (name, list(found.map(move |one| connections::fields(&one, command == Command::Connections))))
+                });
+                self.enclose(out, Both { first: fields, second: BTreeMap::from(lists) })
+            }
+            Command::Dump => {
+                let deadlines = self.deadlines.iter().map(|(deadline, session)| (deadline.0, session.0));
+                let paths = listings::ephemerals(shared).filter(|(_, path)| may_see(path));
+                let first = field("expiry_time_to_session_ids", groups(deadlines));
+                let second = field("session_id_to_ephemeral_paths", groups(paths.map(|(id, path)| (id.0, path))));
+                self.enclose(out, Both { first, second })
+            }
+            Command::Watches => {
+                let watches = listings::watches_by_session(shared).filter(|(_, path)| may_see(path));
+                let watches = watches.map(|(session, path)| (session.0, path.to_string()));
+                self.enclose(out, field("session_id_to_watched_paths", groups(watches)))
+            }
+            Command::WatchesByPath => {
+                let watches = listings::watches_by_path(shared).filter(|(path, _)| may_see(path));
+                let watches = watches.map(|(path, session)| (path.to_string(), session.0));
+                self.enclose(out, field("path_to_session_ids", groups(watches)))
+            }
+            _ => self.enclose(out, fields),
+        }
+    }
+
+    fn enclose(&self, out: &mut impl Write, fields: impl Serialize) -> io::Result<()> {
+        json::write(out, &Envelope { fields, command: self.name, error: None })
     }
 }
 
@@ -263,14 +307,6 @@ fn server_stats(monitor: &Monitor, report: &Report) -> Option<Value> {
         fields["proposal_stats"] = buffer_sizes(counters.proposal_sizes);
     }
     Some(fields)
-}
-
-fn connections(report: &Report, in_full: bool) -> Map<String, Value> {
-    let all = report.shared.connections();
-    let list = |secure| {
-        all.iter().filter(|one| one.peer.secure == secure).map(|one| connections::fields(one, in_full)).collect()
-    };
-    Map::from_iter([("connections".into(), list(false)), ("secure_connections".into(), list(true))])
 }
 
 fn leader(report: &Report) -> Result<Value, Failure> {

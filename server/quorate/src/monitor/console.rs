@@ -10,14 +10,19 @@ use quorate_member::{Now, Shared};
 use quorate_tree::Actor;
 
 use super::Monitor;
+use crate::answer::{Turns, in_turn};
 use crate::{admin, clock, http};
+
+/// Enough that a page which waits for the doctor holds up no other.
+const CONCURRENT_ANSWERS: usize = 3;
 
 pub fn router(monitor: Monitor) -> Router {
     let name_sender = async |Extension(caller): Extension<http::Caller>, mut request: Request| {
         request.extensions_mut().insert(ConnectInfo(caller.address));
         request
     };
-    quorate_console::router(monitor).layer(middleware::map_request(name_sender))
+    let turns = middleware::from_fn_with_state(Turns::new(CONCURRENT_ANSWERS), in_turn);
+    quorate_console::router(monitor).layer(turns).layer(middleware::map_request(name_sender))
 }
 
 impl Host for Monitor {

@@ -74,7 +74,7 @@ impl Metrics {
             "Connections closed for not reading what was sent",
             counters.connections_overflowed,
         );
-        let read_only = shared.connections().into_iter().filter(|connection| connection.read_only).count();
+        let read_only = shared.connections().filter(|connection| connection.read_only).count();
         self.gauge("local_sessions", "Sessions of read-only mode, which live on this member alone", read_only);
         self.gauge("watch_count", "Watches", shared.watch_totals().watches());
         for (name, watchers) in [
@@ -179,6 +179,9 @@ impl Metrics {
         self.counter("digest_mismatches_count", "Times that its tree differed from the majority's", divergences);
         self.counter("unrecoverable_error_count", "Times that it stopped because of its disk", disk_failures);
         self.gauge("quorate_disk_failing", "1 while it cannot use its disk", u8::from(server.trouble().is_some()));
+        let Meters { forced_purges, unarchived_purges, .. } = server.meters();
+        self.counter("quorate_forced_purges_total", "Purges that a lack of space forced", forced_purges);
+        self.counter("quorate_unarchived_purges_total", "Purges of log that was not yet archived", unarchived_purges);
         let purge_seconds = server.settings().storage.purge_interval.unwrap_or_default().as_secs();
         self.gauge("quorate_autopurge_interval_seconds", "Time between purges; 0 if there are none", purge_seconds);
     }

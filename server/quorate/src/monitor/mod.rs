@@ -8,6 +8,7 @@ mod commands;
 mod connections;
 mod console;
 mod environment;
+mod json;
 mod listings;
 mod metrics;
 mod probes;
@@ -21,12 +22,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use quorate_tls::Tls;
-use tokio::sync::Semaphore;
 use tracing::{debug, warn};
 
 pub use environment::proc_bytes;
 pub use words::is_word;
 
+use crate::answer::Turns;
 use crate::http;
 use crate::net::{self, Transport};
 use crate::server::Server;
@@ -35,6 +36,7 @@ const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requ
 const PROBE_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const APACHES_TRACE_MASK: i64 = 306;
 const CONCURRENT_LISTINGS: usize = 2;
+const CONCURRENT_SUMMARIES: usize = 2;
 
 #[derive(Clone)]
 pub struct Monitor {
@@ -42,7 +44,10 @@ pub struct Monitor {
     /// Scripts set it and read it back. It selects nothing here.
     trace_mask: Arc<AtomicI64>,
     last_snapshot_command: Arc<Mutex<Option<Instant>>>,
-    listings: Arc<Semaphore>,
+    /// For answers that grow with the member's load.
+    listings: Turns,
+    /// For the metrics and the like, which must not wait behind those.
+    summaries: Turns,
 }
 
 impl Monitor {
@@ -51,7 +56,8 @@ impl Monitor {
             server,
             trace_mask: Arc::new(APACHES_TRACE_MASK.into()),
             last_snapshot_command: Arc::default(),
-            listings: Arc::new(Semaphore::new(CONCURRENT_LISTINGS)),
+            listings: Turns::new(CONCURRENT_LISTINGS),
+            summaries: Turns::new(CONCURRENT_SUMMARIES),
         }
     }
 
@@ -87,17 +93,5 @@ impl Monitor {
             Err(error) => warn!("{error:#}; going on without it: set admin.serverPort or admin.enableServer=false"),
         }
         Ok(())
-    }
-
-    /// Runs `work`, whose cost grows with the member's load or touches its disk, away from the clients' threads.
-    /// Only a few run at once, so that a crowd of callers cannot multiply its memory.
-    async fn aside<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Option<T> {
-        let permit = self.listings.clone().acquire_owned().await.ok()?;
-        let monitor = self.clone();
-        let work = move || {
-            let _permit = permit;
-            work(&monitor)
-        };
-        tokio::task::spawn_blocking(work).await.ok()
     }
 }

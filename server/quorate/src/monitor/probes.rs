@@ -1,6 +1,7 @@
 //! `/livez`, `/readyz` and `/metrics`, which change nothing and need no credential.
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -41,9 +42,10 @@ async fn ready(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
 }
 
 async fn metrics(State(monitor): State<Monitor>) -> Response {
+    let turn = monitor.summaries.take().await;
     let report = Report::take(&monitor.server).await;
-    match monitor.aside(move |monitor| Metrics::gather(&monitor.server, report.as_ref()).prometheus()).await {
-        Some(Ok(text)) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
-        _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    match turn.answer(move |out| Metrics::gather(&monitor.server, report.as_ref()).write_prometheus(out)).await {
+        Ok(answer) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], Body::from(answer)).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

@@ -14,11 +14,11 @@ use quorate_zab::{Read, ReadOutcome, Zxid};
 use serde_json::json;
 
 use super::Monitor;
-use super::admin_server::{Failure, Parameters, answer};
+use super::admin_server::{Failure, Parameters, Reply, answer};
 use super::caller::Caller;
 use crate::server::StoredSnapshot;
 
-const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 64 << 10;
 
 pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -> Result<Response, Failure> {
     let server = &monitor.server;
@@ -42,7 +42,7 @@ pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -
         .map_err(|refusal| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, refusal.message))?;
     let facts = [("last_zxid", format!("{:#x}", zxid.0)), ("snapshot_size", bytes.to_string())];
     if parameters.get("streaming").is_some_and(|streaming| !streaming.eq_ignore_ascii_case("true")) {
-        return Ok((facts, answer("snapshot", Ok(json!({})))).into_response());
+        return Ok((facts, answer("snapshot", Ok(Reply::Fields(json!({}))))).into_response());
     }
 
     let chunks = stream::try_unfold(0, move |offset| {

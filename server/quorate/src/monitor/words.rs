@@ -2,27 +2,33 @@
 
 mod exam;
 
-use std::fmt::{self, Write};
+use std::fmt::Display;
+use std::io::Write;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use quorate_doctor::exam::WORD as EXAM;
-use quorate_member::Service;
+use quorate_member::{Service, Shared};
 use quorate_settings::{Endpoint, WORDS};
 use quorate_tree::CONFIG_PATH;
 use quorate_zab::Role;
 use serde_json::Value;
-use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::timeout;
 
 use super::environment::{VERSION, environment};
-use super::listings::{self, grouped};
 use super::metrics::Metrics;
 use super::report::{Report, hex, rounded, sizes};
-use super::{Monitor, NOT_SERVING, connections};
+use super::{Monitor, NOT_SERVING, connections, listings};
+use crate::answer::Answer;
 use crate::clock;
 
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+/// For what follows `exam` and `stmk`.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Includes the wait for a turn.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
+/// The words whose cost grows with the member's load.
+const LISTINGS: [&str; 7] = ["cons", "crst", "dump", "stat", "wchc", "wchp", "wchs"];
 const LINGER: Duration = Duration::from_millis(250);
 
 pub fn is_word(bytes: [u8; 4]) -> bool {
@@ -32,26 +38,22 @@ pub fn is_word(bytes: [u8; 4]) -> bool {
 impl Monitor {
     /// Answers and closes. A caller that has gone, or does not read, has no use for an error.
     pub async fn answer_word(&self, word: [u8; 4], mut stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let answer = async {
-            let text = self.text(&String::from_utf8_lossy(&word), &mut stream).await?;
-            stream.write_all(text.as_bytes()).await?;
-            stream.shutdown().await
-        };
+        let answer = async { self.answer(&String::from_utf8_lossy(&word), &mut stream).await?.send(&mut stream).await };
         if let Ok(Ok(())) = timeout(ANSWER_TIMEOUT, answer).await {
             // Closing with `echo`'s newline unread would reset the connection, and lose the answer.
             let _ = timeout(LINGER, io::copy(&mut stream, &mut io::sink())).await;
         }
     }
 
-    async fn text(&self, word: &str, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<String> {
+    async fn answer(&self, word: &str, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Answer> {
         // The whitelist is for words that anyone may send. This one carries a credential.
         if word == EXAM {
             return self.answer_exam(stream).await;
         }
         let Some(&word) = self.server.settings().monitoring.whitelist.get(word) else {
-            return Ok(format!("{word} is not executed because it is not in the whitelist.\n"));
+            return Ok(format!("{word} is not executed because it is not in the whitelist.\n").into());
         };
-        Ok(match word {
+        let text: String = match word {
             "ruok" => "imok".into(),
             "isro" => match self.server.shared().map(|shared| shared.service(clock::now().monotonic)) {
                 Some(Service::Full) => "rw".into(),
@@ -64,42 +66,52 @@ impl Monitor {
             }
             "gtmk" => self.trace_mask.load(Ordering::Relaxed).to_string(),
             "stmk" => {
-                let mask = stream.read_i64().await?;
+                let mask = timeout(REQUEST_TIMEOUT, stream.read_i64()).await??;
                 self.trace_mask.store(mask, Ordering::Relaxed);
                 mask.to_string()
             }
-            _ => self.text_if_serving(word).await.unwrap_or_else(|| format!("{NOT_SERVING}\n")),
-        })
+            _ => match self.answer_if_serving(word).await {
+                Some(answer) => return Ok(answer),
+                None => format!("{NOT_SERVING}\n"),
+            },
+        };
+        Ok(text.into())
     }
 
-    async fn text_if_serving(&self, word: &'static str) -> Option<String> {
-        let report = Report::if_serving(&self.server).await?;
-        let print = move |monitor: &Self| {
-            let mut page = Page { monitor, report, text: String::new() };
-            page.print(word).ok().map(|()| page.text)
-        };
-        // Health checks use srvr, so it must not wait behind a long listing.
-        if word == "srvr" { print(self) } else { self.aside(print).await? }
+    async fn answer_if_serving(&self, word: &'static str) -> Option<Answer> {
+        // Health checks use srvr, so it takes no turn.
+        if word == "srvr" {
+            let (report, mut text) = (Report::if_serving(&self.server).await?, Vec::new());
+            Page { monitor: self, report, out: &mut text }.print(word).ok()?;
+            return Some(Answer::Whole(text.into()));
+        }
+        let turn = if LISTINGS.contains(&word) { &self.listings } else { &self.summaries }.take().await;
+        let (monitor, report) = (self.clone(), Report::if_serving(&self.server).await?);
+        turn.answer(move |out| Page { monitor: &monitor, report, out }.print(word)).await.ok()
     }
 }
 
+/// Writing may wait for the caller, so no lock may be held across it.
 struct Page<'a> {
     monitor: &'a Monitor,
     report: Report,
-    text: String,
+    out: &'a mut dyn Write,
 }
 
 impl Write for Page<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.text.write_str(text)
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
     }
 }
 
 impl Page<'_> {
-    /// Fails if the member closed meanwhile.
-    fn print(&mut self, word: &str) -> fmt::Result {
+    /// Fails if the member closed meanwhile, or the caller left.
+    fn print(&mut self, word: &str) -> io::Result<()> {
         let shared = self.report.shared.clone();
-        let watches = || listings::public(&shared, listings::watches(&shared));
         match word {
             "srvr" | "stat" => self.server(word == "stat"),
             "cons" => self.connections(true),
@@ -117,15 +129,17 @@ impl Page<'_> {
                 writeln!(self, "{connections} connections watching {paths} paths\nTotal watches:{watches}")
             }
             "wchc" => {
-                self.groups(watches().iter().map(|(session, path)| (hex(*session), one_line(path))))?;
+                let watches = listings::watches_by_session(&shared).filter(|(_, path)| is_public(&shared, path));
+                self.groups(watches.map(|(session, path)| (hex(session), one_line(&path))), "")?;
                 writeln!(self)
             }
             "wchp" => {
-                self.groups(watches().iter().map(|(session, path)| (one_line(path), hex(*session))))?;
+                let watches = listings::watches_by_path(&shared).filter(|(path, _)| is_public(&shared, path));
+                self.groups(watches.map(|(path, session)| (one_line(&path), hex(session))), "")?;
                 writeln!(self)
             }
             "dirs" => {
-                let [data, log] = listings::directory_sizes(&self.monitor.server).ok_or(fmt::Error)?;
+                let [data, log] = listings::directory_sizes(&self.monitor.server).ok_or(io::ErrorKind::NotConnected)?;
                 writeln!(self, "datadir_size: {data}\nlogdir_size: {log}")
             }
             "hash" => self
@@ -146,7 +160,7 @@ impl Page<'_> {
         }
     }
 
-    fn server(&mut self, with_clients: bool) -> fmt::Result {
+    fn server(&mut self, with_clients: bool) -> io::Result<()> {
         let shared = self.report.shared.clone();
         writeln!(self, "Zookeeper version: {}", *VERSION)?;
         if self.report.is_read_only() {
@@ -171,19 +185,19 @@ impl Page<'_> {
         Ok(())
     }
 
-    fn connections(&mut self, in_full: bool) -> fmt::Result {
-        for connection in self.report.shared.connections() {
+    fn connections(&mut self, in_full: bool) -> io::Result<()> {
+        for connection in self.report.shared.clone().connections() {
             writeln!(self, "{}", connections::line(&connection, in_full))?;
         }
         writeln!(self)
     }
 
-    fn configuration(&mut self) -> fmt::Result {
+    fn configuration(&mut self) -> io::Result<()> {
         let server = &self.monitor.server;
         let settings = server.settings();
         let (clients, storage, ensemble) = (&settings.clients, &settings.storage, &settings.ensemble);
         let port = |endpoint: &Option<Endpoint>| endpoint.as_ref().map_or(-1, |endpoint| i32::from(endpoint.port));
-        let [data_size, log_size] = listings::directory_sizes(server).ok_or(fmt::Error)?;
+        let [data_size, log_size] = listings::directory_sizes(server).ok_or(io::ErrorKind::NotConnected)?;
         writeln!(self, "clientPort={}\nsecureClientPort={}", port(&clients.plain), port(&clients.secure))?;
         writeln!(self, "dataDir={}\ndataDirSize={data_size}", one_line(&storage.data_dir.to_string_lossy()))?;
         writeln!(self, "dataLogDir={}\ndataLogSize={log_size}", one_line(&storage.log_dir.to_string_lossy()))?;
@@ -203,20 +217,18 @@ impl Page<'_> {
         write!(self, "peerType={peer_type}\nmembership: \n{}", String::from_utf8_lossy(&membership.unwrap_or_default()))
     }
 
-    fn dump(&mut self) -> fmt::Result {
+    fn dump(&mut self) -> io::Result<()> {
         let shared = self.report.shared.clone();
-        let sessions = listings::sessions(&shared);
-        writeln!(self, "SessionTracker dump:\nGlobal Sessions({}):", sessions.len())?;
-        for (session, timeout_ms) in sessions {
-            writeln!(self, "{}\t{timeout_ms}ms", hex(session))?;
+        let sessions = shared.tree().totals().sessions;
+        writeln!(self, "SessionTracker dump:\nGlobal Sessions({sessions}):")?;
+        for (id, session) in shared.sessions() {
+            writeln!(self, "{}\t{}ms", hex(id), session.timeout_ms)?;
         }
 
-        let owners = grouped(listings::public(&shared, listings::ephemerals(&shared)));
-        writeln!(self, "ephemeral nodes dump:\nSessions with Ephemerals ({}):", owners.len())?;
-        for (session, paths) in owners {
-            writeln!(self, "{}:", hex(session))?;
-            paths.iter().try_for_each(|path| writeln!(self, "\t{path}"))?;
-        }
+        let owners = shared.sessions().filter(|(id, _)| shared.ephemerals(*id).any(|path| is_public(&shared, &path)));
+        writeln!(self, "ephemeral nodes dump:\nSessions with Ephemerals ({}):", owners.count())?;
+        let ephemerals = listings::ephemerals(&shared).filter(|(_, path)| is_public(&shared, path));
+        self.groups(ephemerals.map(|(session, path)| (hex(session), path)), ":")?;
 
         writeln!(self, "Connections dump:")?;
         for connection in shared.connections() {
@@ -226,13 +238,22 @@ impl Page<'_> {
         Ok(())
     }
 
-    fn groups(&mut self, pairs: impl Iterator<Item = (String, String)>) -> fmt::Result {
-        for (heading, items) in grouped(pairs) {
-            writeln!(self, "{heading}")?;
-            items.iter().try_for_each(|item| writeln!(self, "\t{item}"))?;
+    fn groups(&mut self, pairs: impl Iterator<Item = (String, impl Display)>, after_heading: &str) -> io::Result<()> {
+        let mut last = None;
+        for (heading, item) in pairs {
+            if last.as_ref() != Some(&heading) {
+                writeln!(self, "{heading}{after_heading}")?;
+                last = Some(heading);
+            }
+            writeln!(self, "\t{item}")?;
         }
         Ok(())
     }
+}
+
+/// A word carries no credential, so it shows none of a tenant's paths.
+fn is_public(shared: &Shared, path: &str) -> bool {
+    shared.tree().is_public(path)
 }
 
 /// A client may watch any text as a path, and must not forge lines with it.

@@ -10,6 +10,7 @@ mod failover;
 mod founding;
 mod levels;
 mod membership;
+mod monitoring;
 mod overload;
 mod ports;
 mod recover;

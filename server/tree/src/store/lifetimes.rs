@@ -3,6 +3,7 @@
 //! Keys order by what is replicated before the node's id, so that every member lists them alike.
 
 use std::collections::BTreeSet;
+use std::ops::Bound;
 
 use quorate_wire::SessionId;
 
@@ -50,6 +51,10 @@ impl Lifetime {
     }
 }
 
+/// A place among one session's ephemeral nodes, which stays valid while they come and go.
+#[derive(Clone, Copy)]
+pub struct EphemeralCursor((Lifetime, u64, NodeId));
+
 #[derive(Default)]
 pub(super) struct Lifetimes {
     nodes: BTreeSet<(Lifetime, u64, NodeId)>,
@@ -72,9 +77,18 @@ impl Lifetimes {
     }
 
     pub fn owned_by(&self, session: SessionId) -> impl Iterator<Item = NodeId> {
-        let first = (Lifetime::Owned { session, czxid: 0 }, 0, 0);
-        let last = (Lifetime::Owned { session, czxid: u64::MAX }, u64::MAX, NodeId::MAX);
-        self.nodes.range(first..=last).map(|&(_, _, id)| id)
+        self.owned_after(session, None).map(|(_, id)| id)
+    }
+
+    pub fn owned_after(
+        &self,
+        session: SessionId,
+        after: Option<EphemeralCursor>,
+    ) -> impl Iterator<Item = (EphemeralCursor, NodeId)> {
+        let first = Bound::Included((Lifetime::Owned { session, czxid: 0 }, 0, 0));
+        let last = Bound::Included((Lifetime::Owned { session, czxid: u64::MAX }, u64::MAX, NodeId::MAX));
+        let keys = self.nodes.range((after.map_or(first, |cursor| Bound::Excluded(cursor.0)), last));
+        keys.map(|&key| (EphemeralCursor(key), key.2))
     }
 
     pub fn over(&self, sweep: Sweep) -> impl Iterator<Item = NodeId> {

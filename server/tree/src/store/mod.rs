@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::acls::Acls;
 pub(crate) use self::acls::{AclId, SharedAcl};
 use self::index::ChildIndex;
+pub use self::lifetimes::EphemeralCursor;
 use self::lifetimes::{Lifetime, Lifetimes};
 pub use self::node::History;
 pub(crate) use self::node::{Node, NodeId, ROOT};
@@ -192,6 +193,14 @@ impl Store {
 
     pub fn owned_by(&self, session: SessionId) -> impl Iterator<Item = NodeId> {
         crate::work::counted(self.lifetimes.owned_by(session))
+    }
+
+    pub fn owned_after(
+        &self,
+        session: SessionId,
+        after: Option<EphemeralCursor>,
+    ) -> impl Iterator<Item = (EphemeralCursor, NodeId)> {
+        self.lifetimes.owned_after(session, after)
     }
 
     pub fn sweepable(&self, sweep: Sweep) -> impl Iterator<Item = NodeId> {

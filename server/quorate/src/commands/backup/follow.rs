@@ -12,11 +12,12 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use parking_lot::Mutex;
 use prometheus::{Gauge, Registry, TextEncoder};
-use quorate_admin::{ArchiveStatus, routes};
+use quorate_admin::{ArchiveStatus, ArchivedThrough, Zxid, routes};
 use quorate_archive::{Archived, Archiver, Backup, Repository, Window};
 use quorate_settings::LogFormat;
 use quorate_zab::EnsembleId;
 use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 use tracing::{error, info, warn};
 
 use super::report::{describe, window};
@@ -67,6 +68,7 @@ impl Follow {
         let (repository, progress, runtime) = (keys.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.
         members.tls()?;
+        runtime.spawn(announce(members.clone(), progress.clone()));
         let source = LiveEnsemble::new(members);
         if let Some(address) = http {
             let listener = net::listen("HTTP port", &address.ip().to_string(), address.port())?;
@@ -137,6 +139,20 @@ fn archive(repository: &Repository, mut source: LiveEnsemble, name: Option<Strin
     }
 }
 
+/// The log is read from one member. The others, and one that has restarted, must also know when a purge overtakes us.
+async fn announce(members: Members, progress: Shared) {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        let mut notices = JoinSet::new();
+        for (client, _) in members.ask().await.into_iter().flatten().flatten() {
+            let Some(through) = progress.lock().archived_through() else { break };
+            notices.spawn(async move { client.with_timeout(INTERVAL).note_archived(&through).await });
+        }
+        // A member of the first release has no such route, and one that is down is told next time.
+        notices.join_all().await;
+    }
+}
+
 fn survey(repository: &Repository, progress: &Shared) {
     let Some(ensemble) = progress.lock().ensemble else { return };
     match repository.lineage(ensemble) {
@@ -149,6 +165,10 @@ fn survey(repository: &Repository, progress: &Shared) {
 }
 
 impl Progress {
+    fn archived_through(&self) -> Option<ArchivedThrough> {
+        Some(ArchivedThrough { ensemble: self.ensemble?.to_string(), zxid: Zxid(self.windows.last()?.to.zxid) })
+    }
+
     fn last_proven(&self) -> Option<&Backup> {
         self.backups.iter().filter(|backup| backup.proven.is_some()).max_by_key(|backup| backup.proven)
     }

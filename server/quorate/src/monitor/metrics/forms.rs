@@ -1,6 +1,9 @@
 //! A set of metrics, and its two forms: `mntr`'s and Prometheus's.
 
+use std::io;
+
 use prometheus::proto::{self, MetricFamily, MetricType};
+use prometheus::{Encoder, TextEncoder};
 use quorate_member::Summary;
 use serde_json::{Number, Value as Json};
 
@@ -97,8 +100,9 @@ impl Metrics {
         flat
     }
 
-    pub fn prometheus(self) -> prometheus::Result<String> {
-        prometheus::TextEncoder::new().encode_to_string(&self.0.into_iter().map(family).collect::<Vec<_>>())
+    pub fn write_prometheus(self, out: &mut impl io::Write) -> io::Result<()> {
+        let mut families = self.0.into_iter().map(family);
+        families.try_for_each(|family| TextEncoder::new().encode(&[family], out)).map_err(io::Error::other)
     }
 }
 

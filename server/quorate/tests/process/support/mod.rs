@@ -3,6 +3,7 @@ pub mod ensemble;
 pub mod load;
 pub mod ports;
 pub mod slow;
+pub mod watched;
 
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
