@@ -642,7 +642,9 @@ spec:
                   requests:
                     cpu: 100m
                     memory: 512Mi
-                description: Each member's compute resources. Keep the memory request equal to its limit.
+                description: >-
+                  Each member's compute resources. The memory limit is its budget; keep the
+                  request equal to it.
                 properties:
                   limits:
                     additionalProperties:
@@ -1198,8 +1200,8 @@ spec:
               conditions:
                 default: []
                 description: |-
-                  `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `AccessSynced`,
-                  `CertificatesSynced`, `StorageSynced` and `BackedUp`.
+                  `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `MemoryAvailable`,
+                  `AccessSynced`, `CertificatesSynced`, `StorageSynced` and `BackedUp`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

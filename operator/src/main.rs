@@ -10,6 +10,7 @@ mod cluster;
 mod controller;
 mod digest;
 mod error;
+mod memory;
 mod metrics;
 mod nodes;
 mod observe;

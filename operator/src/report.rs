@@ -12,6 +12,7 @@ use crate::api::{
 };
 use crate::cluster::Cluster;
 use crate::error::Error;
+use crate::memory::{self, Budget};
 use crate::nodes::Nodes;
 use crate::observe::Observed;
 use crate::plan::{self, Step, View, Wait};
@@ -112,6 +113,7 @@ impl Report<'_> {
         status.leader = leader;
         self.fault_tolerance(status);
         self.zone_tolerance(status);
+        self.memory(status);
     }
 
     /// `failure` is that of the step, or of the Services.
@@ -240,6 +242,17 @@ impl Report<'_> {
             _ => ("NoVoterToSpare", "No further voter may fail".into()),
         };
         set_condition(status, "FaultTolerant", slack > 0, reason, message);
+    }
+
+    fn memory(&self, status: &mut Status) {
+        let budget = |member| {
+            let has_limit = memory::has_limit(self.observed.pods.get(&member)?);
+            Some(Budget { member, memory: self.view.answer(member)?.memory?, has_limit })
+        };
+        match memory::condition(&self.view.ids().filter_map(budget).collect::<Vec<_>>()) {
+            Some((holds, reason, message)) => set_condition(status, "MemoryAvailable", holds, reason, message),
+            None => status.conditions.retain(|condition| condition.type_ != "MemoryAvailable"),
+        }
     }
 
     fn zone_tolerance(&self, status: &mut Status) {

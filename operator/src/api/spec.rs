@@ -64,7 +64,7 @@ pub struct Spec {
     pub image_pull_policy: PullPolicy,
     /// While true, the operator changes nothing but status, and so renews no certificate either.
     pub paused: bool,
-    /// Each member's compute resources. Keep the memory request equal to its limit.
+    /// Each member's compute resources. The memory limit is its budget; keep the request equal to it.
     pub resources: Resources,
     /// Each member's volume.
     pub storage: Storage,

@@ -10,8 +10,8 @@ use super::BackupSummary;
 pub struct Status {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
-    /// `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `AccessSynced`,
-    /// `CertificatesSynced`, `StorageSynced` and `BackedUp`.
+    /// `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `MemoryAvailable`,
+    /// `AccessSynced`, `CertificatesSynced`, `StorageSynced` and `BackedUp`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
