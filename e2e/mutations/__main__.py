@@ -33,8 +33,8 @@ def build(copy: Path) -> Path:
         new = mutation.new.replace("BROKEN", f"crate::broken({number})")
         file.write_text(file.read_text().replace(mutation.old, new))
     for crate in {Path(mutation.file).parts[0] for mutation in MUTATIONS}:
-        with (copy / "server" / crate / "src/lib.rs").open("a") as root:
-            root.write(SWITCH)
+        root = copy / "server" / crate / "src/lib.rs"
+        root.write_text("#![allow(unused_parens)]\n" + root.read_text() + SWITCH)
     target = copy.parent / "target"
     cargo = ["cargo", "build", "--profile", "sim", "-p", "quorate-sim", "--target-dir"]
     subprocess.run([*cargo, target], cwd=copy, check=True)

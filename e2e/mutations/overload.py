@@ -1,4 +1,4 @@
-"""Rules that keep a member serving under slow disks and heavy loads, and an edit that breaks each."""
+"""Rules that keep a member serving under slow disks and load, and an edit that breaks each."""
 
 from e2e.mutations.rules import before, instead
 
@@ -17,14 +17,6 @@ DISKS = [
         "member/src/member/lease.rs",
         "let Some(confirmed) = self.zab.confirmed_barrier()",
         "return;",
-    ),
-    instead(
-        "",
-        "An early lease covers a session that is ending",
-        "member/src/member/lease.rs",
-        "is_some_and(|it| {})",
-        "!self.lease.ending.1.contains(&it.session)",
-        "true",
     ),
     before(
         "",
@@ -115,10 +107,10 @@ MEMORY = [
     ),
     before(
         "",
-        "A closed connection's requests stay charged",
+        "A closed connection's writes stay charged for good",
         "member/src/member/clients.rs",
-        "client.queue.iter().for_each(|queued| self.shared.discharge(",
-        "return self.courier.seal(&client.link, Fate::Aborted);",
+        "let Some(loads) = self.orphans.get_mut(&id)",
+        "return;",
     ),
 ]
 

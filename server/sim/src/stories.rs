@@ -1,6 +1,9 @@
 //! Interleavings that matter enough to be told by name. Every check runs throughout, as it does for a seed.
 
+use quorate_zab::{Founding, Zxid};
+
 use crate::agenda::MS;
+use crate::faults::Kind;
 use crate::plan::Plan;
 use crate::trials::Trial;
 use crate::world::World;
@@ -93,6 +96,40 @@ fn a_member_whose_tree_differs_takes_the_majoritys() {
         let mut world = World::settled(seed);
         world.diverge().unwrap();
         assert_eq!((world.tally.count(Seen::DivergenceRepaired), world.holders_of("/zookeeper/stray")), (1, 0));
+    }
+}
+
+#[test]
+fn a_new_peer_that_dies_while_copying_a_standalone_history_keeps_its_disk() {
+    for seed in 0..4 {
+        let mut world = World::new(Plan {
+            voters: 1,
+            spares: 1,
+            standalone: true,
+            founding: Founding::Unanimous,
+            faults: vec![Kind::Edit],
+            trial: None,
+            // The history then travels an entry at a time.
+            window_bytes: 1,
+            message_bytes: 1,
+            snapshot_after_entries: 100_000,
+            ..Plan::draw(seed).quiet()
+        });
+        world.calm = true;
+        world.settle();
+        world.edit_files(MS);
+        let deadline = world.now + 10 * SECOND;
+        while world.nodes[B].status().is_none_or(|status| status.zab.durable == Zxid::ZERO) {
+            assert!(world.now < deadline);
+            world.run_for(10).unwrap();
+        }
+        let before = world.nodes[B].status().unwrap().zab;
+        assert!(quorate_zab::is_standalone(&before.configuration.unwrap().members));
+
+        world.end_process(B, false);
+        world.restart(B);
+        world.settle();
+        assert_eq!(world.nodes[B].status().unwrap().zab.disk, before.disk);
     }
 }
 

@@ -109,10 +109,8 @@ impl World {
             Some(trial) => self.run_trial(trial)?,
             None => self.run_faults()?,
         }
-        for node in 0..self.nodes.len() {
-            self.check_for_leaks(node)?;
-            self.end_process(node, false);
-        }
+        self.check_for_leaks()?;
+        (0..self.nodes.len()).for_each(|node| self.end_process(node, false));
         Ok(())
     }
 
@@ -144,6 +142,15 @@ impl World {
             self.dispatch(event)?;
         }
         self.now = until;
+        Ok(())
+    }
+
+    /// Stops once it holds, or after that long.
+    pub fn run_until(&mut self, limit: u64, holds: impl Fn(&Self) -> bool) -> Verdict {
+        let deadline = self.now + limit;
+        while !holds(self) && self.now < deadline {
+            self.run_for(10 * MS)?;
+        }
         Ok(())
     }
 

@@ -156,6 +156,7 @@ impl Member {
         while let Some(skipped) = self.forwards.pop_front_if(|forwarded| forwarded.sequence < sequence) {
             if let Waiter::Client(id) = skipped.waiter {
                 self.clients.abort(id);
+                self.clients.release_orphan(id);
             }
         }
         let forwarded = self.forwards.pop_front_if(|forwarded| forwarded.sequence == sequence);

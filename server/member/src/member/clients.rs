@@ -26,6 +26,8 @@ pub struct Clients {
     by_session: BTreeSet<(SessionId, ConnectionId)>,
     /// Connections whose next request may be answerable. No entry is applied until they have been served.
     runnable: VecDeque<ConnectionId>,
+    /// The writes of closed connections. They are held until their entries come, and so stay charged.
+    orphans: BTreeMap<ConnectionId, VecDeque<Load>>,
 }
 
 pub struct Client {
@@ -104,7 +106,14 @@ impl Client {
 impl Clients {
     pub fn new(shared: Arc<Shared>) -> Self {
         let courier = Courier::new(shared.clone());
-        Self { shared, courier, table: BTreeMap::new(), by_session: BTreeSet::new(), runnable: VecDeque::new() }
+        Self {
+            shared,
+            courier,
+            table: BTreeMap::new(),
+            by_session: BTreeSet::new(),
+            runnable: VecDeque::new(),
+            orphans: BTreeMap::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -144,8 +153,26 @@ impl Clients {
     pub fn abort(&mut self, id: ConnectionId) {
         let Some(client) = self.table.remove(&id) else { return };
         self.by_session.remove(&(client.session, id));
-        client.queue.iter().for_each(|queued| self.shared.discharge(queued.load()));
+        for queued in &client.queue {
+            match queued.awaits {
+                Awaits::Entry => self.orphans.entry(id).or_default().push_back(queued.load()),
+                _ => self.shared.discharge(queued.load()),
+            }
+        }
         self.courier.seal(&client.link, Fate::Aborted);
+    }
+
+    /// The oldest write of this closed connection is held no longer.
+    pub fn release_orphan(&mut self, id: ConnectionId) {
+        let Some(loads) = self.orphans.get_mut(&id) else { return };
+        loads.pop_front().into_iter().for_each(|load| self.shared.discharge(load));
+        if loads.is_empty() {
+            self.orphans.remove(&id);
+        }
+    }
+
+    pub fn release_all_orphans(&mut self) {
+        std::mem::take(&mut self.orphans).into_values().flatten().for_each(|load| self.shared.discharge(load));
     }
 
     /// Returns how many.
@@ -289,7 +316,7 @@ impl Clients {
 
     /// Answers the request at the head of a connection's queue.
     pub fn reply(&mut self, id: ConnectionId, zxid: Zxid, result: &Result<Response<'_>, ErrorCode>, now: Time) {
-        let Some(client) = self.table.get_mut(&id) else { return };
+        let Some(client) = self.table.get_mut(&id) else { return self.release_orphan(id) };
         let queued = client.queue.pop_front().expect("every forward of an open connection is queued");
         let is_last = queued.header.opcode == OpCode::CloseSession.code();
         self.shared.discharge(queued.load());

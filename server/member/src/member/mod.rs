@@ -22,7 +22,7 @@ use bytes::Bytes;
 use quorate_storage::{Recovery, Store};
 use quorate_tree::{Owner, work};
 use quorate_wire::SessionId;
-use quorate_zab::{Cause, EnsembleId, Event, Method, Notice, Stall, Time, Zab, Zxid};
+use quorate_zab::{Cause, EnsembleId, Event, Method, Notice, Seat, Stall, Time, Zab, Zxid};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
@@ -184,8 +184,11 @@ impl Member {
             // The tail held the change that gave it peers. Without that, it would elect itself.
             recovery.check_tail()?;
         }
+        // A new peer's log starts with the history of the standalone member that it joins, which names another disk.
+        let is_own = |seat: &Seat| seat.disk.is_none_or(|disk| disk == recovery.identity().disk);
+        let was_standalone =
+            logged.is_some_and(|it| quorate_zab::is_standalone(&it.members) && it.members.values().all(is_own));
         // A copy may date from before its first client.
-        let was_standalone = logged.is_some_and(|logged| quorate_zab::is_standalone(&logged.members));
         if was_standalone && has_peers(None) && !is_used && !recovery.epochs().doubtful {
             return Err(OpenError::Unused);
         }
@@ -366,6 +369,7 @@ impl Member {
             Waiter::Client(connection) => self.clients.contains(connection),
             Waiter::Command(command) => self.commands.contains_key(&command),
         });
+        self.clients.release_all_orphans();
         for forwarded in work::counted(&mut self.forwards) {
             forwarded.sent_at = now;
             self.zab.forward(forwarded.payload.clone());

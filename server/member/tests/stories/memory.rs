@@ -225,3 +225,23 @@ fn abandoned_sessions_stop_short_of_the_limit_and_expire() {
     ensemble.pass(2 * TIMEOUT_MS);
     ensemble.connect(1);
 }
+
+#[test]
+fn a_closed_connections_write_stays_charged_until_it_has_its_entry() {
+    let mut ensemble = rationed(3);
+    let (leader, follower, _) = ensemble.cast();
+    let client = ensemble.connect(follower);
+    let session = ensemble.session(client).unwrap();
+    ensemble.hold(follower, leader);
+    ensemble.send(client, [create("/a", &"x".repeat(100_000))]);
+    ensemble.settle();
+
+    ensemble.greet(follower, resuming(&session));
+    ensemble.settle();
+    assert!(ensemble.is_closed(client));
+    assert!(ensemble.shared(follower).memory_use().traffic > 100_000);
+
+    ensemble.heal();
+    ensemble.until("the write is applied", |ensemble| ensemble.has_node(follower, "/a"));
+    assert_eq!(ensemble.shared(follower).outstanding_requests(), 0);
+}

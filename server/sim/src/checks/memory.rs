@@ -3,12 +3,17 @@
 use quorate_member::{MemoryUse, Shares};
 
 use super::{Verdict, ensure};
+use crate::agenda::MS;
+use crate::node::Node;
 use crate::plan::member_id;
 use crate::process::Process;
 use crate::world::World;
 
 /// For what is admitted just before a share is used up.
 const SLACK_BYTES: usize = 8_000;
+
+/// For the last writes to get their entries, whatever is left of the faults.
+const RELEASE_TIME: u64 = 5_000 * MS;
 
 impl World {
     /// Only in a trial. Elsewhere the limit is below what even one connection is assured.
@@ -27,15 +32,20 @@ impl World {
         Ok(())
     }
 
-    /// Closes every connection. The member is of no use afterwards, since its effects are not carried out.
-    pub fn check_for_leaks(&mut self, node: usize) -> Verdict {
-        let now = self.nodes[node].clock(self.now);
-        let Some(process) = &mut self.nodes[node].process else { return Ok(()) };
-        process.connections.clear();
-        while process.member.advance(now) <= now.monotonic {}
-        let used = process.member.shared().memory_use();
-        let is_free = used.watches + used.connections + used.traffic == 0;
-        ensure!(is_free, "memory", "m{} has no client, and is still charged {used:?}", member_id(node));
+    /// Sends every client away for good. A member with no leader is let off, since it holds writes until it has one.
+    pub fn check_for_leaks(&mut self) -> Verdict {
+        self.clients.iter_mut().for_each(|client| client.has_left = true);
+        for life in self.nodes.iter().filter_map(Node::life).collect::<Vec<_>>() {
+            self.process(life).into_iter().for_each(|process| process.connections.clear());
+            self.wake(life)?;
+        }
+        let leak = |world: &Self| {
+            let members = world.nodes.iter().filter_map(|node| Some(&node.process.as_ref()?.member));
+            let mut charges = members.filter(|it| it.status().ready).map(|member| member.shared().memory_use());
+            charges.find(|used| used.watches + used.connections + used.traffic > 0)
+        };
+        self.run_until(RELEASE_TIME, |world| leak(world).is_none())?;
+        ensure!(leak(self).is_none(), "memory", "a member with no client is still charged {:?}", leak(self));
         Ok(())
     }
 }

@@ -33,6 +33,7 @@ pub struct Client {
     /// A request that it repeats until it is answered.
     pub script: Option<Request<'static>>,
     pub load: Load,
+    pub has_left: bool,
     session: Option<(SessionId, Password)>,
     link: Option<Link>,
     order: Order,
@@ -111,6 +112,10 @@ fn malformed<T>(_: T) -> Violation {
 
 impl World {
     pub fn think(&mut self, index: usize) -> Verdict {
+        if self.clients[index].has_left {
+            self.disconnect(index);
+            return Ok(());
+        }
         self.after_up_to(self.plan.think_time, Event::Think(index));
         let client = &mut self.clients[index];
         let Some(link) = &client.link else {

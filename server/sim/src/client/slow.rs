@@ -10,7 +10,7 @@ use super::{Purpose, Stage};
 use crate::Seen;
 use crate::agenda::{Instant, MS};
 use crate::checks::{Verdict, ensure};
-use crate::plan::{SLOWEST_READ_BYTES_PER_MS, pick};
+use crate::plan::{HEARTBEAT_MS, SLOWEST_READ_BYTES_PER_MS, pick};
 use crate::world::{Event, World};
 
 const STEP_MS: u64 = 10;
@@ -149,6 +149,29 @@ impl World {
             self.tally.note(Seen::FullSocket);
             self.wake_connection(id)?;
         }
+        Ok(())
+    }
+
+    /// A client that sends no ping while it reads is heard from only when it makes room in its socket, which this one
+    /// does just before each lease ends.
+    pub fn outlast_silent_reading(&mut self) -> Verdict {
+        let link = self.clients[0].link.as_ref().expect("it has just written");
+        let (socket, timeout) = (link.socket, link.timeout);
+        let interval_ms = timeout / MS / 3 + HEARTBEAT_MS - 2 * STEP_MS;
+        let reader = SlowReader {
+            kind: Kind::Shallow { misses_close: false },
+            capacity_bytes: (2 * interval_ms * SLOWEST_READ_BYTES_PER_MS) as usize,
+            lasting: true,
+            ..SlowReader::draw(&mut self.random)
+        };
+        self.slow_down(socket, reader);
+        self.ask(0, scan(45), Purpose::Other);
+
+        self.run_for(timeout)?;
+
+        let is_kept = self.sockets[socket].slow.as_ref().is_some_and(|reader| !reader.closed);
+        ensure!(is_kept, "service", "a client lost its connection, though it kept making room in its socket");
+        self.abandon_session(0);
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use super::{PATIENCE, SECOND, STEP, set};
 use crate::Seen;
 use crate::agenda::MS;
 use crate::checks::{Verdict, ensure};
-use crate::plan::member_id;
+use crate::plan::{member_id, pick};
 use crate::world::World;
 
 /// Longer than a session's timeout, and shorter than `syncLimit`.
@@ -15,8 +15,8 @@ const STALL: u64 = 3 * SECOND;
 /// Far more than a round trip and a heartbeat, and far less than a stall.
 const PROMPTLY: u64 = 400 * MS;
 
-/// `syncLimit` for the leader to resign, and then an election or two. It is far less than `initLimit`.
-const ELECTION: u64 = 2_500 * MS;
+/// Enough for an election or two, and far less than `initLimit`.
+const ELECTION: u64 = 1_500 * MS;
 
 impl World {
     /// For that long, none of these clients goes for longer than `longest_wait` without an answer.
@@ -30,10 +30,6 @@ impl World {
             }
         }
         Ok(())
-    }
-
-    fn keep_writing(&mut self) {
-        self.clients.iter_mut().for_each(|client| client.load.repeated = Some(set("/calm", 4)));
     }
 
     /// Whether it leads or follows, nobody waits for it.
@@ -59,12 +55,19 @@ impl World {
         Ok(())
     }
 
+    /// The leader resigns with the longest log, and the healthy two must not wait for it to lead again.
     pub(super) fn hang_the_leaders_disk(&mut self) -> Verdict {
         self.keep_writing();
-        let (leader, duration) = (self.leader().expect("it has converged"), ELECTION + SECOND / 2);
-        self.nodes[leader].disk_stalled_until = self.now + duration;
+        let leader = self.leader().expect("it has converged");
+        self.nodes[leader].disk_stalled_until = self.now + STALL;
         let others: Vec<_> = (0..self.nodes.len()).filter(|node| *node != leader).collect();
-        self.expect_answers(&others, duration, ELECTION - SECOND)
+        self.expect_answers(&others, self.plan.sync_limit_ms * MS - PROMPTLY / 8, PROMPTLY)?;
+
+        // Its last proposals reach nobody, and one follower is late to hear that it has resigned.
+        let links = &mut self.network.links[leader];
+        links.iter_mut().for_each(|link| link.clogged_until = self.now + PROMPTLY / 2);
+        links[pick(&mut self.random, &others)].ballots_due = self.now + self.random.u64(..PROMPTLY / 2);
+        self.expect_answers(&others, ELECTION + PROMPTLY, ELECTION)
     }
 
     /// No setting asks for a purge, and perhaps none for a snapshot.

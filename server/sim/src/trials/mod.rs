@@ -1,5 +1,7 @@
-//! Loads and slow faults whose outcome can be judged only while nothing else goes wrong. Every check runs throughout.
+//! Scripted loads and faults: those that can be judged only while nothing else goes wrong, and those that chance seldom
+//! lines up. The seed varies timing and tuning, and every check runs throughout.
 
+mod deposed;
 mod disks;
 mod memory;
 mod turns;
@@ -33,10 +35,13 @@ pub enum Trial {
     ManyWatches,
     ManySessions,
     ManyContainers,
+    DeposedLeader,
+    RestoredFollower,
+    SilentReader,
 }
 
 impl Trial {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 15] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
         Self::LeadersDiskHangs,
@@ -49,6 +54,9 @@ impl Trial {
         Self::ManyWatches,
         Self::ManySessions,
         Self::ManyContainers,
+        Self::DeposedLeader,
+        Self::RestoredFollower,
+        Self::SilentReader,
     ];
 
     /// Keeps as much of the seed's plan as leaves the outcome certain.
@@ -87,6 +95,8 @@ impl Trial {
             Self::LargeSession | Self::ManyWatches => scaled,
             Self::ManySessions => Plan { clients: 6, session_timeout_ms: 6_000, ..scaled },
             Self::ManyContainers => Plan { sweep_interval_ms: 3_000, ..scaled },
+            Self::DeposedLeader | Self::RestoredFollower => plan,
+            Self::SilentReader => Plan { slow_sockets: true, ..plan },
         }
     }
 }
@@ -128,6 +138,9 @@ impl World {
             Trial::ManyWatches => self.drop_many_watches(),
             Trial::ManySessions => self.elect_over_many_sessions(),
             Trial::ManyContainers => self.sweep_many_containers(),
+            Trial::DeposedLeader => self.sync_at_a_deposed_leader(),
+            Trial::RestoredFollower => self.restore_a_follower_for_a_deposed_leader(),
+            Trial::SilentReader => self.outlast_silent_reading(),
         }?;
         for client in &mut self.clients {
             (client.load.home, client.load.repeated) = (None, None);
@@ -135,13 +148,8 @@ impl World {
         self.converge().map(drop)
     }
 
-    /// Returns whether it came true in that time.
-    fn run_until(&mut self, limit: u64, holds: impl Fn(&Self) -> bool) -> Result<bool, crate::Violation> {
-        let deadline = self.now + limit;
-        while !holds(self) && self.now < deadline {
-            self.run_for(STEP)?;
-        }
-        Ok(holds(self))
+    fn keep_writing(&mut self) {
+        self.clients.iter_mut().for_each(|client| client.load.repeated = Some(set("/calm", 4)));
     }
 
     /// Has each of the first `clients` send these, and waits for every answer.

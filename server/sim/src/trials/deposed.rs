@@ -1,0 +1,42 @@
+//! A leader that does not know yet that it has been replaced.
+
+use quorate_wire::Request;
+
+use super::SECOND;
+use crate::agenda::MS;
+use crate::checks::Verdict;
+use crate::world::World;
+
+impl World {
+    /// The leader, and then its two followers.
+    fn roles(&self) -> [usize; 3] {
+        let leader = self.leader().expect("it has converged");
+        [leader, (leader + 1) % 3, (leader + 2) % 3]
+    }
+
+    /// Its followers see their connections reset, and it sees only silence. A `sync` there must not miss their writes.
+    pub(super) fn sync_at_a_deposed_leader(&mut self) -> Verdict {
+        let [leader, one, other] = self.roles();
+        self.keep_writing();
+        self.clients[leader].load.repeated = Some(Request::Sync { path: Some("/".into()) });
+        [one, other].into_iter().for_each(|follower| self.send_ballot(leader, follower, None));
+        self.cut(self.now + SECOND, |from, to| from == leader || to == leader);
+        self.run_for(SECOND)
+    }
+
+    /// While it is frozen, the others elect a successor and write. One of them is then put back to an earlier copy,
+    /// which has forgotten all that, and is the only member that the old leader hears when it thaws.
+    pub(super) fn restore_a_follower_for_a_deposed_leader(&mut self) -> Verdict {
+        let [leader, restored, witness] = self.roles();
+        let copy = self.copy_of(&self.nodes[restored].disk);
+        self.keep_writing();
+        let restored_at = self.now + 700 * MS;
+        self.nodes[leader].paused_until = restored_at + 50 * MS;
+        self.cut(restored_at, |from, to| from == leader || to == leader);
+        self.run_for(700 * MS)?;
+
+        self.cut(self.now + SECOND, |from, to| from == witness || to == witness);
+        self.replace_directories(restored, copy, 0);
+        self.run_for(SECOND)
+    }
+}
