@@ -110,3 +110,31 @@ impl Sink {
 fn open(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(0o640).open(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn what_a_stalled_output_has_no_room_for_is_counted() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
+        let reading = thread::spawn({
+            let path = path.clone();
+            move || File::open(path).unwrap()
+        });
+        let mut output = Output::start(Some(&path), 2 << 20).unwrap();
+        let mut reader = reading.join().unwrap();
+
+        // Each is more than a pipe holds.
+        (0..10).for_each(|_| output.send(&vec![b'x'; 3 << 19], 5));
+
+        assert_eq!(output.take_lost(), 8 * 5);
+        let closing = thread::spawn(|| output.close());
+        assert_eq!(reader.read_to_end(&mut Vec::new()).unwrap(), 2 * (3 << 19));
+        closing.join().unwrap();
+    }
+}

@@ -35,7 +35,7 @@ struct Load {
 impl Load {
     /// Returns the clients that hold it. The first has most of the watches, and all the ephemerals.
     fn put_on(self, address: SocketAddr) -> Vec<Client> {
-        let mut clients: Vec<_> = (0..9).map(|_| Client::connect(address)).collect();
+        let mut clients = vec![Client::connect(address)];
         for (parent, count, mode) in
             [("/held", self.ephemerals, CreateMode::Ephemeral), ("/many", self.children, CreateMode::Persistent)]
         {
@@ -44,6 +44,8 @@ impl Load {
                 client.send(&create(&format!("{parent}/lock-{index:010}"), b"", mode))
             });
         }
+        // Only now, since they send no pings.
+        clients.extend((0..8).map(|_| Client::connect(address)));
         for (index, client) in clients.iter_mut().enumerate() {
             client.pipeline(if index == 0 { self.watches / 10 * 9 } else { self.watches / 80 }, |client, index| {
                 let path = format!("/watched/{index}").into();
