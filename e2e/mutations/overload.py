@@ -20,7 +20,7 @@ DISKS = [
     ),
     before(
         "",
-        "A member whose disk has hung stands for election",
+        "A member whose disk has hung takes part in elections",
         "zab/src/node.rs",
         "let is_sound = |voter, disk|",
         "return false;",
@@ -48,6 +48,14 @@ DISKS = [
         "{};",
         "archive.make_room(0)?",
         "Default::default()",
+    ),
+    instead(
+        "",
+        "No room is set aside for one more snapshot",
+        "storage/src/space.rs",
+        "if {} {",
+        "layout.spare_bytes > 0",
+        "false",
     ),
 ]
 

@@ -13,7 +13,7 @@ pub const HEARTBEAT_MS: u64 = 100;
 pub const FAILURE_TIMEOUT_MS: u64 = 300;
 pub const MAX_REQUEST_BYTES: usize = 400;
 pub const SLOWEST_READ_BYTES_PER_MS: u64 = 1;
-const SEEDS_PER_TRIAL: u32 = 24;
+const SEEDS_PER_TRIAL: u32 = 20;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -154,6 +154,8 @@ impl Plan {
             visit_time: 10,
             trial: None,
         };
+        let spare_bytes = if plan.disk_bytes.is_some() { pick(random, &[0, 1_000]) } else { 0 };
+        let plan = Self { storage: Options { spare_bytes, ..plan.storage }, ..plan };
         // So little memory leaves no room for a slow reader's replies.
         let plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
         if one_in(random, SEEDS_PER_TRIAL) { pick(random, &Trial::ALL).arrange(plan) } else { plan }

@@ -8,12 +8,6 @@ use crate::checks::Verdict;
 use crate::world::World;
 
 impl World {
-    /// The leader, and then its two followers.
-    fn roles(&self) -> [usize; 3] {
-        let leader = self.leader().expect("it has converged");
-        [leader, (leader + 1) % 3, (leader + 2) % 3]
-    }
-
     /// Its followers see their connections reset, and it sees only silence. A `sync` there must not miss their writes.
     pub(super) fn sync_at_a_deposed_leader(&mut self) -> Verdict {
         let [leader, one, other] = self.roles();

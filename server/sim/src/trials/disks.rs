@@ -70,6 +70,20 @@ impl World {
         self.expect_answers(&others, ELECTION + PROMPTLY, ELECTION)
     }
 
+    /// A follower's disk hangs, and the leader restarts with the longest log. The other follower has meanwhile been
+    /// elected with the hung one's vote, and must not wait for a promise from it.
+    pub(super) fn restart_the_leader_beside_a_hung_disk(&mut self) -> Verdict {
+        self.keep_writing();
+        let [leader, hung, healthy] = self.roles();
+        self.nodes[hung].disk_stalled_until = self.now + STALL + SECOND;
+        self.expect_answers(&[leader, healthy], SECOND, PROMPTLY)?;
+
+        self.network.links[leader].iter_mut().for_each(|link| link.clogged_until = self.now + PROMPTLY / 2);
+        self.run_for(PROMPTLY / 4)?;
+        self.crash(leader, false, PROMPTLY);
+        self.expect_answers(&[healthy], ELECTION + 2 * PROMPTLY, ELECTION + PROMPTLY)
+    }
+
     /// No setting asks for a purge, and perhaps none for a snapshot.
     pub(super) fn outwrite_the_disks(&mut self) -> Verdict {
         let capacity = self.plan.disk_bytes.expect("the disks are small");
@@ -79,13 +93,13 @@ impl World {
         self.await_answers(1, 2 * capacity / 300)
     }
 
-    /// Every volume is full of history that was never purged.
+    /// Every volume is full: of snapshots that were never purged, or of a log that only a spare file leaves room to compact.
     pub(super) fn start_with_full_disks(&mut self) -> Verdict {
         self.submit(1, vec![set("/calm", 100); 200])?;
         for node in 0..self.nodes.len() {
             self.crash(node, false, STEP);
             let disk = &self.nodes[node].disk;
-            disk.set_capacity(disk.files().iter().map(|(_, bytes)| bytes.len()).sum());
+            disk.set_capacity(disk.files().values().map(Vec::len).sum());
         }
         let idle = |world: &Self| world.nodes.iter().position(|node| !node.status().is_some_and(|status| status.ready));
         self.run_until(ELECTION, |world| idle(world).is_none())?;

@@ -26,8 +26,10 @@ pub enum Trial {
     OneSlowDisk,
     AllDisksStall,
     LeadersDiskHangs,
+    FollowersDiskHangs,
     SmallDisks,
     FullDisks,
+    FullDisksWithSpare,
     LargeValues,
     FullTree,
     EndlessSessions,
@@ -41,12 +43,14 @@ pub enum Trial {
 }
 
 impl Trial {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 17] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
         Self::LeadersDiskHangs,
+        Self::FollowersDiskHangs,
         Self::SmallDisks,
         Self::FullDisks,
+        Self::FullDisksWithSpare,
         Self::LargeValues,
         Self::FullTree,
         Self::EndlessSessions,
@@ -77,14 +81,19 @@ impl Trial {
             work_per_turn: 1 << 20,
             ..drawn.quiet()
         };
-        let unpurged = Options { retain_snapshots: None, ..plan.storage.clone() };
+        let unpurged = Options { retain_snapshots: None, spare_bytes: 0, ..plan.storage.clone() };
         // A turn's allowance is scaled down with the loads, and the time of a visit up.
         let scaled = Plan { work_per_turn: 1_024, visit_time: 100, ..plan.clone() };
         match self {
             Self::OneSlowDisk | Self::AllDisksStall => Plan { sync_limit_ms: 4_000, init_limit_ms: 8_000, ..plan },
-            Self::LeadersDiskHangs => Plan { init_limit_ms: 8_000, think_time: 10 * MS, ..plan },
+            Self::LeadersDiskHangs | Self::FollowersDiskHangs => {
+                Plan { init_limit_ms: 8_000, think_time: 10 * MS, ..plan }
+            }
             Self::SmallDisks => Plan { disk_bytes: Some(40_000), storage: unpurged, ..plan },
             Self::FullDisks => Plan { snapshot_after_entries: 60, storage: unpurged, ..plan },
+            Self::FullDisksWithSpare => {
+                Plan { snapshot_after_entries: 100_000, storage: Options { spare_bytes: 6_000, ..unpurged }, ..plan }
+            }
             Self::LargeValues | Self::FullTree | Self::EndlessSessions => Plan {
                 clients: if self == Self::LargeValues { 16 } else { 8 },
                 session_timeout_ms: 4_000,
@@ -129,8 +138,9 @@ impl World {
             Trial::OneSlowDisk => self.stall_one_disk(),
             Trial::AllDisksStall => self.stall_all_disks(),
             Trial::LeadersDiskHangs => self.hang_the_leaders_disk(),
+            Trial::FollowersDiskHangs => self.restart_the_leader_beside_a_hung_disk(),
             Trial::SmallDisks => self.outwrite_the_disks(),
-            Trial::FullDisks => self.start_with_full_disks(),
+            Trial::FullDisks | Trial::FullDisksWithSpare => self.start_with_full_disks(),
             Trial::LargeValues => self.exchange_large_values(),
             Trial::FullTree => self.overfill_the_tree(),
             Trial::EndlessSessions => self.open_sessions_in_a_full_tree(),
@@ -146,6 +156,12 @@ impl World {
             (client.load.home, client.load.repeated) = (None, None);
         }
         self.converge().map(drop)
+    }
+
+    /// The leader, and then its two followers.
+    fn roles(&self) -> [usize; 3] {
+        let leader = self.leader().expect("it has converged");
+        [leader, (leader + 1) % 3, (leader + 2) % 3]
     }
 
     fn keep_writing(&mut self) {
