@@ -61,6 +61,7 @@ pub fn supervisor(settings: &Settings) -> Supervisor {
 fn member(settings: &Settings) -> quorate_member::Settings {
     let Settings { clients, ensemble, storage, tree, security, .. } = settings;
     let timeout_ms = |timeout| i32::try_from(millis(timeout)).unwrap_or(i32::MAX);
+    let memory_bytes = crate::memory::budget_bytes(settings);
     quorate_member::Settings {
         policy: Policy {
             skip_acl: security.skip_acl,
@@ -76,7 +77,7 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         max_request_bytes: clients.max_request_bytes,
         max_outstanding_requests: clients.max_outstanding_requests,
         bulk_requests_per_second: clients.bulk_requests_per_second,
-        memory_bytes: crate::memory::budget_bytes(settings),
+        memory_bytes,
         max_connections: clients.max_connections.map(|limit| limit as usize),
         max_connections_per_address: clients.max_connections_per_address.map(|limit| limit as usize),
         read_only_mode: clients.read_only_mode,
@@ -89,11 +90,11 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         sweep_max_per_minute: tree.container_max_per_minute.into(),
         sweep_never_used_ms: tree.container_max_never_used.map(|age| millis(age) as i64),
         audit: settings.audit.as_ref().map(|_| crate::audit::TRAIL.clone()),
-        ..quorate_member::Settings::new(zab(settings))
+        ..quorate_member::Settings::new(zab(settings, memory_bytes))
     }
 }
 
-fn zab(settings: &Settings) -> quorate_zab::Settings {
+fn zab(settings: &Settings, memory_bytes: usize) -> quorate_zab::Settings {
     let ensemble = &settings.ensemble;
     let founding = match ensemble.founding {
         quorate_settings::Founding::Explicit => Founding::Explicit,
@@ -103,7 +104,11 @@ fn zab(settings: &Settings) -> quorate_zab::Settings {
     };
     let preferred = ensemble.preferred_leaders.iter().copied().map(MemberId).collect();
     let failure_timeout_ms = millis(ensemble.failure_timeout);
+    let usual = quorate_zab::Settings::new(MemberId(settings.id), Membership { members: seats(settings), preferred });
     quorate_zab::Settings {
+        // A member with less than 512 MiB cannot afford the usual ones.
+        window_bytes: usual.window_bytes.min(memory_bytes / 64),
+        cache_bytes: usual.cache_bytes.min(memory_bytes / 128),
         zone: ensemble.zone.as_deref().map(Into::into),
         founding,
         static_membership: has_static_membership(settings),
@@ -113,7 +118,7 @@ fn zab(settings: &Settings) -> quorate_zab::Settings {
         failure_timeout_ms,
         init_limit_ms: millis(ensemble.init_limit),
         sync_limit_ms: millis(ensemble.sync_limit),
-        ..quorate_zab::Settings::new(MemberId(settings.id), Membership { members: seats(settings), preferred })
+        ..usual
     }
 }
 

@@ -6,7 +6,7 @@ use crate::learner::{Feed, Learner, NewLeader, Progress};
 use crate::node::Node;
 use crate::synchronisation::Adoption;
 use crate::transfer::Transfer;
-use crate::{Body, Cause, Effect, Entry, Event, Message, Method, Notice, Read, ReadOutcome, StreamId, Zxid};
+use crate::{Body, Cause, Effect, Entry, Event, Message, Method, Notice, Phase, Read, ReadOutcome, StreamId, Zxid};
 
 impl Leader {
     pub fn has_counter_left(&self, node: &Node) -> bool {
@@ -97,7 +97,8 @@ impl Feed {
     /// Sends what the window allows: from memory, or else by asking the disk.
     pub fn pump(&mut self, node: &mut Node, stream: StreamId) {
         let max_bytes = node.settings.message_bytes;
-        while self.sent < node.log.last() && !self.reading && self.window_bytes < node.settings.window_bytes {
+        let window_bytes = node.settings.window(matches!(self.new_leader, NewLeader::Acked(_)));
+        while self.sent < node.log.last() && !self.reading && self.window_bytes < window_bytes {
             if let Some(entries) = node.log.after(self.sent, max_bytes) {
                 self.send(node, stream, entries);
             } else {
@@ -157,7 +158,7 @@ impl Follower {
     pub fn acknowledge_entries(&mut self, node: &mut Node) {
         // The leader sends more for each acknowledgement, and a disk may take entries faster than they are applied.
         let is_swamped = node.log.committed() > node.log.delivered()
-            && node.log.undelivered_bytes() > node.settings.window_bytes / 2;
+            && node.log.undelivered_bytes() > node.settings.window(self.phase() == Phase::Broadcast) / 2;
         let durable = node.journal.durable();
         if let follower::Stage::Receiving { acked, .. } = &mut self.stage
             && durable > *acked

@@ -87,6 +87,11 @@ impl Settings {
         }
     }
 
+    /// A follower that is catching up keeps its window full, and holds each entry more than once meanwhile.
+    pub(crate) fn window(&self, is_synchronised: bool) -> usize {
+        if is_synchronised { self.window_bytes } else { self.window_bytes.div_ceil(4) }
+    }
+
     /// Whether this member listens for no peers.
     pub fn is_standalone(&self) -> bool {
         is_standalone(&self.file.members)

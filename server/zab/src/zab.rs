@@ -155,7 +155,7 @@ impl Zab {
 
     /// The next committed entry. It may not be durable here yet.
     pub fn next_committed(&mut self) -> Option<Entry> {
-        let Settings { cache_bytes, window_bytes, .. } = self.node.settings;
+        let (cache_bytes, window_bytes) = (self.node.settings.cache_bytes, self.node.settings.window(self.ready));
         let entry = self.node.log.deliver(self.node.journal.durable(), cache_bytes, window_bytes);
         if entry.is_none() {
             self.report_progress();
