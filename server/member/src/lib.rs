@@ -38,6 +38,7 @@ mod auth;
 mod backlog;
 mod buffers;
 mod command;
+mod congestion;
 mod connection;
 mod counters;
 mod divergence;

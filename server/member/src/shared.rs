@@ -17,6 +17,7 @@ use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::RngCore;
 
 use crate::buffers::{Buffers, Waiters};
+use crate::congestion::SendWindow;
 use crate::fairness::{Account, Protection};
 use crate::limits::{self, Load};
 use crate::link::{ConnectionId, ConnectionInfo, Link, Peer};
@@ -68,6 +69,7 @@ pub struct Shared {
     pub(crate) connection_bytes: AtomicUsize,
     pub(crate) connection_limit: AtomicUsize,
     pub(crate) protection: Protection,
+    pub(crate) send_window: SendWindow,
     /// Connections whose request waits for room among the outstanding ones.
     pub(crate) waiting_requests: Waiters,
     outstanding_requests: AtomicUsize,
@@ -145,6 +147,7 @@ impl Shared {
             connection_bytes: 0.into(),
             connection_limit: shares.connections.into(),
             protection: Protection::default(),
+            send_window: SendWindow::default(),
             waiting_requests: Waiters::default(),
             applied: applied.into(),
             watches: Mutex::default(),

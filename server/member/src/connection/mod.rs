@@ -158,6 +158,9 @@ impl Connection {
         if self.is_blocked() {
             self.shared.touch(&self.link);
         }
+        if self.has_large_output() && self.shared.send_window.handle_sent(bytes) {
+            self.shared.signal(|inbox| inbox.urgent = true);
+        }
         self.dialogue.tenancy.used(bytes);
         if self.dialogue.output.consume(bytes) && self.input.awaited() == 0 {
             self.holding_since = None;
@@ -183,7 +186,6 @@ impl Connection {
             return self.abort();
         }
         self.dismissed = waiting.fate == Fate::Dismissed;
-        self.may_send = may_answer || self.dismissed;
         (self.dialogue.tenancy.resume_at, self.dialogue.is_rationed) = (None, false);
         let unread = self.input.unread().len();
         match self.dialogue.stage {
@@ -197,6 +199,8 @@ impl Connection {
         if self.input.unread().len() < unread {
             self.holding_since.take_if(|_| !self.backlog.is_blocked());
         }
+        let is_congested = self.has_large_output() && !self.shared.send_window.is_open();
+        self.may_send = may_answer && !is_congested || self.dismissed;
         self.input.recycle(&self.shared.buffers);
         let may_read = self.reserve_input(waker);
         self.charge_memory(now);
@@ -226,6 +230,10 @@ impl Connection {
             _ if blocked && self.may_read_ahead() => Flow::Listen,
             _ => Flow::Wait,
         }
+    }
+
+    fn has_large_output(&self) -> bool {
+        self.dialogue.output.unsent_bytes() > limits::SMALL_BYTES
     }
 
     fn abort(&mut self) -> Flow {
@@ -260,8 +268,9 @@ impl Connection {
         let records = if self.is_secure && self.backlog.is_blocked() { limits::TLS_RECORDS_BYTES } else { 0 };
         charge.set(self.input.capacity() + output.bytes.capacity() + *spare_bytes + records);
         charge.note_input(self.input.capacity());
-        // A whole request that waits is not its client's fault.
-        let is_holding = output.holds_memory() || records > 0 || self.input.awaited() > 0;
+        // Neither a whole request that waits nor output that is held back is its client's fault.
+        let is_unread = output.holds_memory() && (self.may_send || self.backlog.is_blocked());
+        let is_holding = is_unread || records > 0 || self.input.awaited() > 0;
         self.holding_since = is_holding.then(|| self.holding_since.unwrap_or(now));
         self.link.set_holding_since(self.holding_since);
         self.charge_footprint();

@@ -40,6 +40,8 @@ pub struct Lease {
 struct Report {
     id: u64,
     sent_at: Time,
+    /// The large output that had been sent by then.
+    sent_bytes: u64,
     connections: Vec<ConnectionId>,
 }
 
@@ -84,6 +86,7 @@ impl Member {
             // Read-only sessions have no leader to answer to.
             self.lease.urgent = false;
             let (connections, _) = self.take_active();
+            self.shared.send_window.confirm(self.shared.send_window.sent());
             return self.vouch(&connections, now);
         }
         if self.is_ready() {
@@ -91,7 +94,8 @@ impl Member {
             let lease = &mut self.lease;
             lease.urgent = false;
             lease.last_sent += 1;
-            lease.in_flight.push_back(Report { id: lease.last_sent, sent_at: now, connections });
+            let sent_bytes = self.shared.send_window.sent();
+            lease.in_flight.push_back(Report { id: lease.last_sent, sent_at: now, sent_bytes, connections });
             self.zab
                 .barrier(lease.last_sent, if sessions.is_empty() { Bytes::new() } else { record::encode(&sessions) });
         }
@@ -112,6 +116,7 @@ impl Member {
         let current_until = report.sent_at + self.shared.settings.zab.failure_timeout_ms;
         self.shared.current_until.store(current_until.0, Relaxed);
         self.lease.confirmed = id;
+        self.shared.send_window.confirm(report.sent_bytes);
         self.extend_lease(&report.connections, report.sent_at);
         if self.lease.granted_early <= id {
             self.lease.ending = Default::default();
@@ -142,12 +147,13 @@ impl Member {
         }
         let fresh = std::mem::replace(&mut self.lease.granted_early, confirmed) + 1..=confirmed;
         for index in 0..self.lease.in_flight.len() {
-            let Report { id, sent_at, ref connections } = self.lease.in_flight[index];
+            let Report { id, sent_at, sent_bytes, ref connections } = self.lease.in_flight[index];
             if fresh.contains(&id) {
                 let lives = |id: &ConnectionId| {
                     self.clients.get(*id).is_some_and(|it| !self.lease.ending.1.contains(&it.session))
                 };
                 let living: Vec<_> = connections.iter().copied().filter(lives).collect();
+                self.shared.send_window.confirm(sent_bytes);
                 self.extend_lease(&living, sent_at);
             }
         }

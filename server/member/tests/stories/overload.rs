@@ -113,3 +113,20 @@ fn a_path_that_no_node_can_have_is_not_watched() {
     assert_eq!(answers, ["BadArguments"]);
     assert_eq!(ensemble.shared(1).watch_totals().watches(), 0);
 }
+
+#[test]
+fn large_replies_stop_while_reports_are_stuck_behind_them_and_small_ones_go_on() {
+    let mut ensemble = Ensemble::settled(3);
+    let (leader, member, _) = ensemble.cast();
+    let (reader, other) = (ensemble.connect(member), ensemble.connect(member));
+    ensemble.ask(reader, [create("/a", &"x".repeat(1_000_000))]);
+
+    ensemble.hold(member, leader);
+    ensemble.send(reader, vec![get("/a"); 30]);
+    assert_eq!(ensemble.heard(reader).len(), 8);
+    ensemble.send(other, [Request::Ping]);
+    assert_eq!(ensemble.heard(other), ["ok"]);
+
+    ensemble.heal();
+    assert_eq!(ensemble.heard(reader).len(), 22);
+}
