@@ -68,7 +68,7 @@ def test_clients_all_write_a_large_value_at_once(rationed, size):
 def test_a_client_that_creates_without_end_is_refused_and_can_delete(rationed, size):
     ensemble = rationed()
     nodes = fill(ensemble.members[0], 10_000)
-    assert nodes * 10_000 > size.limit_mib * 2**20 / 2
+    assert nodes * 10_000 > size.pick(50, 270) * 2**20
 
     follower = ensemble.followers()[0]
     assert peak_mib(follower) < size.limit_mib

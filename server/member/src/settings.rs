@@ -23,6 +23,8 @@ pub struct Settings {
     pub max_outstanding_requests: usize,
     /// All the memory that the member may take.
     pub memory_bytes: usize,
+    /// The part of that which is left to the driver before the rest is divided.
+    pub withheld_memory_bytes: usize,
     /// What a client that floods gets while tenants wait for single answers. `None` is all that it can take.
     pub bulk_requests_per_second: Option<u64>,
     /// What each duty of the member's thread does in one turn, in bytes handled.
@@ -89,6 +91,7 @@ impl Settings {
             max_request_bytes: DEFAULT_MAX_FRAME_BYTES,
             max_outstanding_requests: 1_000,
             memory_bytes: usize::MAX,
+            withheld_memory_bytes: 0,
             bulk_requests_per_second: None,
             work_per_turn: crate::limits::WORK_PER_ADVANCE,
             output_bytes: crate::limits::OUTPUT_BYTES,

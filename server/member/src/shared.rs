@@ -137,7 +137,7 @@ pub(crate) struct Registry {
 
 impl Shared {
     pub(crate) fn new(settings: Settings, applied: Applied, random: ChaCha20Rng) -> Self {
-        let shares = Shares::of(settings.memory_bytes);
+        let shares = Shares::of(settings.memory_bytes - settings.withheld_memory_bytes);
         Self {
             settings,
             shares,

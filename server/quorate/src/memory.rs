@@ -20,6 +20,11 @@ pub fn budget_bytes(settings: &Settings) -> usize {
     bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
 }
 
+/// What the shares leave of less than 512 MiB would not cover the program's fixed costs.
+pub fn withheld_bytes(budget: usize) -> usize {
+    ((512_usize << 20).saturating_sub(budget) / 12).min(budget / 2)
+}
+
 fn machine_memory() -> Option<Space> {
     let read = |key| proc_bytes("/proc/meminfo", key);
     Some(Space { available: read("MemAvailable:")?, size: read("MemTotal:")? })

@@ -272,11 +272,11 @@ fn the_status_the_metrics_and_the_doctor_warn_before_growth_is_refused() {
     let status = || printed(member.ensemble.command(&["ensemble", "status"], &[1]));
     assert!(!status().contains("ceiling"));
 
-    client.pipeline(310, |client, index| {
+    client.pipeline(155, |client, index| {
         client.send(&create(&format!("/{index}"), &[1; 100_000], CreateMode::Persistent))
     });
 
-    assert_contains(&status(), "the tree takes 82% of its ceiling of 35 MiB");
+    assert_contains(&status(), "the tree takes 82% of its ceiling of 17 MiB");
     assert!(member.metric("quorate_memory_available_bytes") < 0.2 * member.metric("quorate_memory_limit_bytes"));
     assert_contains(&member.console("doctor").to_string(), "low-memory");
     client.create("/more", "");
