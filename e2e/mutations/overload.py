@@ -45,9 +45,9 @@ DISKS = [
         "",
         "A full member frees no space when it starts",
         "storage/src/recovery.rs",
-        "{};",
-        "archive.make_room(0)?",
-        "Default::default()",
+        "let purged = {};",
+        "archive.make_room_to_open(0)?",
+        "crate::Purged::default()",
     ),
     instead(
         "",
@@ -56,6 +56,14 @@ DISKS = [
         "if {} {",
         "layout.spare_bytes > 0",
         "false",
+    ),
+    instead(
+        "",
+        "A running member gives its spare files up to the log",
+        "storage/src/space.rs",
+        "if {} && held > 0",
+        "may_use",
+        "true",
     ),
 ]
 

@@ -7,8 +7,8 @@ MUTATIONS = [
         "",
         "Old output is sent without a lease",
         "member/src/connection/mod.rs",
-        "self.may_send = {};",
-        "may_answer || self.dismissed",
+        "self.may_send = {} &&",
+        "may_answer",
         "true",
     ),
     instead(

@@ -168,7 +168,7 @@ impl Supervisor {
 /// A member that is short of space frees it before it takes any write, which could use up the room for that.
 fn compact(member: &Member, store: &mut Store) -> Result<(), Error> {
     let (archive, bytes) = (store.archive(), member.shared().snapshot_bytes());
-    if report_room(archive.make_room(bytes)?).wants_snapshot
+    if report_room(archive.make_room_to_open(bytes)?).wants_snapshot
         && let Some(snapshot) = member.snapshot()
     {
         match archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)) {

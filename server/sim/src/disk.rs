@@ -100,7 +100,7 @@ impl World {
     pub fn begin_snapshot(&mut self, process: &mut Process, snapshot: Snapshot) -> Verdict {
         self.checks.durability.snapshot_begun(process.life.node, snapshot.checkpoint.zxid)?;
         process.snapshot = Some(snapshot);
-        let done_at = self.disk_done_at(process.life.node);
+        let done_at = self.disk_done_at(process.life.node).max(self.nodes[process.life.node].snapshots_stalled_until);
         self.agenda.add(done_at, Event::Snapshot(process.life));
         Ok(())
     }

@@ -44,6 +44,8 @@ pub struct Node {
     pub down_until: Instant,
     pub paused_until: Instant,
     pub disk_stalled_until: Instant,
+    /// Snapshots alone are held until then, while the log is written.
+    pub snapshots_stalled_until: Instant,
     /// Its tree was tampered with, and it has yet to set its data aside.
     pub diverged: bool,
     must_set_aside: bool,
@@ -68,6 +70,7 @@ impl Node {
             down_until: Instant(0),
             paused_until: Instant(0),
             disk_stalled_until: Instant(0),
+            snapshots_stalled_until: Instant(0),
             diverged: false,
             must_set_aside: false,
             monotonic_origin_ms: 0,

@@ -13,6 +13,8 @@ pub const HEARTBEAT_MS: u64 = 100;
 pub const FAILURE_TIMEOUT_MS: u64 = 300;
 pub const MAX_REQUEST_BYTES: usize = 400;
 pub const SLOWEST_READ_BYTES_PER_MS: u64 = 1;
+/// Enough to open the log.
+const SPARE_BYTES: u64 = 1_500;
 const SEEDS_PER_TRIAL: u32 = 20;
 
 #[derive(Clone, Debug)]
@@ -154,11 +156,16 @@ impl Plan {
             visit_time: 10,
             trial: None,
         };
-        let spare_bytes = if plan.disk_bytes.is_some() { pick(random, &[0, 1_000]) } else { 0 };
-        let plan = Self { storage: Options { spare_bytes, ..plan.storage }, ..plan };
+        let plan = if plan.disk_bytes.is_some() { plan.with_spare_files() } else { plan };
         // So little memory leaves no room for a slow reader's replies.
         let plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
         if one_in(random, SEEDS_PER_TRIAL) { pick(random, &Trial::ALL).arrange(plan) } else { plan }
+    }
+
+    /// As in production, a segment is then a small part of the volume. The newest cannot always be purged.
+    pub fn with_spare_files(self) -> Self {
+        let segment_bytes = self.storage.segment_bytes.min(4_096);
+        Self { storage: Options { spare_bytes: SPARE_BYTES, segment_bytes, ..self.storage }, ..self }
     }
 
     /// Three voters with ample room, no faults, and this seed's timing and tuning.

@@ -46,6 +46,8 @@ pub(crate) struct Catalog {
     archived: Option<Zxid>,
     /// The earliest position that was read since each recent purge, newest first.
     transfers: [Option<Zxid>; SPARING_PURGES],
+    /// Files that were purged for space while the store was opened, and that no caller has been told of.
+    pub unreported_files: usize,
     bookmarks: VecDeque<(u64, Position)>,
 }
 
@@ -53,6 +55,12 @@ impl Catalog {
     /// For a head that has nothing gathered.
     pub fn follow(&mut self, head: &Head) {
         (self.last, self.head_bytes) = (head.last, head.end.offset);
+    }
+
+    /// A purge has ended, however many steps it took.
+    pub fn age_transfers(&mut self) {
+        self.transfers.rotate_right(1);
+        self.transfers[0] = None;
     }
 
     fn spare(&mut self, zxid: Zxid) {
@@ -247,7 +255,9 @@ impl Archive {
     /// Keeps the newest `retain` snapshots and the log since the oldest of them, and whatever a follower is catching
     /// up from.
     pub fn purge(&self, retain: usize) -> Result<Purged> {
-        self.purge_sparing(retain, true)
+        let purged = self.purge_sparing(retain, true);
+        self.0.catalog.lock().age_transfers();
+        purged
     }
 
     pub(crate) fn purge_sparing(&self, retain: usize, spares_transfers: bool) -> Result<Purged> {
@@ -256,8 +266,6 @@ impl Archive {
         let (snapshots, segments): (Vec<_>, Vec<_>) = {
             let mut catalog = catalog.lock();
             let transfer = catalog.transfers.iter().flatten().min().copied().filter(|_| spares_transfers);
-            catalog.transfers.rotate_right(1);
-            catalog.transfers[0] = None;
             let Some(&oldest) = catalog.snapshots.iter().rev().nth(retain.saturating_sub(1)) else {
                 return Ok(Purged::default());
             };

@@ -73,7 +73,8 @@ impl Recovery {
             archive.purge(retain)?;
         }
 
-        archive.make_room(0)?;
+        let purged = archive.make_room_to_open(0)?;
+        archive.0.catalog.lock().unreported_files = purged.files;
 
         let layout = &archive.0.layout;
         // The doubt is recorded before its causes are erased, or a crash in between would leave no trace of either.

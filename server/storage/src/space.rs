@@ -42,8 +42,21 @@ impl Archive {
     /// If either volume has less than its reserve, purges the oldest history until it has. `snapshot_bytes` is about
     /// what the next snapshot will take.
     pub fn make_room(&self, snapshot_bytes: u64) -> Result<Purged> {
-        let mut purged = Purged::default();
-        let mut retain = self.0.catalog.lock().snapshots.len();
+        self.make_room_using(snapshot_bytes, false)
+    }
+
+    /// The same, giving up the spare files if need be. Only a member that takes no writes yet may: a growing log
+    /// could use up their room before the snapshot was written, and then nothing could free the volume.
+    pub fn make_room_to_open(&self, snapshot_bytes: u64) -> Result<Purged> {
+        self.make_room_using(snapshot_bytes, true)
+    }
+
+    fn make_room_using(&self, snapshot_bytes: u64, may_use_spare: bool) -> Result<Purged> {
+        let mut catalog = self.0.catalog.lock();
+        let mut purged = Purged { files: std::mem::take(&mut catalog.unreported_files), ..Purged::default() };
+        let snapshots = catalog.snapshots.len();
+        drop(catalog);
+        let mut retain = snapshots;
         while let Some(space) = self.short_volume(snapshot_bytes)? {
             if retain == 0 {
                 // Where something else fills the volume, snapshots would follow each other and free nothing.
@@ -59,21 +72,24 @@ impl Archive {
             purged.unarchived_after = purged.unarchived_after.or(step.unarchived_after);
             retain -= 1;
         }
+        if retain < snapshots {
+            self.0.catalog.lock().age_transfers();
+        }
         let layout = &self.0.layout;
         if layout.spare_bytes > 0 {
-            self.keep_spare(&layout.log, "spare.log", layout.spare_bytes)?;
-            self.keep_spare(&layout.data, "spare.data", layout.spare_bytes + snapshot_bytes)?;
+            self.keep_spare(&layout.log, "spare.log", layout.spare_bytes, may_use_spare)?;
+            self.keep_spare(&layout.data, "spare.data", layout.spare_bytes + snapshot_bytes, may_use_spare)?;
         }
         Ok(purged)
     }
 
     /// Something else may fill the volume, and no log can go before one more snapshot is written. So the room for that
     /// is held as a file, which is given up when it is needed.
-    fn keep_spare(&self, directory: &Path, name: &str, wanted: u64) -> Result<()> {
+    fn keep_spare(&self, directory: &Path, name: &str, wanted: u64, may_use: bool) -> Result<()> {
         let (layout, path) = (&self.0.layout, directory.join(name));
         let (disk, space) = (&layout.disk, layout.disk.space(directory).context("measure", directory)?);
         let held = disk.open_read_only(&path).and_then(|file| file.size()).unwrap_or(0);
-        if held > 0 && space.available < wanted {
+        if may_use && held > 0 && space.available < wanted {
             layout.remove(&path)?;
         } else if !(wanted..=4 * wanted).contains(&held) && space.available > 3 * wanted + space.margin() / 2 {
             // A file system that cannot set room aside does without.

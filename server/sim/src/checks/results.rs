@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use quorate_member::Record;
 use quorate_tree::{Change, Op, Owner, Txn};
 use quorate_wire::{ErrorCode, Read, Request, Response, SessionId, encode_reply};
-use quorate_zab::Zxid;
+use quorate_zab::{MemberId, Zxid};
 
 use super::{Verdict, Violation, ensure, fail};
 use crate::model::{Done, Model};
@@ -13,7 +13,7 @@ use crate::model::{Done, Model};
 #[derive(Default)]
 pub struct Results {
     /// Each connection asks for a timeout of its own, which is how the entry for its handshake is recognised.
-    by_timeout: BTreeMap<i32, usize>,
+    by_timeout: BTreeMap<(MemberId, i32), usize>,
     sockets: BTreeMap<usize, Socket>,
     /// Who may write for each session.
     owners: BTreeMap<SessionId, (Owner, usize)>,
@@ -44,8 +44,8 @@ impl Results {
         Self { is_rationed, ..Self::default() }
     }
 
-    pub fn connected(&mut self, socket: usize, timeout_ms: i32) {
-        self.by_timeout.insert(timeout_ms, socket);
+    pub fn connected(&mut self, socket: usize, member: MemberId, timeout_ms: i32) {
+        self.by_timeout.insert((member, timeout_ms), socket);
         self.sockets.insert(socket, Socket::default());
     }
 
@@ -102,7 +102,7 @@ impl Results {
     }
 
     fn grant(&mut self, zxid: Zxid, session: SessionId, owner: Owner, timeout_ms: i32) -> Verdict {
-        let socket = self.by_timeout.get(&timeout_ms).copied();
+        let socket = self.by_timeout.get(&(MemberId(owner.member), timeout_ms)).copied();
         let Some(socket) = socket.filter(|&socket| self.socket(socket).session.replace(session).is_none()) else {
             fail!("model", "entry {zxid} answers no handshake, or one for the second time")
         };

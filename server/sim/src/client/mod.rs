@@ -162,7 +162,7 @@ impl World {
         let Some(socket) = self.connect(index, node) else { return };
         // Later connections ask for less, so that a resume that is logged late never shortens a session.
         let timeout_ms = self.plan.session_timeout_ms - (socket % TIMEOUTS) as i32;
-        self.checks.results.connected(socket, timeout_ms);
+        self.checks.results.connected(socket, member_id(node), timeout_ms);
         let client = &mut self.clients[index];
         let (session, password) = client.session.unwrap_or_default();
         info!("{} c{index} connects to m{} for {session} with timeout {timeout_ms}", self.now, member_id(node));

@@ -2,7 +2,7 @@
 
 use quorate_wire::{Read, Request};
 
-use super::{PATIENCE, SECOND, STEP, set};
+use super::{SECOND, STEP, set};
 use crate::Seen;
 use crate::agenda::MS;
 use crate::checks::{Verdict, ensure};
@@ -84,13 +84,24 @@ impl World {
         self.expect_answers(&[healthy], ELECTION + 2 * PROMPTLY, ELECTION + PROMPTLY)
     }
 
-    /// No setting asks for a purge, and perhaps none for a snapshot.
+    /// No setting asks for a purge, and perhaps none for a snapshot. The writes are slow enough for one to keep up.
     pub(super) fn outwrite_the_disks(&mut self) -> Verdict {
-        let capacity = self.plan.disk_bytes.expect("the disks are small");
-        self.enqueue(1, vec![set("/calm", 300); 2 * capacity / 300]);
-        self.run_until(PATIENCE, |world| world.clients[0].load.queue.is_empty())?;
-        ensure!(self.tally.count(Seen::DiskFull) == 0, "space", "the log and snapshots outgrew their volume");
-        self.await_answers(1, 2 * capacity / 300)
+        let count = 2 * self.plan.disk_bytes.expect("the disks are small") / 300;
+        for _ in 0..count / 4 {
+            self.enqueue(1, vec![set("/calm", 300); 4]);
+            self.run_until(ELECTION, |world| world.clients[0].load.answered == 4)?;
+            ensure!(self.tally.count(Seen::DiskFull) == 0, "space", "the log and snapshots outgrew their volume");
+            self.await_answers(1, 4)?;
+        }
+        Ok(())
+    }
+
+    /// The log fills each volume while its snapshot is still being written.
+    pub(super) fn outrun_the_snapshots(&mut self) -> Verdict {
+        self.nodes.iter_mut().for_each(|node| node.snapshots_stalled_until = self.now + STALL);
+        self.enqueue(1, vec![set("/calm", 300); 2 * self.plan.disk_bytes.expect("the disks are small") / 300]);
+        self.run_for(STALL)?;
+        self.expect_recovery()
     }
 
     /// Every volume is full: of snapshots that were never purged, or of a log that only a spare file leaves room to compact.
@@ -101,6 +112,10 @@ impl World {
             let disk = &self.nodes[node].disk;
             disk.set_capacity(disk.files().values().map(Vec::len).sum());
         }
+        self.expect_recovery()
+    }
+
+    fn expect_recovery(&mut self) -> Verdict {
         let idle = |world: &Self| world.nodes.iter().position(|node| !node.status().is_some_and(|status| status.ready));
         self.run_until(ELECTION, |world| idle(world).is_none())?;
         ensure!(idle(self).is_none(), "space", "{:?} does not free space and serve", idle(self).map(member_id));

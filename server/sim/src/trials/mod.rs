@@ -28,6 +28,7 @@ pub enum Trial {
     LeadersDiskHangs,
     FollowersDiskHangs,
     SmallDisks,
+    LogOutrunsSnapshot,
     FullDisks,
     FullDisksWithSpare,
     LargeValues,
@@ -43,12 +44,13 @@ pub enum Trial {
 }
 
 impl Trial {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
         Self::LeadersDiskHangs,
         Self::FollowersDiskHangs,
         Self::SmallDisks,
+        Self::LogOutrunsSnapshot,
         Self::FullDisks,
         Self::FullDisksWithSpare,
         Self::LargeValues,
@@ -90,6 +92,7 @@ impl Trial {
                 Plan { init_limit_ms: 8_000, think_time: 10 * MS, ..plan }
             }
             Self::SmallDisks => Plan { disk_bytes: Some(40_000), storage: unpurged, ..plan },
+            Self::LogOutrunsSnapshot => Plan { disk_bytes: Some(40_000), storage: unpurged, ..plan }.with_spare_files(),
             Self::FullDisks => Plan { snapshot_after_entries: 60, storage: unpurged, ..plan },
             Self::FullDisksWithSpare => {
                 Plan { snapshot_after_entries: 100_000, storage: Options { spare_bytes: 6_000, ..unpurged }, ..plan }
@@ -140,6 +143,7 @@ impl World {
             Trial::LeadersDiskHangs => self.hang_the_leaders_disk(),
             Trial::FollowersDiskHangs => self.restart_the_leader_beside_a_hung_disk(),
             Trial::SmallDisks => self.outwrite_the_disks(),
+            Trial::LogOutrunsSnapshot => self.outrun_the_snapshots(),
             Trial::FullDisks | Trial::FullDisksWithSpare => self.start_with_full_disks(),
             Trial::LargeValues => self.exchange_large_values(),
             Trial::FullTree => self.overfill_the_tree(),
