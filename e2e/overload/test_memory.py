@@ -11,6 +11,7 @@ from kazoo.exceptions import QuotaExceededError
 from e2e.bench.load import load, resident_mib
 from e2e.harness.waiting import wait_for
 from e2e.overload import crowd as ops
+from e2e.overload.conftest import Size
 from e2e.overload.crowd import EVENT_XID, QUOTA_EXCEEDED, Client, crowd
 from e2e.overload.machines import peak_mib
 from e2e.tenants.service import metrics
@@ -94,6 +95,21 @@ def test_the_budget_tracks_real_memory(rationed, value_bytes):
         charged_mib = int(metrics(member)["quorate_memory_tree_bytes"]) / 2**20
         print(f"charged {charged_mib:.0f} MiB, resident {resident_mib(member):.0f} MiB")
         assert 0.8 * charged_mib < resident_mib(member) < 1.25 * charged_mib + 45
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("size", [Size(is_full=False)])
+@pytest.mark.parametrize("every", [1000, 20])
+def test_the_room_of_deleted_nodes_is_not_counted_on_twice(rationed, every):
+    member = rationed().leader()
+    doomed = [index for index in range(fill(member, 0) - ops.PIPELINED) if index % every]
+
+    async def work():
+        async with crowd([member], 1) as (client,):
+            return await client.pipeline(ops.delete(f"/many/{index}") for index in doomed)
+
+    assert set(run(work)) == {0}
+    assert fill(member, 10_000, "/large") > 1000
 
 
 def test_a_full_tree_survives_readers_writers_and_snapshots_together(rationed, size):

@@ -109,6 +109,8 @@ impl<'a> Line<'a> {
         let is_sweep = self.session == SessionId::NONE && self.actor == Actor::default();
         let (operation, path, mode, acl) = match op {
             Op::Create { path, kind, .. } => ("create", path, Some(mode_of(*kind)), None),
+            // A batch of a large session's nodes, which no client asked for.
+            Op::Delete { path } if self.actor == Actor::default() && !is_sweep => (DELETE_ON_EXPIRY, path, None, None),
             Op::Delete { path } => (if is_sweep { "deleteOnSweep" } else { "delete" }, path, None, None),
             Op::SetData { path, .. } => ("setData", path, None, None),
             Op::SetAcl { path, acl, .. } => ("setAcl", path, None, Some(acl.as_slice())),

@@ -130,10 +130,11 @@ impl Charge {
         (all, buffer_bytes.load(Relaxed).saturating_sub(waiting_bytes.load(Relaxed)))
     }
 
-    /// Adds this much if there is room. If not, the waker is woken when there may be.
-    pub fn admit(&mut self, connection: ConnectionId, waker: &Waker, bytes: usize) -> bool {
+    /// Adds this much if there is room, or if the share is overrun by less than `slack`. If not, the waker is woken
+    /// when there may be.
+    pub fn admit(&mut self, connection: ConnectionId, waker: &Waker, bytes: usize, slack: usize) -> bool {
         let (all, own) = self.in_progress();
-        let has_room = all < self.buffers.limit && own < self.buffers.limit / 2;
+        let has_room = all < self.buffers.limit + slack && own < self.buffers.limit / 2 + slack;
         self.was_refused = !has_room;
         if has_room {
             self.set(self.bytes + bytes);

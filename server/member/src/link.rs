@@ -67,8 +67,6 @@ pub struct Link {
     pub active: AtomicBool,
     /// The connection is on the member's list of those that wait for a lease.
     pub held: AtomicBool,
-    /// Its next request waits for memory, with its pings behind it.
-    pub is_rationed: AtomicBool,
     /// It has lost watches that it believes it has, and only closing it tells it so.
     pub expelled: AtomicBool,
     /// It has said nothing, and its memory is needed.
@@ -82,6 +80,8 @@ pub struct Link {
     read_by: AtomicU64,
     /// Since when it has held memory for the one large request or reply; `u64::MAX` if it holds none.
     holding_since: AtomicU64,
+    /// Since when its next request has waited for memory, with its pings behind it; `u64::MAX` if it does not.
+    rationed_since: AtomicU64,
     pub outbox: Mutex<Outbox>,
     pub info: Mutex<ConnectionInfo>,
 }
@@ -122,7 +122,7 @@ impl Link {
             id,
             active: false.into(),
             held: false.into(),
-            is_rationed: false.into(),
+            rationed_since: u64::MAX.into(),
             expelled: false.into(),
             evicted: false.into(),
             meter: None.into(),
@@ -149,6 +149,14 @@ impl Link {
 
     pub fn has_held_buffers_for(&self, now: Time) -> u64 {
         now.since(Time(self.holding_since.load(Relaxed)))
+    }
+
+    pub fn set_rationed_since(&self, time: Option<Time>) {
+        self.rationed_since.store(time.map_or(u64::MAX, |time| time.0), Relaxed);
+    }
+
+    pub fn rationed_since(&self) -> Option<Time> {
+        Some(self.rationed_since.load(Relaxed)).filter(|since| *since != u64::MAX).map(Time)
     }
 
     pub fn set_read_by(&self, time: Time) {
@@ -191,7 +199,7 @@ impl Courier {
         }
         self.wakers.extend(outbox.waker.take());
         let before = outbox.output.bytes.len();
-        let share = self.shared.shares.outboxes;
+        let share = self.shared.outbox_limit.load(Relaxed);
         let limit = match all_bytes.load(Relaxed) {
             all if all <= share => share / 2,
             all if all / 2 <= share => limits::CROWDED_OUTBOX_BYTES.min(share / 2),

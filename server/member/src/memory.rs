@@ -53,10 +53,16 @@ impl Shares {
         self.connections + self.tree.saturating_sub(tree) / 3
     }
 
-    /// The tree's share, less what is borrowed.
-    pub fn tree_ceiling(&self, used: &MemoryUse) -> usize {
+    /// So may outboxes, while they last.
+    pub fn outbox_limit(&self, used: &MemoryUse) -> usize {
+        let left = self.tree_ceiling(used, 0).saturating_sub(used.tree);
+        (self.outboxes + left / 3).min(limits::ALL_OUTBOXES_BYTES)
+    }
+
+    /// The tree's share, less what is borrowed, and less the `vacant` room of deleted nodes if there is much.
+    pub fn tree_ceiling(&self, used: &MemoryUse, vacant: usize) -> usize {
         let borrowed = used.watches.saturating_sub(self.watches) + used.connections.saturating_sub(self.connections);
-        self.tree.saturating_sub(borrowed)
+        self.tree.saturating_sub(borrowed + vacant.saturating_sub(self.tree / 16))
     }
 }
 

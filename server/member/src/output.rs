@@ -108,10 +108,13 @@ impl Output {
         self.bytes.len() - self.sent.0 + self.unsent_value_bytes
     }
 
-    /// Whether discarding it would free much. A value that many are sent stays as long as any of them.
     pub fn holds_memory(&self) -> bool {
-        self.bytes.len() > limits::TINY_BYTES
-            || self.values.iter().any(|(_, value)| Arc::strong_count(value) <= limits::FEW_READERS)
+        self.bytes.len() > limits::TINY_BYTES || !self.values.is_empty()
+    }
+
+    /// Whether it is sending a value that many others are sent too, so that closing it alone would free nothing.
+    pub fn sends_a_popular_value(&self) -> bool {
+        self.values.front().is_some_and(|(_, value)| Arc::strong_count(value) > limits::FEW_READERS)
     }
 
     /// As much of what is to be sent next as lies in one piece.

@@ -68,6 +68,10 @@ impl<'a> Reader<'a> {
                 self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..), self.link.account.lock().clone());
             return output.reply_with_value(turn, self.applied.zxid, value, *stat);
         }
+        if let Ok(list @ (Response::Children { .. } | Response::Ephemerals(_) | Response::Multi(_))) = &result {
+            // Growing step by step would hold a long one twice.
+            output.bytes.reserve(quorate_tree::response_bytes(list));
+        }
         output.reply(turn, self.applied.zxid, &result);
     }
 
@@ -95,7 +99,9 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&self, read: &Read<'_>, now: Time) -> Result<Response<'a>, ErrorCode> {
-        let max_bytes = limits::MULTI_READ_BYTES.min(self.shared.shares.buffers / 2);
+        let share = self.shared.shares.buffers;
+        let max_bytes =
+            if matches!(read, Read::Multi(_)) { limits::MULTI_READ_BYTES.min(share / 2) } else { 2 * share };
         let result = self.applied.tree.read_within(read, self.session, self.identities, max_bytes);
         let (path, kind) = match (read, &result) {
             (Read::Exists { path, watch: true }, Ok(_) | Err(ErrorCode::NoNode))

@@ -285,7 +285,8 @@ impl Watches {
     /// is removed gives its place to the last, so going backwards may meet a path twice but misses none.
     pub fn page(&self, before: usize) -> (Vec<WatchInfo>, usize) {
         let (mut page, mut position) = (Vec::new(), before.min(self.paths.len()));
-        while position > 0 && page.len() < limits::WATCHES_PER_LOCK {
+        let last = position.saturating_sub(limits::WATCHES_PER_LOCK);
+        while position > last && page.len() < limits::WATCHES_PER_LOCK {
             position -= 1;
             let (path, watchers) = self.paths.get_index(position).expect("it is below the length");
             for (connection, kinds) in watchers {

@@ -157,13 +157,13 @@ impl Port {
     ) -> io::Result<()> {
         let mut first = [0; 4];
         before_handshake(&mut connection, deadline, socket.read_exact(&mut first)).await?;
+        socket.limit_unsent();
         if monitor::is_word(first) {
             Box::pin(self.monitor.answer_word(first, socket)).await;
             return Ok(());
         }
         let Some(mut connection) = connection else { return Ok(()) };
         connection.handle_input(&first);
-        socket.limit_unsent();
         let (mut timer, mut resets) = (None, false);
         loop {
             match poll_fn(|context| pump(context, &mut socket, &mut connection, &mut timer, &mut resets)).await? {

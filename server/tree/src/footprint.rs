@@ -36,6 +36,11 @@ impl Tree {
         self.totals().sessions * SESSION_BYTES
     }
 
+    /// What deleted nodes still take beside [`Tree::footprint`], until new ones take their places.
+    pub fn vacant_bytes(&self) -> usize {
+        self.store.vacant_bytes()
+    }
+
     /// About how many bytes a snapshot of it takes.
     pub fn snapshot_bytes(&self) -> usize {
         let totals = self.totals();

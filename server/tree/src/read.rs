@@ -13,8 +13,8 @@ impl Tree {
         self.read_within(read, session, caller, usize::MAX)
     }
 
-    /// A few bytes of multiRead can name the same large node many times. Its entries that would start past `max_bytes`
-    /// of answer are refused.
+    /// A list that would take more than `max_bytes` of memory is refused. So are the entries of a multiRead past that,
+    /// since a few bytes of it can name the same large node many times.
     pub fn read_within(
         &self,
         read: &Read<'_>,
@@ -26,14 +26,27 @@ impl Tree {
     }
 }
 
-/// About the memory that a node's data, children or ACL take on their way to a client.
+/// About the memory that the data and lists in a response take on their way to a client.
 pub fn response_bytes(response: &Response<'_>) -> usize {
     match response {
         Response::Data { data, .. } => data.map_or(0, <[u8]>::len),
         Response::Children { names, .. } => names.iter().map(|name| size_of::<&str>() + name.len()).sum(),
         Response::Acl { acl, .. } => acl.iter().map(cost_bytes).sum(),
+        Response::Ephemerals(paths) => paths.iter().map(|path| size_of::<String>() + path.len()).sum(),
+        Response::Multi(responses) => responses.iter().map(response_bytes).sum(),
         _ => 0,
     }
+}
+
+/// Collects texts of which there will be so many copies, unless they would take more than `max_bytes`.
+fn within<T: AsRef<str>>(texts: impl Iterator<Item = T>, max_bytes: usize, copies: usize) -> Result<Vec<T>, ErrorCode> {
+    let mut bytes = 0;
+    let fitting = texts.take_while(|text| {
+        bytes += size_of::<T>() + copies * text.as_ref().len();
+        bytes <= max_bytes
+    });
+    let texts = fitting.collect();
+    if bytes <= max_bytes { Ok(texts) } else { Err(ErrorCode::BadArguments) }
 }
 
 struct Reader<'t, 'c> {
@@ -47,7 +60,8 @@ struct Reader<'t, 'c> {
 impl<'t> Reader<'t, '_> {
     fn read(&mut self, read: &Read<'_>) -> Result<Response<'t>, ErrorCode> {
         let (tree, store) = (self.tree, &self.tree.store);
-        let names = |id| store.children(id).map(Node::name).collect();
+        let max_bytes = self.max_bytes;
+        let names = |id| within(store.children(id).map(Node::name), max_bytes, 1);
         Ok(match read {
             Read::Exists { path, .. } if path.contains('\0') => return Err(ErrorCode::BadArguments),
             Read::Exists { path, .. } => match self.readable(path) {
@@ -63,10 +77,10 @@ impl<'t> Reader<'t, '_> {
                 let node = &store[self.readable(path)?];
                 Response::Data { data: node.data(), stat: node.stat() }
             }
-            Read::GetChildren { path, .. } => Response::Children { names: names(self.readable(path)?), stat: None },
+            Read::GetChildren { path, .. } => Response::Children { names: names(self.readable(path)?)?, stat: None },
             Read::GetChildren2 { path, .. } => {
                 let id = self.readable(path)?;
-                Response::Children { names: names(id), stat: Some(store[id].stat()) }
+                Response::Children { names: names(id)?, stat: Some(store[id].stat()) }
             }
             Read::GetAllChildrenNumber { path } => {
                 let all = u64::from(store[self.readable(path)?].descendants);
@@ -82,17 +96,20 @@ impl<'t> Reader<'t, '_> {
             Read::GetEphemerals { prefix } => {
                 let all = matches!(prefix.trim_matches(|c| c <= ' '), "" | path::ROOT);
                 let paths = tree.ephemerals(self.session).filter(|path| all || path.starts_with(&**prefix));
-                Response::Ephemerals(paths.filter(|path| tree.reaches(self.caller, path)).collect())
+                Response::Ephemerals(within(paths.filter(|path| tree.reaches(self.caller, path)), max_bytes, 2)?)
             }
             Read::Multi(reads) => self.read_many(reads),
         })
     }
 
     fn read_many(&mut self, reads: &[Read<'_>]) -> Response<'t> {
-        let mut bytes = 0;
         let answer = |read| {
-            let result = if bytes > self.max_bytes { Err(ErrorCode::BadArguments) } else { self.read(read) };
-            bytes += result.as_ref().map_or(0, response_bytes);
+            let result = if self.max_bytes == 0 { Err(ErrorCode::BadArguments) } else { self.read(read) };
+            let bytes = match &result {
+                Err(ErrorCode::BadArguments) if matches!(read, Read::GetChildren { .. }) => self.max_bytes,
+                _ => result.as_ref().map_or(0, response_bytes),
+            };
+            self.max_bytes = self.max_bytes.saturating_sub(bytes);
             result.unwrap_or_else(|error| Response::Failed(Some(error)))
         };
         Response::Multi(reads.iter().map(answer).collect())

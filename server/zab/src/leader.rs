@@ -177,6 +177,12 @@ impl Leader {
         {
             return Err(Cause::Stalled);
         }
+        // It can apply nothing more, and so would hold up everyone's writes until syncLimit.
+        if node.steps_aside(node.id())
+            && node.log.is_backlog_full(node.settings.cache_bytes, node.settings.window_bytes)
+        {
+            return Err(Cause::Stalled);
+        }
         if self.is_established() {
             self.advance_membership(node);
             self.follow_file(node);

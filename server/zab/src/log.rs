@@ -85,7 +85,7 @@ impl Log {
     /// in the cache, which may grow by `backlog_bytes` for them.
     pub(crate) fn deliver(&mut self, durable: Zxid, cache_bytes: usize, backlog_bytes: usize) -> Option<Entry> {
         self.evict(durable, cache_bytes);
-        let deliverable = if self.cached_bytes < cache_bytes + backlog_bytes { self.committed } else { durable };
+        let deliverable = if self.is_backlog_full(cache_bytes, backlog_bytes) { durable } else { self.committed };
         let entry =
             self.entries.get(self.cached).filter(|entry| entry.zxid <= deliverable.min(self.committed))?.clone();
         self.delivered.zxid = entry.zxid;
@@ -96,6 +96,10 @@ impl Log {
         self.cached_bytes += entry.weight();
         self.undelivered_bytes -= entry.weight();
         Some(entry)
+    }
+
+    pub(crate) fn is_backlog_full(&self, cache_bytes: usize, backlog_bytes: usize) -> bool {
+        self.cached_bytes >= cache_bytes + backlog_bytes
     }
 
     fn evict(&mut self, durable: Zxid, cache_bytes: usize) {

@@ -49,6 +49,8 @@ pub struct Connection {
     is_secure: bool,
     /// When it began the large request or reply that it holds memory for.
     holding_since: Option<Time>,
+    /// When its next request began to wait for memory.
+    rationed_since: Option<Time>,
     /// Whether the client may hear from us, as of the last poll.
     may_send: bool,
     /// The client has been told that its session is over, or is about to be.
@@ -94,6 +96,7 @@ impl Connection {
             footprint: limits::CONNECTION_BYTES,
             is_secure,
             holding_since: None,
+            rationed_since: None,
             may_send: false,
             dismissed: false,
             backlog: Backlog::new(shared.settings.slowest_read_bytes_per_ms, now.monotonic),
@@ -162,7 +165,8 @@ impl Connection {
             self.shared.signal(|inbox| inbox.urgent = true);
         }
         self.dialogue.tenancy.used(bytes);
-        if self.dialogue.output.consume(bytes) && self.input.awaited() == 0 {
+        let is_enough = bytes > 0 && self.dialogue.output.sends_a_popular_value();
+        if (self.dialogue.output.consume(bytes) || is_enough) && self.input.awaited() == 0 {
             self.holding_since = None;
         }
         self.backlog.handle_sent(bytes);
@@ -204,10 +208,10 @@ impl Connection {
         self.input.recycle(&self.shared.buffers);
         let may_read = self.reserve_input(waker);
         self.charge_memory(now);
-        if self.dialogue.is_rationed || !may_read {
-            self.link.is_rationed.store(true, Relaxed);
-        } else if self.link.is_rationed.load(Relaxed) {
-            self.link.is_rationed.store(false, Relaxed);
+        let is_rationed = (self.dialogue.is_rationed || !may_read) && !self.is_blocked();
+        let since = self.rationed_since.filter(|_| self.input.unread().len() >= unread).unwrap_or(now);
+        if std::mem::replace(&mut self.rationed_since, is_rationed.then_some(since)) != self.rationed_since {
+            self.link.set_rationed_since(self.rationed_since);
         }
         self.publish_counts(self.dialogue.load != load);
 
@@ -253,7 +257,7 @@ impl Connection {
         if length <= self.shared.buffers.small_bytes() || length > 4 + self.dialogue.max_frame_bytes(&self.shared) {
             return true;
         }
-        let is_admitted = self.dialogue.charge.admit(self.link.id, waker, length);
+        let is_admitted = self.dialogue.charge.admit(self.link.id, waker, length, 0);
         if is_admitted {
             self.input.reserve(length);
         }

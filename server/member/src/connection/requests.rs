@@ -70,7 +70,9 @@ impl Connection {
             } else if reads == limits::READS_PER_LOCK {
                 waker.wake_by_ref();
                 break;
-            } else if is_large && !dialogue.charge.admit(link.id, waker, reply_bytes) {
+            } else if is_large
+                && !dialogue.charge.admit(link.id, waker, reply_bytes, reply_slack(shared, frame.body.len()))
+            {
                 dialogue.is_rationed = true;
                 break;
             } else {
@@ -104,6 +106,13 @@ impl Connection {
         }
         input.take(taken);
     }
+}
+
+/// Large requests may fill the share between them, and give it back only by being answered. So their replies may
+/// overrun it by more than the requests can.
+fn reply_slack(shared: &Shared, request_bytes: usize) -> usize {
+    let slack = shared.shares.buffers / 4 + 2 * shared.settings.max_request_bytes;
+    if request_bytes > limits::SMALL_BYTES { slack } else { 0 }
 }
 
 impl Dialogue {

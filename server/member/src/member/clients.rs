@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use quorate_tree::{Identities, work};
@@ -92,6 +91,11 @@ impl Client {
     pub fn vouch(&mut self, at: Time, settings: &Settings) {
         self.link.vouch(at + settings.answering_ms(self.timeout_ms));
         self.close_at = self.close_at.max(at + self.timeout_ms.unsigned_abs().into());
+    }
+
+    /// No client waits for longer than its timeout, and an unread socket would hide that it has gone.
+    fn awaits_memory(&self, now: Time) -> bool {
+        self.link.rationed_since().is_some_and(|since| now.since(since) < self.timeout_ms.unsigned_abs().into())
     }
 
     /// A client that is reading old bytes learns of a reset only when its next ping fails, which may take a third of
@@ -242,9 +246,7 @@ impl Clients {
     pub fn close_overdue(&mut self, now: Time) {
         self.abort_where(|client| client.is_overdue(now));
         // A client cannot be blamed for silence while we leave its socket unread.
-        for client in
-            self.table.values().filter(|client| !client.queue.is_empty() || client.link.is_rationed.load(Relaxed))
-        {
+        for client in self.table.values().filter(|client| !client.queue.is_empty() || client.awaits_memory(now)) {
             self.shared.touch(&client.link);
         }
     }

@@ -157,6 +157,11 @@ impl Member {
                 self.extend_lease(&living, sent_at);
             }
         }
+        // In a long stall they would leave no room for the next. A later confirmation answers whoever waits for them.
+        let in_flight = &mut self.lease.in_flight;
+        while in_flight.len() > limits::REPORTS / 2 && in_flight.pop_front_if(|report| report.id < confirmed).is_some()
+        {
+        }
     }
 
     fn extend_lease(&mut self, connections: &[ConnectionId], sent_at: Time) {

@@ -28,7 +28,8 @@ impl Member {
         ceilings.extend(self.zab.ballots().filter_map(|(member, ballot)| Some((member, ballot.tree_ceiling?))));
         ceilings.retain(|member, _| self.zab.configuration().is_some_and(|logged| logged.seat(*member).is_some()));
         let used = shared.memory_use();
-        let own = shared.shares.tree_ceiling(&used) as u64;
+        let own = shared.shares.tree_ceiling(&used, shared.tree().vacant_bytes()) as u64;
+        shared.outbox_limit.store(shared.shares.outbox_limit(&used), Relaxed);
         self.zab.set_tree_ceiling(own);
         let ceiling = ceilings.values().copied().fold(own, u64::min) as usize;
         shared.tree_ceiling.store(ceiling, Relaxed);

@@ -161,6 +161,66 @@ fn a_multi_read_cannot_multiply_a_large_value_beyond_the_share() {
 }
 
 #[test]
+fn large_requests_for_large_replies_do_not_wait_for_each_other_for_ever() {
+    let mut ensemble = rationed(1);
+    let clients: Vec<_> = (0..6).map(|_| ensemble.connect(1)).collect();
+    let read = Read::GetData { path: format!("/{}", "x".repeat(5_000)).into(), watch: false };
+
+    clients.iter().for_each(|&client| ensemble.send(client, [Request::Read(Read::Multi(vec![read.clone(); 170]))]));
+
+    assert!(clients.into_iter().all(|client| ensemble.answers(client) == ["ok"]));
+}
+
+#[test]
+fn frozen_readers_of_one_value_lose_their_locks_and_hold_up_nobody() {
+    let mut ensemble = rationed(1);
+    let (other, value) = (ensemble.connect(1), "x".repeat(20_000));
+    ensemble.ask(other, [create("/a", &"x".repeat(900_000))]);
+    let frozen: Vec<_> = (0..6).map(|_| ensemble.connect(1)).collect();
+    ensemble.ask(frozen[0], [ephemeral("/lock")]);
+
+    for &client in &frozen {
+        ensemble.socket(client).reading = false;
+        ensemble.send(client, [get("/a"), set("/a", &value.repeat(5))]);
+    }
+    ensemble.settle();
+
+    assert_eq!(ensemble.ask(other, [create("/b", &value)]), ["/b"]);
+    ensemble.pass(TIMEOUT_MS);
+    assert!(!ensemble.has_node(1, "/lock"));
+}
+
+#[test]
+fn a_list_that_would_not_fit_is_refused() {
+    let mut ensemble = rationed(1);
+    let (client, parent) = (ensemble.connect(1), format!("/{}", "p".repeat(4_000)));
+    let paths: Vec<_> = (0..400).map(|index| format!("{parent}/{index:04000}")).collect();
+    ensemble.ask(client, [create(&parent, "")].into_iter().chain(paths.iter().map(|path| ephemeral(path))));
+
+    let ephemerals = |prefix| Request::Read(Read::GetEphemerals { prefix });
+    let answers =
+        ensemble.ask(client, [children(&parent, false), ephemerals("/".into()), ephemerals(paths[7].as_str().into())]);
+
+    assert_eq!(answers, ["BadArguments", "BadArguments", "ok"]);
+}
+
+#[test]
+fn a_burst_of_events_may_use_the_room_that_the_tree_leaves() {
+    let mut ensemble = rationed(1);
+    let (owner, watchers) = (ensemble.connect(1), Vec::from_iter((0..20).map(|_| ensemble.connect(1))));
+    let paths: Vec<_> = (0..500).map(|index| format!("/{index:0200}")).collect();
+    ensemble.ask(owner, paths.iter().map(|path| ephemeral(path)));
+    for &watcher in &watchers {
+        ensemble.ask(watcher, [Request::AddWatch { path: "/".into(), mode: AddWatchMode::PersistentRecursive }]);
+    }
+    ensemble.pass(200);
+
+    ensemble.ask(owner, [Request::CloseSession]);
+
+    assert!(watchers.into_iter().all(|watcher| ensemble.heard(watcher).len() == 500));
+}
+
+#[test]
 fn a_client_that_takes_all_the_watches_it_can_leaves_some_for_others() {
     let mut ensemble = rationed(1);
     let (greedy, modest) = (ensemble.connect(1), ensemble.connect(1));

@@ -84,7 +84,7 @@ fn restored_watches_fire_for_what_was_missed_and_wait_for_the_rest() {
     let heard = ensemble.ask(client, [Request::SetWatches(watches)]);
 
     assert_eq!(heard, ["DataChanged /changed", "Deleted /gone", "Created /new", "ChildrenChanged /", "ok"]);
-    let paths: Vec<_> = ensemble.shared(1).watches().into_iter().map(|watch| watch.path.to_string()).collect();
+    let paths: Vec<_> = ensemble.shared(1).watches().map(|watch| watch.path.to_string()).collect();
     assert_eq!(paths, ["/later", "/same", "/same"]);
 }
 

@@ -55,6 +55,10 @@ pub async fn of_path(
     let turn = SEARCHING.acquire().await.expect("it is never closed");
     let shared = while_serving(&server, |member, _| Some(member.shared().clone())).await?;
     let (through, room) = (shared.last_zxid(), shared.settings().memory_bytes / EPHEMERALS_FRACTION);
+    // The tree may be ahead of this member's disk.
+    while !while_serving(&server, move |member, _| Some(member.durable() >= through)).await? {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
     let archive = archive(&server)?;
     let search = tokio::task::spawn_blocking(move || {
         let _turn = turn;

@@ -96,7 +96,7 @@ pub async fn receive(context: &Context, hello: Hello, serial: u64, socket: Socke
     let source = Source { member: hello.from, life: hello.life, serial };
     let mut reader = Reader::new(socket, MAX_BALLOT_BYTES);
     while let Ok(Ok(ballot)) = tokio::time::timeout(context.forget_after, reader.next()).await {
-        context.report(Arrival::Ballot(source, ballot)).await;
+        context.report(Arrival::Ballot(source, Box::new(ballot))).await;
     }
     context.report(Arrival::Hangup(source)).await;
 }

@@ -83,7 +83,7 @@ struct Source {
 }
 
 enum Arrival {
-    Ballot(Source, Ballot),
+    Ballot(Source, Box<Ballot>),
     Hangup(Source),
     Follower(MemberId, Socket),
     Messages(StreamId, Vec<Message>),
@@ -224,7 +224,7 @@ impl Peers {
             match arrival {
                 Arrival::Ballot(source, ballot) => {
                     if self.hear(source) {
-                        zab.handle_ballot(source.member, ballot);
+                        zab.handle_ballot(source.member, *ballot);
                     }
                 }
                 Arrival::Hangup(source) => {

@@ -131,6 +131,10 @@ impl Store {
         self.held_bytes + self.acls.bytes()
     }
 
+    pub fn vacant_bytes(&self) -> usize {
+        self.nodes.vacant_bytes()
+    }
+
     pub fn copied_bytes(&self) -> u64 {
         self.copied_bytes + self.nodes.copied_bytes()
     }

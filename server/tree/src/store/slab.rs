@@ -7,6 +7,9 @@ use std::sync::Arc;
 /// allocation of 8 KiB.
 const CHUNK: usize = 60;
 
+/// With fewer free slots an empty chunk is kept, so that churn allocates nothing.
+const MIN_FREE_SLOTS: usize = 64 * CHUNK;
+
 /// The readable part of a slab. Cloning it copies one pointer for each chunk.
 #[derive(Clone)]
 pub(crate) struct Chunks<T>(Vec<Arc<[Option<T>; CHUNK]>>);
@@ -25,11 +28,24 @@ pub(crate) struct Slab<T> {
     free: Vec<u32>,
     never_used: u32,
     copied_chunks: u64,
+    /// How many values each chunk holds.
+    filled: Vec<u8>,
+    /// Stands in for every chunk that was given back.
+    empty: Arc<[Option<T>; CHUNK]>,
+    given_back: usize,
 }
 
 impl<T: Clone> Slab<T> {
     pub fn new() -> Self {
-        Self { chunks: Chunks(Vec::new()), free: Vec::new(), never_used: 0, copied_chunks: 0 }
+        Self {
+            chunks: Chunks(Vec::new()),
+            free: Vec::new(),
+            never_used: 0,
+            copied_chunks: 0,
+            filled: Vec::new(),
+            empty: Arc::new([const { None }; CHUNK]),
+            given_back: 0,
+        }
     }
 
     pub fn chunks(&self) -> &Chunks<T> {
@@ -41,15 +57,34 @@ impl<T: Clone> Slab<T> {
         self.copied_chunks * size_of::<[Option<T>; CHUNK]>() as u64
     }
 
+    /// Of the free slots that lie between values, and so still take memory.
+    pub fn vacant_bytes(&self) -> usize {
+        (self.free.len() - self.given_back * CHUNK) * size_of::<Option<T>>()
+    }
+
     pub fn insert(&mut self, value: T) -> u32 {
         let id = self.free.pop().unwrap_or_else(|| self.grow());
+        let chunk = id as usize / CHUNK;
+        if Arc::ptr_eq(&self.chunks.0[chunk], &self.empty) {
+            self.chunks.0[chunk] = Arc::new([const { None }; CHUNK]);
+            self.given_back -= 1;
+        }
+        self.filled[chunk] += 1;
         *self.slot(id) = Some(value);
         id
     }
 
     pub fn remove(&mut self, id: u32) -> T {
         self.free.push(id);
-        self.slot(id).take().expect("an id is dropped with its value")
+        let value = self.slot(id).take().expect("an id is dropped with its value");
+        let chunk = id as usize / CHUNK;
+        self.filled[chunk] -= 1;
+        // The last chunk's slots are not all on the free list.
+        if self.filled[chunk] == 0 && self.free.len() >= MIN_FREE_SLOTS && chunk + 1 < self.filled.len() {
+            self.chunks.0[chunk] = self.empty.clone();
+            self.given_back += 1;
+        }
+        value
     }
 
     fn grow(&mut self) -> u32 {
@@ -57,6 +92,7 @@ impl<T: Clone> Slab<T> {
         self.never_used = id.checked_add(1).expect("memory runs out long before four billion values");
         if (id as usize).is_multiple_of(CHUNK) {
             self.chunks.0.push(Arc::new([const { None }; CHUNK]));
+            self.filled.push(0);
         }
         id
     }
@@ -98,6 +134,24 @@ mod tests {
 
         assert_eq!((shared[1], slab[1]), (1, 99));
         assert!(Arc::ptr_eq(&shared.0[1], &slab.chunks.0[1]));
+    }
+
+    #[test]
+    fn emptied_chunks_are_given_back_and_scattered_slots_are_counted() {
+        let (mut slab, count) = (Slab::new(), 10 * MIN_FREE_SLOTS as u32);
+        let ids: Vec<_> = (0..count).map(|value| slab.insert(value)).collect();
+        let remove = |slab: &mut Slab<u32>, parity| ids[parity..].iter().step_by(2).all(|id| slab.remove(*id) == *id);
+
+        assert!(remove(&mut slab, 0));
+        assert_eq!(slab.vacant_bytes(), count as usize / 2 * size_of::<Option<u32>>());
+        assert!(remove(&mut slab, 1));
+        assert_eq!(slab.vacant_bytes(), CHUNK * size_of::<Option<u32>>());
+
+        assert!((0..count).all(|value| {
+            let id = slab.insert(value);
+            slab[id] == value
+        }));
+        assert_eq!((slab.vacant_bytes(), slab.never_used), (0, count));
     }
 
     #[test]

@@ -141,3 +141,15 @@ fn a_leader_whose_disk_hangs_gives_way() {
     assert_ne!(new, old);
     assert_eq!(ensemble.delivered(new), ["committed by the others"]);
 }
+
+#[test]
+fn a_leader_whose_disk_hangs_gives_way_as_soon_as_it_can_apply_no_more() {
+    let mut ensemble = Ensemble::settled_with(3, |settings| (settings.cache_bytes, settings.window_bytes) = (0, 200));
+    let old = ensemble.leader().unwrap();
+    ensemble.member(old).stalled = true;
+    (0..5).for_each(|_| ensemble.propose(old, "write"));
+
+    ensemble.wait(2 * FAILURE_TIMEOUT_MS);
+
+    assert!(ensemble.leader().is_some_and(|new| new != old));
+}
