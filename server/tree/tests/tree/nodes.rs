@@ -198,9 +198,10 @@ fn a_multi_read_cannot_ask_for_unbounded_memory() {
     leader.write(create_with("/big", &vec![0; 1 << 20], Acl::open())).unwrap();
     let reads = vec![Read::GetData { path: "/big".into(), watch: false }; 1000];
 
-    let Ok(Response::Multi(entries)) = leader.read(Read::Multi(reads)) else { panic!("not a multi") };
+    let answer = leader.tree.read_within(&Read::Multi(reads), leader.session, &leader.identities, 64 << 20);
+    let Ok(Response::Multi(entries)) = answer else { panic!("not a multi") };
     let refused = entries.iter().filter(|entry| matches!(entry, Response::Failed(Some(BadArguments)))).count();
-    assert_eq!((entries.len(), refused), (1000, 1000 - 65));
+    assert_eq!((entries.len(), refused), (1000, 1000 - 64));
 }
 
 #[test]
