@@ -26,7 +26,7 @@ def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
     with working(cluster), tenant.connected() as team:
         team.create("/held", ephemeral=True)
 
-        check_takeover(cluster, reinstalled_operator)
+        check_takeover(cluster, reinstalled_operator, first / "charts")
 
         cluster.realise(image=IMAGE, featureLevel=1)
         assert (images(cluster), cluster.status()["featureLevel"]) == ({IMAGE}, 1)
@@ -48,20 +48,19 @@ def images(cluster):
     return {pod["spec"]["containers"][0]["image"] for pod in cluster.pods().values()}
 
 
-def check_takeover(cluster, operator):
+def check_takeover(cluster, operator, first_charts):
     def kept():
         stored = cluster.kubectl.all("secrets,configmaps")
         data = {(each["kind"], each["metadata"]["name"]): each["data"] for each in stored}
         return cluster.processes(), cluster.status()["ensemble"], data
 
     before = kept()
-
-    operator.install()
-
-    eventually("the new operator's status", lambda: cluster.status().get("featureLevel") == 1)
-    # A change that needs no restart, so that Ready is the new operator's word.
-    cluster.realise(service={"annotations": {"example.com/seen": "yes"}})
-    assert kept() == before
+    for turn, release in enumerate([(), ("first-release", first_charts), ()]):
+        operator.install(*release)
+        # A change that needs no restart, so that Ready is this operator's word.
+        cluster.realise(service={"annotations": {"example.com/turn": str(turn)}})
+        assert kept() == before
+    assert cluster.status()["featureLevel"] == 1
 
 
 def check_no_way_back(cluster):
