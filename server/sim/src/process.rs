@@ -159,6 +159,8 @@ impl World {
             None => {}
             Some(Exit::Reopen(Reopen::Installed)) => {
                 self.tally.note(Seen::Snap);
+                // The leader's tree has replaced a tampered one before anyone noticed.
+                self.nodes[life.node].diverged = false;
                 self.reopen(life.node, false);
             }
             Some(Exit::Reopen(Reopen::Diverged(_))) if self.nodes[life.node].diverged => {

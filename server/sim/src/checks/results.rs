@@ -13,7 +13,8 @@ use crate::model::{Done, Model};
 #[derive(Default)]
 pub struct Results {
     /// Each connection asks for a timeout of its own, which is how the entry for its handshake is recognised.
-    by_timeout: BTreeMap<(MemberId, i32), usize>,
+    /// Timeouts come round again in a long outage, so the member and the session asked for count too.
+    by_timeout: BTreeMap<(MemberId, SessionId, i32), usize>,
     sockets: BTreeMap<usize, Socket>,
     /// Who may write for each session.
     owners: BTreeMap<SessionId, (Owner, usize)>,
@@ -44,8 +45,8 @@ impl Results {
         Self { is_rationed, ..Self::default() }
     }
 
-    pub fn connected(&mut self, socket: usize, member: MemberId, timeout_ms: i32) {
-        self.by_timeout.insert((member, timeout_ms), socket);
+    pub fn connected(&mut self, socket: usize, member: MemberId, asked: SessionId, timeout_ms: i32) {
+        self.by_timeout.insert((member, asked, timeout_ms), socket);
         self.sockets.insert(socket, Socket::default());
     }
 
@@ -102,7 +103,8 @@ impl Results {
     }
 
     fn grant(&mut self, zxid: Zxid, session: SessionId, owner: Owner, timeout_ms: i32) -> Verdict {
-        let socket = self.by_timeout.get(&(MemberId(owner.member), timeout_ms)).copied();
+        let asked = if self.owners.contains_key(&session) { session } else { SessionId::NONE };
+        let socket = self.by_timeout.get(&(MemberId(owner.member), asked, timeout_ms)).copied();
         let Some(socket) = socket.filter(|&socket| self.socket(socket).session.replace(session).is_none()) else {
             fail!("model", "entry {zxid} answers no handshake, or one for the second time")
         };

@@ -162,9 +162,9 @@ impl World {
         let Some(socket) = self.connect(index, node) else { return };
         // Later connections ask for less, so that a resume that is logged late never shortens a session.
         let timeout_ms = self.plan.session_timeout_ms - (socket % TIMEOUTS) as i32;
-        self.checks.results.connected(socket, member_id(node), timeout_ms);
         let client = &mut self.clients[index];
         let (session, password) = client.session.unwrap_or_default();
+        self.checks.results.connected(socket, member_id(node), session, timeout_ms);
         info!("{} c{index} connects to m{} for {session} with timeout {timeout_ms}", self.now, member_id(node));
         let (last_zxid_seen, mut bytes) = (client.order.last_seen.0 as i64, Vec::new());
         ConnectRequest { last_zxid_seen, timeout_ms, session, password: &password, read_only: None }.encode(&mut bytes);
