@@ -8,8 +8,8 @@ DISKS = [
         "A committed entry waits for the member's own disk",
         "zab/src/log.rs",
         "let deliverable = if {} {",
-        "self.cached_bytes < cache_bytes + backlog_bytes",
-        "false",
+        "self.is_backlog_full(cache_bytes, backlog_bytes)",
+        "true",
     ),
     before(
         "",
@@ -88,7 +88,7 @@ MEMORY = [
         "",
         "The tree takes back nothing that it has lent",
         "member/src/memory.rs",
-        "self.tree.saturating_sub(borrowed)",
+        "self.tree.saturating_sub(borrowed + ",
         "return self.tree;",
     ),
     before(
