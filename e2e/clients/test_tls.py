@@ -131,7 +131,7 @@ def test_client_stores_are_reloaded_and_a_torn_one_is_not(secured, ours, theirs,
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_member_joins_only_once_its_stores_are_the_ensembles(make_ensemble, ours, theirs, kind):
-    ensemble = make_ensemble(settings=NETTY | {"sslQuorum": "true"})
+    ensemble = make_ensemble(settings=NETTY | {"sslQuorum": "true", "quorate.founding": "majority"})
     *insiders, outsider = ensemble.members
     for member in insiders:
         install(member, "ssl.quorum", kind, ours.member, ours.authority)
