@@ -91,7 +91,7 @@ impl Archive {
         let held = disk.open_read_only(&path).and_then(|file| file.size()).unwrap_or(0);
         if may_use && held > 0 && space.available < wanted {
             layout.remove(&path)?;
-        } else if !(wanted..=4 * wanted).contains(&held) && space.available > 3 * wanted + space.margin() / 2 {
+        } else if !(wanted..=4 * wanted).contains(&held) && space.available > 3 * wanted {
             // A file system that cannot set room aside does without.
             let _ = disk.create(&path).and_then(|file| file.allocate(wanted + wanted / 4));
         }

@@ -56,7 +56,9 @@ impl Announcer {
             .into_iter()
             .flat_map(|configuration| configuration.sides());
         let founders = node.founders.iter().map(|(founders, _)| &founders.members);
-        let listed = (node.settings.founding != Founding::Explicit).then_some(&node.settings.file.members);
+        // A doubtful member may have to hear from all that its file lists.
+        let listed = (node.settings.founding != Founding::Explicit || node.epochs.doubtful)
+            .then_some(&node.settings.file.members);
         let known = logged.chain(founders).chain(listed).flat_map(|seats| seats.keys().copied());
         let mut audience: BTreeSet<_> = known.chain(node.peers.iter().map(|(member, _)| member)).collect();
         audience.remove(&node.id());

@@ -74,9 +74,7 @@ pub enum Stall {
     Diverged { leader: MemberId },
     #[error("the ensemble is at feature level {level}, which the release on {members} does not speak. Upgrade it")]
     TooOld { level: Level, members: MemberSet },
-    #[error(
-        "the log of {peers} is longer than this member's, and no leader is elected without it. Its status says why"
-    )]
+    #[error("no leader is elected without {peers}, which has a longer log or the only vote. Its status says why")]
     Behind { peers: MemberSet },
     #[error(
         "enough voters are in touch, and an election is under way. If it lasts, check their disks and quorum ports"
@@ -261,7 +259,7 @@ impl Node {
         } else if self.doubt_concerns_listed() && !doubtful.is_empty() && !self.absent_from_file().is_empty() {
             Stall::Doubt { doubtful, absent: self.absent_from_file() }
         } else {
-            return self.foreign_peers().or_else(|| self.obstacle_seen_from_ahead());
+            return self.foreign_peers().or_else(|| self.obstacle_seen_by_others(configuration));
         };
         self.foreign_peers().or(Some(obstacle))
     }
@@ -275,9 +273,13 @@ impl Node {
         })
     }
 
-    /// Our configuration would allow an election. A peer with a longer log may know a later one that does not.
-    fn obstacle_seen_from_ahead(&self) -> Option<Stall> {
-        let ahead = self.all_in_touch().filter(|(_, ballot)| ballot.position > self.position());
+    /// Our configuration would allow an election. A peer with a longer log may know a later one that does not, and a
+    /// doubtful sole voter goes by its own file.
+    fn obstacle_seen_by_others(&self, configuration: &Configuration) -> Option<Stall> {
+        let is_sole = |member| configuration.sides().flat_map(voters).all(|(voter, _)| voter == member);
+        let ahead = self
+            .all_in_touch()
+            .filter(|(member, ballot)| ballot.position > self.position() || ballot.doubtful && is_sole(*member));
         let stuck = ahead.filter(|(_, ballot)| matches!(ballot.stance, Stance::Looking { viable: false, .. }));
         let peers: MemberSet = stuck.map(|(member, _)| member).collect();
         (!peers.is_empty()).then_some(Stall::Behind { peers })

@@ -1,6 +1,7 @@
 //! Every stall that outlasts the faults has a reason, other than that it is about to end.
 
 use quorate_member::{Service, Status};
+use tracing::info;
 
 use super::{Verdict, fail};
 use crate::Seen;
@@ -25,6 +26,7 @@ impl World {
             });
         }
         if let Some(&node) = silent.first() {
+            self.nodes.iter().for_each(|node| info!("{:?}", node.status()));
             let stall = self.nodes[node].status().and_then(|status| status.stall);
             fail!("stalls", "m{} does not serve, and only says {stall:?}", member_id(node));
         }
