@@ -13,7 +13,7 @@ pub const HEARTBEAT_MS: u64 = 100;
 pub const FAILURE_TIMEOUT_MS: u64 = 300;
 pub const MAX_REQUEST_BYTES: usize = 400;
 pub const SLOWEST_READ_BYTES_PER_MS: u64 = 1;
-/// Enough to open the log.
+/// Enough to open the log, whose state names three members.
 const SPARE_BYTES: u64 = 1_500;
 const SEEDS_PER_TRIAL: u32 = 20;
 
@@ -150,12 +150,13 @@ impl Plan {
             sync_limit_ms: 800,
             max_request_bytes: MAX_REQUEST_BYTES,
             sweep_interval_ms: 300,
-            disk_bytes: one_in(random, 6).then_some(24_000),
+            disk_bytes: one_in(random, 6).then_some(16_000),
             memory_bytes: (one_in(random, 6) && has_fixed_peers).then(|| random.usize(10_000..18_000)),
             work_per_turn: pick(random, &[64, 2_048, 1 << 20]),
             visit_time: 10,
             trial: None,
         };
+        let plan = Self { disk_bytes: plan.disk_bytes.map(|bytes| bytes + 8_000 * plan.state_scale()), ..plan };
         let plan = if plan.disk_bytes.is_some() { plan.with_spare_files() } else { plan };
         // So little memory leaves no room for a slow reader's replies.
         let plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
@@ -165,7 +166,13 @@ impl Plan {
     /// As in production, a segment is then a small part of the volume. The newest cannot always be purged.
     pub fn with_spare_files(self) -> Self {
         let segment_bytes = self.storage.segment_bytes.min(4_096);
-        Self { storage: Options { spare_bytes: SPARE_BYTES, segment_bytes, ..self.storage }, ..self }
+        let spare_bytes = SPARE_BYTES * self.state_scale() as u64;
+        Self { storage: Options { spare_bytes, segment_bytes, ..self.storage }, ..self }
+    }
+
+    /// The state file lists every member, and on so small a disk that counts.
+    fn state_scale(&self) -> usize {
+        self.nodes().div_ceil(4)
     }
 
     /// Three voters with ample room, no faults, and this seed's timing and tuning.
