@@ -88,7 +88,9 @@ class Volume:
 
 
 def peak_mib(member: Member) -> float:
+    """Without the pages of the program itself, which the kernel drops before it kills."""
     member.check_alive()
     assert member.process is not None
     status = Path(f"/proc/{member.process.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+    kib = dict(re.findall(r"(\w+):\s*(\d+) kB", status))
+    return (int(kib["VmHWM"]) - int(kib["RssFile"])) / 1024

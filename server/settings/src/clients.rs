@@ -72,7 +72,7 @@ impl Clients {
         }
 
         let per_address = properties.number("maxClientCnxns", i32::MIN..=i32::MAX)?.unwrap_or(60);
-        let bulk_rate = properties.number("quorate.bulkRequestsPerSecond", 0..=u64::from(u32::MAX))?.unwrap_or(4_000);
+        let bulk_rate = properties.number("quorate.bulkRequestsPerSecond", 0..=u64::from(u32::MAX))?.unwrap_or(3_000);
         Ok(Self {
             plain,
             secure,

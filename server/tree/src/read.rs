@@ -38,15 +38,15 @@ pub fn response_bytes(response: &Response<'_>) -> usize {
     }
 }
 
-/// Collects texts of which there will be so many copies, unless they would take more than `max_bytes`.
-fn within<T: AsRef<str>>(texts: impl Iterator<Item = T>, max_bytes: usize, copies: usize) -> Result<Vec<T>, ErrorCode> {
+/// Collects paths, unless they and their copies in the reply would take more than `max_bytes`.
+fn within(paths: impl Iterator<Item = String>, max_bytes: usize) -> Result<Vec<String>, ErrorCode> {
     let mut bytes = 0;
-    let fitting = texts.take_while(|text| {
-        bytes += size_of::<T>() + copies * text.as_ref().len();
+    let fitting = paths.take_while(|path| {
+        bytes += size_of::<String>() + 2 * path.len();
         bytes <= max_bytes
     });
-    let texts = fitting.collect();
-    if bytes <= max_bytes { Ok(texts) } else { Err(ErrorCode::BadArguments) }
+    let paths = fitting.collect();
+    if bytes <= max_bytes { Ok(paths) } else { Err(ErrorCode::BadArguments) }
 }
 
 struct Reader<'t, 'c> {
@@ -61,7 +61,11 @@ impl<'t> Reader<'t, '_> {
     fn read(&mut self, read: &Read<'_>) -> Result<Response<'t>, ErrorCode> {
         let (tree, store) = (self.tree, &self.tree.store);
         let max_bytes = self.max_bytes;
-        let names = |id| within(store.children(id).map(Node::name), max_bytes, 1);
+        // The names are only borrowed so far, and counting them as they are found would slow that by half.
+        let children = |id, stat| {
+            let response = Response::Children { names: store.children(id).map(Node::name).collect(), stat };
+            if response_bytes(&response) <= max_bytes { Ok(response) } else { Err(ErrorCode::BadArguments) }
+        };
         Ok(match read {
             Read::Exists { path, .. } if path.contains('\0') => return Err(ErrorCode::BadArguments),
             Read::Exists { path, .. } => match self.readable(path) {
@@ -77,10 +81,10 @@ impl<'t> Reader<'t, '_> {
                 let node = &store[self.readable(path)?];
                 Response::Data { data: node.data(), stat: node.stat() }
             }
-            Read::GetChildren { path, .. } => Response::Children { names: names(self.readable(path)?)?, stat: None },
+            Read::GetChildren { path, .. } => children(self.readable(path)?, None)?,
             Read::GetChildren2 { path, .. } => {
                 let id = self.readable(path)?;
-                Response::Children { names: names(id)?, stat: Some(store[id].stat()) }
+                children(id, Some(store[id].stat()))?
             }
             Read::GetAllChildrenNumber { path } => {
                 let all = u64::from(store[self.readable(path)?].descendants);
@@ -96,7 +100,7 @@ impl<'t> Reader<'t, '_> {
             Read::GetEphemerals { prefix } => {
                 let all = matches!(prefix.trim_matches(|c| c <= ' '), "" | path::ROOT);
                 let paths = tree.ephemerals(self.session).filter(|path| all || path.starts_with(&**prefix));
-                Response::Ephemerals(within(paths.filter(|path| tree.reaches(self.caller, path)), max_bytes, 2)?)
+                Response::Ephemerals(within(paths.filter(|path| tree.reaches(self.caller, path)), max_bytes)?)
             }
             Read::Multi(reads) => self.read_many(reads),
         })
