@@ -67,7 +67,7 @@ chaos: python binaries checker
 
 FUZZ_SECONDS = 60
 fuzz:
-	fuzz/run.sh $(FUZZ_SECONDS) $(TARGETS)
+	server/core/fuzz/run.sh $(FUZZ_SECONDS) $(TARGETS)
 
 checker:
 	cargo build --locked -p quorate-linearizability

@@ -29,11 +29,11 @@ def build(copy: Path) -> Path:
     copy.mkdir(parents=True)
     subprocess.run(["cp", "-Rp", *WORKSPACE, copy], cwd=REPOSITORY, check=True)
     for number, mutation in enumerate(MUTATIONS):
-        file = copy / "server" / mutation.file
+        file = copy / "server/core" / mutation.file
         new = mutation.new.replace("BROKEN", f"crate::broken({number})")
         file.write_text(file.read_text().replace(mutation.old, new))
     for crate in {Path(mutation.file).parts[0] for mutation in MUTATIONS}:
-        root = copy / "server" / crate / "src/lib.rs"
+        root = copy / "server/core" / crate / "src/lib.rs"
         root.write_text("#![allow(unused_parens)]\n" + root.read_text() + SWITCH)
     target = copy.parent / "target"
     cargo = ["cargo", "build", "--profile", "sim", "-p", "quorate-sim", "--target-dir"]

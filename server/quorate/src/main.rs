@@ -1,24 +1,6 @@
-//! The `quorate` binary: sockets, threads, files and the command line around a member that does no I/O.
-//!
-//! `commands::serve` wires the process together. `driver` runs the member and `peers` on one thread, with the disk
-//! on others; `clients`, `admin` and `monitor` share a pool of threads and reach the member through `server`.
+//! The `quorate` binary. It parses the arguments, and calls the daemon or a tool.
 
-mod admin;
-mod answer;
-mod audit;
-mod clients;
-mod clock;
 mod commands;
-mod driver;
-mod http;
-mod mapping;
-mod memory;
-mod meters;
-mod monitor;
-mod net;
-mod peers;
-mod server;
-mod voters_note;
 
 use std::process::ExitCode;
 

@@ -111,7 +111,7 @@ impl Local {
     }
 
     fn has_opened(&self, id: u16) -> bool {
-        fs::read_to_string(self.home(id).join("log")).is_ok_and(|log| log.contains(crate::driver::OPENED))
+        fs::read_to_string(self.home(id).join("log")).is_ok_and(|log| log.contains(quorate_runtime::OPENED))
     }
 
     fn address(&self, port: Port, id: u16) -> SocketAddr {

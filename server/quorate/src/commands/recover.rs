@@ -12,7 +12,6 @@ use quorate_settings::{Environment, Settings};
 use super::ensemble::show_statuses;
 use super::members::{Members, await_status, list};
 use super::say;
-use crate::{clock, mapping};
 
 #[derive(Args)]
 pub struct Recover {
@@ -71,12 +70,12 @@ impl Recover {
 /// For a member that refuses to start, or has no admin address.
 fn recover_stopped(file: &Path, confirmation: Option<String>) -> anyhow::Result<()> {
     let settings = Settings::load(file, &Environment::of_process())?;
-    let mut supervisor = mapping::supervisor(&settings);
+    let mut supervisor = quorate_runtime::supervisor(&settings);
     let (last, configuration) = supervisor.survey()?;
     let known = configuration.members.keys().chain(configuration.outgoing.iter().flat_map(|seats| seats.keys()));
     let lost = known.map(|member| member.0).filter(|id| *id != settings.id).collect();
     confirm(confirmation, Zxid(last.0), &lost)?;
-    let ensemble = supervisor.recover(clock::now())?.ensemble;
+    let ensemble = supervisor.recover(quorate_runtime::now())?.ensemble;
     Ok(say!("Member {} is the sole voter of the new ensemble {ensemble}. Start it.", settings.id)?)
 }
 

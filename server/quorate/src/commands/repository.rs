@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
-use quorate_archive::{Keys, Repository, Selection};
+use quorate_backup::{Keys, Repository, Selection};
 use quorate_zab::EnsembleId;
 
 /// Only these are the store's: it would also take any variable named `TOKEN` or `ENDPOINT`.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use clap::{ArgGroup, Args};
-use quorate_archive::{Error, Newer, Target};
+use quorate_backup::{Error, Newer, Target};
 use quorate_storage::Options;
 use quorate_zab::Zxid;
 
@@ -60,7 +60,7 @@ impl Seeding {
     pub fn vacant(&self, data_directory: PathBuf) -> anyhow::Result<Option<Options>> {
         let log_directory = self.into_log_dir.clone().unwrap_or_else(|| data_directory.clone());
         let options = Options { log_directory, ..Options::new(data_directory) };
-        match quorate_archive::check_vacant(&options) {
+        match quorate_backup::check_vacant(&options) {
             Err(Error::Occupied { directory, .. }) if self.if_empty => {
                 Ok(say!("{} already holds data, and is left as it is.", directory.display()).map(|()| None)?)
             }
@@ -97,7 +97,7 @@ impl Restore {
         };
         let mut restored = restore()?;
         restored.drop_sessions();
-        let zxid = quorate_archive::seed(&options, &restored.tree, restored.latest_epoch)?;
+        let zxid = quorate_backup::seed(&options, &restored.tree, restored.latest_epoch)?;
         let (nodes, directory) = (restored.tree.totals().nodes - 1, options.data_directory.display());
         Ok(say!("{directory} now holds {nodes} nodes and no sessions, at {zxid}.")?)
     }

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use chrono::DateTime;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use quorate_admin::{Client, Code, Download, Error, State, Status};
-use quorate_archive::{Origin, Page, Source};
+use quorate_backup::{Origin, Page, Source};
 use quorate_tree::{Policy, Tree};
 use quorate_zab::{EnsembleId, Zxid};
 use tokio::runtime::Handle;

@@ -1,7 +1,7 @@
 //! Shows how a subtree differs from a backup, and writes the difference to the running ensemble.
 
 use anyhow::{Context, bail};
-use quorate_archive::{Kept, Newer, Restored, Step};
+use quorate_backup::{Kept, Newer, Restored, Step};
 use quorate_tree::{Kind, Tenant, Tree};
 use quorate_wire::{Create, CreateMode, CreateOp, Request, Write};
 use tokio::runtime::Handle;
@@ -20,7 +20,7 @@ pub fn restore(
     apply: bool,
 ) -> anyhow::Result<()> {
     let (live, _) = ensemble.tree()?;
-    let difference = quorate_archive::difference(restored, &live, path, newer)?;
+    let difference = quorate_backup::difference(restored, &live, path, newer)?;
     check_boundaries(&difference.steps, &restored.tree, &live)?;
     drop(live);
     let size = |data: &Option<Vec<u8>>| data.as_ref().map_or(0, Vec::len);

@@ -13,7 +13,7 @@ use clap::Args;
 use parking_lot::Mutex;
 use prometheus::{Gauge, Registry, TextEncoder};
 use quorate_admin::{ArchiveStatus, ArchivedThrough, Zxid, routes};
-use quorate_archive::{Archived, Archiver, Backup, Repository, Window};
+use quorate_backup::{Archived, Archiver, Backup, Repository, Window};
 use quorate_settings::LogFormat;
 use quorate_zab::EnsembleId;
 use tokio::runtime::Handle;
@@ -24,8 +24,8 @@ use super::report::{describe, window};
 use crate::commands::members::Members;
 use crate::commands::repository::KeyFile;
 use crate::commands::source::LiveEnsemble;
-use crate::commands::{serve, stop_signal};
-use crate::net::{self, Transport};
+use crate::commands::stop_signal;
+use quorate_net::{self as net, Transport};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -63,7 +63,7 @@ type Shared = Arc<Mutex<Progress>>;
 
 impl Follow {
     pub fn run(self) -> anyhow::Result<()> {
-        serve::start_logging(LogFormat::Text)?;
+        quorate_runtime::start_logging(LogFormat::Text)?;
         let Self { to, keys, members, name, http, survey_every } = self;
         let (repository, progress, runtime) = (keys.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.
@@ -73,7 +73,7 @@ impl Follow {
         if let Some(address) = http {
             let listener = net::listen("HTTP port", &address.ip().to_string(), address.port())?;
             let router = Router::new().route(routes::ARCHIVE, get(status)).route("/metrics", get(metrics));
-            runtime.spawn(crate::http::serve(
+            runtime.spawn(net::http::serve(
                 listener,
                 router.with_state(progress.clone()),
                 Transport::Plain,

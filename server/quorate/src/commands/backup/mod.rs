@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use chrono::{TimeDelta, Utc};
 use clap::{Args, Subcommand};
-use quorate_archive::{Lineage, Repository, Restored, Retention, Target};
+use quorate_backup::{Lineage, Repository, Restored, Retention, Target};
 
 use self::report::Output;
 use super::members::Members;
@@ -132,7 +132,7 @@ impl Take {
 impl One {
     fn check(
         self,
-        check: impl FnOnce(&Repository, &Lineage, &quorate_archive::Backup) -> quorate_archive::Result<Restored>,
+        check: impl FnOnce(&Repository, &Lineage, &quorate_backup::Backup) -> quorate_backup::Result<Restored>,
     ) -> anyhow::Result<()> {
         let repository = self.location.open()?;
         let lineages = repository.lineages()?;

@@ -6,7 +6,7 @@ use anyhow::Context;
 use chrono::{DateTime, SecondsFormat, Utc};
 use clap::Args;
 use quorate_admin::{BackupReport, Point, Window, Zxid};
-use quorate_archive::{Backup, Head, Lineage, Selection};
+use quorate_backup::{Backup, Head, Lineage, Selection};
 use quorate_shell::output::or_dash;
 
 use crate::commands::members::table;
@@ -42,7 +42,7 @@ pub fn describe(backup: &Backup) -> BackupReport {
     }
 }
 
-pub fn window(window: &quorate_archive::Window) -> Window {
+pub fn window(window: &quorate_backup::Window) -> Window {
     let point = |head: Head| Point { zxid: Zxid(head.zxid), time: time(head.time) };
     Window { from: point(window.from), to: point(window.to) }
 }

@@ -43,7 +43,7 @@ impl Import {
             outcome => outcome?,
         };
         report(&imported)?;
-        let zxid = quorate_archive::seed(&options, &imported.tree, Zxid(imported.zxid).epoch())?;
+        let zxid = quorate_backup::seed(&options, &imported.tree, Zxid(imported.zxid).epoch())?;
         let (totals, directory) = (imported.tree.totals(), options.data_directory.display());
         Ok(say!("{directory} now holds {} nodes and {} sessions, at {zxid}.", totals.nodes - 1, totals.sessions)?)
     }

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use quorate_disk::SystemDisk;
 use quorate_member::{Whole, read_whole};
-use quorate_storage::{Error, Options, Reader, SystemDisk};
+use quorate_storage::{Error, Options, Reader};
 use quorate_tree::Tree;
 use quorate_zab::{Configuration, DiskId, MemberId, Position, Role, Seats, Zxid};
 
