@@ -223,7 +223,11 @@ impl Report<'_> {
 
     fn recovery(&self) -> Option<RecoveryStatus> {
         let offer = plan::recovery_offer(self.view)?;
-        let survivor = |&(id, zxid)| SurvivorStatus { id: id as i64, zone: self.zone(id), zxid: String::from(zxid) };
+        let survivor = |&(id, zxid): &(_, quorate_admin::Zxid)| SurvivorStatus {
+            id: id as i64,
+            zone: self.zone(id),
+            zxid: zxid.to_string(),
+        };
         Some(RecoveryStatus {
             approval: offer.approval,
             member: offer.recovery.survivor as i64,

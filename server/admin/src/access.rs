@@ -1,5 +1,6 @@
 use std::fmt;
 
+use quorate_wire::password::{digest_hash, sasl_hash};
 use serde::{Deserialize, Serialize};
 
 /// The ensemble's users, replacing those that it had. Nothing is written when nothing differs.
@@ -29,6 +30,13 @@ pub struct Credential {
     pub digest: String,
     /// The MD5 of `user:zk-sasl-md5:password`, in hexadecimal.
     pub sasl: String,
+}
+
+impl Credential {
+    pub fn new(user: &str, password: &[u8]) -> Self {
+        let user = user.as_bytes();
+        Self { digest: digest_hash(&[user, password].join(&b':')), sasl: hex::encode(sasl_hash(user, password)) }
+    }
 }
 
 // The SASL hash is enough to log in with, so it must never reach a log.

@@ -1,5 +1,4 @@
-use std::fmt;
-
+use quorate_zxid::Zxid;
 use serde::{Deserialize, Serialize};
 
 use crate::Role;
@@ -166,33 +165,4 @@ pub struct Tls {
 /// The SHA-256 of a DER certificate, in lower-case hexadecimal.
 pub fn fingerprint(der: &[u8]) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, der))
-}
-
-/// A position in the log. It travels as text such as `0x100000002`, as ZooKeeper prints it, since
-/// many JSON readers round large numbers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-pub struct Zxid(pub u64);
-
-impl fmt::Display for Zxid {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:#x}", self.0)
-    }
-}
-
-impl From<Zxid> for String {
-    fn from(zxid: Zxid) -> Self {
-        zxid.to_string()
-    }
-}
-
-impl TryFrom<String> for Zxid {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.strip_prefix("0x")
-            .and_then(|digits| u64::from_str_radix(digits, 16).ok())
-            .map(Zxid)
-            .ok_or_else(|| format!("{text:?} is not a zxid; write it as 0x100000002"))
-    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use quorate_member::{Connection, Effect, Flow, Member, Now, Peer, Settings};
+use quorate_member::{Connection, Effect, Flow, Input, Member, Now, Peer, Poll, Settings};
 use quorate_storage::{MemoryDisk, Options, Store};
 use quorate_tree::Policy;
 use quorate_zab::{Address, DiskId, MemberId, Membership, Role, Seat, Time};
@@ -42,7 +42,7 @@ impl Lone {
     }
 
     pub fn digest(&self) -> u64 {
-        self.member.shared().tree().digest()
+        self.member.shared().digest()
     }
 
     /// Gives `input` to a new connection, and returns all that it answers.
@@ -70,9 +70,8 @@ impl Lone {
     fn settle(&mut self) -> bool {
         let mut wrote = false;
         loop {
-            self.member.advance(self.now);
             let mut last = None;
-            while let Some(effect) = self.member.poll_effect() {
+            while let Poll::Effect(effect) = self.member.poll(|| self.now) {
                 if let Effect::Zab(quorate_zab::Effect::Write { ticket, write }) = effect {
                     self.store.write(&write).unwrap();
                     last = Some(ticket);
@@ -80,7 +79,7 @@ impl Lone {
             }
             let Some(ticket) = last else { return wrote };
             self.store.sync().unwrap();
-            self.member.zab().handle_written(ticket);
+            self.member.handle_input(self.now.monotonic, Input::Written(ticket));
             wrote = true;
         }
     }

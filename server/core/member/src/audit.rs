@@ -5,11 +5,12 @@ use std::fmt;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use quorate_record::{self as record, Record};
 use quorate_tree::{Actor, CONFIG_PATH, Change, Kind, Op};
 use quorate_wire::{Acl, CreateMode, ErrorCode, Request, RequestHeader, SessionId, Write};
 use quorate_zab::Zxid;
 
-use crate::record::{self, Ask, Forward, Record};
+use crate::forward::{Ask, Forward};
 
 /// Each kind of note has a bound of its own, so that a flood of refused reads cannot crowd out the writes.
 const MAX_ENTRY_BYTES: usize = 32 << 20;

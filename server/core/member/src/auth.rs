@@ -1,45 +1,30 @@
-//! How a connection gains identities, and whether it has those that the member demands.
+//! How a client's connection gains identities: auth packets, and the SASL exchange.
 
 use std::sync::Arc;
 
-use quorate_tree::{Access, Identities};
+use quorate_tree::Access;
 use quorate_wire::ErrorCode;
 
 use crate::sasl::{self, Answer};
-use crate::{Authentication, Peer, Shared};
+use crate::{Authentication, Peer, Principal, Shared};
 
-pub struct Credentials {
-    pub identities: Arc<Identities>,
+pub struct Authenticator {
+    pub principal: Principal,
     has_certificate: bool,
     /// That of the SASL challenge which awaits its answer.
     nonce: Option<String>,
 }
 
-impl Credentials {
+impl Authenticator {
     pub fn new(peer: &Peer, settings: &Authentication) -> Self {
-        let mut identities = Identities::from_address(peer.address.ip());
-        if let Some(subject) = &peer.subject {
-            identities.add_x509(subject);
-            if settings.x509_superuser.as_ref() == Some(subject) {
-                identities.grant_super();
-            }
-        }
-        Self { identities: identities.into(), has_certificate: peer.subject.is_some(), nonce: None }
-    }
-
-    /// Whether the connection may ask for anything but to authenticate.
-    pub fn suffice(&self, settings: &Authentication, access: &Access) -> bool {
-        let (identities, required) = (&self.identities, &settings.required_schemes);
-        (required.is_empty() || required.iter().any(|scheme| identities.has_scheme(scheme, access)))
-            && (!access.requires_authentication() || identities.is_managed_user(access) || identities.is_super(access))
+        let principal = Principal::new(peer.address.ip(), peer.subject.as_deref(), settings);
+        Self { principal, has_certificate: peer.subject.is_some(), nonce: None }
     }
 
     /// Takes an auth packet.
     pub fn present(&mut self, scheme: &str, credential: &[u8], settings: &Authentication) -> Result<(), ErrorCode> {
         let accepted = match (scheme, &settings.ensemble_names) {
-            ("digest", _) => {
-                return Arc::make_mut(&mut self.identities).add_digest(credential, settings.super_digest.as_deref());
-            }
+            ("digest", _) => return self.principal.add_digest(credential, settings),
             ("ip", _) => true,
             ("x509", _) => self.has_certificate,
             ("ensemble", Some(names)) => {
@@ -71,7 +56,7 @@ impl Credentials {
         let name = &answer.user;
         let of_tenant = access.tenants().user(name).map_or(&[][..], |user| &user.login().credentials);
         if let Some(secret) = of_tenant.iter().map(|credential| credential.sasl).find(|secret| answer.proves(secret)) {
-            Arc::make_mut(&mut self.identities).add_sasl(name, Some(secret)).ok()?;
+            Arc::make_mut(&mut self.principal.identities).add_sasl(name, Some(secret)).ok()?;
             return Some(answer.confirmation(&secret));
         }
         let managed = access.user(name);
@@ -81,11 +66,10 @@ impl Credentials {
             }
             None => Some(sasl::secret(name, settings.sasl_users.as_ref()?.get(name)?)).filter(|s| answer.proves(s)),
         }?;
-        let identities = Arc::make_mut(&mut self.identities);
-        identities.add_sasl(name, managed.map(|_| secret)).ok()?;
-        // A managed user's rank is looked up at each check instead, so that it ends with the password.
-        if managed.is_none() && settings.sasl_superusers.contains(name) {
-            identities.grant_super();
+        match managed {
+            // Whether a managed user is a superuser is looked up at each check, so that it ends with the password.
+            Some(_) => Arc::make_mut(&mut self.principal.identities).add_sasl(name, Some(secret)).ok()?,
+            None => self.principal.add_jaas_user(name, settings).ok()?,
         }
         Some(answer.confirmation(&secret))
     }

@@ -5,14 +5,11 @@
 //!
 //! # Driving the [`Member`]
 //!
-//! It has one owner. Open it with a [`Supervisor`], give it a waker with [`Member::set_waker`], then repeat:
+//! It has one owner. Open it with a [`Supervisor`], and give it a waker with [`Member::set_waker`]. Then pass whatever
+//! happens to [`Member::handle_input`], and call [`Member::poll`] until it says [`Poll::Wait`]. The member keeps its
+//! steps in order by itself.
 //!
-//! 1. Pass in whatever happened: network and disk events go to [`Member::zab`], after its own `advance`, and the
-//!    rest to `handle_*`.
-//! 2. Read the clock, and call [`Member::advance`], which does a bounded amount of work. A time read before the
-//!    inputs could predate a peer's report, and the leader would then expire its sessions too soon.
-//! 3. Carry out every [`Member::poll_effect`].
-//! 4. Sleep until the next event, the waker, or the time that `advance` returned (which may be now).
+//! Other threads use [`Shared`]. Its locks are private: each of its queries is bounded, or returns a copy-on-write view.
 //!
 //! Dropping the member aborts all its connections. That, and opening a new one from disk, is the one recovery path.
 //!
@@ -44,14 +41,17 @@ mod counters;
 mod divergence;
 mod expiry;
 mod fairness;
+mod forward;
 mod limits;
 mod link;
+mod listings;
 mod member;
 mod membership;
 mod memory;
 mod output;
+mod principal;
+mod queries;
 mod reads;
-mod record;
 mod replay;
 mod sasl;
 mod sequences;
@@ -66,10 +66,11 @@ pub use connection::{Connection, Flow};
 pub use counters::{Counters, Summary, Traffic};
 pub use limits::READ_BYTES;
 pub use link::{ConnectionId, ConnectionInfo, Peer};
-pub use member::{Effect, Member, Now, Reopen, Snapshot, Status};
+pub use member::{Effect, Input, Inspection, Member, Now, Poll, Reopen, Snapshot, Status};
 pub use memory::{MemoryUse, Shares};
 pub use output::Answered;
-pub use record::{FormatError, Origin, Record};
+pub use principal::Principal;
+pub use queries::{NodeContents, NodeInfo, TreeView, Visibility};
 pub use replay::{OpenError, RECOVERY_EPOCH_MARGIN, Recovered, Whole, read_whole, recover};
 pub use settings::{Authentication, Settings};
 pub use shared::{Service, Shared, TooManyConnections};

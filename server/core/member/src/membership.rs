@@ -1,31 +1,13 @@
-//! A membership as ZooKeeper's clients write and read it: `reconfig`'s arguments and `/zookeeper/config`.
-
-use std::fmt::Write;
+//! A membership as ZooKeeper's clients write it, in the arguments of `reconfig`.
 
 use quorate_wire::Reconfig;
-use quorate_zab::{Address, Configuration, MemberId, Membership, Role, Seat, Seats, is_standalone};
+use quorate_zab::{Address, Configuration, MemberId, Membership, Role, Seat, Seats};
 
 /// Every ballot and configuration entry grows with the membership.
 const MEMBERS: usize = 255;
 
 /// A DNS name's limit, with room for the ports.
 const LINE_BYTES: usize = 600;
-
-/// The data of `/zookeeper/config`. It is part of the replicated tree, so it depends on nothing but the log.
-pub fn text(configuration: &Configuration) -> String {
-    let mut text = String::new();
-    if is_standalone(&configuration.members) {
-        return text;
-    }
-    for (id, Seat { address, role, .. }) in &configuration.members {
-        let Address { host, quorum_port, election_port, client } = address;
-        let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
-        let role = if *role == Role::Voter { "participant" } else { "observer" };
-        let client = client.as_ref().map(|client| format!(";{client}")).unwrap_or_default();
-        writeln!(text, "server.{id}={host}:{quorum_port}:{election_port}:{role}{client}").expect("a String takes all");
-    }
-    text + &format!("version={:x}", configuration.version.0)
-}
 
 /// What a `reconfig` asks for, or `None` if its arguments are bad.
 pub fn requested(current: &Configuration, request: &Reconfig<'_>, min_voters: usize) -> Option<Membership> {

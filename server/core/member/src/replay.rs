@@ -3,20 +3,19 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use quorate_record::{Committed, Content, FormatError, Inconsistency, drop_sessions};
 use quorate_storage::{Reader, Recovery};
-use quorate_tree::{Change, DecodeError, Event, HashKey, Policy, Tree, Txn};
-use quorate_wire::SessionId;
+use quorate_tree::{DecodeError, HashKey, Policy, Tree};
 use quorate_zab::{
     Address, Body, Checkpoint, Configuration, EnsembleId, Entry, Epoch, Epochs, Identity, Log, MemberId, Role, Seat,
-    Zxid, is_standalone,
+    Zxid,
 };
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 
+use crate::Now;
 use crate::divergence::Digests;
-use crate::record::{FormatError, Record};
 use crate::shared::Applied;
-use crate::{Now, membership};
 
 /// How far a recovery jumps the epoch. Clients may have seen epochs that the survivor never did, and would refuse it.
 pub const RECOVERY_EPOCH_MARGIN: u32 = 1_000;
@@ -70,6 +69,8 @@ pub(crate) struct Replay {
     pub growth: Growth,
     /// Whether it holds anything but configurations and the openings of epochs.
     pub is_used: bool,
+    /// The first entry that did not fit.
+    pub inconsistency: Option<Inconsistency>,
 }
 
 impl Replay {
@@ -88,7 +89,14 @@ impl Replay {
         digests.record(checkpoint.zxid, tree.digest());
         let applied = Applied { tree, zxid: checkpoint.zxid };
         let is_used = checkpoint.zxid > Zxid::ZERO;
-        let mut replay = Self { applied, log: Log::new(checkpoint), digests, growth: Growth::default(), is_used };
+        let mut replay = Self {
+            applied,
+            log: Log::new(checkpoint),
+            digests,
+            growth: Growth::default(),
+            is_used,
+            inconsistency: None,
+        };
         while let Some(batch) = reader.next_batch()? {
             replay.is_used |= batch.entries.iter().any(|entry| matches!(entry.body, Body::Payload(_)));
             batch.entries.into_iter().for_each(|entry| replay.log.append(entry));
@@ -101,33 +109,13 @@ impl Replay {
         self.log.commit(committed);
         while let Some(entry) = self.log.next_committed() {
             let tree = &mut self.applied.tree;
-            match &entry.body {
-                Body::Opening => {}
-                Body::Configuration(configuration) => show_configuration(tree, entry.zxid, configuration, |_| {}),
-                Body::Payload(payload) => {
-                    let record = Record::decode(payload).map_err(|error| OpenError::Entry(entry.zxid, error))?;
-                    // The result is the reply, and nobody waits for it any more.
-                    let _ = tree.apply(entry.zxid.0, record.time_ms, &record.txn, |_| {});
-                }
-            }
+            let decoded = Committed::decode(&entry).map_err(|error| OpenError::Entry(entry.zxid, error))?;
+            self.inconsistency = self.inconsistency.or(decoded.apply(tree, |_| {}).inconsistency);
             self.applied.zxid = entry.zxid;
             self.digests.record(entry.zxid, tree.digest());
             self.growth.add(&entry);
         }
         Ok(())
-    }
-}
-
-/// Updates `/zookeeper/config` at the first entry of a change. Once that is committed the change is sure to become
-/// final, and this way the node's `mzxid` is the configuration's version, as clients expect.
-pub(crate) fn show_configuration(
-    tree: &mut Tree,
-    zxid: Zxid,
-    configuration: &Configuration,
-    sink: impl FnMut(Event<'_>),
-) {
-    if configuration.version == zxid && !is_standalone(&configuration.members) {
-        tree.set_configuration(zxid.0, 0, &membership::text(configuration), sink);
     }
 }
 
@@ -148,6 +136,8 @@ pub struct Whole {
     pub configuration: Arc<Configuration>,
     pub identity: Identity,
     pub epochs: Epochs,
+    /// The first entry that did not fit, after which the tree is not the ensemble's.
+    pub inconsistency: Option<Inconsistency>,
 }
 
 /// Nothing is written.
@@ -158,7 +148,14 @@ pub fn read_whole(reader: &mut Reader, seed: [u8; 32]) -> Result<Whole, OpenErro
     // The tail may have been acknowledged by members that we cannot ask.
     replay.apply_through(replay.log.last())?;
     let Applied { tree, zxid } = replay.applied;
-    Ok(Whole { tree, zxid, configuration, identity: reader.identity(), epochs: reader.epochs() })
+    Ok(Whole {
+        tree,
+        zxid,
+        configuration,
+        identity: reader.identity(),
+        epochs: reader.epochs(),
+        inconsistency: replay.inconsistency,
+    })
 }
 
 /// Makes a survivor the sole voter of a new ensemble, with its whole log applied and no sessions. The change is
@@ -186,9 +183,8 @@ pub fn recover(
         preferred: [].into(),
         cause: Bytes::new(),
     };
-    let drop_sessions = Txn { session: SessionId::NONE, change: Change::DropSessions };
-    tree.apply(zxid.0, now.wall_ms, &drop_sessions, |_| {}).expect("sessions can always be dropped");
-    show_configuration(&mut tree, zxid, &configuration, |_| {});
+    drop_sessions(&mut tree, zxid, now.wall_ms);
+    let _ = Committed { zxid, content: Content::Configuration(&configuration) }.apply(&mut tree, |_| {});
 
     let checkpoint = Checkpoint { zxid, configuration: Some(Arc::new(configuration)) };
     let epochs = Epochs { accepted: epoch, accepted_from: Some(id), current: epoch, doubtful: false };

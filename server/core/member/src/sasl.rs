@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use md5::{Digest, Md5};
+use quorate_wire::password::{SASL_REALM, sasl_hash};
 use subtle::ConstantTimeEq;
 
-const REALM: &str = "zk-sasl-md5";
 const DIGEST_URI: &str = "zookeeper/zk-sasl-md5";
 const FIRST_USE: &str = "00000001";
 
@@ -21,11 +21,11 @@ pub fn secret(user: &str, password: &str) -> Secret {
         let latin: Result<Vec<u8>, _> = text.chars().map(u8::try_from).collect();
         latin.unwrap_or_else(|_| text.into())
     };
-    Md5::digest([bytes(user), REALM.into(), bytes(password)].join(&b':')).into()
+    sasl_hash(&bytes(user), &bytes(password))
 }
 
 pub fn challenge(nonce: &str) -> String {
-    format!(r#"realm="{REALM}",nonce="{nonce}",charset=utf-8,algorithm=md5-sess"#)
+    format!(r#"realm="{SASL_REALM}",nonce="{nonce}",charset=utf-8,algorithm=md5-sess"#)
 }
 
 /// A client's answer to the challenge.
@@ -46,7 +46,7 @@ impl Answer {
         let uri = take("digest-uri").filter(|uri| uri.eq_ignore_ascii_case(DIGEST_URI))?;
         let expected = take("nc")? == FIRST_USE
             && take("qop").is_none_or(|quality| quality == "auth")
-            && take("realm").is_none_or(|realm| realm == REALM);
+            && take("realm").is_none_or(|realm| realm == SASL_REALM);
         expected.then_some(Self {
             user: take("username")?,
             nonce: take("nonce").filter(|echoed| echoed == nonce)?,

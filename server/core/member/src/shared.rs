@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::ops::{Bound, Deref};
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::task::Waker;
 
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
-use quorate_tree::{Identities, Session, Tree};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use quorate_tree::{Identities, Tree};
 use quorate_wire::{Password, SessionId};
 use quorate_zab::{Time, Zxid};
 use rand_chacha::ChaCha20Rng;
@@ -20,16 +20,12 @@ use crate::buffers::{Buffers, Waiters};
 use crate::congestion::SendWindow;
 use crate::fairness::{Account, Protection};
 use crate::limits::{self, Load};
-use crate::link::{ConnectionId, ConnectionInfo, Link, Peer};
+use crate::link::{ConnectionId, Link, Peer};
 use crate::memory::Copies;
 use crate::sequences::LowParents;
 use crate::tenancy::Meters;
 use crate::watches::Watches;
-use crate::{Counters, MemoryUse, Now, Settings, Shares, Traffic, WatchInfo, WatchTotals};
-
-/// What a listing fetches in one hold of a lock.
-const ITEMS_PER_PAGE: usize = 256;
-const PATH_BYTES_PER_PAGE: usize = 64 << 10;
+use crate::{Counters, MemoryUse, Now, Settings, Shares, Traffic};
 
 /// Whom a member answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -189,29 +185,11 @@ impl Shared {
         now.0 < self.current_until.load(Relaxed)
     }
 
-    /// No write is applied while this is held.
-    pub fn tree(&self) -> impl Deref<Target = Tree> {
+    /// No write is applied while this is held, and it must not be taken twice.
+    pub(crate) fn tree(&self) -> impl Deref<Target = Tree> {
         RwLockReadGuard::map(self.applied.read(), |applied| &applied.tree)
     }
 
-    /// About what a snapshot would take on disk. Not to be called while holding [`Shared::tree`].
-    pub fn snapshot_bytes(&self) -> u64 {
-        self.tree().snapshot_bytes() as u64
-    }
-
-    /// The last entry applied. Not to be called while holding [`Shared::tree`].
-    pub fn last_zxid(&self) -> Zxid {
-        self.applied.read().zxid
-    }
-
-    /// Whether `user:password` is that of `superDigest` or of a managed superuser.
-    pub fn is_superuser(&self, credential: &[u8]) -> bool {
-        let mut identities = Identities::default();
-        let super_digest = self.settings.authentication.super_digest.as_deref();
-        identities.add_digest(credential, super_digest).is_ok() && identities.is_super(self.tree().access())
-    }
-
-    /// Not to be called while holding [`Shared::tree`].
     pub fn memory_use(&self) -> MemoryUse {
         let tree = self.tree().footprint();
         MemoryUse {
@@ -239,84 +217,10 @@ impl Shared {
         self.registry.lock().links.len()
     }
 
-    /// Oldest first, a page at a time.
-    pub fn connections(&self) -> impl Iterator<Item = ConnectionInfo> {
-        self.links().map(|link| link.info.lock().clone())
-    }
-
-    fn links(&self) -> impl Iterator<Item = Arc<Link>> {
-        let pages = paged(|after| {
-            let registry = self.registry.lock();
-            let links = registry.links.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
-            let page = links.take(ITEMS_PER_PAGE).map(|(&id, link)| (id, link.clone())).collect();
-            MutexGuard::unlock_fair(registry);
-            page
-        });
-        pages.map(|(_, link)| link)
-    }
-
-    /// In order of id, a page at a time. Not to be advanced while holding [`Shared::tree`].
-    pub fn sessions(&self) -> impl Iterator<Item = (SessionId, Session)> {
-        paged(|after: Option<SessionId>| {
-            let tree = self.tree();
-            let sessions =
-                tree.sessions_from(after.unwrap_or(SessionId(i64::MIN))).filter(|(id, _)| Some(*id) != after);
-            sessions.take(ITEMS_PER_PAGE).map(|(id, session)| (id, *session)).collect()
-        })
-    }
-
-    /// The paths of a session's ephemeral nodes, oldest first, a page at a time. Not to be advanced while holding
-    /// [`Shared::tree`].
-    pub fn ephemerals(&self, session: SessionId) -> impl Iterator<Item = String> {
-        let pages = paged(move |after| {
-            let (tree, mut bytes) = (self.tree(), 0);
-            let paths = tree.ephemerals_after(session, after).take(ITEMS_PER_PAGE);
-            let has_room = |(_, path): &(_, String)| {
-                let had_room = bytes < PATH_BYTES_PER_PAGE;
-                bytes += path.len();
-                had_room
-            };
-            paths.take_while(has_room).collect()
-        });
-        pages.map(|(_, path)| path)
-    }
-
-    pub fn watch_totals(&self) -> WatchTotals {
-        self.watches.lock().totals()
-    }
-
-    /// Each path's watches come together. They are fetched a page at a time, so one that is set or spent meanwhile
-    /// may be missed or repeated.
-    pub fn watches(&self) -> impl Iterator<Item = WatchInfo> {
-        let mut position = usize::MAX;
-        let pages = std::iter::from_fn(move || {
-            let watches = (position > 0).then(|| self.watches.lock())?;
-            let (page, next) = watches.page(position);
-            position = next;
-            MutexGuard::unlock_fair(watches);
-            Some(page)
-        });
-        pages.flatten()
-    }
-
-    /// How many paths a connection watches, and its watches on any `limit` of them, in order of path.
-    pub fn watches_of(&self, connection: ConnectionId, limit: usize) -> (usize, Vec<WatchInfo>) {
-        let (paths, mut watches) = self.watches.lock().of(connection, limit);
-        watches.sort_unstable();
-        (paths, watches)
-    }
-
     /// Resets [`Shared::traffic`] and the sizes of proposals.
     pub fn reset_stats(&self) {
         *self.traffic.lock() = Traffic::default();
         self.counters.lock().proposal_sizes = Default::default();
-    }
-
-    pub fn reset_connection_stats(&self) {
-        for link in self.links() {
-            let mut info = link.info.lock();
-            (info.traffic, info.last) = Default::default();
-        }
     }
 
     pub(crate) fn may_answer(&self, now: Time) -> bool {
@@ -431,15 +335,4 @@ impl Shared {
             registry.per_address.insert(address, (count - 1, account));
         }
     }
-}
-
-/// Joins the pages that `fetch` gives, each after the last key of the one before, until one is empty.
-fn paged<K: Copy, V>(mut fetch: impl FnMut(Option<K>) -> Vec<(K, V)>) -> impl Iterator<Item = (K, V)> {
-    let mut after = None;
-    let pages = std::iter::from_fn(move || {
-        let page = fetch(after);
-        after = Some(page.last()?.0);
-        Some(page)
-    });
-    pages.flatten()
 }

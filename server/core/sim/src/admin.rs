@@ -46,7 +46,7 @@ impl World {
         let (id, life) = (CommandId(self.admin.last_id), process.life);
         info!("{} m{} is given {id:?}: {command:?}", self.now, member_id(node));
         self.admin.pending.insert(id, (node, shows));
-        process.member.handle_command(id, command);
+        process.tell(quorate_member::Input::Command { id, command, address: None, subject: None });
         self.wake(life)
     }
 

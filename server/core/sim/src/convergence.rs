@@ -37,7 +37,7 @@ impl World {
         }
         for process in self.nodes.iter().filter_map(|node| node.process.as_ref()) {
             let shared = process.member.shared();
-            self.checks.model.compare(&shared.tree(), shared.last_zxid())?;
+            self.checks.model.compare(&shared.locked_tree(), shared.last_zxid())?;
         }
         Ok(true)
     }
@@ -144,7 +144,7 @@ impl World {
             reply_with_stat: false,
         };
         let txn = Txn { session: SessionId::NONE, change: Change::Op(stray) };
-        tree.apply(snapshot.checkpoint.zxid.0, 0, &txn, |_| {}).expect("its parent is built in");
+        tree.apply(snapshot.checkpoint.zxid, 0, &txn, |_| {}).expect("its parent is built in");
         let archive = process.store.archive();
         archive.write_snapshot(&snapshot.checkpoint, |out| tree.snapshot().encode(out)).expect("the disk is mended");
 

@@ -56,7 +56,7 @@ impl World {
         let room = process.store.archive().make_room(process.member.shared().snapshot_bytes()).unwrap_or_default();
         self.tally.add(Seen::PurgeForSpace, room.files as u64);
         if room.wants_snapshot {
-            process.member.hasten_snapshot();
+            process.tell(quorate_member::Input::SnapshotWanted);
         }
         for (_, write) in process.writing.drain(..) {
             self.tally.add(Seen::Trunc, matches!(write, Write::Truncate { .. }).into());

@@ -194,7 +194,7 @@ impl World {
             Kind::GracefulStop | Kind::RotAtRest => {
                 self.nodes[node].rots_when_stopped = kind == Kind::RotAtRest;
                 if let Some(process) = &mut self.nodes[node].process {
-                    process.member.stop();
+                    process.tell(quorate_member::Input::Stop);
                     let life = process.life;
                     self.wake(life)?;
                 }

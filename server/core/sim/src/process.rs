@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Wake, Waker};
 
-use quorate_member::{Effect, Member, Reopen, Snapshot};
+use quorate_member::{self as member, Effect, Member, Poll, Reopen, Snapshot};
 use quorate_storage::Store;
 use quorate_tree::work;
-use quorate_zab::{self as zab, Ballot, Epoch, Message, ReadOutcome, StreamId, Ticket, Write, Zxid};
+use quorate_zab::{self as zab, Ballot, Epoch, Message, ReadOutcome, StreamId, Ticket, Time, Write, Zxid};
 use tracing::info;
 
 use crate::Seen;
@@ -73,6 +73,8 @@ pub struct Process {
     /// How far the checks have followed its tree.
     pub applied: Option<Zxid>,
     pub opened_at: Zxid,
+    /// Its clock when it last ran.
+    now: Time,
     woken: Arc<Flag>,
     timer: Instant,
     /// The time that its work has taken and that has not yet been let pass.
@@ -104,12 +106,18 @@ impl Process {
             snapshot: None,
             applied: None,
             opened_at: snapshot,
+            now: Time(0),
             woken,
             timer: Instant(0),
             time_owed: 0,
             busy_until: Instant(0),
             is_scheduled: false,
         }
+    }
+
+    /// The caller must wake the process, unless it is running.
+    pub fn tell(&mut self, input: member::Input) {
+        self.member.handle_input(self.now, input);
     }
 
     fn stream_id(&self, stream: usize, side: usize) -> Option<StreamId> {
@@ -176,7 +184,7 @@ impl World {
     fn turn(&mut self, process: &mut Process) -> Result<Option<Exit>, crate::Violation> {
         let node = process.life.node;
         let now = self.nodes[node].clock(self.now);
-        process.member.zab().advance(now.monotonic);
+        process.now = now.monotonic;
         while let Some(input) = process.inputs.pop_front() {
             self.handle_input(process, input);
         }
@@ -185,20 +193,22 @@ impl World {
             process.woken.take();
             self.check_memory(process)?;
             work::take();
-            let deadline = process.member.advance(now);
+            let mut next = process.member.poll(|| now);
             let visits = work::take();
             self.check_turn(process, visits)?;
             process.time_owed += visits as u64 * self.plan.visit_time;
             let mut exit = None;
-            while let Some(effect) = process.member.poll_effect() {
-                match effect {
-                    Effect::Zab(effect) => self.carry_out(process, effect)?,
-                    Effect::Snapshot(snapshot) => self.begin_snapshot(process, snapshot)?,
-                    Effect::Outcome { id, result } => self.conclude_command(id, result),
-                    Effect::Reopen(reason) => exit = Some(Exit::Reopen(reason)),
-                    Effect::Stopped => exit = Some(Exit::Stopped),
+            let deadline = loop {
+                match next {
+                    Poll::Effect(Effect::Zab(effect)) => self.carry_out(process, effect)?,
+                    Poll::Effect(Effect::Snapshot(snapshot)) => self.begin_snapshot(process, snapshot)?,
+                    Poll::Effect(Effect::Outcome { id, result }) => self.conclude_command(id, result),
+                    Poll::Effect(Effect::Reopen(reason)) => exit = Some(Exit::Reopen(reason)),
+                    Poll::Effect(Effect::Stopped) => exit = Some(Exit::Stopped),
+                    Poll::Wait(deadline) => break deadline,
                 }
-            }
+                next = process.member.poll(|| now);
+            };
             // A spent member gives out no more writes, and what it applied last reaches nobody.
             if !matches!(exit, Some(Exit::Reopen(_))) {
                 self.follow_tree(process)?;
@@ -238,29 +248,29 @@ impl World {
             Input::Ballot(from, ballot) => {
                 self.checks.leadership.heard(node, from, ballot.disk, self.now);
                 self.checks.levels.heard(node, from, ballot.levels);
-                process.member.zab().handle_ballot(member_id(from), ballot);
+                process.tell(member::Input::Ballot { from: member_id(from), ballot: ballot.into() });
             }
-            Input::PeerLost(from) => process.member.zab().handle_peer_lost(member_id(from)),
+            Input::PeerLost(from) => process.tell(member::Input::PeerLost(member_id(from))),
             Input::Accept { stream, from } => {
-                process.streams.insert(process.member.zab().accept_stream(member_id(from)), (stream, 1));
+                process.streams.insert(process.member.accept_stream(process.now, member_id(from)), (stream, 1));
             }
             Input::Message { stream, side, message } => {
                 if let Some(id) = process.stream_id(stream, side) {
                     if let Message::NewEpoch(epoch) = message {
                         process.offered.insert(id, epoch);
                     }
-                    process.member.zab().handle_message(id, message);
+                    process.tell(member::Input::Message { stream: id, message });
                 }
             }
             Input::StreamClosed { stream, side } => {
                 if let Some(id) = process.stream_id(stream, side) {
                     process.streams.remove(&id);
-                    process.member.zab().handle_stream_closed(id);
+                    process.tell(member::Input::StreamClosed(id));
                 }
             }
-            Input::Written(ticket) => process.member.zab().handle_written(ticket),
-            Input::Read(stream, outcome) => process.member.zab().handle_read(stream, outcome),
-            Input::SnapshotFinished { stored } => process.member.handle_snapshot_finished(stored),
+            Input::Written(ticket) => process.tell(member::Input::Written(ticket)),
+            Input::Read(stream, outcome) => process.tell(member::Input::Read { stream, outcome }),
+            Input::SnapshotFinished { stored } => process.tell(member::Input::SnapshotFinished { stored }),
         }
     }
 
@@ -273,7 +283,7 @@ impl World {
             zab::Effect::Ballot { to, ballot } => {
                 ensure!(node_of(to) < self.nodes.len(), "agreement", "a ballot goes to {to}, who never existed");
                 let paused_until = self.nodes[node].paused_until;
-                let configuration = process.member.zab().configuration().map(|configuration| &**configuration);
+                let configuration = process.member.configuration().map(|configuration| &**configuration);
                 self.checks.leadership.announced(node, &ballot, configuration, paused_until, self.now)?;
                 let has_ports = |process: &Process| !process.member.shared().settings().zab.is_standalone();
                 if has_ports(process) && self.nodes[node_of(to)].process.as_deref().is_some_and(has_ports) {

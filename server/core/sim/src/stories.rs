@@ -46,7 +46,7 @@ impl World {
 
     fn holders_of(&self, path: &str) -> usize {
         let processes = self.nodes.iter().filter_map(|node| node.process.as_ref());
-        processes.filter(|process| process.member.shared().tree().node(path).is_some()).count()
+        processes.filter(|process| process.member.shared().node_info(path).is_some()).count()
     }
 }
 

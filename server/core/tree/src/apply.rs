@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use quorate_wire::{Acl, ErrorCode, EventType, Perms, Response, SessionId, Stat, path};
+use quorate_zxid::Zxid;
 
 use crate::acl::{Gate, Verdicts};
 use crate::identities::Identities;
@@ -43,7 +44,7 @@ impl Tree {
     /// Returns the reply to the request that caused the transaction, and gives `sink` its events in order.
     pub fn apply<'t>(
         &mut self,
-        zxid: u64,
+        zxid: Zxid,
         time_ms: i64,
         txn: &'t Txn<'_>,
         mut sink: impl FnMut(Event<'_>),
@@ -52,7 +53,7 @@ impl Tree {
     }
 
     /// Shows the membership in `/zookeeper/config`. `version` is the zxid at which it took effect.
-    pub fn set_configuration(&mut self, version: u64, time_ms: i64, text: &str, mut sink: impl FnMut(Event<'_>)) {
+    pub fn set_configuration(&mut self, version: Zxid, time_ms: i64, text: &str, mut sink: impl FnMut(Event<'_>)) {
         let mut application = Application { tree: self, zxid: version, time_ms, sink: &mut sink };
         application.set_data(CONFIG_PATH, Some(text.as_bytes()), -1).expect("a built-in node is never deleted");
     }
@@ -60,7 +61,7 @@ impl Tree {
 
 struct Application<'a> {
     tree: &'a mut Tree,
-    zxid: u64,
+    zxid: Zxid,
     time_ms: i64,
     sink: &'a mut dyn FnMut(Event<'_>),
 }

@@ -4,11 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use quorate_wire::{ClientInfo, ErrorCode};
+use quorate_wire::{ClientInfo, ErrorCode, password};
 use serde::{Deserialize, Serialize};
-use sha1::{Digest, Sha1};
 use subtle::ConstantTimeEq;
 
 use crate::access::{Access, Credential, User};
@@ -54,7 +51,7 @@ impl Identities {
     pub fn add_digest(&mut self, credential: &[u8], super_digest: Option<&str>) -> Result<(), ErrorCode> {
         let credential = String::from_utf8_lossy(credential);
         let name = credential.split_once(':').map_or(&*credential, |(name, _)| name);
-        let hash = STANDARD.encode(Sha1::digest(credential.as_bytes()));
+        let hash = password::digest_hash(credential.as_bytes());
         let held = self.digests.get(name);
         if !held.is_some_and(|hashes| hashes.contains(&hash)) {
             if held.is_some_and(|hashes| hashes.len() == MAX_PASSWORDS_PER_NAME) {
@@ -99,6 +96,11 @@ impl Identities {
     /// Whether the connection has presented a current password of any managed user, or is a tenant.
     pub fn is_managed_user(&self, access: &Access) -> bool {
         self.managed_users(access).next().is_some() || self.tenant(access).is_some()
+    }
+
+    /// Whether it has proved a password of the JAAS file, for a name that no managed user has taken over.
+    pub fn is_jaas_user(&self, access: &Access) -> bool {
+        self.sasl.iter().any(|(name, proved)| proved.is_none() && access.user(name).is_none())
     }
 
     /// The one tenant to which the connection is confined. A superuser is confined to none.

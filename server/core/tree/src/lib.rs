@@ -5,7 +5,7 @@
 //! flight, and yields a [`Txn`] that records the outcome. Every member then hands committed transactions, in order, to
 //! [`Tree::apply`], which judges nothing and yields the reply and the watch events.
 //!
-//! A zxid is a plain `u64` here, and a time is the leader's wall clock in milliseconds.
+//! A time is the leader's wall clock in milliseconds.
 
 mod access;
 mod acl;
@@ -35,6 +35,7 @@ pub use builder::{Builder, NodeRecord};
 pub use children::Children;
 pub use identities::{Identities, MAX_IDENTITY_BYTES};
 pub use plan::{Breach, Caller, Declaration, Planner, TenantConflict, TenantRequest};
+pub use quorate_zxid::Zxid;
 pub use quota::{QUOTA_PATH, QuotaReport};
 pub use read::response_bytes;
 pub use sequence::{SEQUENCE_END, SEQUENCE_HALFWAY};

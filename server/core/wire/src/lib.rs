@@ -10,6 +10,7 @@ mod codec;
 mod error;
 mod handshake;
 mod opcode;
+pub mod password;
 pub mod path;
 mod records;
 mod request;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Add;
 
+pub use quorate_zxid::{Epoch, Zxid};
 use serde::{Deserialize, Serialize};
 
 macro_rules! identifier {
@@ -25,14 +26,6 @@ macro_rules! identifier {
     };
 }
 
-identifier!(
-    /// An entry's place in history: its epoch in the high half, a counter in the low.
-    Zxid(u64), "{:#x}"
-);
-identifier!(
-    /// One leader's term.
-    Epoch(u32), "{}"
-);
 identifier!(
     /// ZooKeeper's `myid`.
     MemberId(u64), "{}"
@@ -61,28 +54,6 @@ identifier!(
     /// Milliseconds on a monotonic clock with any origin.
     Time(u64), "{} ms"
 );
-
-impl Zxid {
-    /// The position of an empty history.
-    pub const ZERO: Self = Self(0);
-
-    pub const fn new(epoch: Epoch, counter: u32) -> Self {
-        Self((epoch.0 as u64) << 32 | counter as u64)
-    }
-
-    pub const fn epoch(self) -> Epoch {
-        Epoch((self.0 >> 32) as u32)
-    }
-
-    pub const fn counter(self) -> u32 {
-        self.0 as u32
-    }
-
-    /// Whether an entry with this zxid may stand directly after `previous`.
-    pub fn may_follow(self, previous: Self) -> bool {
-        if self.counter() == 0 { self.epoch() > previous.epoch() } else { self.0 - 1 == previous.0 }
-    }
-}
 
 impl Time {
     /// Milliseconds since `earlier`, or zero if that is later.

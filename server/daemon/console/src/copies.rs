@@ -1,8 +1,7 @@
 //! Bounds what a search makes the tree copy. It reads a view of one moment, which keeps alive what clients replace.
 
 use axum::http::StatusCode;
-use quorate_member::{Shared, Shares};
-use quorate_tree::Tree;
+use quorate_member::{Shared, Shares, TreeView};
 
 use crate::failure::Failure;
 
@@ -16,17 +15,17 @@ pub struct CopyLimit<'a> {
 }
 
 impl<'a> CopyLimit<'a> {
-    /// For a view that was taken in this hold of the tree. It may use half of the share for copies.
-    pub fn new(shared: &'a Shared, tree: &Tree) -> Self {
+    /// A view may use half of the share for copies.
+    pub fn new<T>(shared: &'a Shared, view: &TreeView<T>) -> Self {
         let allowed = Shares::of(shared.settings().memory_bytes).copies as u64 / 2;
-        Self { shared, max_copied_bytes: tree.copied_bytes() + allowed, steps: 0, is_exceeded: false }
+        Self { shared, max_copied_bytes: view.copied_bytes + allowed, steps: 0, is_exceeded: false }
     }
 
-    /// Whether the search may take another step. Not to be called while holding the tree.
+    /// Whether the search may take another step.
     pub fn allows_step(&mut self) -> bool {
         self.steps += 1;
         if self.steps.is_multiple_of(STEPS_PER_CHECK) {
-            self.is_exceeded = self.shared.tree().copied_bytes() > self.max_copied_bytes;
+            self.is_exceeded = self.shared.copied_bytes() > self.max_copied_bytes;
         }
         !self.is_exceeded
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use quorate_member::Member;
+use quorate_member::Inspection;
 use quorate_zab::{Configuration, DiskId, MemberId, Role, Stance, Zxid};
 use serde_json::{Value, json};
 
@@ -23,11 +23,9 @@ struct Heard {
 }
 
 impl Look {
-    pub fn take(member: &mut Member) -> Self {
-        let zone = member.shared().settings().zab.zone.clone();
-        let zab = member.zab();
-        let own = zab.status();
-        let peers = zab.ballots().map(|(id, ballot)| {
+    pub fn new(Inspection { shared, status, ballots, .. }: Inspection) -> Self {
+        let (zone, own) = (shared.settings().zab.zone.clone(), status.zab);
+        let peers = ballots.into_iter().map(|(id, ballot)| {
             let leader = match ballot.stance {
                 Stance::Looking { .. } => None,
                 Stance::Following { leader } => Some(leader),

@@ -1,6 +1,6 @@
 //! Finds the ephemeral nodes that a viewer may know of, without holding the tree's lock for the search.
 
-use quorate_member::Shared;
+use quorate_member::{Shared, Visibility};
 use quorate_tree::{Kind, NodeRecord, Snapshot};
 use quorate_wire::SessionId;
 
@@ -25,7 +25,7 @@ pub fn visit<'a>(
     wanted: impl Fn(&str) -> bool,
     mut visit: impl FnMut(&str, Ephemeral<'a>),
 ) -> Result<(), Failure> {
-    let is_super = viewer.is_super(&shared.tree());
+    let is_super = viewer.is_super(shared);
     // The path of the latest node, and where that of each of its ancestors ends.
     let (mut path, mut ends) = (String::new(), vec![0]);
     for node in snapshot.nodes().skip(1).take_while(|_| limit.allows_step()) {
@@ -38,14 +38,11 @@ pub fn visit<'a>(
         if path.len() > MAX_PATH_BYTES || !wanted(&path) {
             continue;
         }
-        let readable = is_super || {
-            let tree = shared.tree();
-            // Its ancestors may have gone too, and with them the lists that would have hidden it.
-            if tree.node(&path).is_none() || !viewer.may_find(&tree, &path) {
-                continue;
-            }
-            viewer.check(&tree, &path).is_ok() && tree.node(&path).is_some_and(|now| now.acl == node.acl)
-        };
+        let readable = is_super
+            || match shared.visibility(&viewer.principal, &path, Some(node.acl)) {
+                Visibility::Hidden => continue,
+                visibility => visibility == Visibility::Readable,
+            };
         visit(&path, Ephemeral { node, session, readable });
     }
     limit.finish()
@@ -53,10 +50,7 @@ pub fn visit<'a>(
 
 /// The paths of those of one session that the viewer could find and read, oldest first.
 pub fn readable(shared: &Shared, viewer: &Viewer, session: SessionId) -> impl Iterator<Item = String> {
-    let is_super = viewer.is_super(&shared.tree());
-    let may_read = move |path: &str| {
-        let tree = shared.tree();
-        viewer.may_find(&tree, path) && viewer.check(&tree, path).is_ok()
-    };
+    let is_super = viewer.is_super(shared);
+    let may_read = move |path: &str| shared.visibility(&viewer.principal, path, None) == Visibility::Readable;
     shared.ephemerals(session).filter(move |path| path.len() <= MAX_PATH_BYTES && (is_super || may_read(path)))
 }

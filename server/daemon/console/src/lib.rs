@@ -1,7 +1,7 @@
 //! The web console: a page, and the read-only JSON routes behind it.
 //!
 //! Two things matter. [`router`] serves it all, and reaches the process through a [`Host`]. Inside, a `Viewer` is
-//! someone who has logged in, and each view asks it what may be shown.
+//! someone who has logged in, and each view shows only what its `Principal` may see.
 
 mod assets;
 mod attempts;
@@ -21,11 +21,10 @@ mod viewer;
 use std::sync::Arc;
 
 use quorate_admin::TenantReport;
-use quorate_member::{Now, Shared};
+use quorate_member::{Inspection, Now, Shared};
 use quorate_tree::Actor;
 use serde::Serialize;
 
-pub use ensemble::Look;
 pub use routes::router;
 
 /// The process that serves the console.
@@ -37,8 +36,8 @@ pub trait Host: Send + Sync + 'static {
     /// `None` while the member is being opened.
     fn shared(&self) -> Option<Arc<Shared>>;
 
-    /// Has the member's thread take a [`Look`].
-    fn look(&self) -> impl Future<Output = Option<Look>> + Send;
+    /// Asks the member's thread.
+    fn inspect(&self) -> impl Future<Output = Option<Inspection>> + Send;
 
     fn tenants(&self, shared: &Shared) -> Vec<TenantReport>;
 

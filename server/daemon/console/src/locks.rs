@@ -78,9 +78,8 @@ fn recognise(name: &str) -> Option<(&'static str, Mode)> {
 
 /// The most contended come first.
 pub fn view(shared: &Shared, viewer: &Viewer, query: Query) -> Result<Value, Failure> {
-    let tree = shared.tree();
-    let (snapshot, limit) = (tree.snapshot(), CopyLimit::new(shared, &tree));
-    drop(tree);
+    let tree = shared.view();
+    let limit = CopyLimit::new(shared, &tree);
     let wanted = |path: &str| {
         path::split(path).is_some_and(|(parent, name)| recognise(name).is_some() && parent.contains(&query.filter))
     };
@@ -94,7 +93,7 @@ pub fn view(shared: &Shared, viewer: &Viewer, query: Query) -> Result<Value, Fai
             shown.pop_last();
         }
     };
-    ephemerals::visit(&snapshot, limit, shared, viewer, wanted, |path, ephemeral| {
+    ephemerals::visit(&tree.view, limit, shared, viewer, wanted, |path, ephemeral| {
         let Some((parent, (recipe, mode))) = path::parent(path).zip(recognise(ephemeral.node.name)) else { return };
         while let Some(left) = open.pop_if(|(above, _)| !is_within(parent, above)) {
             close(left);

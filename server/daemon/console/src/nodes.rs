@@ -3,9 +3,9 @@
 use std::collections::BinaryHeap;
 
 use axum::http::StatusCode;
-use quorate_member::Shared;
-use quorate_tree::{Kind, Tree};
-use quorate_wire::{Acl, ErrorCode, Read, Response, Stat, path};
+use quorate_member::{NodeContents, NodeInfo, Shared};
+use quorate_tree::Kind;
+use quorate_wire::{Acl, Stat, path};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -30,27 +30,19 @@ pub struct Query {
 }
 
 pub fn view(shared: &Shared, viewer: &Viewer, query: Query) -> Result<Value, Failure> {
-    let tree = shared.tree();
-    let path = query.path.unwrap_or_else(|| viewer.home(&tree).to_owned());
+    let path = query.path.unwrap_or_else(|| viewer.principal.home(&shared.access()).to_owned());
     if !path::is_valid(&path) {
         let fault = "That is no path. Write it as /a/b, with no final slash and no control characters.";
         return Err(Failure::new(StatusCode::BAD_REQUEST, fault));
     }
-    viewer.check(&tree, &path)?;
-    let (node, children) = tree.node(&path).zip(tree.children(&path)).ok_or(ErrorCode::NoNode)?;
-    // Asked as a client would, so that digests are hidden from those who may not administer the node.
-    let acl = match viewer.read(&tree, &Read::GetAcl { path: path.as_str().into() })? {
-        Response::Acl { acl, .. } => acl,
-        _ => Vec::new(),
-    };
-    let (data, stat, kind) = (node.data.map(|data| Data::new(data, MAX_DATA_BYTES)), node.stat, node.kind);
-    let mut limit = CopyLimit::new(shared, &tree);
-    // Writes go on while the names are searched and sorted.
-    drop(tree);
+    let NodeContents { info: NodeInfo { stat, kind, .. }, data, acl, children } =
+        shared.read_node(&viewer.principal, &path)?;
+    let data = data.map(|data| Data::new(&data, MAX_DATA_BYTES));
 
-    let page = Page::of(children.names().take_while(|_| limit.allows_step()), &query.filter, &query.after);
+    let mut limit = CopyLimit::new(shared, &children);
+    let page = Page::of(children.view.names().take_while(|_| limit.allows_step()), &query.filter, &query.after);
     limit.finish()?;
-    let rows: Vec<_> = page.names.iter().map(|name| child(&shared.tree(), viewer, &path, name)).collect();
+    let rows: Vec<_> = page.names.iter().map(|name| child(shared, viewer, &path, name)).collect();
     let more = page.before + page.names.len() < page.matching;
     Ok(json!({
         "path": path,
@@ -101,10 +93,10 @@ fn cursor(name: &str) -> String {
 }
 
 /// A listing reveals every name, and the rest needs permission on the child.
-fn child(tree: &Tree, viewer: &Viewer, parent: &str, name: &str) -> Value {
+fn child(shared: &Shared, viewer: &Viewer, parent: &str, name: &str) -> Value {
     let path = path::join(parent, name);
     let name = clip(name, MAX_PATH_BYTES);
-    match viewer.check(tree, &path).ok().and_then(|()| tree.node(&path)) {
+    match shared.read_node_info(&viewer.principal, &path).ok() {
         None => json!({"name": name}),
         Some(node) => json!({
             "name": name,

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::attempts::Attempts;
-use crate::ensemble::{self, Zones};
+use crate::ensemble::{self, Look, Zones};
 use crate::failure::Failure;
 use crate::logins::Logins;
 use crate::viewer::Viewer;
@@ -71,7 +71,7 @@ async fn sample<H: Host>(console: Arc<Console<H>>) {
         if let Some(shared) = console.host.shared() {
             console.traffic.lock().record(console.host.now(), shared.traffic());
         }
-        if let Some(look) = console.host.look().await {
+        if let Some(look) = console.host.inspect().await.map(Look::new) {
             console.zones.lock().learn(&look);
         }
         tokio::time::sleep(traffic::INTERVAL).await;
@@ -92,8 +92,7 @@ impl<H: Host> FromRequestParts<Arc<Console<H>>> for Visit {
         let viewer =
             console.logins.lock().find(token(&parts.headers), console.host.now().monotonic).ok_or_else(ended)?;
         let shared = console.host.shared().ok_or_else(Failure::unavailable)?;
-        let is_admitted = viewer.is_admitted(&shared, &shared.tree());
-        if is_admitted { Ok(Self { shared, viewer }) } else { Err(ended()) }
+        if viewer.is_admitted(&shared) { Ok(Self { shared, viewer }) } else { Err(ended()) }
     }
 }
 
@@ -121,7 +120,7 @@ async fn log_in<H: Host>(
         Failure::new(StatusCode::TOO_MANY_REQUESTS, format!("Too many failed logins. Try again in {seconds} s."))
     })?;
     let stranger = Actor { identity: None, address: Some(address) };
-    let actor = viewer.as_ref().map_or(stranger, |viewer| viewer.actor(&shared.tree()).into_owned());
+    let actor = viewer.as_ref().map_or(stranger, |viewer| viewer.principal.actor(&shared.access()).into_owned());
     console.host.record_login(actor, viewer.is_some());
     let viewer = viewer.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, "That user or password is wrong."))?;
     Ok(Json(json!({"token": console.logins.lock().open(viewer, now)})))
@@ -133,12 +132,12 @@ async fn log_out<H: Host>(State(console): Context<H>, headers: HeaderMap) -> Jso
 }
 
 async fn describe_login<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Json<Value> {
-    let (now, tree) = (console.host.now(), shared.tree());
+    let now = console.host.now();
     Json(json!({
         "user": viewer.name,
-        "superuser": viewer.is_super(&tree),
-        "tenant": viewer.tenant(&tree),
-        "home": viewer.home(&tree),
+        "superuser": viewer.is_super(&shared),
+        "tenant": viewer.tenant_name(&shared),
+        "home": viewer.principal.home(&shared.access()),
         "member": shared.settings().zab.id.to_string(),
         "serving": shared.service(now.monotonic) == Service::Full,
         "nowMs": now.wall_ms,
@@ -149,7 +148,7 @@ async fn ensemble<H: Host>(State(console): Context<H>, Visit { shared, viewer }:
     // In turn with the searches, so that no crowd of viewers can keep the member's thread busy.
     let look = async || {
         let _turn = console.searches.acquire().await;
-        console.host.look().await.ok_or_else(Failure::unavailable)
+        console.host.inspect().await.map(Look::new).ok_or_else(Failure::unavailable)
     };
     let earlier = look().await?;
     tokio::time::sleep(Duration::from_millis(2 * shared.settings().zab.heartbeat_ms)).await;
@@ -159,9 +158,8 @@ async fn ensemble<H: Host>(State(console): Context<H>, Visit { shared, viewer }:
     zones.learn(&look);
     let mut view = ensemble::view(&earlier, &look, &zones);
     view["traffic"] = json!(console.traffic.lock().samples);
-    let tree = shared.tree();
-    if viewer.is_super(&tree) {
-        let totals = tree.totals();
+    if viewer.is_super(&shared) {
+        let totals = shared.totals();
         view["totals"] = json!({"nodes": totals.nodes, "bytes": totals.data_bytes, "sessions": totals.sessions});
     }
     Ok(Json(view))
@@ -191,9 +189,7 @@ async fn tenants<H: Host>(State(console): Context<H>, Visit { shared, viewer }: 
     let view = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         let mut reports = console.host.tenants(&shared);
-        let tree = shared.tree();
-        let (is_super, own) = (viewer.is_super(&tree), viewer.tenant(&tree).map(str::to_owned));
-        drop(tree);
+        let (is_super, own) = (viewer.is_super(&shared), viewer.tenant_name(&shared));
         reports.retain(|report| is_super || own.as_ref() == Some(&report.tenant.name));
         json!({"tenants": reports})
     });
@@ -201,7 +197,7 @@ async fn tenants<H: Host>(State(console): Context<H>, Visit { shared, viewer }: 
 }
 
 async fn doctor<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Answer {
-    if !viewer.is_super(&shared.tree()) {
+    if !viewer.is_super(&shared) {
         let why = "The doctor's findings name everyone's paths and addresses, so only a superuser may read them.";
         return Err(Failure::new(StatusCode::FORBIDDEN, why));
     }

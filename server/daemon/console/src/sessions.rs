@@ -35,7 +35,7 @@ pub fn list(shared: &Shared, viewer: &Viewer, query: ListQuery) -> Value {
     let has = |text: &str| text.contains(&query.filter);
     let matches = |it: &ConnectionInfo| has(&it.peer.address.to_string()) || it.identity.as_deref().is_some_and(has);
     let connected: HashMap<_, _> = connections(shared, viewer).map(|(id, it)| (id, matches(&it))).collect();
-    let is_super = viewer.is_super(&shared.tree());
+    let is_super = viewer.is_super(shared);
 
     let (mut shown, mut total) = (BTreeMap::new(), 0);
     for (id, session) in shared.sessions().filter(|(id, _)| has(&id.to_string()) || connected.get(id) == Some(&true)) {
@@ -64,8 +64,8 @@ pub fn one(shared: &Shared, viewer: &Viewer, query: OneQuery) -> Result<Value, F
     let paths: Vec<_> = readable.by_ref().take(MAX_ROWS).collect();
     let owned = paths.len() + readable.count();
     let connection = connections(shared, viewer).filter(|(other, _)| *other == id).last().map(|(_, it)| it);
-    let is_known = owned > 0 || connection.is_some() || viewer.is_super(&shared.tree());
-    let session = shared.tree().session(id).copied().filter(|_| is_known).ok_or_else(|| {
+    let is_known = owned > 0 || connection.is_some() || viewer.is_super(shared);
+    let session = shared.session(id).filter(|_| is_known).ok_or_else(|| {
         Failure::new(StatusCode::NOT_FOUND, "That session has ended, or is not one that you may see.")
     })?;
     let mut view = row(shared, id, &session, owned, connection.as_ref());
@@ -75,7 +75,7 @@ pub fn one(shared: &Shared, viewer: &Viewer, query: OneQuery) -> Result<Value, F
 }
 
 fn connections(shared: &Shared, viewer: &Viewer) -> impl Iterator<Item = (SessionId, ConnectionInfo)> {
-    let shown = shared.connections().filter(|connection| viewer.may_inspect(&shared.tree(), connection));
+    let shown = shared.connections().filter(|connection| viewer.may_inspect(&shared.access(), connection));
     shown.filter_map(|connection| Some((connection.session?, connection)))
 }
 
@@ -102,7 +102,7 @@ fn row(shared: &Shared, id: SessionId, session: &Session, owned: usize, connecti
 fn watches(shared: &Shared, viewer: &Viewer, connection: &ConnectionInfo) -> Value {
     let (_, watches) = shared.watches_of(connection.id, MAX_ROWS);
     // The connection may hold further identities, and so know paths that the viewer does not.
-    let shown = watches.into_iter().filter(|watch| viewer.may_find(&shared.tree(), &watch.path));
+    let shown = watches.into_iter().filter(|watch| shared.may_find(&viewer.principal, &watch.path));
     let kind = |kind| match kind {
         WatchKind::Data => "data",
         WatchKind::Children => "children",

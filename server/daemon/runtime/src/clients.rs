@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use quorate_member::{Connection, Flow, Peer, READ_BYTES, TooManyConnections};
 use rustix::process::{Resource, getrlimit};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -22,9 +22,8 @@ use tracing::{debug, warn};
 
 use self::socket::ClientSocket;
 use crate::clock;
-use crate::monitor::{self, Monitor};
-use crate::net::{self, Transport};
 use crate::server::Server;
+use quorate_net::{self as net, Transport};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a closing socket waits for the client to close too.
@@ -46,15 +45,27 @@ pub struct Clients {
 }
 
 #[derive(Clone)]
-struct Port {
+struct Port<W> {
     server: Server,
-    monitor: Monitor,
+    words: W,
     transport: Transport,
     open: watch::Sender<()>,
 }
 
+/// Answers the four-letter words, such as `ruok`, which arrive on a client port in place of a handshake.
+pub trait FourLetterWords: Clone + Send + Sync + 'static {
+    fn is_word(bytes: [u8; 4]) -> bool;
+
+    /// Answers and closes.
+    fn answer_word(
+        &self,
+        word: [u8; 4],
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send,
+    ) -> impl Future<Output = ()> + Send;
+}
+
 impl Clients {
-    pub fn listen(server: &Server, monitor: &Monitor) -> anyhow::Result<Self> {
+    pub fn listen(server: &Server, words: &impl FourLetterWords) -> anyhow::Result<Self> {
         let settings = &server.settings().clients;
         let tls = server.certificates().clients.clone();
         let plain = tls.clone().filter(|_| settings.port_unification).map_or(Transport::Plain, Transport::Either);
@@ -67,7 +78,7 @@ impl Clients {
         for (what, port) in ports {
             let Some((endpoint, transport)) = port else { continue };
             let listener = TcpListener::from_std(net::bind(what, &endpoint.host, endpoint.port, backlog)?)?;
-            let port = Port { server: server.clone(), monitor: monitor.clone(), transport, open: clients.open.clone() };
+            let port = Port { server: server.clone(), words: words.clone(), transport, open: clients.open.clone() };
             clients.listeners.spawn(port.accept(listener));
         }
         Ok(clients)
@@ -84,7 +95,7 @@ impl Clients {
     }
 }
 
-impl Port {
+impl<W: FourLetterWords> Port<W> {
     async fn accept(self, listener: TcpListener) {
         let mut next_log = Instant::now();
         loop {
@@ -158,8 +169,8 @@ impl Port {
         let mut first = [0; 4];
         before_handshake(&mut connection, deadline, socket.read_exact(&mut first)).await?;
         socket.limit_unsent();
-        if monitor::is_word(first) {
-            Box::pin(self.monitor.answer_word(first, socket)).await;
+        if W::is_word(first) {
+            Box::pin(self.words.answer_word(first, socket)).await;
             return Ok(());
         }
         let Some(mut connection) = connection else { return Ok(()) };

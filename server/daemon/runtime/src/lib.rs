@@ -1,24 +1,27 @@
-//! Sockets, threads and files around a member that does no I/O.
+//! The threads, sockets and files around a member, which does no I/O itself.
+//!
+//! [`spawn_member`] runs the member and its peers' sockets on one thread, with the disk on others. [`Clients`] serves
+//! the client ports on a pool of threads. The rest of the process reaches the member through a [`Server`].
 
-mod admin;
-mod answer;
 mod audit;
 mod clients;
-mod clock;
+pub mod clock;
 mod driver;
+mod logging;
 mod mapping;
-mod memory;
+pub mod memory;
 mod meters;
-mod monitor;
 mod peers;
-mod serve;
 mod server;
+mod status;
 mod voters_note;
 
-use quorate_net as net;
-use quorate_net::http;
-
-pub use clock::now;
-pub use driver::OPENED;
-pub use mapping::supervisor;
-pub use serve::{run as serve, start_logging};
+pub use audit::{Auditor, rfc3339};
+pub use clients::{Clients, FourLetterWords};
+pub use driver::{OPENED, spawn as spawn_member};
+pub use logging::start_logging;
+pub use mapping::{seats, supervisor};
+pub use meters::{BUCKET_BOUNDS_US, Distribution, Meters, millis};
+pub use peers::Network;
+pub use server::{Call, Certificates, Server, StoredSnapshot};
+pub use voters_note::VotersNote;

@@ -124,7 +124,7 @@ fn zab(settings: &Settings, memory_bytes: usize) -> quorate_zab::Settings {
     }
 }
 
-fn authentication(security: &Security) -> Authentication {
+pub fn authentication(security: &Security) -> Authentication {
     let expose = |secret: &Secret| secret.expose().to_owned();
     let users = security.sasl_users.as_ref();
     Authentication {

@@ -6,8 +6,6 @@ use std::path::Path;
 use quorate_settings::Settings;
 use quorate_storage::Space;
 
-use crate::monitor::proc_bytes;
-
 /// The machine's, and that of each cgroup with a limit. There are none but on Linux.
 pub fn limits() -> impl Iterator<Item = Space> {
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
@@ -23,6 +21,13 @@ pub fn budget_bytes(settings: &Settings) -> usize {
 /// What the shares leave of less than 512 MiB would not cover the program's fixed costs.
 pub fn withheld_bytes(budget: usize) -> usize {
     ((512_usize << 20).saturating_sub(budget) / 12).min(budget / 2)
+}
+
+/// Reads a line such as `VmRSS:  12 kB`.
+pub fn proc_bytes(file: &str, key: &str) -> Option<u64> {
+    let text = read_to_string(file).ok()?;
+    let kib = text.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB"))?;
+    kib.trim().parse::<u64>().ok()?.checked_mul(1024)
 }
 
 fn machine_memory() -> Option<Space> {

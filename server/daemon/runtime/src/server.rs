@@ -6,16 +6,17 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use quorate_admin::{Code, Refusal};
-use quorate_member::{Command, Member, Shared};
+use quorate_member::{Authentication, Command, Inspection, Shared, Snapshot};
 use quorate_settings::Settings;
 use quorate_storage::Archive;
 use quorate_tls::Tls;
-use quorate_zab::{Membership, Zxid};
+use quorate_wire::SessionId;
+use quorate_zab::{Membership, Time, Zxid};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::clock;
-use crate::http::Caller;
 use crate::meters::Meters;
+use crate::{clock, mapping};
+use quorate_net::http::Caller;
 
 const QUEUED_CALLS: usize = 64;
 /// The member's thread turns at every heartbeat, so only a wedged one is silent for this long.
@@ -25,10 +26,17 @@ pub type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
 
 /// Something for the member's thread to do. Dropping it tells the caller that the member is unavailable.
 pub enum Call {
-    With(Box<dyn FnOnce(&mut Member) + Send>),
+    Inspect(Answer<Inspection>),
+    /// The tree as it is now, in memory only, with the state of the member at that moment.
+    Capture(Answer<(Inspection, Option<Snapshot>)>),
+    SessionDeadlines(Answer<Vec<(Time, SessionId)>>),
     Status(Answer<quorate_admin::Status>),
     Command(Command, Caller, Answer<()>),
-    Found { disk: String, membership: Membership, answer: Answer<()> },
+    Found {
+        disk: String,
+        membership: Membership,
+        answer: Answer<()>,
+    },
     Snapshot(Answer<StoredSnapshot>),
     Recover(quorate_admin::Recover, Answer<()>),
     Reset(quorate_admin::Reset, Answer<()>),
@@ -65,6 +73,7 @@ pub struct Server(Arc<Inner>);
 
 struct Inner {
     settings: Settings,
+    authentication: Authentication,
     certificates: Certificates,
     started: Instant,
     calls: mpsc::Sender<Call>,
@@ -78,12 +87,27 @@ impl Server {
     pub fn new(settings: Settings, certificates: Certificates) -> (Self, mpsc::Receiver<Call>) {
         let (calls, receiver) = mpsc::channel(QUEUED_CALLS);
         let (open, trouble, meters, pulse_ms) = Default::default();
-        let inner = Inner { settings, certificates, started: Instant::now(), calls, open, trouble, meters, pulse_ms };
+        let authentication = mapping::authentication(&settings.security);
+        let inner = Inner {
+            settings,
+            authentication,
+            certificates,
+            started: Instant::now(),
+            calls,
+            open,
+            trouble,
+            meters,
+            pulse_ms,
+        };
         (Self(Arc::new(inner)), receiver)
     }
 
     pub fn settings(&self) -> &Settings {
         &self.0.settings
+    }
+
+    pub fn authentication(&self) -> &Authentication {
+        &self.0.authentication
     }
 
     pub fn certificates(&self) -> &Certificates {
@@ -119,16 +143,13 @@ impl Server {
         *self.0.meters.lock()
     }
 
-    pub fn meters_mut(&self) -> MutexGuard<'_, Meters> {
+    pub(crate) fn meters_mut(&self) -> MutexGuard<'_, Meters> {
         self.0.meters.lock()
     }
 
-    /// Runs `look` on the member's thread, where it holds up everything else. `None` while there is no member.
-    pub async fn with_member<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&mut Member) -> T + Send + 'static,
-    ) -> Option<T> {
-        self.ask(|answer| Call::With(Box::new(|member| drop(answer.send(Ok(look(member))))))).await.ok()
+    /// `None` while there is no member.
+    pub async fn inspect(&self) -> Option<Inspection> {
+        self.ask(Call::Inspect).await.ok()
     }
 
     /// Writes a snapshot, which [`Self::archive`] can then read.
@@ -150,17 +171,17 @@ impl Server {
         let _ = self.0.calls.send(call).await;
     }
 
-    pub fn set_open(&self, open: Option<(Arc<Shared>, Archive)>) {
+    pub(crate) fn set_open(&self, open: Option<(Arc<Shared>, Archive)>) {
         self.pulse(clock::now().monotonic);
         // Freeing a large tree takes too long to do under the lock.
         let _former = std::mem::replace(&mut *self.0.open.lock(), open);
     }
 
-    pub fn set_trouble(&self, trouble: Option<String>) {
+    pub(crate) fn set_trouble(&self, trouble: Option<String>) {
         *self.0.trouble.lock() = trouble;
     }
 
-    pub fn pulse(&self, now: quorate_zab::Time) {
+    pub(crate) fn pulse(&self, now: Time) {
         self.0.pulse_ms.store(now.0, Ordering::Relaxed);
     }
 }

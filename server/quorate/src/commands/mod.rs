@@ -71,7 +71,7 @@ impl Arguments {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
         match self.command {
-            Command::Serve { file } => quorate_runtime::serve(file.as_deref()),
+            Command::Serve { file } => quorate_serve::run(file.as_deref(), stop_signal),
             Command::Znodes(command) => {
                 let target = command.place().target()?;
                 runtime()?.block_on(command.run(&target))

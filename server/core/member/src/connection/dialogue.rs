@@ -8,7 +8,7 @@ use quorate_wire::{ErrorCode, OpCode, Request, RequestHeader, Response, SessionI
 use quorate_zab::Time;
 
 use crate::Shared;
-use crate::auth::Credentials;
+use crate::auth::Authenticator;
 use crate::buffers::Charge;
 use crate::limits::{self, Load};
 use crate::link::{Fate, Link};
@@ -20,7 +20,7 @@ use crate::tenancy::Tenancy;
 pub struct Dialogue {
     pub stage: Stage,
     pub session: SessionId,
-    pub credentials: Credentials,
+    pub authenticator: Authenticator,
     /// What they take. Each of its updates carries them.
     pub identity_bytes: usize,
     /// Whether the credentials sufficed when requests were last taken.
@@ -105,7 +105,7 @@ impl Dialogue {
 
     pub fn review_tenancy(&mut self, shared: &Shared, link: &Arc<Link>, applied: &Applied, now: Time) {
         // As past maxClientCnxns, the socket just closes. An error would make some clients give their session up.
-        if !self.tenancy.review(shared, link, &applied.tree, &self.credentials.identities, now) {
+        if !self.tenancy.review(shared, link, &applied.tree, &self.authenticator.principal.identities, now) {
             self.reader(shared, link, applied).audit_refusal("connect", None, ErrorCode::QuotaExceeded, now);
             self.stage = Stage::Ending;
         }
@@ -113,7 +113,7 @@ impl Dialogue {
     }
 
     pub fn reader<'a>(&'a self, shared: &'a Shared, link: &'a Arc<Link>, applied: &'a Applied) -> Reader<'a> {
-        Reader { shared, applied, link, session: self.session, identities: &self.credentials.identities }
+        Reader { shared, applied, link, session: self.session, identities: &self.authenticator.principal.identities }
     }
 
     /// Answers authentication, and the requests that end a connection.
@@ -131,12 +131,12 @@ impl Dialogue {
         let op = OpCode::from_code(header.opcode);
         let authenticated = match (op, Request::decode(header.opcode, body)) {
             (_, Ok(Request::Auth { scheme, credential })) => {
-                let result = self.credentials.present(&scheme, credential, settings);
+                let result = self.authenticator.present(&scheme, credential, settings);
                 reply(0, result.map(|()| Response::Empty));
                 result.is_ok()
             }
             (_, Ok(Request::Sasl { token })) => {
-                let result = self.credentials.exchange(token, shared, access);
+                let result = self.authenticator.exchange(token, shared, access);
                 match &result {
                     Ok(token) => reply(0, Ok(Response::Sasl { token: token.as_deref().map(str::as_bytes) })),
                     Err(error) => self.output.frame(|out| encode_sasl_refusal(header.xid, *error, out)),
@@ -144,7 +144,7 @@ impl Dialogue {
                 result.is_ok()
             }
             (Some(OpCode::Auth | OpCode::Sasl), _) => false,
-            _ if !self.credentials.suffice(settings, access) => {
+            _ if !self.authenticator.principal.may_enter(settings, access) => {
                 reply(0, Err(ErrorCode::SessionClosedRequireAuth));
                 let reader = self.reader(shared, link, applied);
                 reader.audit_refusal("connect", None, ErrorCode::SessionClosedRequireAuth, now);
@@ -155,11 +155,11 @@ impl Dialogue {
                 return self.end(link, &format!("opcode {} is not a request", header.opcode));
             }
         };
-        self.identity_bytes = self.credentials.identities.footprint();
+        self.identity_bytes = self.authenticator.principal.identities.footprint();
         if self.identity_bytes > limits::SMALL_BYTES && !shared.has_room_for_identities() {
             self.end(link, "there is no memory for so many identities");
         } else if authenticated {
-            link.outbox.lock().identities = self.credentials.identities.clone();
+            link.outbox.lock().identities = self.authenticator.principal.identities.clone();
             self.tenancy.identities_changed();
         } else {
             self.reader(shared, link, applied).audit_refusal("authenticate", None, ErrorCode::AuthFailed, now);

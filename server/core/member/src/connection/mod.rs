@@ -16,7 +16,7 @@ use quorate_zab::Time;
 
 use self::dialogue::{Dialogue, Stage};
 use self::input::Input;
-use crate::auth::Credentials;
+use crate::auth::Authenticator;
 use crate::backlog::Backlog;
 use crate::limits::{self, Load};
 use crate::link::{Fate, Link};
@@ -69,9 +69,9 @@ pub(crate) const HANDSHAKE_LOAD: Load = Load { requests: 1, reads: 0, bytes: 0 }
 
 impl Connection {
     pub fn accept(shared: &Arc<Shared>, peer: Peer, now: Now) -> Result<Self, TooManyConnections> {
-        let credentials = Credentials::new(&peer, &shared.settings.authentication);
+        let authenticator = Authenticator::new(&peer, &shared.settings.authentication);
         let is_secure = peer.secure;
-        let link = shared.register(peer, credentials.identities.clone(), now);
+        let link = shared.register(peer, authenticator.principal.identities.clone(), now);
         let link = link.inspect_err(|_| shared.counters.lock().connections_rejected += 1)?;
         shared.counters.lock().connections_accepted += 1;
         shared.post(link.id, Post::Opened(link.clone()));
@@ -79,7 +79,7 @@ impl Connection {
         let dialogue = Dialogue {
             stage: Stage::AwaitingHandshake,
             session: SessionId::NONE,
-            credentials,
+            authenticator,
             identity_bytes: 0,
             is_admitted: false,
             tenancy: Tenancy::new(account.clone()),

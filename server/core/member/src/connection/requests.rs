@@ -23,8 +23,9 @@ impl Connection {
         dialogue.collect(shared, link, true, waker);
         let (unread, mut taken) = (input.unread(), 0);
         let (mut reads, mut posted, mut posted_from) = (0, Load::default(), 0);
-        let admitted =
-            |dialogue: &Dialogue| dialogue.credentials.suffice(&shared.settings.authentication, applied.tree.access());
+        let admitted = |dialogue: &Dialogue| {
+            dialogue.authenticator.principal.may_enter(&shared.settings.authentication, applied.tree.access())
+        };
         dialogue.is_admitted = admitted(dialogue);
         dialogue.review_tenancy(shared, link, &applied, now);
         let is_tight = !dialogue.charge.has_room() || shared.are_outboxes_filling();
@@ -77,8 +78,8 @@ impl Connection {
                 break;
             } else {
                 if is_plain {
-                    let Dialogue { session, credentials, output, .. } = dialogue;
-                    let identities = &credentials.identities;
+                    let Dialogue { session, authenticator, output, .. } = dialogue;
+                    let identities = &authenticator.principal.identities;
                     let reader = Reader { shared, applied: &applied, link, session: *session, identities };
                     reader.answer(Turn { header, received: now, now }, body, output);
                 } else {
@@ -101,7 +102,8 @@ impl Connection {
         if !posted.is_empty() {
             shared.charge(posted);
             let frames = Bytes::copy_from_slice(&unread[posted_from..taken]);
-            let (identities, identity_bytes) = (dialogue.credentials.identities.clone(), dialogue.identity_bytes);
+            let (identities, identity_bytes) =
+                (dialogue.authenticator.principal.identities.clone(), dialogue.identity_bytes);
             shared.post(link.id, Post::Requests { frames, identities, identity_bytes, received: now });
         }
         input.take(taken);

@@ -1,6 +1,7 @@
 //! Applies committed entries, fires their watches, and answers whoever waits for them.
 
 use bytes::Bytes;
+use quorate_record::{self as record, Committed, Content, FormatError, Origin, Record};
 use quorate_tree::{CONFIG_PATH, Change, Event, work};
 use quorate_wire::{ConnectResponse, ErrorCode, EventType, Response};
 use quorate_zab::{Body, Configuration, Entry, Zxid};
@@ -9,8 +10,6 @@ use super::clients::Stage;
 use super::{Budget, Forwarded, Member, Reopen, Role, Waiter};
 use crate::limits;
 use crate::link::{ConnectionId, Courier};
-use crate::record::{self, FormatError, Origin, Record};
-use crate::replay::show_configuration;
 use crate::shared::{Applied, Shared};
 
 impl Member {
@@ -44,57 +43,71 @@ impl Member {
         if let Some(zxid) = lock.map(|applied| applied.zxid) {
             shared.counters.lock().commits += commits;
             if let Role::Leading(leadership) = &mut self.role {
-                leadership.planner.retire(zxid.0);
+                leadership.planner.retire(zxid);
             }
         }
         budget.is_spent()
     }
 
     fn apply(&mut self, applied: &mut Applied, entry: &Entry, budget: &mut Budget) -> Result<(), FormatError> {
-        match &entry.body {
-            Body::Opening => applied.zxid = entry.zxid,
-            Body::Configuration(configuration) => self.apply_configuration(applied, entry.zxid, configuration, budget),
-            Body::Payload(payload) => {
-                self.apply_record(applied, entry.zxid, payload, &Record::decode(payload)?, budget)
+        let (committed, zxid) = (Committed::decode(entry)?, entry.zxid);
+        let forwarded = match (&committed.content, &entry.body) {
+            (Content::Record(record), Body::Payload(payload)) => self.before_record(applied, zxid, payload, record),
+            (Content::Configuration(configuration), _) if configuration.version == zxid => {
+                let forwarded = self.take_forwarded(record::decode(&configuration.cause).ok(), applied);
+                self.changer = forwarded.map(|forwarded| forwarded.waiter);
+                None
             }
+            _ => None,
+        };
+
+        let (shared, courier) = (&self.shared, &mut self.clients.courier);
+        let result = committed.apply(&mut applied.tree, |event| fire(shared, courier, event, zxid, budget)).reply;
+        applied.zxid = zxid;
+
+        match (&committed.content, forwarded) {
+            (Content::Record(record), Some(forwarded)) => self.answer(applied, record, &forwarded, result),
+            (Content::Configuration(configuration), _) if configuration.is_final() => {
+                self.finish_change(applied, configuration);
+            }
+            _ => {}
         }
         Ok(())
     }
 
-    fn apply_record(
+    /// Does what needs the tree as it was before the record, and returns the request that it answers, if that is ours.
+    fn before_record(
         &mut self,
-        applied: &mut Applied,
+        applied: &Applied,
         zxid: Zxid,
         payload: &Bytes,
         record: &Record<'_>,
-        budget: &mut Budget,
-    ) {
-        let (txn, now) = (&record.txn, self.now.monotonic);
+    ) -> Option<Forwarded> {
         let mut forwarded = self.take_forwarded(record.origin, applied);
         self.audit_entry(applied, zxid, (payload, record), forwarded.as_mut());
         let connection = forwarded.as_ref().and_then(|forwarded| match forwarded.waiter {
             Waiter::Client(connection) => Some(connection),
             Waiter::Command(_) => None,
         });
-        if matches!(txn.change, Change::ResumeSession { .. } | Change::CloseSession) {
-            self.clients.evict(txn.session, connection);
+        if matches!(record.txn.change, Change::ResumeSession { .. } | Change::CloseSession) {
+            self.clients.evict(record.txn.session, connection);
         }
+        forwarded
+    }
 
-        let (shared, courier) = (&self.shared, &mut self.clients.courier);
-        let result =
-            applied.tree.apply(zxid.0, record.time_ms, txn, |event| fire(shared, courier, event, zxid, budget));
-        applied.zxid = zxid;
-        if matches!(result, Err(ErrorCode::DataInconsistency)) {
-            tracing::error!(%zxid, "a committed entry does not fit this member's tree");
-        }
-
-        let Some(forwarded) = forwarded else { return };
+    fn answer(
+        &mut self,
+        applied: &Applied,
+        record: &Record<'_>,
+        forwarded: &Forwarded,
+        result: Result<Response<'_>, ErrorCode>,
+    ) {
         match forwarded.waiter {
             Waiter::Command(command) => self.conclude_command(command, result.map(drop)),
             Waiter::Client(id) => match self.clients.get(id).map(|client| client.stage) {
                 Some(Stage::Opening { read_only }) if result.is_err() => self.clients.turn_away(id, read_only),
-                Some(Stage::Opening { read_only }) => self.welcome(id, applied, record, read_only, &forwarded),
-                _ => self.clients.reply(id, zxid, &result, now),
+                Some(Stage::Opening { read_only }) => self.welcome(id, applied, record, read_only, forwarded),
+                _ => self.clients.reply(id, applied.zxid, &result, self.now.monotonic),
             },
         }
     }
@@ -117,23 +130,7 @@ impl Member {
         self.clients.welcome(id, ConnectResponse { timeout_ms, session, password, read_only }, forwarded.sent_at);
     }
 
-    fn apply_configuration(
-        &mut self,
-        applied: &mut Applied,
-        zxid: Zxid,
-        configuration: &Configuration,
-        budget: &mut Budget,
-    ) {
-        if configuration.version == zxid {
-            let forwarded = self.take_forwarded(record::decode(&configuration.cause).ok(), applied);
-            self.changer = forwarded.map(|forwarded| forwarded.waiter);
-        }
-        let (shared, courier) = (&self.shared, &mut self.clients.courier);
-        show_configuration(&mut applied.tree, zxid, configuration, |event| fire(shared, courier, event, zxid, budget));
-        applied.zxid = zxid;
-        if !configuration.is_final() {
-            return;
-        }
+    fn finish_change(&mut self, applied: &Applied, configuration: &Configuration) {
         let members: Vec<_> = configuration.members.iter().map(|(id, seat)| (id, seat.role)).collect();
         tracing::info!(version = %configuration.version, feature_level = %configuration.level, ?members, "the configuration is final");
         self.conclude_raises(configuration.level);
@@ -143,7 +140,7 @@ impl Member {
                 self.audit_reconfig(applied, configuration.version, id);
                 let node = applied.tree.node(CONFIG_PATH).expect("it is built in");
                 let response = Response::Data { data: node.data, stat: node.stat };
-                self.clients.reply(id, zxid, &Ok(response), self.now.monotonic);
+                self.clients.reply(id, applied.zxid, &Ok(response), self.now.monotonic);
             }
             None => {}
         }

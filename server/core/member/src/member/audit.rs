@@ -1,13 +1,13 @@
 //! Which entries this member tells the audit trail of.
 
 use bytes::Bytes;
+use quorate_record::Record;
 use quorate_tree::{CONFIG_PATH, Change};
 use quorate_zab::Zxid;
 
 use super::{Forwarded, Member};
 use crate::audit::{Line, Note};
 use crate::link::ConnectionId;
-use crate::record::Record;
 use crate::shared::Applied;
 
 impl Member {

@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
+use quorate_record::{self as record};
 use quorate_tree::{Actor, Change, Identity, Planner, Scheme, TenantConflict};
 use quorate_wire::ErrorCode;
 use quorate_zab::{Level, MemberId, Membership, Refusal, Role, Seats, Time, Zxid};
 
 use super::{Effect, Member, Waiter};
-use crate::record::{self, Ask};
+use crate::forward::Ask;
 use crate::{Command, CommandError, CommandId};
 
 pub struct Pending {
@@ -31,13 +32,7 @@ enum Awaits {
 }
 
 impl Member {
-    /// Ends in an [`Effect::Outcome`] with this id. Call [`Member::advance`] afterwards.
-    pub fn handle_command(&mut self, id: CommandId, command: Command) {
-        self.handle_command_from(id, command, None, None);
-    }
-
-    /// The same, for a caller whose address, or certificate's subject, the log should name.
-    pub fn handle_command_from(
+    pub(super) fn handle_command(
         &mut self,
         id: CommandId,
         command: Command,
@@ -126,7 +121,7 @@ impl Member {
         let Some(pending) = self.commands.get_mut(&id) else { return };
         let Awaits::Report(ask) = std::mem::replace(&mut pending.awaits, Awaits::Entry) else { return };
         let applied = self.shared.applied.read();
-        let (tree, zxid) = (&applied.tree, applied.zxid.0 + 1);
+        let (tree, zxid) = (&applied.tree, applied.zxid.next());
         let mut rehearsal = Planner::new(tree);
         let change = match &ask {
             Ask::Access { users, require_authentication } => {

@@ -14,10 +14,10 @@ use quorate_zab::Time;
 
 use super::clients::{Awaits, Queued, Stage, same_password};
 use super::{Life, Member, Waiter};
+use crate::forward::Ask;
 use crate::limits;
 use crate::link::ConnectionId;
 use crate::output::is_update;
-use crate::record::Ask;
 use crate::shared::{Handshake, Post};
 
 impl Member {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use quorate_record::{self as record, Arena, Origin, Record};
 use quorate_tree::{Actor, Breach, CONFIG_PATH, Caller, Change, Identities, Planner, Tree, Txn, work};
 use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId};
 use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
@@ -10,7 +11,7 @@ use super::closing::Closing;
 use super::sweeping::{self, Sweeping};
 use super::{Budget, Member, Now, Role};
 use crate::expiry::Expiry;
-use crate::record::{self, Arena, Ask, Forward, Origin, Record};
+use crate::forward::{Ask, Forward};
 use crate::tenancy::Meters;
 use crate::{Settings, Shared, Summary, membership};
 

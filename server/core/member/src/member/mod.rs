@@ -5,6 +5,7 @@ mod audit;
 mod clients;
 mod closing;
 mod commands;
+mod front;
 mod intake;
 mod leader;
 mod lease;
@@ -16,17 +17,17 @@ mod sweeping;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
 
 use bytes::Bytes;
+use quorate_record::{Arena, Origin};
 use quorate_storage::{Recovery, Store};
 use quorate_tree::{Owner, work};
-use quorate_wire::SessionId;
-use quorate_zab::{Cause, EnsembleId, Event, Method, Notice, Seat, Stall, Time, Zab, Zxid};
+use quorate_zab::{Cause, EnsembleId, Event, Method, Notice, Seat, Time, Zab};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
 use self::clients::Clients;
+pub use self::front::{Effect, Input, Inspection, Poll, Reopen, Status};
 use self::leader::Leadership;
 use self::lease::Lease;
 use self::rationing::Rationing;
@@ -34,55 +35,16 @@ use self::snapshots::Schedule;
 pub use self::snapshots::Snapshot;
 use self::stalls::Stalls;
 use crate::divergence::Digests;
+use crate::forward::{Ask, Forward};
 use crate::link::{ConnectionId, Fate};
-use crate::record::{Arena, Ask, FormatError, Forward, Origin};
 use crate::replay::Replay;
-use crate::{CommandError, CommandId, OpenError, Service, Settings, Shared, limits, supervisor};
+use crate::{CommandId, OpenError, Settings, Shared, limits, supervisor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {
     pub monotonic: Time,
     /// Since 1970. It only stamps nodes, so it may jump.
     pub wall_ms: i64,
-}
-
-#[derive(Debug)]
-pub enum Effect {
-    Zab(quorate_zab::Effect),
-    /// Store this, on another thread, and then call [`Member::handle_snapshot_finished`].
-    Snapshot(Snapshot),
-    /// Each command has exactly one, unless the member is dropped first.
-    Outcome {
-        id: CommandId,
-        result: Result<(), CommandError>,
-    },
-    /// This member is spent. Drop it, and open another.
-    Reopen(Reopen),
-    /// What [`Member::stop`] began is done.
-    Stopped,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Reopen {
-    #[error("the leader's snapshot has been installed")]
-    Installed,
-    /// Set the data aside first.
-    #[error("this member's tree differs from the majority's at {0}")]
-    Diverged(Zxid),
-    /// Opening again is unlikely to help.
-    #[error("the committed entry at {0} cannot be read: {1}")]
-    Unreadable(Zxid, FormatError),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Status {
-    pub zab: quorate_zab::Status,
-    pub service: Service,
-    /// It is level with a leader, or is one.
-    pub ready: bool,
-    pub stopping: bool,
-    /// Why it does not serve, once that has lasted for a few seconds.
-    pub stall: Option<Stall>,
 }
 
 pub struct Member {
@@ -109,6 +71,8 @@ pub struct Member {
     secret: [u8; 16],
     life: Life,
     effects: VecDeque<Effect>,
+    /// The deadline from the last `advance`, until its effects have been polled or there is a new input.
+    deadline: Option<Time>,
 }
 
 enum Role {
@@ -174,7 +138,7 @@ impl Member {
         now: Now,
     ) -> Result<(Self, Store), OpenError> {
         let mut random = ChaCha20Rng::from_seed(seed);
-        let Replay { applied, log, digests, growth, is_used } =
+        let Replay { applied, log, digests, growth, is_used, .. } =
             Replay::run(&mut recovery, settings.policy, &mut random)?;
         let (zab, logged) = (&mut settings.zab, log.configuration().map(Arc::as_ref));
         let has_peers = |logged| supervisor::has_peers(zab.id, logged, &zab.file.members);
@@ -220,27 +184,14 @@ impl Member {
             secret: shared.random(),
             life: Life::Running,
             effects: VecDeque::new(),
+            deadline: None,
             shared,
         };
         Ok((member, store))
     }
 
-    pub fn shared(&self) -> &Arc<Shared> {
-        &self.shared
-    }
-
-    /// Connections wake this when they have something for the member.
-    pub fn set_waker(&mut self, waker: Waker) {
-        self.shared.inbox.lock().waker = Some(waker);
-    }
-
-    /// For its `advance`, `accept_stream`, `configuration` and `handle_*`. The rest is the member's to call.
-    pub fn zab(&mut self) -> &mut Zab {
-        &mut self.zab
-    }
-
     /// Does a bounded amount of what there is to do, and returns when it must be called again at the latest.
-    pub fn advance(&mut self, now: Now) -> Time {
+    fn advance(&mut self, now: Now) -> Time {
         self.now = Now { monotonic: now.monotonic.max(self.now.monotonic), ..now };
         let now = self.now.monotonic;
         let mut unfinished = false;
@@ -255,43 +206,13 @@ impl Member {
         if unfinished || self.clients.has_runnable() { now } else { self.next_heartbeat.min(self.zab.next_deadline()) }
     }
 
-    pub fn poll_effect(&mut self) -> Option<Effect> {
-        let own = self.effects.pop_front();
-        if matches!(self.life, Life::Spent) { own } else { own.or_else(|| self.zab.poll_effect().map(Effect::Zab)) }
-    }
-
-    /// Hands leadership over, answers the requests already taken, and closes every connection. Keep driving the
-    /// member until [`Effect::Stopped`], which comes within three failure timeouts.
-    pub fn stop(&mut self) {
+    fn stop(&mut self) {
         if matches!(self.life, Life::Running) {
             self.life = Life::Stopping { since: self.now.monotonic, was_leading: self.is_leading() };
             self.shared.stopping.store(true, Relaxed);
             self.zab.retire();
             self.clients.drain();
         }
-    }
-
-    pub fn status(&self) -> Status {
-        Status {
-            zab: self.zab.status(),
-            service: self.shared.service(self.now.monotonic),
-            ready: self.is_ready(),
-            stopping: self.shared.stopping.load(Relaxed),
-            stall: self.stall(),
-        }
-    }
-
-    /// When each session will expire unless it is heard from, soonest first. Only a leader knows.
-    pub fn session_deadlines(&self) -> Vec<(Time, SessionId)> {
-        match &self.role {
-            Role::Leading(leadership) => leadership.expiry.deadlines().collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    /// The digests of the tree that this member shows its peers, oldest first.
-    pub fn checkpoints(&self) -> Vec<(Zxid, u64)> {
-        self.digests.own()
     }
 
     fn is_ready(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
+use quorate_tree::Totals;
 use quorate_zab::{Checkpoint, Zxid};
 
 use super::{Effect, Member};
@@ -14,6 +15,10 @@ use crate::{Settings, Shared};
 #[derive(Clone)]
 pub struct Snapshot {
     pub checkpoint: Checkpoint,
+    pub digest: u64,
+    pub totals: Totals,
+    /// [`Shared::copied_bytes`] when it was taken.
+    pub copied_bytes: u64,
     tree: quorate_tree::Snapshot,
     copies: Arc<Copies>,
 }
@@ -53,7 +58,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(shared: &Shared, growth: Growth) -> Self {
-        let tree_bytes = shared.tree().totals().data_bytes as u64;
+        let tree_bytes = shared.totals().data_bytes as u64;
         Self::drawn(&shared.settings, tree_bytes, growth, || shared.random_number())
     }
 
@@ -85,6 +90,9 @@ impl Member {
         // The two differ only if an entry could not be read.
         (founded && checkpoint.zxid == applied.zxid).then(|| Snapshot {
             checkpoint,
+            digest: applied.tree.digest(),
+            totals: applied.tree.totals(),
+            copied_bytes: applied.tree.copied_bytes(),
             tree: applied.tree.snapshot(),
             copies: self.shared.copies.track(applied.tree.copied_bytes()),
         })
@@ -97,12 +105,12 @@ impl Member {
     }
 
     /// Makes a snapshot due, unless one is being written.
-    pub fn hasten_snapshot(&mut self) {
+    pub(super) fn hasten_snapshot(&mut self) {
         self.snapshots.hastened = !self.snapshots.writing;
     }
 
     /// The last [`Effect::Snapshot`] has been dealt with. If it was not stored, the next is due sooner.
-    pub fn handle_snapshot_finished(&mut self, stored: bool) {
+    pub(super) fn handle_snapshot_finished(&mut self, stored: bool) {
         let Schedule { growth, due_at, writing, .. } = &mut self.snapshots;
         *writing = false;
         if !stored {

@@ -26,7 +26,7 @@ fn a_reconfig_is_answered_with_the_new_text_before_any_later_write() {
 
     let heard = ensemble.ask(client, [watch(CONFIG_PATH), joining(OBSERVER, -1), create("/a", "")]);
 
-    let version = ensemble.shared(1).tree().node(CONFIG_PATH).unwrap().stat.mzxid;
+    let version = ensemble.shared(1).node_info(CONFIG_PATH).unwrap().stat.mzxid;
     let voters: String = (1..=3).map(|id| format!("server.{id}=m{id}:2888:3888:participant\n")).collect();
     let text = format!("{voters}{OBSERVER}\nversion={version:x}");
     assert_eq!(heard, ["version -1", "DataChanged /zookeeper/config", &text, "/a"]);
@@ -42,7 +42,7 @@ fn a_reconfig_takes_effect_once_whether_or_not_the_dying_leader_saw_it() {
         let mut ensemble = reconfigurable();
         let (leader, follower, _) = ensemble.cast();
         let client = ensemble.connect(follower);
-        let version = ensemble.shared(follower).tree().node(CONFIG_PATH).unwrap().stat.mzxid;
+        let version = ensemble.shared(follower).node_info(CONFIG_PATH).unwrap().stat.mzxid;
 
         let (from, to) = if seen { (leader, follower) } else { (follower, leader) };
         ensemble.hold(from, to);

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use quorate_member::{
-    Command, CommandError, CommandId, Effect, Member, Now, Recovered, Reopen, Service, Settings, Shared, recover,
+    Command, CommandError, CommandId, Effect, Input, Member, Now, Poll, Recovered, Reopen, Service, Settings, Shared,
+    recover,
 };
 use quorate_storage::{MemoryDisk, Options, Recovery, Store};
 use quorate_zab::{
@@ -88,7 +89,7 @@ impl Ensemble {
         &self.nodes[&id].running.as_ref().expect("it runs").0
     }
 
-    pub fn member_mut(&mut self, id: u64) -> &mut Member {
+    fn member_mut(&mut self, id: u64) -> &mut Member {
         &mut self.node(id).running.as_mut().expect("it runs").0
     }
 
@@ -101,7 +102,7 @@ impl Ensemble {
     }
 
     pub fn has_node(&self, id: u64, path: &str) -> bool {
-        self.shared(id).tree().node(path).is_some()
+        self.shared(id).node_info(path).is_some()
     }
 
     /// Waits for one that is not isolated.
@@ -161,9 +162,14 @@ impl Ensemble {
 
     pub fn command(&mut self, id: u64, command: Command) -> Result<(), CommandError> {
         let command_id = CommandId(self.next_serial());
-        self.member_mut(id).handle_command(command_id, command);
+        self.tell(id, Input::Command { id: command_id, command, address: None, subject: None });
         self.until("an outcome", |ensemble| ensemble.outcomes.contains_key(&command_id));
         self.outcomes[&command_id].clone()
+    }
+
+    pub fn tell(&mut self, id: u64, input: Input) {
+        let now = self.now.monotonic;
+        self.member_mut(id).handle_input(now, input);
     }
 
     pub fn until(&mut self, what: &str, done: impl Fn(&Self) -> bool) {
@@ -216,8 +222,14 @@ impl Ensemble {
         let Node { running: Some((member, store)), streams, .. } = self.nodes.get_mut(&id).unwrap() else {
             return false;
         };
-        let mut busy = member.advance(self.now) <= self.now.monotonic;
-        for effect in std::iter::from_fn(|| member.poll_effect()).collect::<Vec<_>>() {
+        let mut effects = Vec::new();
+        let mut busy = loop {
+            match member.poll(|| self.now) {
+                Poll::Effect(effect) => effects.push(effect),
+                Poll::Wait(deadline) => break deadline <= self.now.monotonic,
+            }
+        };
+        for effect in effects {
             busy = true;
             match effect {
                 Effect::Zab(zab::Effect::Ballot { to, ballot }) => {
@@ -237,14 +249,17 @@ impl Ensemble {
                 }
                 Effect::Zab(zab::Effect::Write { ticket, write }) => {
                     store.write(&write).and_then(|()| store.sync()).unwrap();
-                    member.zab().handle_written(ticket);
+                    member.handle_input(self.now.monotonic, Input::Written(ticket));
                 }
                 Effect::Zab(zab::Effect::Read { stream, read }) => {
-                    member.zab().handle_read(stream, store.archive().read(&read).unwrap_or(ReadOutcome::Missing));
+                    member.handle_input(
+                        self.now.monotonic,
+                        Input::Read { stream, outcome: store.archive().read(&read).unwrap_or(ReadOutcome::Missing) },
+                    );
                 }
                 Effect::Snapshot(snapshot) => {
                     store.archive().write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)).unwrap();
-                    member.handle_snapshot_finished(true);
+                    member.handle_input(self.now.monotonic, Input::SnapshotFinished { stored: true });
                 }
                 Effect::Outcome { id, result } => assert_eq!(self.outcomes.insert(id, result), None),
                 Effect::Reopen(reason) => {
@@ -279,18 +294,22 @@ impl Ensemble {
         };
         let stream_on = |wire| streams.iter().find(|(_, end)| **end == (from, wire)).map(|(stream, _)| *stream);
         match packet {
-            Packet::Ballot(ballot) => member.zab().handle_ballot(MemberId(from), ballot),
-            Packet::Gone => member.zab().handle_peer_lost(MemberId(from)),
-            Packet::Dial(wire) => drop(streams.insert(member.zab().accept_stream(MemberId(from)), (from, wire))),
+            Packet::Ballot(ballot) => {
+                member.handle_input(self.now.monotonic, Input::Ballot { from: MemberId(from), ballot: ballot.into() })
+            }
+            Packet::Gone => member.handle_input(self.now.monotonic, Input::PeerLost(MemberId(from))),
+            Packet::Dial(wire) => {
+                drop(streams.insert(member.accept_stream(self.now.monotonic, MemberId(from)), (from, wire)))
+            }
             Packet::Message(wire, message) => {
                 if let Some(stream) = stream_on(wire) {
-                    member.zab().handle_message(stream, message);
+                    member.handle_input(self.now.monotonic, Input::Message { stream, message });
                 }
             }
             Packet::Close(wire) => {
                 if let Some(stream) = stream_on(wire) {
                     streams.remove(&stream);
-                    member.zab().handle_stream_closed(stream);
+                    member.handle_input(self.now.monotonic, Input::StreamClosed(stream));
                 }
             }
         }

@@ -114,7 +114,7 @@ fn a_stopping_leader_hands_over_and_answers_what_it_had_accepted() {
     ensemble.hold(other, leader);
     ensemble.send(own, [create("/a", "")]);
     ensemble.settle();
-    ensemble.member_mut(leader).stop();
+    ensemble.tell(leader, quorate_member::Input::Stop);
     ensemble.send(own, [create("/too-late", "")]);
     ensemble.heal();
 
@@ -132,7 +132,7 @@ fn a_stop_ends_even_if_a_client_never_takes_its_replies() {
     ensemble.send(client, [Request::Ping]);
     ensemble.settle();
 
-    ensemble.member_mut(1).stop();
+    ensemble.tell(1, quorate_member::Input::Stop);
     ensemble.pass(3_010);
 
     assert!(ensemble.nodes[&1].running.is_none() && ensemble.is_closed(client));
@@ -145,12 +145,12 @@ fn a_restart_replays_the_snapshot_and_the_log_after_it() {
     for _ in 0..30 {
         ensemble.ask(client, [sequential("/a")]);
     }
-    let digest = ensemble.shared(1).tree().digest();
+    let digest = ensemble.shared(1).digest();
 
     ensemble.kill(1);
     assert!(ensemble.open_disk(1).snapshot().unwrap().is_some());
     ensemble.start(1);
     ensemble.leader();
 
-    assert_eq!(ensemble.shared(1).tree().digest(), digest);
+    assert_eq!(ensemble.shared(1).digest(), digest);
 }

@@ -163,7 +163,7 @@ impl World {
     }
 
     fn owners_nodes(&self) -> Vec<String> {
-        describe(&self.ensemble.shared(1).tree(), ROOT)
+        describe(&self.ensemble.shared(1).locked_tree(), ROOT)
     }
 }
 

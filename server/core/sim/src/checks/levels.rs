@@ -25,7 +25,7 @@ impl Levels {
         let (node, member) = (process.life.node, member_id(process.life.node));
         for entry in entries {
             let Body::Configuration(configuration) = &entry.body else { continue };
-            let (level, status) = (configuration.level, process.member.zab().status());
+            let (level, status) = (configuration.level, process.member.status().zab);
             ensure!(status.levels.speaks(level), "levels", "m{member} logged level {level}, which it does not speak");
             // Whoever logs a level first is the leader that raised it.
             let is_raise = level > self.highest_logged && configuration.sealed;

@@ -114,7 +114,7 @@ impl World {
             return Ok(());
         }
         info!("{} m{} has applied {applied}", self.now, member_id(node));
-        self.checks.one_history.applied(node, process.member.zab().checkpoint().configuration.as_deref())?;
+        self.checks.one_history.applied(node, process.member.applied_configuration().as_deref())?;
         let mut previous = process.applied.replace(applied).unwrap_or(process.opened_at);
         self.tally.add(Seen::AheadOfDisk, (applied > process.member.durable()).into());
         let unwritten = process.writing.iter().chain(&process.queued).map(|(_, write)| write);
@@ -127,7 +127,7 @@ impl World {
         if self.nodes[node].diverged {
             return Ok(());
         }
-        self.checks.history.reached(node, applied, shared.tree().digest())
+        self.checks.history.reached(node, applied, shared.digest())
     }
 
     /// The first member has applied this entry.

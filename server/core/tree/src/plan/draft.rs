@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use quorate_wire::{ANY_VERSION, Acl, Create, CreateMode, CreateOp, ErrorCode, Perms, SessionId, Write, path};
+use quorate_zxid::Zxid;
 
 use super::overlay::{Outline, Overlay};
 use super::{Caller, MAX_ACL_BYTES};
@@ -26,14 +27,14 @@ const MAX_COUNTED_NODES: u64 = 1_000_000;
 pub(super) struct Draft<'d> {
     tree: &'d Tree,
     overlay: &'d mut Overlay,
-    zxid: u64,
+    zxid: Zxid,
     budget_bytes: usize,
     counted_nodes: u64,
     verdicts: Verdicts,
 }
 
 impl<'d> Draft<'d> {
-    pub fn new(tree: &'d Tree, overlay: &'d mut Overlay, zxid: u64) -> Self {
+    pub fn new(tree: &'d Tree, overlay: &'d mut Overlay, zxid: Zxid) -> Self {
         overlay.keep();
         Self { tree, overlay, zxid, budget_bytes: MAX_ACL_BYTES, counted_nodes: 0, verdicts: Verdicts::default() }
     }

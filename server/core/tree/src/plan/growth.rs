@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use quorate_wire::ErrorCode;
+use quorate_zxid::Zxid;
 
 use crate::tree::Tree;
 
@@ -12,7 +13,7 @@ const EPHEMERAL_ALLOWANCE: usize = 32;
 pub(super) struct Growth {
     pub ceiling: usize,
     /// What each proposal adds. What it frees counts only once it is applied.
-    pending: VecDeque<(u64, usize)>,
+    pending: VecDeque<(Zxid, usize)>,
     pending_bytes: usize,
     pub refusals: u64,
 }
@@ -22,7 +23,7 @@ impl Growth {
         Self { ceiling: usize::MAX, pending: VecDeque::new(), pending_bytes: 0, refusals: 0 }
     }
 
-    pub fn add(&mut self, tree: &Tree, zxid: u64, bytes: usize, is_ephemeral: bool) -> Result<(), ErrorCode> {
+    pub fn add(&mut self, tree: &Tree, zxid: Zxid, bytes: usize, is_ephemeral: bool) -> Result<(), ErrorCode> {
         if bytes == 0 {
             return Ok(());
         }
@@ -39,7 +40,7 @@ impl Growth {
         Ok(())
     }
 
-    pub fn retire(&mut self, applied: u64) {
+    pub fn retire(&mut self, applied: Zxid) {
         while let Some((_, bytes)) = self.pending.pop_front_if(|(zxid, _)| *zxid <= applied) {
             self.pending_bytes -= bytes;
         }

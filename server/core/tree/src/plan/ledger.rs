@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use quorate_wire::ErrorCode;
+use quorate_zxid::Zxid;
 
 use crate::tenants::{Measure, Stored, Tenant};
 use crate::tree::Tree;
@@ -18,7 +19,7 @@ pub struct Breach {
 }
 
 /// With the last proposal that changed it.
-type Balance = (u64, Stored);
+type Balance = (Zxid, Stored);
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -34,7 +35,7 @@ impl Ledger {
         self.pending.get(&tenant.root).map_or_else(|| tree.stored(tenant), |(_, stored)| *stored)
     }
 
-    pub fn set(&mut self, zxid: u64, tenant: &Tenant, stored: Stored) {
+    pub fn set(&mut self, zxid: Zxid, tenant: &Tenant, stored: Stored) {
         let before = self.pending.insert(tenant.root.clone(), (zxid, stored));
         if before.is_none_or(|(changed, _)| changed != zxid) {
             self.undo.push((tenant.root.clone(), before));
@@ -87,7 +88,7 @@ impl Ledger {
         }
     }
 
-    pub fn retire(&mut self, applied: u64) {
+    pub fn retire(&mut self, applied: Zxid) {
         self.pending.retain(|_, (zxid, _)| *zxid > applied);
     }
 }

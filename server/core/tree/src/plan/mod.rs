@@ -15,6 +15,8 @@ use self::draft::Draft;
 pub use self::ledger::Breach;
 use self::overlay::Overlay;
 pub use self::tenants::{Declaration, TenantConflict, TenantRequest};
+use quorate_zxid::Zxid;
+
 use crate::access::{Access, User};
 use crate::identities::Identities;
 use crate::session::{Owner, Session};
@@ -57,7 +59,7 @@ impl Planner {
     }
 
     /// Forgets the proposals that the tree has now applied.
-    pub fn retire(&mut self, applied_zxid: u64) {
+    pub fn retire(&mut self, applied_zxid: Zxid) {
         self.overlay.retire(applied_zxid);
     }
 
@@ -66,7 +68,7 @@ impl Planner {
         self.overlay.is_empty()
     }
 
-    pub fn write<'a>(&mut self, tree: &Tree, zxid: u64, caller: Caller<'_>, write: Write<'a>) -> Txn<'a> {
+    pub fn write<'a>(&mut self, tree: &Tree, zxid: Zxid, caller: Caller<'_>, write: Write<'a>) -> Txn<'a> {
         let change = match (self.check_session(tree, caller.session, caller.owner), write) {
             (Err(error), _) => Change::Refused(error),
             (Ok(()), Write::Multi(writes)) => self.multi(tree, zxid, caller, writes),
@@ -78,7 +80,7 @@ impl Planner {
         Txn { session: caller.session, change }
     }
 
-    fn multi<'a>(&mut self, tree: &Tree, zxid: u64, caller: Caller<'_>, mut writes: Vec<Write<'a>>) -> Change<'a> {
+    fn multi<'a>(&mut self, tree: &Tree, zxid: Zxid, caller: Caller<'_>, mut writes: Vec<Write<'a>>) -> Change<'a> {
         if let Err(error) = writes.iter_mut().try_for_each(let_flags_decide) {
             return Change::Refused(error);
         }
@@ -134,7 +136,7 @@ impl Planner {
     }
 
     /// The session gets `id`, or the next that is free. The zxid makes a good one, since it never repeats.
-    pub fn open_session(&mut self, tree: &Tree, zxid: u64, mut id: SessionId, session: Session) -> Txn<'static> {
+    pub fn open_session(&mut self, tree: &Tree, zxid: Zxid, mut id: SessionId, session: Session) -> Txn<'static> {
         while id == SessionId::NONE || self.session(tree, id).is_some() {
             id.0 = id.0.wrapping_add(1);
         }
@@ -147,7 +149,7 @@ impl Planner {
     pub fn resume_session(
         &mut self,
         tree: &Tree,
-        zxid: u64,
+        zxid: Zxid,
         id: SessionId,
         password: &[u8],
         timeout_ms: i32,
@@ -161,7 +163,7 @@ impl Planner {
     }
 
     /// A close that the client asked for, through `owner`.
-    pub fn close_session(&mut self, tree: &Tree, zxid: u64, id: SessionId, owner: Owner) -> Txn<'static> {
+    pub fn close_session(&mut self, tree: &Tree, zxid: Zxid, id: SessionId, owner: Owner) -> Txn<'static> {
         match self.check_session(tree, id, owner) {
             Ok(()) => self.end_session(tree, zxid, id),
             Err(error) => Txn::refused(id, error),
@@ -169,12 +171,12 @@ impl Planner {
     }
 
     /// Returns `None` if the session is already gone, or going.
-    pub fn expire_session(&mut self, tree: &Tree, zxid: u64, id: SessionId) -> Option<Txn<'static>> {
+    pub fn expire_session(&mut self, tree: &Tree, zxid: Zxid, id: SessionId) -> Option<Txn<'static>> {
         self.session(tree, id).map(|_| self.end_session(tree, zxid, id))
     }
 
     /// Ends a session for its client, and leaves its ephemeral nodes to [`Planner::remove_ephemerals`].
-    pub fn begin_closing(&mut self, tree: &Tree, zxid: u64, id: SessionId) -> Option<Txn<'static>> {
+    pub fn begin_closing(&mut self, tree: &Tree, zxid: Zxid, id: SessionId) -> Option<Txn<'static>> {
         let (timeout_ms, owner) = (0, Owner::NOBODY);
         self.overlay.set_session(zxid, id, Some(Session { timeout_ms, owner, ..self.session(tree, id)? }));
         Some(Txn { session: id, change: Change::ResumeSession { timeout_ms, owner } })
@@ -184,7 +186,7 @@ impl Planner {
     pub fn remove_ephemerals(
         &mut self,
         tree: &Tree,
-        zxid: u64,
+        zxid: Zxid,
         session: SessionId,
         paths: Vec<String>,
     ) -> Txn<'static> {
@@ -193,14 +195,14 @@ impl Planner {
         Txn { session, change: Change::Multi(removed.map(|path| Op::Delete { path: path.into() }).collect()) }
     }
 
-    fn end_session(&mut self, tree: &Tree, zxid: u64, id: SessionId) -> Txn<'static> {
+    fn end_session(&mut self, tree: &Tree, zxid: Zxid, id: SessionId) -> Txn<'static> {
         Draft::new(tree, &mut self.overlay, zxid).remove_ephemerals(id);
         self.overlay.set_session(zxid, id, None);
         Txn { session: id, change: Change::CloseSession }
     }
 
     /// Deletes a container or TTL node if its time is up. One that a proposal is changing waits for the next sweep.
-    pub fn sweep<'a>(&mut self, tree: &Tree, zxid: u64, path: &'a str, sweep: Sweep) -> Option<Txn<'a>> {
+    pub fn sweep<'a>(&mut self, tree: &Tree, zxid: Zxid, path: &'a str, sweep: Sweep) -> Option<Txn<'a>> {
         if self.overlay.is_changing(path) || !tree.store.is_sweepable(tree.store.find(path)?, sweep) {
             return None;
         }
@@ -212,7 +214,7 @@ impl Planner {
     pub fn set_access(
         &mut self,
         tree: &Tree,
-        zxid: u64,
+        zxid: Zxid,
         users: Vec<User>,
         require_authentication: bool,
     ) -> Txn<'static> {
@@ -228,7 +230,7 @@ impl Planner {
     }
 
     /// Makes these writes as the superuser, to put back what a backup held: all of them, or none.
-    pub fn put_back<'a>(&mut self, tree: &Tree, zxid: u64, writes: Vec<Write<'a>>) -> Txn<'a> {
+    pub fn put_back<'a>(&mut self, tree: &Tree, zxid: Zxid, writes: Vec<Write<'a>>) -> Txn<'a> {
         let mut identities = Identities::default();
         identities.grant_super();
         let caller = Caller { session: SessionId::NONE, owner: Owner::NOBODY, identities: &identities };
@@ -245,7 +247,7 @@ impl Planner {
 
     /// Makes each path exist with exactly its ACL: all of them, or none. The change is [`Change::Nothing`] if nothing
     /// differs, which any member can find out with a planner of its own.
-    pub fn declare_acls(&mut self, tree: &Tree, zxid: u64, declared: &[(String, Vec<Acl>)]) -> Txn<'static> {
+    pub fn declare_acls(&mut self, tree: &Tree, zxid: Zxid, declared: &[(String, Vec<Acl>)]) -> Txn<'static> {
         // Parents go first, so that none is made up as another's ancestor and then changed.
         let mut declared: Vec<_> = declared.iter().collect();
         declared.sort_by_key(|(path, _)| path);

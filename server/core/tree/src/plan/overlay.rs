@@ -6,6 +6,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use quorate_wire::{Acl, ErrorCode, SessionId};
+use quorate_zxid::Zxid;
 use siphasher::sip::SipHasher13;
 
 use super::growth::Growth;
@@ -33,7 +34,7 @@ pub(super) struct Outline {
 /// A value, and the last proposal that set it. Once that is applied, the tree says the same.
 #[derive(Clone)]
 struct Pending<T> {
-    zxid: u64,
+    zxid: Zxid,
     value: T,
 }
 
@@ -59,7 +60,7 @@ pub(super) struct Overlay {
     /// `None` is a node that will have been deleted. Nothing depends on its order.
     nodes: HashMap<Arc<str>, PendingNode, Keyed>,
     /// The ephemeral nodes that proposals create, which the tree's own list lacks.
-    ephemerals: BTreeSet<(SessionId, Arc<str>, u64)>,
+    ephemerals: BTreeSet<(SessionId, Arc<str>, Zxid)>,
     sessions: BTreeMap<SessionId, Pending<Option<Session>>>,
     access: Option<Pending<Access>>,
     pub ledger: Ledger,
@@ -67,7 +68,7 @@ pub(super) struct Overlay {
     /// Parents that were asked for a sequence number past halfway, each with that number.
     pub low_parents: BTreeMap<String, i32>,
     /// What to look at again when each proposal is applied.
-    touched: VecDeque<(u64, Touched)>,
+    touched: VecDeque<(Zxid, Touched)>,
     /// What the proposal being planned has overwritten, in case a later part of it fails.
     undo: Vec<(Arc<str>, Option<PendingNode>)>,
 }
@@ -112,7 +113,7 @@ impl Overlay {
         })
     }
 
-    pub fn set_node(&mut self, zxid: u64, path: &str, value: Option<Outline>) {
+    pub fn set_node(&mut self, zxid: Zxid, path: &str, value: Option<Outline>) {
         crate::work::count(1);
         let key = Arc::<str>::from(path);
         let before = self.nodes.insert(key.clone(), Pending { zxid, value });
@@ -122,7 +123,7 @@ impl Overlay {
         }
     }
 
-    pub fn add_ephemeral(&mut self, zxid: u64, session: SessionId, path: &str) {
+    pub fn add_ephemeral(&mut self, zxid: Zxid, session: SessionId, path: &str) {
         let path = Arc::<str>::from(path);
         self.ephemerals.insert((session, path.clone(), zxid));
         self.touched.push_back((zxid, Touched::Ephemeral(session, path)));
@@ -130,7 +131,7 @@ impl Overlay {
 
     /// Every path at which a proposal creates a node for the session. It may have been deleted since.
     pub fn ephemeral_paths(&self, session: SessionId) -> Vec<Arc<str>> {
-        let onwards = self.ephemerals.range((session, Arc::from(""), 0)..);
+        let onwards = self.ephemerals.range((session, Arc::from(""), Zxid::ZERO)..);
         onwards.take_while(|(owner, ..)| *owner == session).map(|(_, path, _)| path.clone()).collect()
     }
 
@@ -138,7 +139,7 @@ impl Overlay {
         self.sessions.get(&id).map_or_else(|| tree.session(id).copied(), |pending| pending.value)
     }
 
-    pub fn set_session(&mut self, zxid: u64, id: SessionId, value: Option<Session>) {
+    pub fn set_session(&mut self, zxid: Zxid, id: SessionId, value: Option<Session>) {
         self.sessions.insert(id, Pending { zxid, value });
         self.touched.push_back((zxid, Touched::Session(id)));
     }
@@ -147,13 +148,13 @@ impl Overlay {
         Gate { policy: &tree.policy, access: self.access.as_ref().map_or(&tree.access, |pending| &pending.value) }
     }
 
-    pub fn set_access(&mut self, zxid: u64, value: Access) {
+    pub fn set_access(&mut self, zxid: Zxid, value: Access) {
         self.access = Some(Pending { zxid, value });
     }
 
     /// A node's data goes from one length to another. `None` is no node.
     #[inline]
-    pub fn charge(&mut self, tree: &Tree, zxid: u64, path: &str, before: Option<usize>, after: Option<usize>) {
+    pub fn charge(&mut self, tree: &Tree, zxid: Zxid, path: &str, before: Option<usize>, after: Option<usize>) {
         let access = self.access.as_ref().map_or(&*tree.access, |pending| &pending.value);
         if let Some(tenant) = access.tenants().at(path) {
             let stored = self.ledger.stored(tree, tenant) + Stored::change(&tenant.root, path, before, after);
@@ -200,7 +201,7 @@ impl Overlay {
         }
     }
 
-    pub fn retire(&mut self, applied: u64) {
+    pub fn retire(&mut self, applied: Zxid) {
         while let Some((zxid, touched)) = self.touched.pop_front_if(|(zxid, _)| *zxid <= applied) {
             match touched {
                 Touched::Node(path) => {

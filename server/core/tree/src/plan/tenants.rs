@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use quorate_wire::{Acl, Perms, SessionId, path};
+use quorate_zxid::Zxid;
 use serde::{Deserialize, Serialize};
 
 use super::draft::Draft;
@@ -73,7 +74,7 @@ pub enum TenantConflict {
 
 impl Planner {
     /// The change is [`Change::Nothing`] if nothing differs, which any member can find out with a planner of its own.
-    pub fn tenant(&mut self, tree: &Tree, zxid: u64, request: &TenantRequest) -> Result<Txn<'static>, TenantConflict> {
+    pub fn tenant(&mut self, tree: &Tree, zxid: Zxid, request: &TenantRequest) -> Result<Txn<'static>, TenantConflict> {
         let register = self.overlay.gate(tree).access.tenants().clone();
         let managed = |name, manager: &String| match register.named(name) {
             Some(tenant) if tenant.manager != *manager => Err(TenantConflict::Managed(tenant.manager.clone())),
@@ -106,7 +107,7 @@ impl Planner {
     fn declare_tenant(
         &mut self,
         tree: &Tree,
-        zxid: u64,
+        zxid: Zxid,
         register: &Register,
         declaration: &Declaration,
     ) -> Result<Change<'static>, TenantConflict> {
@@ -162,14 +163,14 @@ impl Planner {
         if is_on_the_way_to_roots || is_open { Ok(()) } else { Err(TenantConflict::Guarded(path.to_owned())) }
     }
 
-    fn set_tenant(&mut self, tree: &Tree, zxid: u64, tenant: Tenant, ops: Vec<Op<'static>>) -> Change<'static> {
+    fn set_tenant(&mut self, tree: &Tree, zxid: Zxid, tenant: Tenant, ops: Vec<Op<'static>>) -> Change<'static> {
         let mut access = self.overlay.gate(tree).access.clone();
         access.tenants_mut().insert(tenant.clone());
         self.overlay.set_access(zxid, access);
         Change::SetTenant { tenant: tenant.into(), ops }
     }
 
-    fn purge(&mut self, tree: &Tree, zxid: u64, tenant: &Tenant) -> Change<'static> {
+    fn purge(&mut self, tree: &Tree, zxid: Zxid, tenant: &Tenant) -> Change<'static> {
         if self.overlay.node(tree, &tenant.root).is_none() {
             let mut access = self.overlay.gate(tree).access.clone();
             access.tenants_mut().remove(&tenant.root);

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 
 use quorate_wire::SessionId;
+use quorate_zxid::Zxid;
 
 use super::node::{Node, NodeId};
 use crate::tree::Sweep;
@@ -15,7 +16,7 @@ use crate::txn::Kind;
 pub(super) enum Lifetime {
     Owned {
         session: SessionId,
-        czxid: u64,
+        czxid: Zxid,
     },
     /// Childless, and to be deleted after this time.
     Due {
@@ -85,8 +86,8 @@ impl Lifetimes {
         session: SessionId,
         after: Option<EphemeralCursor>,
     ) -> impl Iterator<Item = (EphemeralCursor, NodeId)> {
-        let first = Bound::Included((Lifetime::Owned { session, czxid: 0 }, 0, 0));
-        let last = Bound::Included((Lifetime::Owned { session, czxid: u64::MAX }, u64::MAX, NodeId::MAX));
+        let first = Bound::Included((Lifetime::Owned { session, czxid: Zxid::ZERO }, 0, 0));
+        let last = Bound::Included((Lifetime::Owned { session, czxid: Zxid::MAX }, u64::MAX, NodeId::MAX));
         let keys = self.nodes.range((after.map_or(first, |cursor| Bound::Excluded(cursor.0)), last));
         keys.map(|&key| (EphemeralCursor(key), key.2))
     }

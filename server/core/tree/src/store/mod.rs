@@ -21,6 +21,8 @@ pub use self::node::History;
 pub(crate) use self::node::{Node, NodeId, ROOT};
 pub(crate) use self::slab::Chunks;
 use self::slab::Slab;
+use quorate_zxid::Zxid;
+
 use crate::tree::{CONFIG_PATH, HashKey, Sweep};
 use crate::txn::Kind;
 
@@ -285,7 +287,7 @@ impl Store {
     }
 
     /// Records that a child came or went.
-    pub fn stamp_parent(&mut self, id: NodeId, pzxid: u64, created: i32) {
+    pub fn stamp_parent(&mut self, id: NodeId, pzxid: Zxid, created: i32) {
         self.reshape(id, |node| (node.history.pzxid, node.history.created) = (pzxid, created));
     }
 

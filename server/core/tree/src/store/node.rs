@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use quorate_wire::{SessionId, Stat};
+use quorate_zxid::Zxid;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -17,9 +18,9 @@ pub(crate) const ROOT: NodeId = 0;
 /// A node's history. Snapshots store it as it is, so its fields and their order are fixed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct History {
-    pub czxid: u64,
-    pub mzxid: u64,
-    pub pzxid: u64,
+    pub czxid: Zxid,
+    pub mzxid: Zxid,
+    pub pzxid: Zxid,
     pub ctime: i64,
     pub mtime: i64,
     pub version: i32,
@@ -29,7 +30,7 @@ pub struct History {
 }
 
 impl History {
-    pub fn starting(zxid: u64, time_ms: i64) -> Self {
+    pub fn starting(zxid: Zxid, time_ms: i64) -> Self {
         Self { czxid: zxid, mzxid: zxid, pzxid: zxid, ctime: time_ms, mtime: time_ms, ..Self::default() }
     }
 }
@@ -78,8 +79,8 @@ impl Node {
         let History { czxid, mzxid, pzxid, ctime, mtime, version, aversion, created } = self.history;
         let num_children = self.children.cast_signed();
         Stat {
-            czxid: czxid.cast_signed(),
-            mzxid: mzxid.cast_signed(),
+            czxid: czxid.0.cast_signed(),
+            mzxid: mzxid.0.cast_signed(),
             ctime,
             mtime,
             version,
@@ -89,7 +90,7 @@ impl Node {
             ephemeral_owner: if let Kind::Ephemeral(owner) = self.kind { owner } else { SessionId::NONE },
             data_length: self.data_length() as i32,
             num_children,
-            pzxid: pzxid.cast_signed(),
+            pzxid: pzxid.0.cast_signed(),
         }
     }
 
@@ -97,7 +98,7 @@ impl Node {
     pub(super) fn data_digest(&self) -> u64 {
         let data = xxh3_64_with_seed(&self.bytes, self.path_hash);
         let History { mzxid, mtime, version, .. } = self.history;
-        hash_words([data, mzxid, mtime as u64, version as u64, self.null_data.into()])
+        hash_words([data, mzxid.0, mtime as u64, version as u64, self.null_data.into()])
     }
 
     /// The rest. It leaves the data out, so that a parent's size does not slow down creating its children.
@@ -114,8 +115,8 @@ impl Node {
             acl_hash,
             kind,
             detail,
-            czxid,
-            pzxid,
+            czxid.0,
+            pzxid.0,
             ctime as u64,
             aversion as u64,
             created as u64,

@@ -6,7 +6,7 @@ use socket2::SockRef;
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
 
-use crate::net::Duplex;
+use quorate_net::Duplex;
 
 /// Setting an option fails only on a socket that is already reset, which its next read reports.
 pub trait ClientSocket: Duplex {

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Instant, SystemTime};
 
-use quorate_member::{Snapshot, report_gap, report_room};
+use quorate_member::{Input, Snapshot, report_gap, report_room};
 use quorate_storage::{Archive, Error, Purged, Store};
 use quorate_zab::{Entry, Read, ReadOutcome, StreamId, Ticket, Write};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -18,16 +18,8 @@ use crate::server::{Server, StoredSnapshot};
 /// Free space is looked at whenever this much has been logged, and at each housekeeping.
 const BYTES_BETWEEN_LOOKS: usize = 2 << 20;
 
-pub enum Done {
-    Written(Ticket),
-    Read(StreamId, ReadOutcome),
-    /// One that the member asked for; false if it could not be written.
-    Snapshot(bool),
-    /// Space is short, and only a snapshot would free more.
-    WantsSnapshot,
-    /// The store is of no more use.
-    Failed(Error),
-}
+/// After an error the store is of no more use.
+pub type Completion = Result<Input, Error>;
 
 /// ZAB's windows bound both queues.
 pub struct Disk {
@@ -35,13 +27,13 @@ pub struct Disk {
     archive: Archive,
     writes: mpsc::Sender<(Ticket, Write)>,
     writer: JoinHandle<()>,
-    done: UnboundedSender<Done>,
+    done: UnboundedSender<Completion>,
     logged_bytes: usize,
     is_making_room: Arc<AtomicBool>,
 }
 
 impl Disk {
-    pub fn start(server: Server, store: Store) -> std::io::Result<(Self, UnboundedReceiver<Done>)> {
+    pub fn start(server: Server, store: Store) -> std::io::Result<(Self, UnboundedReceiver<Completion>)> {
         let (writes, queue) = mpsc::channel();
         let (done, completions) = unbounded_channel();
         let archive = store.archive();
@@ -49,7 +41,7 @@ impl Disk {
             let (server, done) = (server.clone(), done.clone());
             move || {
                 if let Err(error) = write_log(&server, store, &queue, &done) {
-                    let _ = done.send(Done::Failed(error));
+                    let _ = done.send(Err(error));
                 }
             }
         })?;
@@ -74,11 +66,11 @@ impl Disk {
         let (archive, done) = (self.archive.clone(), self.done.clone());
         spawn_blocking(move || {
             let _ = done.send(match archive.read(&read) {
-                Ok(outcome) => Done::Read(stream, outcome),
-                Err(error) if error.is_corruption() => Done::Failed(error),
+                Ok(outcome) => Ok(Input::Read { stream, outcome }),
+                Err(error) if error.is_corruption() => Err(error),
                 Err(error) => {
                     warn!(%error, "cannot read history for a follower");
-                    Done::Read(stream, ReadOutcome::Missing)
+                    Ok(Input::Read { stream, outcome: ReadOutcome::Missing })
                 }
             });
         });
@@ -87,7 +79,7 @@ impl Disk {
     /// Stores a snapshot that the member asked for.
     pub fn store_due(&self, snapshot: Snapshot) {
         let done = self.done.clone();
-        self.store(snapshot, move |result| drop(done.send(Done::Snapshot(result.is_ok()))));
+        self.store(snapshot, move |result| drop(done.send(Ok(Input::SnapshotFinished { stored: result.is_ok() }))));
     }
 
     pub fn store(&self, snapshot: Snapshot, then: impl FnOnce(Result<StoredSnapshot, Error>) + Send + 'static) {
@@ -134,7 +126,7 @@ impl Disk {
                 meters.unarchived_purges += u64::from(purged.unarchived_after.is_some());
             };
             match archive.make_room(shared.snapshot_bytes()).map(report_room).inspect(count) {
-                Ok(purged) if purged.wants_snapshot => drop(done.send(Done::WantsSnapshot)),
+                Ok(purged) if purged.wants_snapshot => drop(done.send(Ok(Input::SnapshotWanted))),
                 Ok(_) | Err(Error::Closed) => {}
                 Err(error) => warn!(%error, "cannot free disk space"),
             }
@@ -154,7 +146,7 @@ fn write_log(
     server: &Server,
     mut store: Store,
     queue: &mpsc::Receiver<(Ticket, Write)>,
-    done: &UnboundedSender<Done>,
+    done: &UnboundedSender<Completion>,
 ) -> Result<(), Error> {
     let mut batch = Vec::new();
     while let Ok(first) = queue.recv() {
@@ -169,7 +161,7 @@ fn write_log(
             }
         }
         store.sync()?;
-        let _ = done.send(Done::Written(last));
+        let _ = done.send(Ok(Input::Written(last)));
 
         let took = started.elapsed();
         if entries > 0 {

@@ -18,10 +18,10 @@ use tracing::{error, info};
 
 use self::disk::Disk;
 use self::running::{End, Running};
-use crate::admin::report;
 use crate::meters::{millis, record};
 use crate::peers::{Network, Peers};
 use crate::server::{Answer, Call, Server};
+use crate::status;
 use crate::voters_note::VotersNote;
 use crate::{clock, mapping};
 
@@ -89,7 +89,7 @@ impl Driver {
         server.set_trouble(None);
         server.set_open(Some((member.shared().clone(), store.archive())));
         record(&mut server.meters_mut().open_ms, millis(took));
-        let Status { id, version, disk, last_zxid, .. } = report::status(&server, &member);
+        let Status { id, version, disk, last_zxid, .. } = status::report(&server, &member);
         info!(member = id, version, disk, %last_zxid, took_ms = millis(took), "{OPENED}");
 
         let (mut disk, completions) = Disk::start(server.clone(), store)?;
@@ -110,7 +110,7 @@ impl Driver {
         // Whatever was queued last, such as the word that ends a handover, gets its turn to leave.
         tokio::task::yield_now().await;
         drop(peers);
-        self.last = Some(report::status(&server, &member));
+        self.last = Some(status::report(&server, &member));
         // A file has rotted and the tree is sound, so a new snapshot spares this member its vote.
         let rescue = matches!(&end, End::Failed(cause) if cause.is_corruption()).then(|| member.snapshot()).flatten();
         // Dropping the member closes its connections. The server's handle goes last, since freeing a tree takes long.
@@ -197,7 +197,7 @@ impl Driver {
                     Some(Call::Status(answer)) => {
                         // With nothing known, any status would pass for that of an empty member.
                         if let Some(last) = self.last.clone() {
-                            let _ = answer.send(Ok(report::closed(&self.server, last)));
+                            let _ = answer.send(Ok(status::closed(&self.server, last)));
                         }
                     }
                     Some(Call::Stop) | None => {

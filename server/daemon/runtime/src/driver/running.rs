@@ -10,18 +10,18 @@ use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
 use quorate_admin::{Code, Refusal};
-use quorate_member::{Command, CommandId, Effect, Member, Reopen, Snapshot};
+use quorate_member::{Command, CommandId, Effect, Input, Member, Poll as MemberPoll, Reopen, Snapshot};
 use quorate_storage::Error;
 use quorate_zab::Time;
 use tokio::sync::mpsc;
 
-use super::disk::{Disk, Done};
-use crate::admin::report;
+use super::disk::{Completion, Disk};
 use crate::clock;
-use crate::http::Caller;
 use crate::peers::Peers;
 use crate::server::{Answer, Call, Server, StoredSnapshot};
+use crate::status;
 use crate::voters_note::VotersNote;
+use quorate_net::http::Caller;
 
 const HOUSEKEEPING_INTERVAL_MS: u64 = 1_000;
 
@@ -40,7 +40,7 @@ pub struct Running<'a> {
     pub member: &'a mut Member,
     pub peers: &'a mut Peers,
     pub disk: &'a mut Disk,
-    pub completions: mpsc::UnboundedReceiver<Done>,
+    pub completions: mpsc::UnboundedReceiver<Completion>,
     pub note: &'a mut VotersNote,
     /// Set once a stop was asked for, which outlasts this opening.
     pub stopping: &'a mut bool,
@@ -83,28 +83,36 @@ impl Running<'_> {
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let (mut next_housekeeping, mut purged) = (Time(0), Instant::now());
         loop {
-            self.member.zab().advance(clock::now().monotonic);
-            self.peers.deliver(self.member.zab());
-            if let Some(end) = completions.drain(..).find_map(|done| self.complete(done)) {
+            let now = clock::now().monotonic;
+            self.peers.deliver(self.member, now);
+            for completion in completions.drain(..) {
+                match completion {
+                    Ok(input) => self.member.handle_input(now, input),
+                    Err(error) => return End::Failed(error),
+                }
+            }
+            if let Some(end) = calls.drain(..).find_map(|call| self.answer(call, now)) {
                 return end;
             }
-            if let Some(end) = calls.drain(..).find_map(|call| self.answer(call)) {
-                return end;
-            }
-            // A session's expiry must not be counted from before its activity arrived.
-            let now = clock::now();
-            let deadline = self.member.advance(now);
-            if let Some(end) = self.carry_out_effects() {
-                return end;
-            }
+            let deadline = loop {
+                match self.member.poll(clock::now) {
+                    MemberPoll::Effect(effect) => {
+                        if let Some(end) = self.carry_out(effect) {
+                            return end;
+                        }
+                    }
+                    MemberPoll::Wait(deadline) => break deadline,
+                }
+            };
+            let now = clock::now().monotonic;
             self.store_snapshots();
-            if now.monotonic >= next_housekeeping {
-                next_housekeeping = now.monotonic + HOUSEKEEPING_INTERVAL_MS;
-                self.keep_house(now.monotonic, &mut purged);
+            if now >= next_housekeeping {
+                next_housekeeping = now + HOUSEKEEPING_INTERVAL_MS;
+                self.keep_house(now, &mut purged);
             }
 
             let deadline = deadline.min(next_housekeeping);
-            let is_busy = deadline <= now.monotonic;
+            let is_busy = deadline <= now;
             if !is_busy && timer.deadline() != clock::instant(deadline).into() {
                 timer.as_mut().reset(clock::instant(deadline).into());
             }
@@ -134,22 +142,13 @@ impl Running<'_> {
         }
     }
 
-    fn complete(&mut self, done: Done) -> Option<End> {
-        match done {
-            Done::Written(ticket) => self.member.zab().handle_written(ticket),
-            Done::Read(stream, outcome) => self.member.zab().handle_read(stream, outcome),
-            Done::Snapshot(stored) => self.member.handle_snapshot_finished(stored),
-            Done::WantsSnapshot => self.member.hasten_snapshot(),
-            Done::Failed(error) => return Some(End::Failed(error)),
-        }
-        None
-    }
-
-    fn answer(&mut self, call: Call) -> Option<End> {
+    fn answer(&mut self, call: Call, now: Time) -> Option<End> {
         match call {
-            Call::With(look) => look(self.member),
+            Call::Inspect(answer) => drop(answer.send(Ok(self.member.inspect(clock::now())))),
+            Call::Capture(answer) => drop(answer.send(Ok((self.member.inspect(clock::now()), self.member.snapshot())))),
+            Call::SessionDeadlines(answer) => drop(answer.send(Ok(self.member.session_deadlines()))),
             Call::Status(answer) => {
-                let mut status = report::status(self.server, self.member);
+                let mut status = status::report(self.server, self.member);
                 if let Some(stall) = &mut status.stall {
                     stall.message.extend(self.peers.failures().iter().map(|failure| format!(". {failure}")));
                 }
@@ -157,15 +156,15 @@ impl Running<'_> {
             }
             Call::Command(mut command, caller, answer) => {
                 if let Command::Members { membership, .. } = &mut command {
-                    self.peers.add_client_addresses(&mut membership.members, self.member.zab());
+                    self.peers.add_client_addresses(&mut membership.members, self.member);
                 }
-                self.issue(command, Some(caller), answer);
+                self.issue(command, Some(caller), answer, now);
             }
             Call::Found { disk, membership, answer } => {
-                match report::check_disk(&disk, &report::status(self.server, self.member)) {
+                match status::check_disk(&disk, &status::report(self.server, self.member)) {
                     Ok(()) => {
                         self.peers.introduce(&membership.members);
-                        self.issue(Command::Found(membership), None, answer);
+                        self.issue(Command::Found(membership), None, answer, now);
                     }
                     Err(refusal) => drop(answer.send(Err(refusal))),
                 }
@@ -175,20 +174,20 @@ impl Running<'_> {
                 None => drop(answer.send(Err(Refusal::new(Code::Unavailable, "there is nothing to snapshot yet")))),
             },
             Call::Recover(request, answer) => {
-                match report::check_recover(&request, &report::status(self.server, self.member)) {
+                match status::check_recover(&request, &status::report(self.server, self.member)) {
                     Ok(()) => return Some(End::Recover(answer)),
                     Err(refusal) => drop(answer.send(Err(refusal))),
                 }
             }
             Call::Reset(request, answer) => {
-                match report::check_disk(&request.disk, &report::status(self.server, self.member)) {
+                match status::check_disk(&request.disk, &status::report(self.server, self.member)) {
                     Ok(()) => return Some(End::Reset(answer)),
                     Err(refusal) => drop(answer.send(Err(refusal))),
                 }
             }
             Call::Stop => {
                 *self.stopping = true;
-                self.member.stop();
+                self.member.handle_input(now, Input::Stop);
             }
         }
         None
@@ -203,48 +202,41 @@ impl Running<'_> {
         }
     }
 
-    fn issue(&mut self, command: Command, caller: Option<Caller>, answer: Answer<()>) {
+    fn issue(&mut self, command: Command, caller: Option<Caller>, answer: Answer<()>, now: Time) {
         self.commands.issued += 1;
         self.commands.waiting.insert(self.commands.issued, answer);
         let address = caller.as_ref().map(|caller| caller.address.ip().to_canonical());
         let subject = caller.and_then(|caller| caller.subject);
-        self.member.handle_command_from(CommandId(self.commands.issued), command, address, subject.as_deref());
+        let id = CommandId(self.commands.issued);
+        self.member.handle_input(now, Input::Command { id, command, address, subject });
     }
 
-    fn carry_out_effects(&mut self) -> Option<End> {
-        while let Some(effect) = self.member.poll_effect() {
-            match effect {
-                Effect::Zab(effect) => self.carry_out(effect),
-                Effect::Snapshot(snapshot) => self.disk.store_due(snapshot),
-                Effect::Outcome { id, result } => {
-                    if let Some(answer) = self.commands.waiting.remove(&id.0) {
-                        let _ = answer.send(result.map_err(report::refusal));
-                    }
-                }
-                Effect::Reopen(reason) => return Some(End::Reopen(reason)),
-                Effect::Stopped => return Some(End::Stopped),
-            }
-        }
-        None
-    }
-
-    fn carry_out(&mut self, effect: quorate_zab::Effect) {
+    fn carry_out(&mut self, effect: Effect) -> Option<End> {
         use quorate_zab::Effect::{Ballot, Close, Dial, Read, Send, Write};
         match effect {
-            Ballot { to, ballot } => self.peers.send_ballot(to, ballot, self.member.zab()),
-            Dial { stream, to } => self.peers.dial(stream, to, self.member.zab()),
-            Send { stream, message } => self.peers.send(stream, message),
-            Close { stream } => self.peers.close(stream),
-            Write { ticket, write } => self.disk.write(ticket, write),
-            Read { stream, read } => self.disk.read(stream, read),
+            Effect::Zab(Ballot { to, ballot }) => self.peers.send_ballot(to, ballot, self.member),
+            Effect::Zab(Dial { stream, to }) => self.peers.dial(stream, to, self.member),
+            Effect::Zab(Send { stream, message }) => self.peers.send(stream, message),
+            Effect::Zab(Close { stream }) => self.peers.close(stream),
+            Effect::Zab(Write { ticket, write }) => self.disk.write(ticket, write),
+            Effect::Zab(Read { stream, read }) => self.disk.read(stream, read),
+            Effect::Snapshot(snapshot) => self.disk.store_due(snapshot),
+            Effect::Outcome { id, result } => {
+                if let Some(answer) = self.commands.waiting.remove(&id.0) {
+                    let _ = answer.send(result.map_err(status::refusal));
+                }
+            }
+            Effect::Reopen(reason) => return Some(End::Reopen(reason)),
+            Effect::Stopped => return Some(End::Stopped),
         }
+        None
     }
 
     fn keep_house(&mut self, now: Time, purged: &mut Instant) {
         self.server.pulse(now);
         self.disk.make_room();
         self.peers.forget_unused_links();
-        if let Some(configuration) = self.member.zab().configuration().filter(|logged| logged.sealed) {
+        if let Some(configuration) = self.member.configuration().filter(|logged| logged.sealed) {
             self.note.follow(configuration);
         }
         self.commands.waiting.retain(|_, answer| !answer.is_closed());

@@ -12,7 +12,7 @@ use tracing::{info, warn};
 use super::frames::{self, Reader};
 use super::hello::{Greeted, Hello, Lane, Life};
 use super::{Arrival, Context, Source};
-use crate::net::{self, Socket};
+use quorate_net::{self as net, Socket};
 
 const MAX_BALLOT_BYTES: usize = 1 << 20;
 const MIN_REDIAL: Duration = Duration::from_millis(10);

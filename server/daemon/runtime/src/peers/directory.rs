@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use parking_lot::Mutex;
 use quorate_zab::{Address, Configuration, MemberId, Seats};
 
-use crate::net::is_unspecified;
+use quorate_net::is_unspecified;
 
 /// Hellos come from anyone who can reach the port, so what they teach us is bounded.
 const MAX_SIGHTINGS: usize = 1024;

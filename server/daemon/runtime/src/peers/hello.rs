@@ -18,7 +18,7 @@ use tokio_rustls::TlsConnector;
 
 use super::dial;
 use super::frames::{self, invalid};
-use crate::net::{self, Socket};
+use quorate_net::{self as net, Socket};
 
 const MAGIC: &[u8; 4] = b"QUOR";
 /// No longer than the kernel's first retry, so that a healed path is found as soon as it would find it.

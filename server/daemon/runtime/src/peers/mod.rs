@@ -17,9 +17,10 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use quorate_member::{Input, Member};
 use quorate_settings::{Founding, Settings};
 use quorate_tls::Tls;
-use quorate_zab::{Address, Ballot, MemberId, Message, Seats, StreamId, Zab};
+use quorate_zab::{Address, Ballot, MemberId, Message, Seats, StreamId, Time};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -29,7 +30,7 @@ use self::ballots::Outgoing;
 use self::directory::Directory;
 use self::hello::{Greeted, Greeter, Lane, Life};
 use crate::mapping;
-use crate::net::{self, Socket};
+use quorate_net::{self as net, Socket};
 
 const QUEUED_ARRIVALS: usize = 64;
 const MAX_CONNECTIONS_PER_PORT: usize = 512;
@@ -217,31 +218,33 @@ impl Peers {
         polled != Poll::Pending || !self.arrived.is_empty()
     }
 
-    pub fn deliver(&mut self, zab: &mut Zab) {
+    pub fn deliver(&mut self, local: &mut Member, now: Time) {
         let mut arrived = std::mem::take(&mut self.arrived);
         arrived.extend(std::iter::from_fn(|| self.arrivals.try_recv().ok()));
         for arrival in arrived.drain(..) {
             match arrival {
                 Arrival::Ballot(source, ballot) => {
                     if self.hear(source) {
-                        zab.handle_ballot(source.member, *ballot);
+                        local.handle_input(now, Input::Ballot { from: source.member, ballot });
                     }
                 }
                 Arrival::Hangup(source) => {
                     if self.sources.get(&source.member) == Some(&source) {
                         self.sources.remove(&source.member);
-                        zab.handle_peer_lost(source.member);
+                        local.handle_input(now, Input::PeerLost(source.member));
                     }
                 }
-                Arrival::Follower(member, socket) => self.carry(zab.accept_stream(member), async { Ok(socket) }),
+                Arrival::Follower(member, socket) => self.carry(local.accept_stream(now, member), async { Ok(socket) }),
                 Arrival::Messages(stream, messages) => {
                     if self.streams.contains_key(&stream) {
-                        messages.into_iter().for_each(|message| zab.handle_message(stream, message));
+                        for message in messages {
+                            local.handle_input(now, Input::Message { stream, message });
+                        }
                     }
                 }
                 Arrival::Closed(stream) => {
                     if self.streams.remove(&stream).is_some() {
-                        zab.handle_stream_closed(stream);
+                        local.handle_input(now, Input::StreamClosed(stream));
                     }
                 }
             }
@@ -262,8 +265,12 @@ impl Peers {
         true
     }
 
-    fn address(&self, member: MemberId, zab: &Zab) -> Option<Address> {
-        self.context.directory.address(member, zab.configuration().map(Arc::as_ref), zab.follows_file())
+    fn address(&self, member: MemberId, local: &Member) -> Option<Address> {
+        self.context.directory.address(
+            member,
+            local.configuration().map(Arc::as_ref),
+            local.prefers_configured_addresses(),
+        )
     }
 
     /// What went wrong with each peer that cannot be reached.
@@ -271,9 +278,9 @@ impl Peers {
         self.context.failures.lock().values().cloned().collect()
     }
 
-    pub fn send_ballot(&mut self, to: MemberId, ballot: Ballot, zab: &Zab) {
+    pub fn send_ballot(&mut self, to: MemberId, ballot: Ballot, local: &Member) {
         // A member with no ports could hear no answer.
-        let address = self.address(to, zab).filter(|_| !self.listeners.is_empty());
+        let address = self.address(to, local).filter(|_| !self.listeners.is_empty());
         let Some(address) = address else { return };
         let (now, next) = (Instant::now(), Outgoing { ballot, address });
         if let Some(link) = self.links.get_mut(&to) {
@@ -294,9 +301,9 @@ impl Peers {
     }
 
     /// The admin API names no client addresses, so each member keeps the one that is known for it.
-    pub fn add_client_addresses(&self, seats: &mut Seats, zab: &Zab) {
+    pub fn add_client_addresses(&self, seats: &mut Seats, local: &Member) {
         for (&member, seat) in seats {
-            let known = self.address(member, zab);
+            let known = self.address(member, local);
             seat.address.client = known.filter(|known| known.host == seat.address.host).and_then(|known| known.client);
         }
     }
@@ -307,9 +314,9 @@ impl Peers {
         self.context.failures.lock().retain(|member, _| self.links.contains_key(member));
     }
 
-    pub fn dial(&mut self, stream: StreamId, to: MemberId, zab: &Zab) {
+    pub fn dial(&mut self, stream: StreamId, to: MemberId, local: &Member) {
         let context = self.context.clone();
-        let address = self.address(to, zab);
+        let address = self.address(to, local);
         self.carry(stream, async move {
             let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
             let dialled = context.dial(Lane::Quorum, to, &address).await;

@@ -9,7 +9,7 @@ use tracing::debug;
 
 use super::frames::{self, Reader};
 use super::{Arrival, Context};
-use crate::net::Socket;
+use quorate_net::Socket;
 
 /// What is queued joins one write until it is this long.
 const WRITE_BYTES: usize = 256 << 10;

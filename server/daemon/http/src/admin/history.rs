@@ -1,0 +1,168 @@
+//! Searches the retained log for the changes to one path.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use quorate_admin::{History, PathChange};
+use quorate_member::audit::Line;
+use quorate_record::Record;
+use quorate_storage::Archive;
+use quorate_tree::{Change, Kind, Op, is_within};
+use quorate_wire::{SessionId, path};
+use quorate_zab::{Body, Zxid};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use super::Refused;
+use super::backup::{archive, inspect_serving, unavailable};
+use super::requests::invalid;
+use quorate_runtime::Server;
+use quorate_runtime::rfc3339;
+
+const PAGE_BYTES: usize = 1 << 20;
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 10_000;
+const MAX_PATH_BYTES_IN_ALL: usize = 2 << 20;
+/// The fraction of the memory budget that a search may spend on remembering ephemeral nodes.
+const EPHEMERALS_FRACTION: usize = 128;
+/// Beside its path, which is held twice.
+const EPHEMERAL_BYTES: usize = 128;
+
+/// A search reads the whole log, so one runs at a time.
+static SEARCHING: Semaphore = Semaphore::const_new(1);
+
+#[derive(Deserialize)]
+pub struct Question {
+    path: String,
+    #[serde(default)]
+    recursive: bool,
+    limit: Option<usize>,
+}
+
+pub async fn of_path(
+    State(server): State<Server>,
+    query: Result<Query<Question>, QueryRejection>,
+) -> Result<Json<History>, Refused> {
+    let Query(question) = query.map_err(|rejection| invalid(rejection.body_text()))?;
+    if !path::is_valid(&question.path) {
+        return Err(invalid(format!("{:?} is not a node's path; write it as /app/config", question.path)).into());
+    }
+    if question.limit.is_some_and(|limit| !(1..=MAX_LIMIT).contains(&limit)) {
+        return Err(invalid(format!("the limit must be from 1 to {MAX_LIMIT}")).into());
+    }
+    let turn = SEARCHING.acquire().await.expect("it is never closed");
+    let shared = inspect_serving(&server).await?.1.shared;
+    let (through, room) = (shared.last_zxid(), shared.settings().memory_bytes / EPHEMERALS_FRACTION);
+    // The tree may be ahead of this member's disk.
+    while inspect_serving(&server).await?.1.status.zab.durable < through {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    let archive = archive(&server)?;
+    let search = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        let (ephemerals, found) = Default::default();
+        Search { question, ephemerals, ephemeral_bytes: 0, found, bytes: 0, omitted: 0 }.run(&archive, through, room)
+    });
+    Ok(Json(search.await.map_err(unavailable)?.map_err(unavailable)?))
+}
+
+struct Search {
+    question: Question,
+    /// Those that match and are alive. A session's end names no paths, so their creation is all that ties them to it.
+    ephemerals: BTreeSet<(SessionId, String)>,
+    ephemeral_bytes: usize,
+    found: VecDeque<PathChange>,
+    bytes: usize,
+    omitted: u64,
+}
+
+impl Search {
+    fn run(mut self, archive: &Archive, through: Zxid, room: usize) -> anyhow::Result<History> {
+        let start = archive.log_begins_after();
+        let (mut after, mut owners) = (start, BTreeMap::new());
+        while after < through {
+            let Some(entries) = archive.copy_log(after, through, PAGE_BYTES)? else {
+                anyhow::bail!("the log after {after} was purged during the search, or is damaged; try again");
+            };
+            for entry in entries {
+                if let Body::Payload(payload) = &entry.body {
+                    self.look_at(entry.zxid, &Record::decode(payload)?, &mut owners);
+                }
+                after = entry.zxid;
+            }
+            anyhow::ensure!(
+                self.ephemeral_bytes <= room,
+                "{} ephemeral nodes were alive there at once, more than this member has memory to follow; ask about \
+                 a path further down",
+                self.ephemerals.len()
+            );
+        }
+        Ok(History { after: quorate_admin::Zxid(start.0), omitted: self.omitted, changes: self.found.into() })
+    }
+
+    fn look_at(&mut self, zxid: Zxid, record: &Record<'_>, owners: &mut BTreeMap<String, SessionId>) {
+        let mut line = Line::of_entry(zxid, record);
+        for op in record.ops() {
+            if !(line.describe(op) && line.path.as_deref().is_some_and(|path| self.matches(path))) {
+                continue;
+            }
+            match op {
+                Op::Create { path, kind: Kind::Ephemeral(session), .. } => {
+                    owners.insert(path.to_string(), *session);
+                    self.ephemeral_bytes += weight(path);
+                    self.ephemerals.insert((*session, path.to_string()));
+                }
+                Op::Delete { path } => {
+                    if let Some((path, session)) = owners.remove_entry(&**path) {
+                        self.ephemeral_bytes -= weight(&path);
+                        self.ephemerals.remove(&(session, path));
+                    }
+                }
+                _ => {}
+            }
+            self.keep(&line);
+        }
+        if record.txn.change == Change::CloseSession {
+            let session = record.txn.session;
+            line.operation = record.session_ending();
+            let owned = self.ephemerals.range((session, String::new())..).take_while(|(owner, _)| *owner == session);
+            for gone in owned.cloned().collect::<Vec<_>>() {
+                self.ephemerals.remove(&gone);
+                self.ephemeral_bytes -= owners.remove(&gone.1).map_or(0, |_| weight(&gone.1));
+                line.path = Some(gone.1.into());
+                self.keep(&line);
+            }
+        }
+    }
+
+    fn matches(&self, path: &str) -> bool {
+        if self.question.recursive { is_within(path, &self.question.path) } else { path == self.question.path }
+    }
+
+    fn keep(&mut self, line: &Line<'_>) {
+        let path = line.path.as_deref().unwrap_or_default().to_owned();
+        self.bytes += path.len();
+        self.found.push_back(PathChange {
+            zxid: quorate_admin::Zxid(line.zxid.unwrap_or_default().0),
+            time: rfc3339(line.time_ms),
+            operation: line.operation.to_owned(),
+            path,
+            identity: line.actor.identity.as_ref().map(ToString::to_string),
+            address: line.actor.address.map(|address| address.to_string()),
+            session: (line.session != SessionId::NONE).then(|| line.session.to_string()),
+        });
+        while (self.found.len() > self.question.limit.unwrap_or(DEFAULT_LIMIT)
+            || self.bytes > MAX_PATH_BYTES_IN_ALL && self.found.len() > 1)
+            && let Some(oldest) = self.found.pop_front()
+        {
+            self.bytes -= oldest.path.len();
+            self.omitted += 1;
+        }
+    }
+}
+
+fn weight(path: &str) -> usize {
+    EPHEMERAL_BYTES + 2 * path.len()
+}

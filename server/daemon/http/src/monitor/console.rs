@@ -1,0 +1,56 @@
+//! Joins the web console to this process.
+
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, Request};
+use axum::{Extension, Router, middleware};
+use quorate_admin::TenantReport;
+use quorate_console::Host;
+use quorate_member::{Inspection, Now, Shared};
+use quorate_tree::Actor;
+
+use super::Monitor;
+use crate::admin;
+use crate::answer::{Turns, in_turn};
+use quorate_net::http;
+use quorate_runtime::clock;
+
+/// Enough that a page which waits for the doctor holds up no other.
+const CONCURRENT_ANSWERS: usize = 3;
+
+pub fn router(monitor: Monitor) -> Router {
+    let name_sender = async |Extension(caller): Extension<http::Caller>, mut request: Request| {
+        request.extensions_mut().insert(ConnectInfo(caller.address));
+        request
+    };
+    let turns = middleware::from_fn_with_state(Turns::new(CONCURRENT_ANSWERS), in_turn);
+    quorate_console::router(monitor).layer(turns).layer(middleware::map_request(name_sender))
+}
+
+impl Host for Monitor {
+    type Findings = quorate_doctor::Report;
+
+    fn now(&self) -> Now {
+        clock::now()
+    }
+
+    fn shared(&self) -> Option<Arc<Shared>> {
+        self.server.shared()
+    }
+
+    async fn inspect(&self) -> Option<Inspection> {
+        self.server.inspect().await
+    }
+
+    fn tenants(&self, shared: &Shared) -> Vec<TenantReport> {
+        admin::tenants::reports(shared)
+    }
+
+    async fn examine(&self) -> Option<Self::Findings> {
+        Monitor::examine(self).await
+    }
+
+    fn record_login(&self, actor: Actor<'_>, is_admitted: bool) {
+        self.server.audit("consoleLogin", actor, (!is_admitted).then_some("wrong user or password"));
+    }
+}

@@ -1,0 +1,22 @@
+//! The process's log, on standard error.
+
+use std::io::{self, IsTerminal};
+
+use quorate_settings::LogFormat;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+pub fn start_logging(format: LogFormat) -> anyhow::Result<()> {
+    let filter = match std::env::var("QUORATE_LOG") {
+        Ok(text) if !text.is_empty() => text.parse().map_err(|error| anyhow::anyhow!("QUORATE_LOG: {error}"))?,
+        _ => Targets::new().with_default(LevelFilter::INFO),
+    };
+    // Reporting a failure to log would panic when the log is on a full disk.
+    let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let layer = match format {
+        LogFormat::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => layer.json().flatten_event(true).boxed(),
+    };
+    Ok(tracing_subscriber::registry().with(layer).with(filter).try_init()?)
+}

@@ -1,0 +1,149 @@
+//! The member's state and refusals in the admin API's terms, and the checks of what a caller saw against them.
+
+use quorate_admin::{
+    Code, Configuration, FeatureLevels, Follower, Memory, Recover, Refusal, Role, Seat, Stall, State, Status, Zxid,
+};
+use quorate_member::{CommandError, Member, Service};
+use quorate_tls::Tls;
+
+use crate::server::Server;
+use quorate_net as net;
+
+pub fn report(server: &Server, member: &Member) -> Status {
+    let quorate_member::Status { zab, service, ready, stall, .. } = member.status();
+    let seat = zab.configuration.as_ref().and_then(|configuration| configuration.seat(zab.id));
+    let state = match zab.leader {
+        None => State::Looking,
+        Some(_) if !ready => State::Synchronising,
+        Some(leader) if leader == zab.id => State::Leading,
+        Some(_) if seat.is_some_and(|seat| seat.role == quorate_zab::Role::Voter) => State::Following,
+        Some(_) => State::Observing,
+    };
+    let follower = |follower: &quorate_zab::FollowerStatus| Follower {
+        id: follower.id.0,
+        disk: follower.disk.to_string(),
+        acked_zxid: Zxid(follower.acked.0),
+        caught_up: follower.caught_up,
+    };
+    let used = member.shared().memory_use();
+    let memory = Memory {
+        limit_bytes: member.shared().settings().memory_bytes as u64,
+        tree_bytes: used.tree as u64,
+        tree_ceiling_bytes: used.tree_ceiling as u64,
+    };
+    let status = Status {
+        id: zab.id.0,
+        version: env!("CARGO_PKG_VERSION").into(),
+        disk: zab.disk.to_string(),
+        ensemble: zab.ensemble.map(|ensemble| ensemble.to_string()),
+        state,
+        serving: ready && service == Service::Full,
+        stall: stall.map(|stall| Stall { reason: stall.reason().into(), message: stall.to_string() }),
+        feature_levels: Some(FeatureLevels {
+            current: zab.levels.current.0.into(),
+            highest: zab.levels.allowed.0.into(),
+        }),
+        leader: zab.leader.map(|leader| leader.0),
+        epoch: zab.epoch.unwrap_or(zab.epochs.current).0,
+        last_zxid: Zxid(zab.durable.0),
+        applied_zxid: Zxid(zab.delivered.0),
+        configuration: zab.configuration.as_deref().map(|logged| configuration(logged, zab.changing)),
+        followers: zab.followers.iter().map(follower).collect(),
+        memory: Some(memory),
+        doubtful: zab.epochs.doubtful,
+        foreign_peers: zab.foreign.iter().map(|(member, _)| member.0).collect(),
+        ..Status::default()
+    };
+    with_process(server, status)
+}
+
+/// What remains true of a member's last status while it is closed.
+pub fn closed(server: &Server, last: Status) -> Status {
+    let (followers, foreign_peers, memory) = Default::default();
+    let stall = Some(match server.trouble() {
+        Some(trouble) => Stall {
+            reason: "DiskTrouble".into(),
+            message: format!("{trouble}. Mend the disk or make room on it; this member keeps trying"),
+        },
+        None => Stall { reason: "Loading".into(), message: "this member is loading its data".into() },
+    });
+    with_process(
+        server,
+        Status { state: State::Looking, serving: false, stall, leader: None, followers, foreign_peers, memory, ..last },
+    )
+}
+
+fn with_process(server: &Server, status: Status) -> Status {
+    let loaded = |tls: &Tls| {
+        let loaded = tls.loaded();
+        let authorities = loaded.authorities.into_iter().map(|authority| authority.fingerprint).collect();
+        quorate_admin::Tls { certificate: loaded.certificate.fingerprint, authorities }
+    };
+    let certificates = server.certificates();
+    Status {
+        disk_trouble: server.trouble(),
+        peer_tls: certificates.peers.as_ref().map(loaded),
+        client_tls: certificates.clients.as_ref().map(loaded),
+        ..status
+    }
+}
+
+fn configuration(logged: &quorate_zab::Configuration, changing: bool) -> Configuration {
+    let votes = |seat: &quorate_zab::Seat| seat.role == quorate_zab::Role::Voter;
+    let members = logged.members.iter().map(|(id, seat)| Seat {
+        id: id.0,
+        address: format!("{}:{}", net::join(&seat.address.host, seat.address.quorum_port), seat.address.election_port),
+        role: if votes(seat) { Role::Voter } else { Role::Observer },
+        disk: seat.disk.map(|disk| disk.to_string()),
+    });
+    Configuration {
+        version: Zxid(logged.version.0),
+        members: members.collect(),
+        outgoing: logged.outgoing.iter().flatten().filter(|(_, seat)| votes(seat)).map(|(id, _)| id.0).collect(),
+        preferred: logged.preferred.iter().map(|id| id.0).collect(),
+        changing,
+    }
+}
+
+pub fn refusal(error: CommandError) -> Refusal {
+    use quorate_tree::TenantConflict;
+    use quorate_zab::Refusal::{
+        Founded, Held, InProgress, NoHeir, NoQuorum, NoVoter, NotLeader, NotListening, NotVoter, Unheard,
+    };
+    let code = match error {
+        CommandError::Refused(NotLeader) => Code::NotLeader,
+        CommandError::Refused(
+            InProgress | NoQuorum | NoHeir | Founded | Held { .. } | Unheard(_) | NotListening(_),
+        )
+        | CommandError::BadVersion => Code::Conflict,
+        CommandError::Refused(NoVoter | NotVoter)
+        | CommandError::Standalone
+        | CommandError::Invalid(_)
+        | CommandError::TooLarge => Code::Invalid,
+        CommandError::Tenant(TenantConflict::BadRoot(_)) => Code::Invalid,
+        CommandError::Tenant(TenantConflict::Overtaken) => Code::Unavailable,
+        CommandError::NotPutBack(_) | CommandError::Tenant(_) => Code::Conflict,
+        CommandError::Unavailable => Code::Unavailable,
+    };
+    Refusal::new(code, error.to_string())
+}
+
+pub fn check_disk(expected: &str, status: &Status) -> Result<(), Refusal> {
+    if expected == status.disk {
+        return Ok(());
+    }
+    Err(Refusal::new(Code::Conflict, format!("this member's disk is {}", status.disk)))
+}
+
+pub fn check_recover(request: &Recover, status: &Status) -> Result<(), Refusal> {
+    let fault = if let Some(leader) = status.leader {
+        format!("this member has a leader, member {leader}")
+    } else if status.ensemble.as_ref() != Some(&request.ensemble) || status.configuration.is_none() {
+        "this member holds no data of that ensemble".into()
+    } else if status.last_zxid != request.last_zxid {
+        format!("this member's last zxid is {}", status.last_zxid)
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::new(Code::Conflict, fault))
+}
