@@ -1,16 +1,8 @@
-//! Finds misuse of an ensemble, quorate's or Apache's.
-//!
-//! [`Facts`] are gathered from outside by the command, or from inside by a member. [`diagnose`] is a pure function
-//! from them to a [`Report`].
+//! `quorate doctor`: gathers facts about an ensemble through its client ports, and prints what `quorate_diagnosis`
+//! finds in them.
 
 mod command;
-pub mod exam;
-mod facts;
-pub mod gather;
-mod report;
-mod rules;
+mod gather;
+mod text;
 
 pub use command::{Arguments, Options};
-pub use facts::{Facts, Look, Member, Node, Rights, Session, Source, Watchers, Watches};
-pub use report::{Examined, Finding, Report, Severity, Unexamined};
-pub use rules::diagnose;

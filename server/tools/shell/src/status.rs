@@ -57,7 +57,7 @@ impl Status {
     pub async fn run(self) -> anyhow::Result<()> {
         let target = self.connection.target()?;
         let addresses = &target.servers.addresses;
-        let ask = async |address: &Address| Server::parse(&target.word(address, SRVR).await?);
+        let ask = async |address: &Address| Server::parse(&target.four_letter_word(address, SRVR).await?);
         let servers = join_all(addresses.iter().map(ask)).await;
         let leaders = servers.iter().flatten().filter(|server| matches!(&*server.role, "leader" | "standalone"));
         let leader_zxid = leaders.map(|leader| leader.zxid).max();

@@ -66,7 +66,7 @@ impl Target {
             }
             // The library keeps the causes to itself, so each server is asked again in a way that shows them.
             let addresses = &self.servers.addresses;
-            let answers = join_all(addresses.iter().map(|address| self.word(address, SRVR))).await;
+            let answers = join_all(addresses.iter().map(|address| self.four_letter_word(address, SRVR))).await;
             if answers.iter().all(Result::is_err) || started.elapsed() >= self.timeout {
                 let causes = addresses.iter().zip(answers).map(|(address, answer)| match answer {
                     Ok(answer) if answer.contains(NOT_SERVING) => format!("{address}: it has no leader"),
@@ -116,7 +116,7 @@ impl Target {
     }
 
     /// One server's whole answer to a four-letter word. A server that does not allow the word says so in its answer.
-    pub async fn word(&self, address: &Address, word: &str) -> anyhow::Result<String> {
+    pub async fn four_letter_word(&self, address: &Address, word: &str) -> anyhow::Result<String> {
         let late = |_| anyhow!("no answer in {} s", self.timeout.as_secs());
         tokio::time::timeout(self.timeout, self.ask(address, word)).await.map_err(late)?
     }

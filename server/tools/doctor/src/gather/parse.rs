@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Look, Session};
+use quorate_diagnosis::{Sample, Session};
 
 fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }
 
-pub fn srvr(text: &str) -> Option<Look> {
+pub fn srvr(text: &str) -> Option<Sample> {
     let fields: BTreeMap<_, _> = text.lines().filter_map(|line| line.split_once(": ")).collect();
-    Some(Look {
+    Some(Sample {
         is_quorate: fields.get("Zookeeper version")?.contains("-quorate-"),
         leads: *fields.get("Mode")? == "leader",
         zxid: hex(fields.get("Zxid")?)?,
         nodes: fields.get("Node count")?.parse().ok()?,
-        ..Look::default()
+        ..Sample::default()
     })
 }
 
@@ -31,8 +31,8 @@ pub fn envi(text: &str) -> Option<[f64; 2]> {
         let value = text.lines().find_map(|line| line.strip_prefix("os.memory.")?.strip_prefix(key))?;
         Some(f64::from(value.strip_suffix("MB")?.parse::<u32>().ok()?) * f64::from(1 << 20))
     };
-    let most = bytes("max=")?;
-    Some([most - bytes("total=")? + bytes("free=")?, most])
+    let limit = bytes("max=")?;
+    Some([limit - bytes("total=")? + bytes("free=")?, limit])
 }
 
 pub fn cons(text: &str) -> Vec<Session> {
@@ -94,7 +94,7 @@ mod tests {
     }
 
     #[test]
-    fn another_protocols_answer_is_no_fact() {
+    fn another_protocols_answer_yields_nothing() {
         let text = "HTTP/1.1 400 Bad Request\r\n\t(x)\nzk_a\tNaN\n";
         assert!(srvr(text).is_none() && envi(text).is_none());
         assert!(mntr(text).is_empty() && cons(text).is_empty() && wchc(text).next().is_none());

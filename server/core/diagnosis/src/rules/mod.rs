@@ -1,12 +1,12 @@
-//! From facts to findings. Nothing here does I/O or reads a clock.
+//! From facts to findings.
 
 mod access;
 mod clients;
 mod ensemble;
 mod hosts;
-mod shape;
 #[cfg(test)]
-mod stories;
+mod scenarios;
+mod shape;
 mod trend;
 mod watches;
 
@@ -18,7 +18,7 @@ const FORMAT_VERSION: u32 = 1;
 const EVIDENCE_LINES: usize = 10;
 const EVIDENCE_LINE_CHARS: usize = 400;
 
-/// What is said of one kind of misuse, wherever it is found.
+/// The fixed text of one kind of finding.
 struct Rule {
     id: &'static str,
     summary: &'static str,
@@ -27,28 +27,30 @@ struct Rule {
 }
 
 #[derive(Default)]
-struct Notes {
+struct Results {
     findings: Vec<Finding>,
     /// For each reason, the rules that it kept from running, each with the members concerned.
     skipped: BTreeMap<String, BTreeMap<&'static str, Vec<String>>>,
 }
 
 pub fn diagnose(facts: &Facts) -> Report {
-    let mut notes = Notes::default();
+    let mut results = Results::default();
     for check in [ensemble::check, hosts::check, clients::check, watches::check, shape::check, access::check] {
-        check(facts, &mut notes);
+        check(facts, &mut results);
     }
-    notes.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    results.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
 
     let mut unexamined = facts.unexamined.clone();
     unexamined.extend(ensemble::unreached(facts));
     for member in &facts.members {
-        if let Some(count) = member.looks.iter().map(|look| look.unlisted_sessions).max().filter(|count| *count > 0) {
+        if let Some(count) =
+            member.samples.iter().map(|sample| sample.unlisted_sessions).max().filter(|count| *count > 0)
+        {
             let what = format!("the least busy sessions on {}, {count} in all", member.name);
             unexamined.push(Unexamined::new(what, "a member lists only as many as its memory allows"));
         }
     }
-    for (why, rules) in notes.skipped {
+    for (why, rules) in results.skipped {
         let mut by_members = BTreeMap::<_, Vec<_>>::new();
         rules.into_iter().for_each(|(id, members)| by_members.entry(members).or_default().push(id));
         for (members, ids) in by_members {
@@ -60,14 +62,14 @@ pub fn diagnose(facts: &Facts) -> Report {
     let examined = Examined {
         members: serving(facts).map(|member| member.name.clone()).collect(),
         nodes: facts.nodes.len(),
-        window_ms: facts.looks().map(|look| look.at_ms).max().unwrap_or(0),
+        window_ms: facts.samples().map(|sample| sample.at_ms).max().unwrap_or(0),
     };
-    Report { version: FORMAT_VERSION, examined, findings: notes.findings, unexamined }
+    Report { version: FORMAT_VERSION, examined, findings: results.findings, unexamined }
 }
 
-impl Notes {
-    /// Without evidence there is no finding.
-    fn find(&mut self, rule: &Rule, severity: Severity, evidence: impl IntoIterator<Item = String>) {
+impl Results {
+    /// Adds a finding, unless there is no evidence.
+    fn add(&mut self, rule: &Rule, severity: Severity, evidence: impl IntoIterator<Item = String>) {
         let mut all = evidence.into_iter();
         let mut evidence: Vec<_> = all.by_ref().take(EVIDENCE_LINES).map(shortened).collect();
         if evidence.is_empty() {
@@ -83,7 +85,7 @@ impl Notes {
     }
 
     /// Judges each member that served. One that cannot be judged is noted with the reason.
-    fn each_member(&mut self, rule: &Rule, facts: &Facts, judge: impl Fn(&Member) -> Verdict) {
+    fn each_member(&mut self, rule: &Rule, facts: &Facts, judge: impl Fn(&Member) -> Evidence) {
         let mut evidence = BTreeMap::<_, Vec<_>>::new();
         for member in serving(facts) {
             match judge(member) {
@@ -98,40 +100,40 @@ impl Notes {
         if serving(facts).next().is_none() {
             self.skip(rule, NO_MEMBER);
         }
-        evidence.into_iter().for_each(|(severity, lines)| self.find(rule, severity, lines));
+        evidence.into_iter().for_each(|(severity, lines)| self.add(rule, severity, lines));
     }
 }
 
-/// Evidence, or why there can be none.
-type Verdict = Result<Vec<(Severity, String)>, String>;
+/// Lines of evidence, or why the rule could not be checked.
+type Evidence = Result<Vec<(Severity, String)>, String>;
 
 const NO_MEMBER: &str = "no member that serves could be watched";
 
 fn serving(facts: &Facts) -> impl Iterator<Item = &Member> {
-    facts.members.iter().filter(|member| !member.looks.is_empty())
+    facts.members.iter().filter(|member| !member.samples.is_empty())
 }
 
 /// Why a member did not give enough of `source`.
-fn lack(member: &Member, source: Source) -> String {
-    member.withheld.get(&source).cloned().unwrap_or_else(|| "the member answered too few times in the window".into())
+fn why_missing(member: &Member, source: Source) -> String {
+    member.unavailable.get(&source).cloned().unwrap_or_else(|| "the member answered too few times in the window".into())
 }
 
 fn metric(member: &Member, name: &str) -> Result<f64, String> {
-    member.metric(name).ok_or_else(|| match member.withheld.get(&Source::Metrics) {
+    member.metric(name).ok_or_else(|| match member.unavailable.get(&Source::Metrics) {
         Some(why) => why.clone(),
         None if member.is_quorate() => "the member's system does not report it".into(),
         None => "Apache ZooKeeper does not report it".into(),
     })
 }
 
-/// The lines, the heaviest first.
-fn heaviest(weighed: impl IntoIterator<Item = (u64, String)>) -> impl Iterator<Item = String> {
+/// Sorts lines of evidence by the number that comes with each, and drops the numbers.
+fn largest_first(weighed: impl IntoIterator<Item = (u64, String)>) -> impl Iterator<Item = String> {
     let mut weighed = Vec::from_iter(weighed);
     weighed.sort_by_key(|(weight, _)| std::cmp::Reverse(*weight));
     weighed.into_iter().map(|(_, line)| line)
 }
 
-/// A path may be a megabyte long. What is said of it comes at the end of the line.
+/// A path may be a megabyte long. The middle is cut, since the finding's figures come at the end of the line.
 fn shortened(line: String) -> String {
     let (length, half) = (line.chars().count(), EVIDENCE_LINE_CHARS / 2);
     if length <= EVIDENCE_LINE_CHARS {

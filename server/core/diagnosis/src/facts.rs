@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use quorate_wire::path::parent;
 use serde::{Deserialize, Serialize};
 
 use crate::Unexamined;
@@ -23,10 +24,10 @@ pub struct Facts {
 pub struct Member {
     pub name: String,
     /// Oldest first, spread over the window. Empty if it never served.
-    pub looks: Vec<Look>,
-    /// Why its looks lack what they lack.
-    pub withheld: BTreeMap<Source, String>,
-    /// It answered, but only to say that it serves nobody.
+    pub samples: Vec<Sample>,
+    /// For each kind of data that its samples lack, the reason.
+    pub unavailable: BTreeMap<Source, String>,
+    /// It answered, but only to say that it is not serving.
     pub is_down: bool,
 }
 
@@ -40,8 +41,8 @@ pub enum Source {
 /// One member at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Look {
-    /// Since the window began.
+pub struct Sample {
+    /// When it was taken, counted from the start of the window.
     #[serde(skip)]
     pub at_ms: u64,
     pub id: Option<u64>,
@@ -52,7 +53,7 @@ pub struct Look {
     /// The numbers of `mntr`, without their `zk_`.
     pub metrics: BTreeMap<String, f64>,
     pub sessions: Option<Vec<Session>>,
-    /// Those that a member with many left out, as the least busy.
+    /// How many sessions the member left out. If it has many, it lists only the busiest.
     #[serde(default)]
     pub unlisted_sessions: u64,
     pub watches: Option<Watches>,
@@ -69,7 +70,7 @@ pub struct Session {
     pub timeout_ms: u64,
     pub received: u64,
     pub sent: u64,
-    /// As `cons` abbreviates it. It stands in for the next two where they are not counted.
+    /// As `cons` abbreviates it. It is used to estimate `listings` and `writes` where the server does not count them.
     #[serde(skip)]
     pub last_operation: String,
     pub listings: Option<u64>,
@@ -85,7 +86,7 @@ pub struct Watches {
     pub unlisted: u64,
 }
 
-/// Sessions.
+/// The ids of the sessions that watch one path.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Watchers {
@@ -93,12 +94,12 @@ pub struct Watchers {
     pub of_children: Vec<u64>,
 }
 
-/// No value and no identity is kept.
+/// A node's metadata. Its value and the identities in its ACL are not kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
     pub bytes: u64,
     pub children: u64,
-    /// Those whose names end in a sequence number, visited or not.
+    /// The children whose names end in a sequence number, visited or not.
     pub sequential_children: u64,
     /// Children ever created, which is also its next sequence number.
     pub children_created: u64,
@@ -121,8 +122,9 @@ impl Node {
 pub struct Rights(pub i32);
 
 impl Rights {
-    pub const READ: Self = Self(1);
+    pub(crate) const READ: Self = Self(1);
 
+    /// Those that `other` lacks, if any.
     pub(crate) fn beyond(self, other: Self) -> Option<Self> {
         Some(Self(self.0 & !other.0 & 31)).filter(|rest| rest.0 != 0)
     }
@@ -136,30 +138,30 @@ impl std::fmt::Display for Rights {
     }
 }
 
-impl Look {
-    pub(crate) fn metric(&self, name: &str) -> Option<f64> {
+impl Sample {
+    pub fn metric(&self, name: &str) -> Option<f64> {
         self.metrics.get(name).copied()
     }
 }
 
 impl Member {
-    /// The newest value that any look has.
+    /// The newest value that any sample has.
     pub(crate) fn metric(&self, name: &str) -> Option<f64> {
-        self.looks.iter().rev().find_map(|look| look.metric(name))
+        self.samples.iter().rev().find_map(|sample| sample.metric(name))
     }
 
     pub(crate) fn is_quorate(&self) -> bool {
-        self.looks.iter().any(|look| look.is_quorate)
+        self.samples.iter().any(|sample| sample.is_quorate)
     }
 
     pub(crate) fn watches(&self) -> Option<&Watches> {
-        self.looks.iter().rev().find_map(|look| look.watches.as_ref())
+        self.samples.iter().rev().find_map(|sample| sample.watches.as_ref())
     }
 }
 
 impl Facts {
-    pub(crate) fn looks(&self) -> impl Iterator<Item = &Look> {
-        self.members.iter().flat_map(|member| &member.looks)
+    pub(crate) fn samples(&self) -> impl Iterator<Item = &Sample> {
+        self.members.iter().flat_map(|member| &member.samples)
     }
 
     /// The roles in the configuration: `participant` or `observer`.
@@ -169,19 +171,15 @@ impl Facts {
     }
 
     /// The visited children of each node that has any, by path.
-    pub(crate) fn families(&self) -> BTreeMap<&str, Vec<(&str, &Node)>> {
-        let mut families = BTreeMap::<_, Vec<_>>::new();
+    pub(crate) fn children_by_parent(&self) -> BTreeMap<&str, Vec<(&str, &Node)>> {
+        let mut children_by_parent = BTreeMap::<_, Vec<_>>::new();
         for (path, node) in &self.nodes {
             if let Some(parent) = parent(path) {
-                families.entry(parent).or_default().push((path.as_str(), node));
+                children_by_parent.entry(parent).or_default().push((path.as_str(), node));
             }
         }
-        families
+        children_by_parent
     }
-}
-
-pub(crate) fn parent(path: &str) -> Option<&str> {
-    path.rfind('/').filter(|_| path != "/").map(|end| &path[..end.max(1)])
 }
 
 /// Whether `path` is `root` or below it.

@@ -1,15 +1,15 @@
-//! How a count moved over the window. Only what holds in each third of it is a habit, and not a burst.
+//! How a count moved over the window. A rise counts only if it shows in each third, which rules out bursts.
 
-use crate::{Look, Member};
+use crate::{Member, Sample};
 
 /// A count at the window's start, at its thirds and at its end, each with its time in seconds.
 #[derive(Clone, Copy)]
 pub struct Trend([(f64, f64); 4]);
 
 impl Trend {
-    /// `None` unless four looks have the count.
-    pub fn of(member: &Member, count: impl Fn(&Look) -> Option<f64>) -> Option<Self> {
-        Self::through(&Vec::from_iter(member.looks.iter().filter_map(|look| Some((look.at_ms, count(look)?)))))
+    /// `None` unless four samples have the count.
+    pub fn of(member: &Member, count: impl Fn(&Sample) -> Option<f64>) -> Option<Self> {
+        Self::through(&Vec::from_iter(member.samples.iter().filter_map(|sample| Some((sample.at_ms, count(sample)?)))))
     }
 
     pub fn through(points: &[(u64, f64)]) -> Option<Self> {

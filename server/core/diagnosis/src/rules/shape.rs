@@ -1,7 +1,7 @@
 //! The shape of the tree.
 
 use super::trend::Trend;
-use super::{NO_MEMBER, Notes, Rule, heaviest, serving};
+use super::{NO_MEMBER, Results, Rule, largest_first, serving};
 use crate::report::counted;
 use crate::{Facts, Node, Severity};
 
@@ -61,44 +61,53 @@ const GROWING_TREE: Rule = Rule {
     fix: "Make the writer delete what it creates, or use ephemeral, container or TTL nodes. Limit its tenant's nodes.",
 };
 
-pub fn check(facts: &Facts, notes: &mut Notes) {
-    let where_ = |holds: fn(&Node) -> bool, weight: fn(&Node) -> u64, unit: &str| {
+pub fn check(facts: &Facts, results: &mut Results) {
+    let nodes_where = |holds: fn(&Node) -> bool, weight: fn(&Node) -> u64, unit: &str| {
         let found = facts.nodes.iter().filter(|(_, node)| holds(node));
-        heaviest(Vec::from_iter(
+        largest_first(Vec::from_iter(
             found.map(|(path, node)| (weight(node), format!("{path} has {} {unit}", weight(node)))),
         ))
     };
-    notes.find(&LARGE_VALUE, Severity::Warning, where_(|node| node.bytes > MAX_BYTES, |node| node.bytes, "bytes"));
-    let is_largish = |node: &Node| node.bytes > ADVISED_BYTES && node.bytes <= MAX_BYTES;
-    notes.find(&LARGE_VALUE, Severity::Advice, where_(is_largish, |node| node.bytes, "bytes"));
-    let piles = where_(is_pile, |node| node.sequential_children, "sequential children");
-    notes.find(&SEQUENTIAL_PILE, Severity::Warning, piles);
-    let crowds = where_(|node| node.children > MAX_CHILDREN && !is_pile(node), |node| node.children, "children");
-    notes.find(&CROWDED_PARENT, Severity::Warning, crowds);
+    results.add(
+        &LARGE_VALUE,
+        Severity::Warning,
+        nodes_where(|node| node.bytes > MAX_BYTES, |node| node.bytes, "bytes"),
+    );
+    let is_above_advised = |node: &Node| node.bytes > ADVISED_BYTES && node.bytes <= MAX_BYTES;
+    results.add(&LARGE_VALUE, Severity::Advice, nodes_where(is_above_advised, |node| node.bytes, "bytes"));
+    let piles = nodes_where(is_pile, |node| node.sequential_children, "sequential children");
+    results.add(&SEQUENTIAL_PILE, Severity::Warning, piles);
+    let crowds = nodes_where(|node| node.children > MAX_CHILDREN && !is_pile(node), |node| node.children, "children");
+    results.add(&CROWDED_PARENT, Severity::Warning, crowds);
 
     let depths = facts.nodes.keys().map(|path| (path.matches('/').count(), path));
     let deep = depths.filter(|(depth, _)| *depth > MAX_DEPTH);
     let deep = deep.map(|(depth, path)| (depth as u64, format!("{path} is {depth} levels deep")));
-    notes.find(&DEEP_PATH, Severity::Advice, heaviest(deep));
+    results.add(&DEEP_PATH, Severity::Advice, largest_first(deep));
 
-    notes.find(&PERSISTENT_REGISTRATION, Severity::Warning, facts.families().values().flat_map(|all| strays(all)));
-    growth(facts, notes);
-    sequence_numbers(facts, notes);
+    results.add(
+        &PERSISTENT_REGISTRATION,
+        Severity::Warning,
+        facts.children_by_parent().values().flat_map(|all| persistent_among_ephemeral(all)),
+    );
+    growth(facts, results);
+    sequence_numbers(facts, results);
 }
 
 fn is_pile(node: &Node) -> bool {
     node.sequential_children >= MAX_SEQUENTIAL_CHILDREN
 }
 
-/// A parent holds registrations if most of its children are ephemeral. A child that is a directory is none.
-fn strays(children: &[(&str, &Node)]) -> Vec<String> {
+/// A parent holds registrations if most of its children are ephemeral. A child that has had children is not one.
+fn persistent_among_ephemeral(children: &[(&str, &Node)]) -> Vec<String> {
     let ephemeral = children.iter().filter(|(_, node)| node.owner.is_some()).count();
     let is_registry = ephemeral * 2 > children.len();
-    let strays = children.iter().filter(|(_, node)| is_registry && node.owner.is_none() && node.children_created == 0);
-    strays.map(|(path, _)| format!("{path} is persistent, and {ephemeral} of its siblings are ephemeral")).collect()
+    let persistent =
+        children.iter().filter(|(_, node)| is_registry && node.owner.is_none() && node.children_created == 0);
+    persistent.map(|(path, _)| format!("{path} is persistent, and {ephemeral} of its siblings are ephemeral")).collect()
 }
 
-fn sequence_numbers(facts: &Facts, notes: &mut Notes) {
+fn sequence_numbers(facts: &Facts, results: &mut Results) {
     let percent = |node: &Node| node.children_created * 100 / SEQUENCE_NUMBERS;
     // An empty parent may be a lock that nobody holds just now.
     let may_use_numbers = |node: &Node| node.children == 0 || node.sequential_children > 0;
@@ -108,20 +117,21 @@ fn sequence_numbers(facts: &Facts, notes: &mut Notes) {
             let left = SEQUENCE_NUMBERS - node.children_created;
             (node.children_created, format!("{path} has used {}%, and has {left} left", percent(node)))
         });
-        notes.find(&SEQUENCE_RUNNING_OUT, severity, heaviest(low));
+        results.add(&SEQUENCE_RUNNING_OUT, severity, largest_first(low));
     }
 }
 
-fn growth(facts: &Facts, notes: &mut Notes) {
-    let trend = serving(facts).find_map(|member| Some((member, Trend::of(member, |look| Some(look.nodes as f64))?)));
-    let Some((member, trend)) = trend else { return notes.skip(&GROWING_TREE, NO_MEMBER) };
+fn growth(facts: &Facts, results: &mut Results) {
+    let trend =
+        serving(facts).find_map(|member| Some((member, Trend::of(member, |sample| Some(sample.nodes as f64))?)));
+    let Some((member, trend)) = trend else { return results.skip(&GROWING_TREE, NO_MEMBER) };
     if trend.least_gain() < STEADY_GROWTH_NODES {
         return;
     }
-    let parents = facts.families().into_iter().filter_map(|(parent, children)| {
-        let new = children.iter().filter(|(_, node)| node.created_zxid > member.looks[0].zxid).count();
+    let parents = facts.children_by_parent().into_iter().filter_map(|(parent, children)| {
+        let new = children.iter().filter(|(_, node)| node.created_zxid > member.samples[0].zxid).count();
         (new > 0).then(|| (new as u64, format!("{parent} has gained at least {}", counted(new, "node"))))
     });
     let overall = format!("from {} to {} nodes in {:.0} s", trend.first(), trend.last(), trend.seconds());
-    notes.find(&GROWING_TREE, Severity::Warning, [overall].into_iter().chain(heaviest(parents)));
+    results.add(&GROWING_TREE, Severity::Warning, [overall].into_iter().chain(largest_first(parents)));
 }

@@ -1,7 +1,7 @@
 //! The members as a whole.
 
-use super::{Notes, Rule, serving};
-use crate::{Facts, Look, Member, Severity, Source, Unexamined};
+use super::{Results, Rule, serving};
+use crate::{Facts, Member, Sample, Severity, Source, Unexamined};
 
 const EVEN_VOTERS: Rule = Rule {
     id: "even-voters",
@@ -28,33 +28,33 @@ const LAGGING_FOLLOWER: Rule = Rule {
     fix: "Check their disk, processor and link to the leader, and move whatever competes for those.",
 };
 
-pub fn check(facts: &Facts, notes: &mut Notes) {
+pub fn check(facts: &Facts, results: &mut Results) {
     let down = facts.members.iter().filter(|member| member.is_down);
-    notes.find(&NOT_SERVING, Severity::Serious, down.map(|member| member.name.clone()));
+    results.add(&NOT_SERVING, Severity::Serious, down.map(|member| member.name.clone()));
 
     let Some(voters) = voters(facts) else {
         let why = "neither /zookeeper/config nor mntr could be read";
-        return [EVEN_VOTERS, MISSING_VOTER, LAGGING_FOLLOWER].iter().for_each(|rule| notes.skip(rule, why));
+        return [EVEN_VOTERS, MISSING_VOTER, LAGGING_FOLLOWER].iter().for_each(|rule| results.skip(rule, why));
     };
     if voters > 0 && voters % 2 == 0 {
-        notes.find(&EVEN_VOTERS, Severity::Warning, [format!("{voters} voters")]);
+        results.add(&EVEN_VOTERS, Severity::Warning, [format!("{voters} voters")]);
     }
     if facts.roles().map_or(voters, |roles| roles.len()) <= 1 {
         return;
     }
-    let Some(leader) = serving(facts).find(|member| member.looks.last().is_some_and(|look| look.leads)) else {
+    let Some(leader) = serving(facts).find(|member| member.samples.last().is_some_and(|sample| sample.leads)) else {
         let why = "the leader was not among the members that answered";
-        return [MISSING_VOTER, LAGGING_FOLLOWER].iter().for_each(|rule| notes.skip(rule, why));
+        return [MISSING_VOTER, LAGGING_FOLLOWER].iter().for_each(|rule| results.skip(rule, why));
     };
     match leader.metric("synced_followers").map(|followers| followers as usize + 1) {
         Some(present) if present < voters => {
             let line = format!("{} leads, with {present} of {voters} voters present", leader.name);
-            notes.find(&MISSING_VOTER, Severity::Serious, [line]);
+            results.add(&MISSING_VOTER, Severity::Serious, [line]);
         }
         Some(_) => {}
-        None => notes.skip(&MISSING_VOTER, &super::lack(leader, Source::Metrics)),
+        None => results.skip(&MISSING_VOTER, &super::why_missing(leader, Source::Metrics)),
     }
-    notes.find(&LAGGING_FOLLOWER, Severity::Warning, lagging(facts, leader));
+    results.add(&LAGGING_FOLLOWER, Severity::Warning, lagging(facts, leader));
 }
 
 /// 0 for a standalone server.
@@ -72,31 +72,31 @@ pub fn unreached(facts: &Facts) -> Option<Unexamined> {
 }
 
 fn lagging(facts: &Facts, leader: &Member) -> Vec<String> {
-    // quorate's leader knows what each follower has logged, even of one that answers nobody.
-    let names = leader.looks.last().into_iter().flat_map(|look| look.metrics.keys());
+    // quorate's leader knows what each follower has logged, even one that does not answer the doctor.
+    let names = leader.samples.last().into_iter().flat_map(|sample| sample.metrics.keys());
     let known: Vec<_> =
         names.filter_map(|name| Some((name, name.strip_prefix("quorate_follower_lag_entries_")?))).collect();
-    let told = known.iter().map(|(name, id)| {
-        let position = |look: &Look| Some((look.at_ms, look.zxid.saturating_sub(look.metric(name)? as u64)));
-        (format!("member {id}"), leader.looks.iter().filter_map(position).collect::<Vec<_>>())
+    let reported = known.iter().map(|(name, id)| {
+        let position = |sample: &Sample| Some((sample.at_ms, sample.zxid.saturating_sub(sample.metric(name)? as u64)));
+        (format!("member {id}"), leader.samples.iter().filter_map(position).collect::<Vec<_>>())
     });
     let asked = serving(facts).filter(|member| !std::ptr::eq(*member, leader));
-    let asked = asked.filter(|member| !known.iter().any(|(_, id)| member.looks[0].id == id.parse().ok()));
-    let asked =
-        asked.map(|member| (member.name.clone(), member.looks.iter().map(|look| (look.at_ms, look.zxid)).collect()));
+    let asked = asked.filter(|member| !known.iter().any(|(_, id)| member.samples[0].id == id.parse().ok()));
+    let asked = asked
+        .map(|member| (member.name.clone(), member.samples.iter().map(|sample| (sample.at_ms, sample.zxid)).collect()));
     let line = |(name, positions): (String, Vec<_>)| Some(format!("{name} {}", lag(leader, &positions)?));
-    told.chain(asked).filter_map(line).collect()
+    reported.chain(asked).filter_map(line).collect()
 }
 
-/// Members are never asked at quite the same instant, so a follower lags only if, at its last three looks, it lacked
+/// Members are never asked at quite the same instant, so a follower lags only if, at its last three samples, it lacked
 /// what the leader had a second earlier.
 fn lag(leader: &Member, positions: &[(u64, u64)]) -> Option<String> {
-    let owed = |&(at_ms, zxid): &(u64, u64)| {
-        let earlier = leader.looks.iter().rev().find(|look| look.at_ms + 1000 <= at_ms)?;
+    let missing_zxid = |&(at_ms, zxid): &(u64, u64)| {
+        let earlier = leader.samples.iter().rev().find(|sample| sample.at_ms + 1000 <= at_ms)?;
         // Apache's leader reports an epoch's opening zxid, which a follower does not until the first write.
         (earlier.zxid > zxid && earlier.zxid as u32 != 0).then_some(earlier.zxid)
     };
     let recent = positions.last_chunk::<3>()?;
-    let [Some(_), Some(_), Some(ahead)] = recent.each_ref().map(owed) else { return None };
+    let [Some(_), Some(_), Some(ahead)] = recent.each_ref().map(missing_zxid) else { return None };
     Some(format!("is at zxid {:#x}, and the leader had {ahead:#x} more than a second before", recent[2].1))
 }

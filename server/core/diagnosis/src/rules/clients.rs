@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::trend::Trend;
-use super::{Notes, Rule, Verdict, heaviest, lack};
+use super::{Evidence, Results, Rule, largest_first, why_missing};
 use crate::report::counted;
-use crate::{Facts, Look, Member, Session, Severity, Source};
+use crate::{Facts, Member, Sample, Session, Severity, Source};
 
 const TIMEOUT_MS: std::ops::RangeInclusive<u64> = 10_000..=30_000;
 const SHORT_SESSIONS_PER_SECOND: f64 = 2.0;
@@ -34,23 +34,23 @@ const TREE_SCAN: Rule = Rule {
     fix: "Read once and watch for changes, as CuratorCache and kazoo's TreeCache do. Limit the tenant's request rate.",
 };
 
-pub fn check(facts: &Facts, notes: &mut Notes) {
-    notes.each_member(&SESSION_TIMEOUT, facts, timeouts);
-    notes.each_member(&SESSION_CHURN, facts, churn);
-    notes.each_member(&TREE_SCAN, facts, scans);
+pub fn check(facts: &Facts, results: &mut Results) {
+    results.each_member(&SESSION_TIMEOUT, facts, timeouts);
+    results.each_member(&SESSION_CHURN, facts, churn);
+    results.each_member(&TREE_SCAN, facts, scans);
 }
 
-/// Each session as it was at each look.
+/// Each session as it was at each sample.
 pub type Histories<'a> = BTreeMap<u64, Vec<(u64, &'a Session)>>;
 
 pub fn histories(member: &Member) -> Result<Histories<'_>, String> {
-    if member.looks.iter().all(|look| look.sessions.is_none()) {
-        return Err(lack(member, Source::Sessions));
+    if member.samples.iter().all(|sample| sample.sessions.is_none()) {
+        return Err(why_missing(member, Source::Sessions));
     }
     let mut histories = Histories::new();
-    for look in &member.looks {
-        for session in look.sessions.iter().flatten() {
-            histories.entry(session.id).or_default().push((look.at_ms, session));
+    for sample in &member.samples {
+        for session in sample.sessions.iter().flatten() {
+            histories.entry(session.id).or_default().push((sample.at_ms, session));
         }
     }
     Ok(histories)
@@ -60,7 +60,7 @@ pub fn trend(history: &[(u64, &Session)], count: impl Fn(&Session) -> Option<u64
     Trend::through(&Vec::from_iter(history.iter().filter_map(|(at_ms, seen)| Some((*at_ms, count(seen)? as f64)))))
 }
 
-pub fn named(session: &Session) -> String {
+pub fn describe(session: &Session) -> String {
     format!("session {:#x} from {}", session.id, session.address)
 }
 
@@ -68,7 +68,7 @@ fn host(session: &Session) -> &str {
     session.address.rsplit_once(':').map_or(&session.address, |(host, _)| host)
 }
 
-fn timeouts(member: &Member) -> Verdict {
+fn timeouts(member: &Member) -> Evidence {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for session in histories(member)?.values().map(|history| history[0].1) {
         // Apache shows a session whose handshake is not yet answered with a timeout of 0.
@@ -84,14 +84,14 @@ fn timeouts(member: &Member) -> Verdict {
     Ok(groups.into_iter().map(line).collect())
 }
 
-fn churn(member: &Member) -> Verdict {
-    let opened = |look: &Look| match look.is_quorate {
-        true => look.metric("quorate_sessions_opened_total"),
-        false => Some(look.metric("connection_request_count")? - look.metric("connection_revalidate_count")?),
+fn churn(member: &Member) -> Evidence {
+    let opened = |sample: &Sample| match sample.is_quorate {
+        true => sample.metric("quorate_sessions_opened_total"),
+        false => Some(sample.metric("connection_request_count")? - sample.metric("connection_revalidate_count")?),
     };
-    // Sessions that stay are a fleet that is starting.
-    let ended = Trend::of(member, |look| Some(opened(look)? - look.metric("num_alive_connections")?));
-    let ended = ended.ok_or_else(|| lack(member, Source::Metrics))?;
+    // Sessions that stay open are not churn: many clients may be starting at once.
+    let ended = Trend::of(member, |sample| Some(opened(sample)? - sample.metric("num_alive_connections")?));
+    let ended = ended.ok_or_else(|| why_missing(member, Source::Metrics))?;
     if !ended.sustains(SHORT_SESSIONS_PER_SECOND) {
         return Ok(Vec::new());
     }
@@ -100,13 +100,13 @@ fn churn(member: &Member) -> Verdict {
         *hosts.entry(host(history[0].1)).or_default() += 1;
     }
     let hosts = hosts.into_iter().map(|(host, count)| {
-        (count as u64, format!("{} from {host} had gone by the next look", counted(count, "session")))
+        (count as u64, format!("{} from {host} had gone by the next sample", counted(count, "session")))
     });
     let overall = format!("{:.0} sessions a second are opened and closed", ended.rate());
-    Ok([overall].into_iter().chain(heaviest(hosts)).map(|line| (Severity::Warning, line)).collect())
+    Ok([overall].into_iter().chain(largest_first(hosts)).map(|line| (Severity::Warning, line)).collect())
 }
 
-fn scans(member: &Member) -> Verdict {
+fn scans(member: &Member) -> Evidence {
     let histories = histories(member)?;
     let scans = histories.values().filter_map(|history| {
         let requests = trend(history, |session| Some(session.received)).filter(|all| all.least_gain() > 0.0)?;
@@ -117,14 +117,14 @@ fn scans(member: &Member) -> Verdict {
         let (listings, writes) = match trend(history, |session| session.listings) {
             Some(listings) if listings.least_gain() <= 0.0 => return None,
             Some(listings) => (listings.rate(), trend(history, |session| session.writes)?.rate()),
-            // Ten samples are too few to weigh listings against writes, so a client seen writing is let off.
+            // Ten samples are too few to weigh listings against writes, so a client seen writing is not reported.
             None if share(&WRITES) > 0.0 => return None,
             None => (requests.rate() * share(&["GETC"]), 0.0),
         };
-        // What was sent beyond the replies were events, and listing again after one is how watches are used.
+        // Packets sent in excess of the replies are watch events, and listing again after an event is correct use.
         let events = (trend(history, |session| Some(session.sent))?.rate() - requests.rate()).max(0.0);
-        let line = format!("{} lists about {listings:.0} nodes a second", named(history[0].1));
+        let line = format!("{} lists about {listings:.0} nodes a second", describe(history[0].1));
         (listings - events - writes * LISTINGS_PER_WRITE >= LISTINGS_PER_SECOND).then_some((listings as u64, line))
     });
-    Ok(heaviest(scans).map(|line| (Severity::Warning, line)).collect())
+    Ok(largest_first(scans).map(|line| (Severity::Warning, line)).collect())
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::clients::{histories, named, trend};
+use super::clients::{describe, histories, trend};
 use super::trend::Trend;
-use super::{Notes, Rule, Verdict, heaviest, lack};
+use super::{Evidence, Results, Rule, largest_first, why_missing};
 use crate::facts::{is_sequential, is_within};
-use crate::{Facts, Look, Member, Node, Severity, Source};
+use crate::{Facts, Member, Node, Sample, Severity, Source};
 
 const HERD_WAITERS: usize = 3;
 /// Members of a group also make ephemeral sequential nodes, and rightly watch their parent. Only names tell the two apart.
@@ -36,19 +36,20 @@ const WATCH_LEAK: Rule = Rule {
           watch. Limit the tenant's watches.",
 };
 
-pub fn check(facts: &Facts, notes: &mut Notes) {
+pub fn check(facts: &Facts, results: &mut Results) {
     // A lock's waiters are spread over the members, so this only notes which members could not be asked.
-    notes.each_member(&LOCK_HERD, facts, |member| {
-        member.watches().map(|_| Vec::new()).ok_or_else(|| lack(member, Source::Watches))
+    results.each_member(&LOCK_HERD, facts, |member| {
+        member.watches().map(|_| Vec::new()).ok_or_else(|| why_missing(member, Source::Watches))
     });
-    let herds = facts.families().into_iter().filter_map(|(parent, children)| herd(facts, parent, &children));
-    notes.find(&LOCK_HERD, Severity::Warning, heaviest(herds));
-    notes.each_member(&WATCH_STORM, facts, storm);
-    notes.each_member(&WATCH_LEAK, facts, leaks);
+    let herds =
+        facts.children_by_parent().into_iter().filter_map(|(parent, children)| lock_herd(facts, parent, &children));
+    results.add(&LOCK_HERD, Severity::Warning, largest_first(herds));
+    results.each_member(&WATCH_STORM, facts, storm);
+    results.each_member(&WATCH_LEAK, facts, leaks);
 }
 
-fn herd(facts: &Facts, parent: &str, children: &[(&str, &Node)]) -> Option<(u64, String)> {
-    let queue = children.iter().filter(|(path, _)| is_sequential(path) && names_a_lock(path));
+fn lock_herd(facts: &Facts, parent: &str, children: &[(&str, &Node)]) -> Option<(u64, String)> {
+    let queue = children.iter().filter(|(path, _)| is_sequential(path) && is_lock_path(path));
     let mut queue: Vec<_> = queue.filter_map(|(_, node)| Some((node.created_zxid, node.owner?))).collect();
     queue.sort_unstable();
     let waiters: BTreeSet<u64> = queue.iter().skip(1).map(|(_, owner)| *owner).collect();
@@ -57,18 +58,18 @@ fn herd(facts: &Facts, parent: &str, children: &[(&str, &Node)]) -> Option<(u64,
     }
     let (mut seen, mut inferred) = (0, 0);
     for member in &facts.members {
-        let Some(look) = member.looks.iter().rev().find(|look| look.watches.is_some()) else { continue };
-        let watches = look.watches.as_ref()?;
+        let Some(sample) = member.samples.iter().rev().find(|sample| sample.watches.is_some()) else { continue };
+        let watches = sample.watches.as_ref()?;
         let of_parent = watches.by_path.get(parent).into_iter().flat_map(|watchers| &watchers.of_children);
         seen += of_parent.filter(|session| waiters.contains(session)).count();
 
-        // Where watches on children are not listed, a waiter that watches no node of the queue must hold one.
+        // Apache does not list watches on children. A waiter that watches no node of the queue presumably has one.
         let in_queue = watches.by_path.range(format!("{parent}/")..).take_while(|(path, _)| is_within(path, parent));
-        let orderly: BTreeSet<_> = in_queue.flat_map(|(_, watchers)| &watchers.of_node).collect();
+        let watching_queue: BTreeSet<_> = in_queue.flat_map(|(_, watchers)| &watchers.of_node).collect();
         let waiting: BTreeSet<_> =
-            queue[1..].iter().filter(|(created, _)| *created <= look.zxid).map(|(_, id)| id).collect();
-        let here = look.sessions.iter().flatten().map(|session| &session.id);
-        let unseen = here.filter(|id| waiting.contains(id) && !orderly.contains(id)).count();
+            queue[1..].iter().filter(|(created, _)| *created <= sample.zxid).map(|(_, id)| id).collect();
+        let here = sample.sessions.iter().flatten().map(|session| &session.id);
+        let unseen = here.filter(|id| waiting.contains(id) && !watching_queue.contains(id)).count();
         inferred += unseen.min(watches.unlisted as usize);
     }
     let (herd, all) = (seen + inferred, waiters.len());
@@ -76,20 +77,20 @@ fn herd(facts: &Facts, parent: &str, children: &[(&str, &Node)]) -> Option<(u64,
     (herd >= HERD_WAITERS && herd * 2 > all).then(|| (herd as u64, format!("{parent}: {herd} of {all} waiters {how}")))
 }
 
-fn names_a_lock(path: &str) -> bool {
+fn is_lock_path(path: &str) -> bool {
     let path = path.to_lowercase();
     let mut words = path.split(|c: char| !c.is_alphabetic());
     words.any(|word| LOCK_WORDS.iter().any(|lock| word.starts_with(lock)))
 }
 
-fn storm(member: &Member) -> Verdict {
+fn storm(member: &Member) -> Evidence {
     let total = |prefix: &str| {
-        let of = |look: &Look, kind| look.metric(&format!("{prefix}_node_{kind}_watch_count"));
-        Trend::of(member, |look| {
-            ["created", "deleted", "changed", "children"].map(|kind| of(look, kind)).into_iter().sum()
+        let of = |sample: &Sample, kind| sample.metric(&format!("{prefix}_node_{kind}_watch_count"));
+        Trend::of(member, |sample| {
+            ["created", "deleted", "changed", "children"].map(|kind| of(sample, kind)).into_iter().sum()
         })
     };
-    let (events, changes) = total("sum").zip(total("cnt")).ok_or_else(|| lack(member, Source::Metrics))?;
+    let (events, changes) = total("sum").zip(total("cnt")).ok_or_else(|| why_missing(member, Source::Metrics))?;
     let watchers = events.gain() / changes.gain().max(1.0);
     if !events.sustains(STORM_EVENTS_PER_SECOND) || watchers < STORM_WATCHERS {
         return Ok(Vec::new());
@@ -99,20 +100,20 @@ fn storm(member: &Member) -> Verdict {
         (count as f64 >= STORM_WATCHERS / 2.0).then(|| (count as u64, format!("{path} has {count} watchers")))
     });
     let overall = format!("{:.0} events a second, {watchers:.0} for each change", events.rate());
-    Ok([overall].into_iter().chain(heaviest(paths)).map(|line| (Severity::Warning, line)).collect())
+    Ok([overall].into_iter().chain(largest_first(paths)).map(|line| (Severity::Warning, line)).collect())
 }
 
-fn leaks(member: &Member) -> Verdict {
+fn leaks(member: &Member) -> Evidence {
     let histories = histories(member)?;
     let is_counted = histories.values().flatten().any(|(_, session)| session.watches.is_some());
-    if let Some(why) = member.withheld.get(&Source::Watches).filter(|_| !is_counted) {
+    if let Some(why) = member.unavailable.get(&Source::Watches).filter(|_| !is_counted) {
         return Err(why.clone());
     }
     let leaks = histories.values().filter_map(|history| {
         let watches = trend(history, |session| session.watches)?;
-        let (who, from, to) = (named(history[0].1), watches.first(), watches.last());
+        let (who, from, to) = (describe(history[0].1), watches.first(), watches.last());
         let line = format!("{who} went from {from} to {to} watches in {:.0} s", watches.seconds());
         (watches.least_gain() > 0.0 && to >= LEAK_WATCHES).then_some((to as u64, line))
     });
-    Ok(heaviest(leaks).map(|line| (Severity::Warning, line)).collect())
+    Ok(largest_first(leaks).map(|line| (Severity::Warning, line)).collect())
 }

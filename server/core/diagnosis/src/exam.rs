@@ -1,11 +1,11 @@
-//! `exam`, the four-letter word by which quorate gives a superuser a whole [`Look`].
+//! `exam`, the four-letter word by which quorate gives a superuser a whole [`Sample`].
 //!
 //! The other words carry no credential, so those that show sessions and paths are usually turned off. This one is
 //! followed by a [`Request`] as one line of JSON, and gets an [`Answer`].
 
 use serde::{Deserialize, Serialize};
 
-use crate::Look;
+use crate::Sample;
 
 pub const WORD: &str = "exam";
 pub const VERSION: u32 = 1;
@@ -25,7 +25,8 @@ pub struct Request {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Answer {
-    Look(Look),
+    #[serde(rename = "look")]
+    Sample(Sample),
     NotServing,
     Refused(String),
 }

@@ -1,27 +1,27 @@
-//! Where the rules draw their lines. `e2e/doctor` provokes each of them on real members.
+//! The thresholds of the rules. `e2e/doctor` triggers each rule on real members.
 
-use crate::{Facts, Look, Member, Node, Rights, Session, Severity, Watchers, Watches, diagnose};
+use crate::{Facts, Member, Node, Rights, Sample, Session, Severity, Watchers, Watches, diagnose};
 
-/// A member that was looked at once a second, ten times.
-fn member(name: &str, look: impl Fn(u64) -> Look) -> Member {
-    let looks = (0..10).map(|second| Look { at_ms: second * 1000, ..look(second) }).collect();
-    Member { name: name.into(), looks, ..Member::default() }
+/// A member that was sampled once a second, ten times.
+fn member(name: &str, sample: impl Fn(u64) -> Sample) -> Member {
+    let samples = (0..10).map(|second| Sample { at_ms: second * 1000, ..sample(second) }).collect();
+    Member { name: name.into(), samples, ..Member::default() }
 }
 
-fn watched(look: impl Fn(u64) -> Look) -> Facts {
-    Facts { members: vec![member("a", look)], ..Facts::default() }
+fn watched(sample: impl Fn(u64) -> Sample) -> Facts {
+    Facts { members: vec![member("a", sample)], ..Facts::default() }
 }
 
 fn with_metrics<const N: usize>(metrics: impl Fn(u64) -> [(&'static str, u64); N]) -> Facts {
-    watched(|second| Look {
+    watched(|second| Sample {
         is_quorate: true,
         metrics: metrics(second).map(|(name, value)| (name.into(), value as f64)).into(),
-        ..Look::default()
+        ..Sample::default()
     })
 }
 
 fn with_session(session: impl Fn(u64) -> Session) -> Facts {
-    watched(|second| Look { sessions: Some(vec![session(second)]), ..Look::default() })
+    watched(|second| Sample { sessions: Some(vec![session(second)]), ..Sample::default() })
 }
 
 fn tree<P: ToString>(nodes: impl IntoIterator<Item = (P, Node)>) -> Facts {
@@ -54,17 +54,17 @@ fn a_parent_is_judged_from_half_of_its_sequence_numbers() {
 }
 
 #[test]
-fn evidence_is_bounded_and_cannot_garble_a_terminal() {
-    let path = |index| format!("/\x1b[2J{}{index}", "x".repeat(100_000));
+fn evidence_is_bounded() {
+    let path = |index| format!("/{}{index}", "x".repeat(100_000));
     let report = diagnose(&tree((0..25).map(|index| (path(index), Node { bytes: 5000, ..Node::default() }))));
     assert_eq!(report.findings[0].evidence[10], "and 15 more");
-    let text = report.to_string();
-    assert!(text.len() < 8000 && !text.contains('\x1b') && text.contains("x0 has 5000 bytes"), "{text}");
+    let text = report.findings[0].evidence.concat();
+    assert!(text.len() < 5000 && text.contains("x0 has 5000 bytes"), "{text}");
 }
 
 #[test]
 fn a_burst_of_nodes_is_not_growth() {
-    let of = |nodes: fn(u64) -> u64| found(&watched(|second| Look { nodes: nodes(second), ..Look::default() }));
+    let of = |nodes: fn(u64) -> u64| found(&watched(|second| Sample { nodes: nodes(second), ..Sample::default() }));
     assert_eq!(of(|second| second.min(5) * 1000), []);
     assert_eq!(of(|second| second * 2), [("growing-tree", Severity::Warning)]);
 }
@@ -73,13 +73,13 @@ fn a_burst_of_nodes_is_not_growth() {
 fn a_tenants_open_nodes_are_safe_but_its_neighbours_are_not() {
     let open = Node { world: Rights(31), ..Node::default() };
     let mut facts = tree(["/", "/teams", "/teams/a", "/teams/a/x", "/teams/ab"].map(|path| (path, open.clone())));
-    facts.members = watched(|_| Look { tenant_roots: Some(vec!["/teams/a".into()]), ..Look::default() }).members;
+    facts.members = watched(|_| Sample { tenant_roots: Some(vec!["/teams/a".into()]), ..Sample::default() }).members;
     let evidence: Vec<_> = diagnose(&facts).findings.into_iter().flat_map(|finding| finding.evidence).collect();
     assert_eq!(evidence, ["/teams/ab", "/teams/ab lets anyone read, write, create, delete, admin"]);
 }
 
 #[test]
-fn listing_after_an_event_or_for_a_lock_is_no_scan() {
+fn listing_after_an_event_or_for_a_lock_is_not_a_scan() {
     let of = |events: u64, writes: u64| {
         found(&with_session(|second| Session {
             timeout_ms: 10_000,
@@ -95,7 +95,7 @@ fn listing_after_an_event_or_for_a_lock_is_no_scan() {
 }
 
 #[test]
-fn a_fleet_that_is_starting_is_no_churn() {
+fn many_clients_starting_at_once_are_not_churn() {
     let of = |staying| {
         found(&with_metrics(|second| {
             [("quorate_sessions_opened_total", second * 50), ("num_alive_connections", second * staying)]
@@ -106,7 +106,7 @@ fn a_fleet_that_is_starting_is_no_churn() {
 }
 
 #[test]
-fn a_cache_that_has_filled_is_no_leak() {
+fn a_cache_that_has_filled_is_not_a_leak() {
     let of = |watches: fn(u64) -> u64| {
         found(&with_session(|at| Session { timeout_ms: 30_000, watches: Some(watches(at)), ..Session::default() }))
     };
@@ -121,7 +121,7 @@ fn members_of_a_group_may_all_watch_its_parent() {
         let mut facts = tree((1..=5).map(|id| (format!("{parent}/n-{id:010}"), node(id))));
         let watchers = Watchers { of_children: (1..=5).collect(), ..Watchers::default() };
         let watches = Watches { by_path: [(parent.into(), watchers)].into(), unlisted: 0 };
-        facts.members = watched(|_| Look { watches: Some(watches.clone()), ..Look::default() }).members;
+        facts.members = watched(|_| Sample { watches: Some(watches.clone()), ..Sample::default() }).members;
         found(&facts)
     };
     assert_eq!([of("/workers"), of("/blocks")], [[]; 2]);
@@ -131,8 +131,8 @@ fn members_of_a_group_may_all_watch_its_parent() {
 #[test]
 fn a_follower_that_trails_a_busy_leader_by_a_moment_does_not_lag() {
     let of = |behind: u64| {
-        let leader = member("a", |second| Look { leads: true, zxid: 50_000 + second * 10_000, ..Look::default() });
-        let follower = member("b", |second| Look { zxid: 50_000 + second * 10_000 - behind, ..Look::default() });
+        let leader = member("a", |second| Sample { leads: true, zxid: 50_000 + second * 10_000, ..Sample::default() });
+        let follower = member("b", |second| Sample { zxid: 50_000 + second * 10_000 - behind, ..Sample::default() });
         let configuration = Some((1..=3).map(|id| format!("server.{id}=h:1:2:participant;0.0.0.0:3\n")).collect());
         found(&Facts { members: vec![leader, follower], configuration, ..Facts::default() })
     };

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Notes, Rule};
-use crate::facts::{is_within, parent};
+use quorate_wire::path::{ancestors, parent};
+
+use super::{Results, Rule};
+use crate::facts::is_within;
 use crate::{Facts, Rights, Severity};
 
 const UNOWNED_ROOT: Rule = Rule {
@@ -25,39 +27,38 @@ const OPEN_CHILD: Rule = Rule {
     fix: "Set their ACL, and make the client that creates them pass one (in Curator, an ACLProvider).",
 };
 
-pub fn check(facts: &Facts, notes: &mut Notes) {
-    let roots: BTreeSet<&str> = match facts.looks().filter_map(|look| look.tenant_roots.as_ref()).last() {
+pub fn check(facts: &Facts, results: &mut Results) {
+    let roots: BTreeSet<&str> = match facts.samples().filter_map(|sample| sample.tenant_roots.as_ref()).last() {
         Some(roots) => roots.iter().map(String::as_str).collect(),
         None if may_have_tenants(facts) => {
             let why = "they depend on the tenants' roots, which only a superuser is told";
-            return [UNOWNED_ROOT, WORLD_WRITABLE, OPEN_CHILD].iter().for_each(|rule| notes.skip(rule, why));
+            return [UNOWNED_ROOT, WORLD_WRITABLE, OPEN_CHILD].iter().for_each(|rule| results.skip(rule, why));
         }
         None => BTreeSet::new(),
     };
-    let is_owned =
-        |path: &str| std::iter::successors(Some(path), |path| parent(path)).any(|above| roots.contains(above));
+    let is_owned = |path: &str| ancestors(path).any(|above| roots.contains(above));
     let leads_to_root = |path: &str| path == "/" || roots.iter().any(|root| is_within(root, path));
     // A tenant's boundary protects its nodes whatever their ACL. `/` is open on every new ensemble.
     let exposed: Vec<_> = facts.nodes.iter().filter(|(path, _)| !is_owned(path) && !leads_to_root(path)).collect();
 
     if roots.is_empty() {
-        notes.skip(&UNOWNED_ROOT, "the ensemble has no tenants, so there is no register of paths");
+        results.skip(&UNOWNED_ROOT, "the ensemble has no tenants, so there is no register of paths");
     } else {
         let tops = exposed.iter().filter(|(path, _)| parent(path).is_some_and(leads_to_root));
-        notes.find(&UNOWNED_ROOT, Severity::Warning, tops.map(|(path, _)| path.to_string()));
+        results.add(&UNOWNED_ROOT, Severity::Warning, tops.map(|(path, _)| path.to_string()));
     }
 
     let writable = exposed.iter().filter(|(_, node)| node.world.beyond(Rights::READ).is_some());
     let writable = writable.map(|(path, node)| format!("{path} lets anyone {}", node.world));
-    notes.find(&WORLD_WRITABLE, Severity::Warning, writable);
+    results.add(&WORLD_WRITABLE, Severity::Warning, writable);
 
-    let opener = exposed.iter().filter_map(|(path, node)| {
+    let more_open = exposed.iter().filter_map(|(path, node)| {
         let more = node.world.beyond(facts.nodes.get(parent(path)?)?.world)?;
         Some(format!("{path} lets anyone {more}, which its parent does not"))
     });
-    notes.find(&OPEN_CHILD, Severity::Warning, opener);
+    results.add(&OPEN_CHILD, Severity::Warning, more_open);
 }
 
 fn may_have_tenants(facts: &Facts) -> bool {
-    facts.looks().last().is_some_and(|look| look.is_quorate && look.metric("quorate_tenants") != Some(0.0))
+    facts.samples().last().is_some_and(|sample| sample.is_quorate && sample.metric("quorate_tenants") != Some(0.0))
 }
