@@ -1,6 +1,6 @@
 //! The `quorate` binary. It parses the arguments, and calls the daemon or a tool.
 
-mod commands;
+mod arguments;
 
 use std::process::ExitCode;
 
@@ -11,5 +11,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     quorate_shell::install_crypto();
-    commands::Arguments::parse().run().unwrap_or_else(|error| quorate_shell::fail("quorate", &error))
+    arguments::Arguments::parse().run().unwrap_or_else(|error| quorate_shell::fail("quorate", &error))
 }

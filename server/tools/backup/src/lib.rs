@@ -3,10 +3,13 @@
 //! A [`Repository`] is a directory or a bucket. Backups and the log come from a [`Source`], which is an ensemble
 //! seen from outside, so that nothing a store does can hold up a member. Everything here blocks: call it from a thread
 //! that may. The formats are described in `docs/backup.md`.
+//!
+//! [`commands`] is the command line on top of this library, and nothing else here depends on it.
 
 mod backup;
 mod bucket;
 mod catalog;
+pub mod commands;
 mod drill;
 mod envelope;
 mod error;

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Args;
 use quorate_apache::{Acls, Error, Exported, Networks};
+use quorate_backup::commands::LiveEnsemble;
+use quorate_cli::{Members, list, say};
 use quorate_tree::Tree;
 use quorate_wire::Perms;
 
-use super::directories::Directories;
-use super::stopped;
-use crate::commands::members::{Members, list};
-use crate::commands::say;
-use crate::commands::source::LiveEnsemble;
+use crate::directories::Directories;
+use crate::stopped;
 
 /// No snapshot can see to these.
 const CONDITIONS: &str = "Narrowed ACLs hold only if ZooKeeper has no skipACL, and its JAAS file gives the names of \

@@ -1,21 +1,18 @@
 //! `quorate backup`: taking backups, and looking after those that exist.
 
-mod follow;
-mod report;
-
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
 use chrono::{TimeDelta, Utc};
 use clap::{Args, Subcommand};
-use quorate_backup::{Lineage, Repository, Restored, Retention, Target};
+use quorate_cli::{Members, say};
 
-use self::report::Output;
-use super::members::Members;
-use super::repository::{Choice, KeyFile, Location};
-use super::say;
-use super::source::LiveEnsemble;
+use super::flags::{Choice, KeyFile, Location};
+use super::follow::Follow;
+use super::live::LiveEnsemble;
+use super::report::{self, Output};
+use crate::{Lineage, Repository, Restored, Retention, Target};
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -80,7 +77,7 @@ enum Command {
         scratch: Option<PathBuf>,
     },
     /// Archive the log continuously, for restores to a zxid or a time
-    Follow(follow::Follow),
+    Follow(Follow),
 }
 
 #[derive(Args)]
@@ -94,6 +91,11 @@ struct One {
 }
 
 impl Backup {
+    /// Whether the command reports through `tracing`, so that the caller must install a subscriber first.
+    pub fn logs(&self) -> bool {
+        matches!(self.command, Some(Command::Follow(_)))
+    }
+
     pub fn run(self) -> anyhow::Result<()> {
         let Some(command) = self.command else { return self.take.run() };
         match command {
@@ -132,7 +134,7 @@ impl Take {
 impl One {
     fn check(
         self,
-        check: impl FnOnce(&Repository, &Lineage, &quorate_backup::Backup) -> quorate_backup::Result<Restored>,
+        check: impl FnOnce(&Repository, &Lineage, &crate::Backup) -> crate::Result<Restored>,
     ) -> anyhow::Result<()> {
         let repository = self.location.open()?;
         let lineages = repository.lineages()?;

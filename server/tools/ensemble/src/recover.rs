@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 use quorate_admin::{ChangeMembers, Client, Code, Configuration, Error, Member, Reset, Role, State, Status, Zxid};
+use quorate_cli::{Members, await_status, list, say};
 use quorate_settings::{Environment, Settings};
 
-use super::ensemble::show_statuses;
-use super::members::{Members, await_status, list};
-use super::say;
+use crate::ensemble::show_statuses;
 
 #[derive(Args)]
 pub struct Recover {

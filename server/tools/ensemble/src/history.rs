@@ -1,10 +1,8 @@
 //! `quorate history`: who changed a path.
 
 use anyhow::bail;
+use quorate_cli::{Members, say, table};
 use quorate_shell::output::or_dash;
-
-use super::members::{Members, table};
-use super::say;
 
 #[derive(clap::Args)]
 pub struct History {
@@ -24,8 +22,8 @@ pub struct History {
 }
 
 impl History {
-    pub fn run(self) -> anyhow::Result<()> {
-        let history = tokio::runtime::Handle::current().block_on(self.longest())?;
+    pub async fn run(self) -> anyhow::Result<()> {
+        let history = self.longest().await?;
         if self.json {
             return Ok(say!("{}", serde_json::to_string_pretty(&history)?)?);
         }

@@ -1,23 +1,11 @@
-//! The command line.
-
-mod backup;
-mod ensemble;
-mod history;
-mod local;
-mod members;
-mod migrate;
-mod recover;
-mod repository;
-mod restore;
-mod source;
-mod subtree;
-mod tenant;
+//! The top-level commands. Each one's own arguments are in the crate that runs it.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use quorate_shell::{Connection, EXIT_CODES, Shell, stop_signal};
+use quorate_settings::LogFormat;
+use quorate_shell::{Connection, EXIT_CODES, Shell};
 
 /// A coordination service for ZooKeeper's clients.
 #[derive(Parser)]
@@ -41,21 +29,21 @@ enum Command {
     Status(Box<quorate_shell::Status>),
     /// Inspect or change a running ensemble
     #[command(subcommand)]
-    Ensemble(ensemble::Command),
+    Ensemble(quorate_ensemble::Command),
     /// Make a new ensemble from the survivors of one that has lost its majority for good
-    Recover(recover::Recover),
+    Recover(quorate_ensemble::Recover),
     /// Take a backup, or look after those that exist
-    Backup(Box<backup::Backup>),
+    Backup(Box<quorate_backup::commands::Backup>),
     /// Prepare a new ensemble from a backup, or put one subtree back into a running one
-    Restore(Box<restore::Restore>),
+    Restore(Box<quorate_backup::commands::Restore>),
     /// Prepare a new ensemble from Apache ZooKeeper's files
-    Import(migrate::Import),
+    Import(quorate_migrate::Import),
     /// Write a snapshot that Apache ZooKeeper starts from
-    Export(migrate::Export),
+    Export(quorate_migrate::Export),
     /// List, declare or remove tenants
-    Tenant(Box<tenant::Tenant>),
+    Tenant(Box<quorate_ensemble::Tenant>),
     /// Show who changed a path, from the retained log
-    History(history::History),
+    History(quorate_ensemble::History),
     /// Examine a live ensemble, quorate's or Apache's, for misuse
     Doctor(Box<quorate_doctor::Arguments>),
     /// Put load on any server of ZooKeeper's protocol, and check its replies
@@ -79,13 +67,18 @@ impl Arguments {
             Command::Status(command) => runtime()?.block_on(command.run()),
             Command::Completions { shell } => quorate_shell::completions(shell, Self::command()),
             Command::Ensemble(command) => runtime()?.block_on(command.run()),
-            Command::Backup(command) => beside_a_runtime(|| command.run()),
-            Command::Restore(command) => beside_a_runtime(|| command.run()),
+            Command::Backup(command) => {
+                if command.logs() {
+                    quorate_runtime::start_logging(LogFormat::Text)?;
+                }
+                with_background_runtime(|| command.run())
+            }
+            Command::Restore(command) => with_background_runtime(|| command.run()),
             Command::Import(command) => command.run(),
-            Command::Export(command) => beside_a_runtime(|| command.run()),
+            Command::Export(command) => with_background_runtime(|| command.run()),
             Command::Recover(command) => runtime()?.block_on(command.run()),
             Command::Tenant(command) => runtime()?.block_on(command.run()),
-            Command::History(command) => beside_a_runtime(|| command.run()),
+            Command::History(command) => runtime()?.block_on(command.run()),
             Command::Doctor(command) => return runtime()?.block_on(command.run()),
             Command::Bench(command) => command.run(),
         }
@@ -93,8 +86,8 @@ impl Arguments {
     }
 }
 
-/// For commands that stream through blocking code, while another thread works their sockets.
-fn beside_a_runtime(command: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
+/// For commands that stream through blocking code, while a runtime on another thread drives their sockets.
+fn with_background_runtime(command: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let result = {
         let _context = runtime.enter();
@@ -103,14 +96,6 @@ fn beside_a_runtime(command: impl FnOnce() -> anyhow::Result<()>) -> anyhow::Res
     runtime.shutdown_background();
     result
 }
-
-/// `println!`, but a closed pipe is an error and no panic.
-macro_rules! say {
-    ($($text:tt)*) => {
-        std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{}\n", format_args!($($text)*)))
-    };
-}
-use say;
 
 #[cfg(test)]
 mod tests {

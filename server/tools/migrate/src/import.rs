@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Args;
 use quorate_apache::{Assumptions, Digest, Error, Imported, Member, Source};
+use quorate_backup::commands::Seeding;
+use quorate_cli::say;
 use quorate_zab::Zxid;
 
-use super::directories::{Directories, OR_ASSUME};
-use crate::commands::restore::Seeding;
-use crate::commands::say;
+use crate::directories::{Directories, OR_ASSUME};
 
 #[derive(Args)]
 #[command(mut_arg("data_dirs", |argument| argument.required(true)))]

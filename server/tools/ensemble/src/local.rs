@@ -12,12 +12,10 @@ use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use quorate_admin::Client;
+use quorate_cli::{list, say};
 use rustix::process::{Pid, Signal, kill_process};
 use sha1::{Digest, Sha1};
 use tokio::process::{Child, Command};
-
-use super::members::list;
-use super::say;
 
 const MEMBERS: [u16; 3] = [1, 2, 3];
 const SUPERUSER: &str = "super";
@@ -44,7 +42,7 @@ enum Port {
 
 impl Local {
     pub async fn run(self) -> anyhow::Result<()> {
-        let stop = super::stop_signal()?;
+        let stop = quorate_shell::stop_signal()?;
         let password = self.password().with_context(|| format!("cannot use {}", self.password_file().display()))?;
         let digest = BASE64_STANDARD.encode(Sha1::digest(format!("{SUPERUSER}:{password}")));
         let mut children = MEMBERS.into_iter().map(|id| self.start(id, &digest)).collect::<Result<Vec<_>, _>>()?;

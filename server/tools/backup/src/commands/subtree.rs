@@ -1,13 +1,13 @@
 //! Shows how a subtree differs from a backup, and writes the difference to the running ensemble.
 
 use anyhow::{Context, bail};
-use quorate_backup::{Kept, Newer, Restored, Step};
+use quorate_cli::say;
 use quorate_tree::{Kind, Tenant, Tree};
 use quorate_wire::{Create, CreateMode, CreateOp, Request, Write};
 use tokio::runtime::Handle;
 
-use super::say;
-use super::source::LiveEnsemble;
+use super::live::LiveEnsemble;
+use crate::{Kept, Newer, Restored, Step};
 
 /// Steps are sent in atomic batches that end with the step that passes this size.
 const BATCH_BYTES: usize = 128 << 10;
@@ -20,7 +20,7 @@ pub fn restore(
     apply: bool,
 ) -> anyhow::Result<()> {
     let (live, _) = ensemble.tree()?;
-    let difference = quorate_backup::difference(restored, &live, path, newer)?;
+    let difference = crate::difference(restored, &live, path, newer)?;
     check_boundaries(&difference.steps, &restored.tree, &live)?;
     drop(live);
     let size = |data: &Option<Vec<u8>>| data.as_ref().map_or(0, Vec::len);

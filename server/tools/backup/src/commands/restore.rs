@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use clap::{ArgGroup, Args};
-use quorate_backup::{Error, Newer, Target};
+use quorate_cli::{Members, say};
 use quorate_storage::Options;
 use quorate_zab::Zxid;
 
-use super::members::Members;
-use super::repository::{Choice, Location};
-use super::source::LiveEnsemble;
-use super::{say, subtree};
+use super::flags::{Choice, Location};
+use super::live::LiveEnsemble;
+use super::subtree;
+use crate::{Error, Newer, Target};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("destination").required(true).args(["into", "subtree"])))]
@@ -60,7 +60,7 @@ impl Seeding {
     pub fn vacant(&self, data_directory: PathBuf) -> anyhow::Result<Option<Options>> {
         let log_directory = self.into_log_dir.clone().unwrap_or_else(|| data_directory.clone());
         let options = Options { log_directory, ..Options::new(data_directory) };
-        match quorate_backup::check_vacant(&options) {
+        match crate::check_vacant(&options) {
             Err(Error::Occupied { directory, .. }) if self.if_empty => {
                 Ok(say!("{} already holds data, and is left as it is.", directory.display()).map(|()| None)?)
             }
@@ -97,7 +97,7 @@ impl Restore {
         };
         let mut restored = restore()?;
         restored.drop_sessions();
-        let zxid = quorate_backup::seed(&options, &restored.tree, restored.latest_epoch)?;
+        let zxid = crate::seed(&options, &restored.tree, restored.latest_epoch)?;
         let (nodes, directory) = (restored.tree.totals().nodes - 1, options.data_directory.display());
         Ok(say!("{directory} now holds {nodes} nodes and no sessions, at {zxid}.")?)
     }

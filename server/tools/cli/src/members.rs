@@ -1,7 +1,5 @@
-//! What the commands share: reaching members, and printing what they say.
+//! `--admin` and its TLS flags, and the clients that they lead to.
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -34,7 +32,7 @@ pub struct Members {
     ca: Option<PathBuf>,
 }
 
-pub type Report = anyhow::Result<(Client, Status)>;
+type Report = anyhow::Result<(Client, Status)>;
 
 impl Members {
     /// Every member's status, in the order given.
@@ -116,19 +114,4 @@ pub async fn await_status(client: &Client, what: &str, holds: impl Fn(&Status) -
         }
     }
     bail!("gave up waiting until {what}; see `quorate ensemble status`")
-}
-
-/// The items with commas between, or `none`.
-pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.is_empty() { "none".into() } else { items.join(",") }
-}
-
-pub fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> io::Result<()> {
-    let mut out = tabwriter::TabWriter::new(io::stdout());
-    writeln!(out, "{}", heads.join("\t"))?;
-    for row in rows {
-        writeln!(out, "{}", row.map(|cell| cell.escape_debug().to_string()).join("\t"))?;
-    }
-    out.flush()
 }

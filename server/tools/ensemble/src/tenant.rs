@@ -7,10 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, Subcommand};
 use md5::{Digest, Md5};
 use quorate_admin::{Client, Credential, DeclareTenant, Limit, LimitAction, Measure, TenantReport, reader_name};
+use quorate_cli::{Members, list, say, table};
 use sha1::Sha1;
-
-use super::members::{Members, list, table};
-use super::say;
 
 #[derive(Args)]
 pub struct Tenant {

@@ -6,11 +6,10 @@ use anyhow::Context;
 use chrono::{DateTime, SecondsFormat, Utc};
 use clap::Args;
 use quorate_admin::{BackupReport, Point, Window, Zxid};
-use quorate_backup::{Backup, Head, Lineage, Selection};
+use quorate_cli::{say, table};
 use quorate_shell::output::or_dash;
 
-use crate::commands::members::table;
-use crate::commands::say;
+use crate::{Backup, Head, Lineage, Selection};
 
 #[derive(Args)]
 pub struct Output {
@@ -42,7 +41,7 @@ pub fn describe(backup: &Backup) -> BackupReport {
     }
 }
 
-pub fn window(window: &quorate_backup::Window) -> Window {
+pub fn window(window: &crate::Window) -> Window {
     let point = |head: Head| Point { zxid: Zxid(head.zxid), time: time(head.time) };
     Window { from: point(window.from), to: point(window.to) }
 }

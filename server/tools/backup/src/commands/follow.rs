@@ -13,19 +13,18 @@ use clap::Args;
 use parking_lot::Mutex;
 use prometheus::{Gauge, Registry, TextEncoder};
 use quorate_admin::{ArchiveStatus, ArchivedThrough, Zxid, routes};
-use quorate_backup::{Archived, Archiver, Backup, Repository, Window};
-use quorate_settings::LogFormat;
+use quorate_cli::Members;
+use quorate_net::{self as net, Transport};
+use quorate_shell::stop_signal;
 use quorate_zab::EnsembleId;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tracing::{error, info, warn};
 
+use super::flags::KeyFile;
+use super::live::LiveEnsemble;
 use super::report::{describe, window};
-use crate::commands::members::Members;
-use crate::commands::repository::KeyFile;
-use crate::commands::source::LiveEnsemble;
-use crate::commands::stop_signal;
-use quorate_net::{self as net, Transport};
+use crate::{Archived, Archiver, Backup, Repository, Window};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -63,7 +62,6 @@ type Shared = Arc<Mutex<Progress>>;
 
 impl Follow {
     pub fn run(self) -> anyhow::Result<()> {
-        quorate_runtime::start_logging(LogFormat::Text)?;
         let Self { to, keys, members, name, http, survey_every } = self;
         let (repository, progress, runtime) = (keys.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.

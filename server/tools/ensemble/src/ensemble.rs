@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Context, anyhow, ensure};
 use clap::Subcommand;
 use quorate_admin::{ChangeMembers, Configuration, HandOver, Member, RaiseLevel, Reset, Role, State, Status};
+use quorate_cli::{Members, await_status, list, say, table};
 
-use super::local::Local;
-use super::members::{Members, list, table};
-use super::say;
+use crate::local::Local;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -93,7 +92,7 @@ impl Command {
             Self::Handover { members, to } => {
                 let (client, status) = members.leader().await?;
                 client.hand_over(&HandOver { to }).await?;
-                let successor = super::members::await_status(&client, "a new leader serves", |now| {
+                let successor = await_status(&client, "a new leader serves", |now| {
                     now.serving && (now.leader != status.leader || to == status.leader)
                 });
                 Ok(say!("member {} leads", list(successor.await?.leader))?)

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
-use quorate_backup::{Keys, Repository, Selection};
 use quorate_zab::EnsembleId;
+
+use crate::{Keys, Repository, Selection};
 
 /// Only these are the store's: it would also take any variable named `TOKEN` or `ENDPOINT`.
 const STORE_VARIABLES: [&str; 3] = ["AWS_", "GOOGLE_", "AZURE_"];

@@ -6,15 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use quorate_cli::{list, say};
 use quorate_disk::SystemDisk;
 use quorate_member::{Whole, read_whole};
 use quorate_storage::{Error, Options, Reader};
 use quorate_tree::Tree;
 use quorate_zab::{Configuration, DiskId, MemberId, Position, Role, Seats, Zxid};
 
-use super::directories::OR_ASSUME;
-use crate::commands::members::list;
-use crate::commands::say;
+use crate::directories::OR_ASSUME;
 
 /// What one member's directories say about it.
 struct Member<'a> {

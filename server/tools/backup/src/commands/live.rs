@@ -9,13 +9,13 @@ use bytes::{Buf, Bytes};
 use chrono::DateTime;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use quorate_admin::{Client, Code, Download, Error, State, Status};
-use quorate_backup::{Origin, Page, Source};
+use quorate_cli::Members;
 use quorate_tree::{Policy, Tree};
 use quorate_zab::{EnsembleId, Zxid};
 use tokio::runtime::Handle;
 
-use super::members::Members;
-use super::repository::parse_ensemble;
+use super::flags::parse_ensemble;
+use crate::{Origin, Page, Source};
 
 /// Short, since the log waits while we wait for a member that may be frozen.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(3);

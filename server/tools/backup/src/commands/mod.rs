@@ -1,0 +1,13 @@
+//! `quorate backup` and `quorate restore`. They block, and must be run within a multi-threaded runtime's context.
+
+mod backup;
+mod flags;
+mod follow;
+mod live;
+mod report;
+mod restore;
+mod subtree;
+
+pub use backup::Backup;
+pub use live::LiveEnsemble;
+pub use restore::{Restore, Seeding};

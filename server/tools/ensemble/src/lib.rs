@@ -1,0 +1,15 @@
+//! The commands that administer an ensemble: `quorate ensemble`, `recover`, `tenant` and `history`.
+//!
+//! They work through the members' admin API. The exceptions are `ensemble local`, which starts members, and
+//! `recover --config`, which opens a stopped member's files.
+
+mod ensemble;
+mod history;
+mod local;
+mod recover;
+mod tenant;
+
+pub use ensemble::Command;
+pub use history::History;
+pub use recover::Recover;
+pub use tenant::Tenant;
