@@ -54,7 +54,7 @@ impl Session {
         let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
         socket.set_nodelay(true)?;
         let mut stream: Box<dyn Stream> = match &target.tls {
-            Some(tls) => Box::new(tls.secure(&address.host, socket).await?),
+            Some(tls) => Box::new(tls.handshake(&address.host, socket).await?),
             None => Box::new(socket),
         };
         let (mut input, mut output) = (Vec::new(), Vec::new());

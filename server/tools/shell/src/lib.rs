@@ -13,6 +13,7 @@ mod status;
 mod target;
 mod text;
 mod tls;
+mod tunnel;
 
 pub use address::{Address, ConnectString};
 pub use clap_complete::Shell;

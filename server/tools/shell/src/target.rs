@@ -3,12 +3,13 @@
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures_util::future::join_all;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use zookeeper_client::{Client, Error, SaslOptions};
 
+use crate::tunnel::Tunnels;
 use crate::{Address, ConnectString, Exit, Tls};
 
 /// `wchp` and `dump` grow with the ensemble's use.
@@ -54,11 +55,26 @@ impl Target {
         Self { servers, ..self.clone() }
     }
 
-    /// Opens a session, and logs in. It waits out an election, but not a mistyped address.
+    /// Opens a session, and logs in. It retries during an election, but fails at once if no server answers.
     pub async fn connect(&self) -> anyhow::Result<Client> {
+        let Some(tls) = &self.tls else { return self.connect_through(&self.servers).await };
+        let tunnels = Tunnels::open(&self.servers.addresses, tls, self.timeout).await;
+        let tunnels = tunnels.context("cannot listen on loopback, which a session over TLS needs")?;
+        let local = ConnectString { addresses: tunnels.addresses.clone(), chroot: self.servers.chroot.clone() };
+        let client = self.connect_through(&local).await?;
+        let ended = session_end(&client);
+        tokio::spawn(async move {
+            ended.await;
+            drop(tunnels);
+        });
+        Ok(client)
+    }
+
+    /// `route` is what the library connects to: the servers, or the tunnels to them.
+    async fn connect_through(&self, route: &ConnectString) -> anyhow::Result<Client> {
         let started = Instant::now();
         loop {
-            match self.try_each_server().await {
+            match self.try_each_server(route).await {
                 Ok(client) => return Ok(client),
                 Err(Error::AuthFailed) => return Err(self.refused_login()),
                 Err(Error::BadArguments(why)) => return Err(Exit::Usage.because(format!("{}: {why}", self.servers))),
@@ -81,7 +97,7 @@ impl Target {
         }
     }
 
-    async fn try_each_server(&self) -> Result<Client, Error> {
+    async fn try_each_server(&self, route: &ConnectString) -> Result<Client, Error> {
         let mut connector = Client::connector().with_session_timeout(self.timeout).with_fail_eagerly();
         if let Some(Login { user, password, mechanism }) = self.login.clone() {
             connector = match mechanism {
@@ -89,11 +105,7 @@ impl Target {
                 Mechanism::Sasl => connector.with_sasl(SaslOptions::digest_md5(user, password)),
             };
         }
-        let servers = self.servers.to_string();
-        match &self.tls {
-            Some(tls) => connector.with_tls(tls.for_sessions.clone()).secure_connect(&servers).await,
-            None => connector.connect(&servers).await,
-        }
+        connector.connect(&route.to_string()).await
     }
 
     fn refused_login(&self) -> anyhow::Error {
@@ -110,7 +122,7 @@ impl Target {
             if is_refused { anyhow!("nothing listens there") } else { error.into() }
         })?;
         Ok(match &self.tls {
-            Some(tls) => Box::new(tls.secure(&address.host, stream).await?),
+            Some(tls) => Box::new(tls.handshake(&address.host, stream).await?),
             None => Box::new(stream),
         })
     }
@@ -146,12 +158,17 @@ impl Target {
 
 /// Ends a session now. One that is only dropped may linger on the server until it expires.
 pub async fn close(client: Client) {
-    let mut states = client.state_watcher();
+    let ended = session_end(&client);
     drop(client);
-    let closing = async {
+    _ = tokio::time::timeout(CLOSE_TIMEOUT, ended).await;
+}
+
+/// Completes once the session is closed or has expired. It does not keep the session alive.
+pub(crate) fn session_end(client: &Client) -> impl Future<Output = ()> + use<> {
+    let mut states = client.state_watcher();
+    async move {
         while !states.peek_state().is_terminated() {
             states.changed().await;
         }
-    };
-    _ = tokio::time::timeout(CLOSE_TIMEOUT, closing).await;
+    }
 }

@@ -11,6 +11,7 @@ use zookeeper_client::{Acl, Acls, CreateMode, Error};
 
 use super::refusal::Act;
 use super::{Session, acl, path, stat};
+use crate::target::session_end;
 use crate::{Exit, output, printable};
 
 /// Far above what any server should be set to take. It stops an endless input from filling the memory.
@@ -166,14 +167,8 @@ impl Create {
 
 async fn hold(session: &Session, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     output::remark("Holding it. Ctrl-C deletes it.");
-    let mut states = session.client.state_watcher();
-    let ended = async {
-        while !states.peek_state().is_terminated() {
-            states.changed().await;
-        }
-    };
     tokio::select! {
         () = stop => Ok(()),
-        () = ended => Err(Exit::Unreachable.because("the session was lost, and the znode goes with it")),
+        () = session_end(&session.client) => Err(Exit::Unreachable.because("the session was lost, and the znode goes with it")),
     }
 }
