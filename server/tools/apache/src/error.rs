@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::choice::Doubt;
+use crate::completeness::StaleRisk;
 use crate::exposure::Exposure;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,11 +25,11 @@ pub enum Error {
     #[error("the files of {} cannot be used, so correct that or leave it out: {cause}", directory.display())]
     Member { directory: PathBuf, cause: Box<Error> },
     #[error("{} and {} are of different ensembles: {cause}; give the directories of one", one.display(), another.display())]
-    Foreign { one: PathBuf, another: PathBuf, cause: String },
+    DifferentEnsembles { one: PathBuf, another: PathBuf, cause: String },
     #[error("{} and {} both have the myid {id}; give each member's directory once", one.display(), another.display())]
     SameMember { one: PathBuf, another: PathBuf, id: u64 },
     #[error("these files may lack acknowledged writes: {0}")]
-    Incomplete(Doubt),
+    Incomplete(StaleRisk),
     #[error("node {path:?} cannot be imported: {cause}")]
     Node { path: String, cause: String },
     #[error("{} already holds ZooKeeper's files; export into an empty directory", .0.display())]

@@ -13,7 +13,7 @@ use crate::exposure::Exposure;
 use crate::files::VERSION_DIRECTORY;
 use crate::jute::{Sealed, WriteJute};
 use crate::log::DIGEST_VERSION;
-use crate::narrowing::{Networks, Place, Rules, is_anyone};
+use crate::narrowing::{Networks, Rules, Scope, is_anyone};
 use crate::node;
 use crate::snapshot::{MAGIC, OPEN_ACL};
 
@@ -50,12 +50,12 @@ pub fn export(tree: &Tree, zxid: u64, into: &Path, acls: Acls) -> Result<Exporte
         rules.guard_snapshots();
     }
     let (mut table, mut exposure) = (Table::default(), Exposure::of(tree));
-    let (mut judged, mut guards, mut paths) = (HashMap::new(), Vec::new(), Paths::default());
+    let (mut cache, mut guards, mut paths) = (HashMap::new(), Vec::new(), Paths::default());
     for NodeRecord { depth, name, acl, .. } in snapshot.nodes() {
         let path = Some(paths.next(depth, name)).filter(|path| !path.is_empty()).unwrap_or(path::ROOT);
-        let place = rules.place(path);
-        let (key, is_exposed) = *judged.entry((place, acl)).or_insert_with(|| {
-            let narrowed = rules.narrow(place, acl);
+        let scope = rules.scope(path);
+        let (key, is_exposed) = *cache.entry((scope, acl)).or_insert_with(|| {
+            let narrowed = rules.narrow(scope, acl);
             let list = if matches!(acls, Acls::Narrow(_)) { narrowed.acl } else { acl.to_vec() };
             (table.key(list), narrowed.was_exposed)
         });
@@ -63,7 +63,7 @@ pub fn export(tree: &Tree, zxid: u64, into: &Path, acls: Acls) -> Result<Exporte
         if is_exposed {
             exposure.add(path);
         }
-        if let Place::Outside { withheld } = place
+        if let Scope::Outside { withheld } = scope
             && matches!(acls, Acls::Narrow(_))
             && acl.iter().any(|entry| entry.perms.intersects(withheld))
         {

@@ -9,8 +9,8 @@ const EXAMPLES: usize = 3;
 #[derive(Debug, Default)]
 pub struct Exposure {
     /// Removed ones included, since their data is still guarded.
-    pub tenants: usize,
-    pub requires_authentication: bool,
+    tenants: usize,
+    requires_authentication: bool,
     /// How many nodes have an ACL that could admit a client which is kept out here.
     pub nodes: usize,
     examples: Vec<String>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use quorate_tree::Tree;
 
-use crate::choice::{self, Doubt, Member};
+use crate::completeness::{self, Member, StaleRisk};
 use crate::error::Error;
 use crate::replay::{self, Contents, Digest, Source};
 
@@ -29,10 +29,10 @@ pub struct Imported {
     pub members: Vec<Member>,
     /// The index of the member whose files these are.
     pub chosen: usize,
-    /// What was let pass because the files were said to be complete.
-    pub doubt: Option<Doubt>,
+    /// Why the files may lack writes, if the user said to assume that they do not.
+    pub stale_risk: Option<StaleRisk>,
     pub snapshot: Option<PathBuf>,
-    /// Why each newer snapshot was passed over.
+    /// Why each newer snapshot was skipped.
     pub unreadable: Vec<Error>,
     pub replayed: u64,
     pub digest: Digest,
@@ -54,11 +54,11 @@ pub fn import(sources: &[Source<'_>], assumptions: &Assumptions) -> Result<Impor
         }
         members.push(member);
     }
-    let (chosen, Contents { model, snapshot, unreadable, replayed, digest }) = best.expect("there is a source");
-    let doubt = match choice::check_complete(&members, &members[chosen], assumptions.voters.as_ref()) {
-        Err(doubt) if !assumptions.complete => return Err(Error::Incomplete(doubt)),
+    let (chosen, Contents { data_tree, snapshot, unreadable, replayed, digest }) = best.expect("there is a source");
+    let stale_risk = match completeness::check_complete(&members, &members[chosen], assumptions.voters.as_ref()) {
+        Err(stale_risk) if !assumptions.complete => return Err(Error::Incomplete(stale_risk)),
         outcome => outcome.err(),
     };
-    let (zxid, (tree, orphans)) = (members[chosen].zxid, model.into_tree()?);
-    Ok(Imported { tree, zxid, members, chosen, doubt, snapshot, unreadable, replayed, digest, orphans })
+    let (zxid, (tree, orphans)) = (members[chosen].zxid, data_tree.into_tree()?);
+    Ok(Imported { tree, zxid, members, chosen, stale_risk, snapshot, unreadable, replayed, digest, orphans })
 }

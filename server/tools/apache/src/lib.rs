@@ -1,10 +1,11 @@
-//! Apache ZooKeeper's data files: the way in and the way back.
+//! Reads and writes Apache ZooKeeper's data files.
 //!
 //! [`import`] reads the snapshots and logs of ZooKeeper 3.4 to 3.9 into a tree, from the most advanced of the members
 //! given, and never changes them. [`export`] writes a tree as one snapshot that ZooKeeper 3.9 starts from.
 
-mod choice;
+mod completeness;
 mod compression;
+mod data_tree;
 mod error;
 mod export;
 mod exposure;
@@ -13,13 +14,12 @@ mod import;
 mod jute;
 mod log;
 mod membership;
-mod model;
 mod narrowing;
 mod node;
 mod replay;
 mod snapshot;
 
-pub use choice::{Doubt, Member};
+pub use completeness::{Member, StaleRisk};
 pub use error::Error;
 pub use export::{Acls, Exported, export};
 pub use exposure::Exposure;

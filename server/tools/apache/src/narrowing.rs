@@ -21,16 +21,16 @@ pub enum Networks {
     Ignore,
 }
 
-/// All that a node's path decides.
+/// Which rules apply to a node, as decided by its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Place<'a> {
+pub(crate) enum Scope<'a> {
     /// At or below the root of the tenant of this name.
     Tenant(&'a str),
-    /// A quota that bears on a tenant, which is for superusers alone.
+    /// A quota that applies to a tenant, which is for superusers alone.
     Reserved,
     /// The membership, which tenants may read too.
     Configuration,
-    /// Anywhere else. What is withheld would reach a child that the boundary guards.
+    /// Anywhere else. `withheld` are the permissions that would give control of a tenant's node below it.
     Outside { withheld: Perms },
 }
 
@@ -78,40 +78,40 @@ impl<'a> Rules<'a> {
         *so_far = *so_far | Perms::ADMIN;
     }
 
-    pub fn place(&self, path: &str) -> Place<'a> {
+    pub fn scope(&self, path: &str) -> Scope<'a> {
         let tenants = self.tree.tenants();
         if let Some(tenant) = tenants.at(path) {
-            return Place::Tenant(&tenant.name);
+            return Scope::Tenant(&tenant.name);
         }
         if !self.tree.is_public(path) {
-            return Place::Reserved;
+            return Scope::Reserved;
         }
         if path == CONFIG_PATH {
-            return Place::Configuration;
+            return Scope::Configuration;
         }
         // Whoever could create nodes here could put a quota on a tenant.
         if is_within(path, QUOTA_PATH) {
             let subject = Some(&path[QUOTA_PATH.len()..]).filter(|rest| !rest.is_empty()).unwrap_or(path::ROOT);
             if tenants.below(subject).next().is_some() {
-                return Place::Outside { withheld: Perms::CREATE | Perms::DELETE | Perms::ADMIN };
+                return Scope::Outside { withheld: Perms::CREATE | Perms::DELETE | Perms::ADMIN };
             }
         }
-        Place::Outside { withheld: self.withheld.get(path).copied().unwrap_or(NOTHING) }
+        Scope::Outside { withheld: self.withheld.get(path).copied().unwrap_or(NOTHING) }
     }
 
-    pub fn narrow(&self, place: Place<'_>, acl: &[Acl]) -> Narrowed {
+    pub fn narrow(&self, scope: Scope<'_>, acl: &[Acl]) -> Narrowed {
         let tenants = self.tree.tenants();
-        let mut grants = match place {
-            Place::Tenant(name) => self.for_tenant(tenants.named(name).expect("it has a place"), acl, Perms::ALL),
-            Place::Reserved => Vec::new(),
-            Place::Configuration => {
+        let mut grants = match scope {
+            Scope::Tenant(name) => self.for_tenant(tenants.named(name).expect("it has a scope"), acl, Perms::ALL),
+            Scope::Reserved => Vec::new(),
+            Scope::Configuration => {
                 let mut grants = self.for_others(acl, NOTHING);
                 if self.tree.access().requires_authentication() {
                     grants.extend(tenants.iter().flat_map(|tenant| self.for_tenant(tenant, acl, Perms::READ)));
                 }
                 grants
             }
-            Place::Outside { withheld } => self.for_others(acl, withheld),
+            Scope::Outside { withheld } => self.for_others(acl, withheld),
         };
         grants.retain(|grant| grant.entry.perms != NOTHING);
         let was_exposed = acl.is_empty() || acl.iter().any(|entry| self.is_exposed(entry, &grants));
@@ -124,7 +124,7 @@ impl<'a> Rules<'a> {
                 None => narrowed.push(entry),
             }
         }
-        // ZooKeeper lets everyone past an empty list.
+        // On ZooKeeper an empty list allows everything.
         if narrowed.is_empty() {
             narrowed.push(Acl::anyone(NOTHING));
         }
@@ -157,7 +157,7 @@ impl<'a> Rules<'a> {
         grants
     }
 
-    /// For all who are no tenant.
+    /// For clients that are not tenants.
     fn for_others(&self, acl: &[Acl], withheld: Perms) -> Vec<Grant<'a>> {
         let access = self.tree.access();
         let mut grants = Vec::new();
@@ -197,8 +197,8 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// ADMIN shows a node's digests, from which passwords can be guessed at leisure. Nobody is shown a digest of someone
-/// else's that the node did not have.
+/// ADMIN shows a node's digests, from which passwords can be guessed offline. So it is withheld from anyone who would
+/// see someone else's digest that narrowing added.
 fn hide_new_digests(grants: &mut [Grant<'_>], original: &[Acl]) {
     let is_new = |entry: &Acl| entry.scheme == "digest" && !original.iter().any(|old| is_same_identity(old, entry));
     let revealed: Vec<_> = grants.iter().filter(|grant| is_new(&grant.entry)).map(|grant| grant.holder).collect();

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::choice::Member;
+use crate::completeness::Member;
+use crate::data_tree::DataTree;
 use crate::error::{Error, at};
 use crate::files;
 use crate::log::Log;
 use crate::membership::Membership;
-use crate::model::Model;
-use crate::snapshot::{self, Recorded};
+use crate::snapshot::{self, RecordedDigest};
 
 /// One member's directories.
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +28,7 @@ pub enum Digest {
 }
 
 pub(crate) struct Contents {
-    pub model: Model,
+    pub data_tree: DataTree,
     pub snapshot: Option<PathBuf>,
     pub unreadable: Vec<Error>,
     pub replayed: u64,
@@ -36,10 +36,10 @@ pub(crate) struct Contents {
 }
 
 struct Replay {
-    model: Model,
+    data_tree: DataTree,
     zxid: u64,
-    /// Holds for `model` as it stands, if its zxid has been reached.
-    recorded: Option<Recorded>,
+    /// Holds for `data_tree` as it stands, if its zxid has been reached.
+    recorded: Option<RecordedDigest>,
     count: u64,
     /// Of the records read, by zxid.
     times: Vec<(u64, i64)>,
@@ -52,17 +52,17 @@ pub(crate) fn read(source: Source<'_>, ignore_digest: bool) -> Result<(Member, C
 
     let mut unreadable = Vec::new();
     let newest = files::list(&data, "snapshot")?.into_iter().rev().find_map(|(zxid, path)| {
-        let (model, recorded) = snapshot::read(&path).map_err(|cause| unreadable.push(at(&path)(cause))).ok()?;
-        Some((Replay::new(model, zxid, recorded), Some(path)))
+        let (data_tree, recorded) = snapshot::read(&path).map_err(|cause| unreadable.push(at(&path)(cause))).ok()?;
+        Some((Replay::new(data_tree, zxid, recorded), Some(path)))
     });
     let (mut replay, snapshot) = match newest {
         Some(newest) => newest,
         None if logs.first().is_some_and(|(first, _)| matches!(first, 1 | 0x1_0000_0001)) => {
-            (Replay::new(Model::fresh(), 0, None), None)
+            (Replay::new(DataTree::fresh(), 0, None), None)
         }
         None => return Err(unreadable.into_iter().next().unwrap_or(Error::NoSnapshot(data))),
     };
-    // A snapshot alone looks whole, but lacks everything since. Naming a directory says that this is meant.
+    // A snapshot alone looks complete but lacks every later write. It is accepted only if a log directory was named.
     if logs.is_empty() && source.log.is_none() {
         return Err(Error::NoLog(log_directory));
     }
@@ -78,13 +78,13 @@ pub(crate) fn read(source: Source<'_>, ignore_digest: bool) -> Result<(Member, C
     }
     let digest = replay.check_digest(ignore_digest)?;
 
-    let Replay { model, zxid, count: replayed, mut times, .. } = replay;
-    times.extend(model.times());
+    let Replay { data_tree, zxid, count: replayed, mut times, .. } = replay;
+    times.extend(data_tree.times());
     times.sort_unstable();
     times.dedup();
     let current_epoch = files::number(&data.join("currentEpoch"))?;
     let epoch = current_epoch.unwrap_or(0).max(zxid >> 32);
-    let configuration = model.configuration();
+    let configuration = data_tree.configuration();
     let membership = configuration.and_then(|(text, _)| Membership::parse(text));
     // A snapshot at zero is from before the first election, and a `reconfig` is in the log.
     let recorded_in = (snapshot_zxid.max(configuration.map_or(0, |(_, changed)| changed)) >> 32).max(1);
@@ -100,12 +100,12 @@ pub(crate) fn read(source: Source<'_>, ignore_digest: bool) -> Result<(Member, C
         membership_is_current: recorded_in >= epoch,
         times,
     };
-    Ok((member, Contents { model, snapshot, unreadable, replayed, digest }))
+    Ok((member, Contents { data_tree, snapshot, unreadable, replayed, digest }))
 }
 
 impl Replay {
-    fn new(model: Model, zxid: u64, recorded: Option<Recorded>) -> Self {
-        Self { model, zxid, recorded, count: 0, times: Vec::new() }
+    fn new(data_tree: DataTree, zxid: u64, recorded: Option<RecordedDigest>) -> Self {
+        Self { data_tree, zxid, recorded, count: 0, times: Vec::new() }
     }
 
     fn run(&mut self, path: &Path) -> Result<(), Error> {
@@ -121,16 +121,16 @@ impl Replay {
             }
             (self.zxid, self.count) = (record.zxid, self.count + 1);
             if !record.changes.is_empty() {
-                self.recorded = record.digest.map(|digest| Recorded { zxid: record.zxid, digest });
+                self.recorded = record.digest.map(|digest| RecordedDigest { zxid: record.zxid, digest });
             }
-            self.model.apply(record);
+            self.data_tree.apply(record);
         }
         Ok(())
     }
 
     fn check_digest(&self, ignore: bool) -> Result<Digest, Error> {
-        let Some(Recorded { zxid, digest: recorded }) = self.recorded else { return Ok(Digest::Absent) };
-        match self.model.digest() {
+        let Some(RecordedDigest { zxid, digest: recorded }) = self.recorded else { return Ok(Digest::Absent) };
+        match self.data_tree.digest() {
             found if found == recorded => Ok(Digest::Matches),
             _ if ignore => Ok(Digest::Ignored),
             found => Err(Error::DigestMismatch { zxid, recorded, found }),

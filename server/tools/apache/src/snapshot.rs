@@ -9,9 +9,9 @@ use quorate_tree::History;
 use quorate_wire::Acl;
 
 use crate::compression;
+use crate::data_tree::DataTree;
 use crate::jute::{ReadJute, Sealed};
 use crate::log::DIGEST_VERSION;
-use crate::model::Model;
 use crate::node::Node;
 
 pub(crate) const MAGIC: [u8; 4] = *b"ZKSN";
@@ -22,16 +22,16 @@ const DIGEST_SECTION_BYTES: usize = 33;
 
 /// ZooKeeper's digest of its tree after some transaction.
 #[derive(Clone, Copy)]
-pub(crate) struct Recorded {
+pub(crate) struct RecordedDigest {
     pub zxid: u64,
     pub digest: u64,
 }
 
-pub(crate) fn read(path: &Path) -> io::Result<(Model, Option<Recorded>)> {
+pub(crate) fn read(path: &Path) -> io::Result<(DataTree, Option<RecordedDigest>)> {
     let mut input = Sealed::new(compression::open(path)?);
-    let mut model = Model::default();
+    let mut data_tree = DataTree::default();
     input.file_header(MAGIC)?;
-    model.sessions = input.vector(|input| Ok((input.long()?, input.int()?)))?.into_iter().collect();
+    data_tree.sessions = input.vector(|input| Ok((input.long()?, input.int()?)))?.into_iter().collect();
     let table = input.vector(|input| Ok((input.long()?, Rc::<[Acl]>::from(input.acl()?))))?;
     let acls: BTreeMap<_, _> = table.into_iter().chain([(OPEN_ACL, Acl::open().into())]).collect();
     loop {
@@ -44,16 +44,16 @@ pub(crate) fn read(path: &Path) -> io::Result<(Model, Option<Recorded>)> {
         let (version, created, aversion) = (input.int()?, input.int()?, input.int()?);
         let (owner, pzxid) = (input.long()?, input.zxid()?);
         let history = History { czxid, mzxid, pzxid, ctime, mtime, version, aversion, created };
-        model.insert(&path, Node { data, acl, history, owner });
+        data_tree.insert(&path, Node { data, acl, history, owner });
     }
     input.check_seal()?;
 
     let mut rest = Vec::new();
     input.stream.take(DIGEST_SECTION_BYTES as u64).read_to_end(&mut rest)?;
     if rest.len() < DIGEST_SECTION_BYTES {
-        return Ok((model, None));
+        return Ok((data_tree, None));
     }
     let mut section = rest.as_slice();
     let (zxid, version, digest) = (section.zxid()?, section.int()?, section.zxid()?);
-    Ok((model, (zxid != 0 && version == DIGEST_VERSION).then_some(Recorded { zxid, digest })))
+    Ok((data_tree, (zxid != 0 && version == DIGEST_VERSION).then_some(RecordedDigest { zxid, digest })))
 }

@@ -58,7 +58,7 @@ fn history() -> tempfile::TempDir {
 }
 
 #[test]
-fn every_kind_of_node_and_the_session_survive_the_way_in_and_the_way_back() {
+fn every_kind_of_node_and_the_session_survive_import_and_export() {
     let Imported { tree, zxid, digest, .. } = read(history().path()).unwrap();
     let kinds = ["/a", "/a/lock", "/container", "/ttl"].map(|path| tree.node(path).unwrap().kind);
     assert_eq!(

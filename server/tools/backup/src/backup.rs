@@ -3,12 +3,13 @@
 use std::io;
 
 use crate::catalog::{MANIFEST, TREE, backup_object};
-use crate::{Backup, Error, Manifest, Origin, Repository, Result, Source};
+use crate::{Backup, Error, Manifest, Repository, Result, SnapshotInfo, Source};
 
 impl Repository {
     /// Streams a snapshot into the repository. It becomes a backup only with its manifest, which is written last.
     pub fn back_up(&self, source: &mut dyn Source, name: Option<&str>) -> Result<Backup> {
-        let (Origin { ensemble, zxid, time, digest, nodes }, mut tree) = source.snapshot().map_err(Error::Source)?;
+        let (SnapshotInfo { ensemble, zxid, time, digest, nodes }, mut tree) =
+            source.snapshot().map_err(Error::Source)?;
         let id = format!("{}-{:x}", time.format("%Y%m%dT%H%M%S%.3fZ"), zxid.0);
         let mut bytes = 0;
         self.write_sealed(&backup_object(ensemble, &id, TREE), |out| {

@@ -48,7 +48,7 @@ impl Bucket {
         let outcome = match contents(&mut out) {
             Ok(()) => out.shutdown(),
             Err(cause) => {
-                // The cause matters more than a failure to tidy up, and the parts are no object either way.
+                // A failure to abort is ignored: the cause matters more, and leftover parts never become an object.
                 let _ = self.runtime.block_on(out.into_inner().abort());
                 Err(cause)
             }

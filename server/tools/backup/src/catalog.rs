@@ -114,16 +114,16 @@ impl Segment {
     }
 }
 
-/// A stretch of history, to any point of which one can restore.
+/// A range of history in which every point can be restored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
     pub from: Head,
     pub to: Head,
 }
 
-/// All that one ensemble has stored.
+/// A listing of all that one ensemble has in the repository.
 #[derive(Debug)]
-pub struct Lineage {
+pub struct Catalog {
     pub ensemble: EnsembleId,
     /// Oldest first.
     pub backups: Vec<Backup>,
@@ -136,9 +136,9 @@ pub struct Lineage {
     pub unreadable: Vec<Error>,
 }
 
-impl Lineage {
+impl Catalog {
     /// The segments that continue from this entry without a gap.
-    pub fn chain(&self, mut position: Zxid) -> impl Iterator<Item = &Segment> {
+    pub(crate) fn segments_after(&self, mut position: Zxid) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(move |segment| {
             let continues = segment.after <= position && position < segment.through;
             position = if continues { segment.through } else { position };
@@ -147,17 +147,18 @@ impl Lineage {
     }
 
     /// The last entry that anything here mentions.
-    pub fn last(&self) -> Zxid {
+    pub(crate) fn last(&self) -> Zxid {
         let (backups, segments) =
             (self.backups.iter().map(Backup::zxid), self.segments.iter().map(|segment| segment.through));
         backups.chain(segments).chain(self.head.map(|head| Zxid(head.zxid))).max().unwrap_or_default()
     }
 
-    /// How far the log carries this backup.
-    pub fn reach(&self, backup: &Backup) -> Head {
+    /// The latest point that can be restored from this backup and the log after it.
+    pub(crate) fn restorable_until(&self, backup: &Backup) -> Head {
         let start = Head { zxid: backup.manifest.zxid, time: backup.manifest.time };
         let extend = |end: Head, zxid: u64, time| Head { zxid, time: end.time.max(time) };
-        let end = self.chain(backup.zxid()).fold(start, |end, segment| extend(end, segment.through.0, segment.time));
+        let end =
+            self.segments_after(backup.zxid()).fold(start, |end, segment| extend(end, segment.through.0, segment.time));
         self.head.filter(|head| head.zxid <= end.zxid).map_or(end, |head| extend(end, end.zxid, head.time))
     }
 
@@ -168,7 +169,7 @@ impl Lineage {
             let from = Head { zxid: backup.manifest.zxid, time: backup.manifest.time };
             match windows.last_mut() {
                 Some(window) if window.to.zxid >= from.zxid => window.to.time = window.to.time.max(from.time),
-                _ => windows.push(Window { from, to: self.reach(backup) }),
+                _ => windows.push(Window { from, to: self.restorable_until(backup) }),
             }
         }
         windows
@@ -176,13 +177,13 @@ impl Lineage {
 }
 
 impl Repository {
-    pub fn lineages(&self) -> Result<Vec<Lineage>> {
+    pub fn catalogs(&self) -> Result<Vec<Catalog>> {
         let folders = self.bucket.folders()?;
         let ids = folders.iter().filter(|name| name.len() == 16).filter_map(|name| u64::from_str_radix(name, 16).ok());
-        ids.map(|id| self.lineage(EnsembleId(id))).collect()
+        ids.map(|id| self.catalog(EnsembleId(id))).collect()
     }
 
-    pub fn lineage(&self, ensemble: EnsembleId) -> Result<Lineage> {
+    pub fn catalog(&self, ensemble: EnsembleId) -> Result<Catalog> {
         // The head is read before the listing, so that it never names a segment that the listing lacks.
         let head = self.read_record::<Head>(&head_object(ensemble));
         let objects = self.bucket.list(&ensemble.to_string())?;
@@ -208,7 +209,7 @@ impl Repository {
         }
         backups.sort_by_key(|backup| (backup.zxid(), backup.manifest.time));
         segments.sort();
-        Ok(Lineage { ensemble, backups, segments, head, unfinished, unreadable })
+        Ok(Catalog { ensemble, backups, segments, head, unfinished, unreadable })
     }
 
     fn read_backup(&self, ensemble: EnsembleId, id: &str, has_proof: bool) -> Result<Backup> {

@@ -10,19 +10,19 @@ use quorate_tree::{Policy, Tree};
 
 use crate::catalog::{PROOF, Proof};
 use crate::restore::check_digest;
-use crate::{Backup, Error, Lineage, Repository, Restored, Result, Target, seed};
+use crate::{Backup, Catalog, Error, Repository, Restored, Result, Target, seed};
 
 impl Repository {
     /// Reads the backup and the log that continues it, checking every byte and the tree's digest. It writes nothing.
-    pub fn verify(&self, lineage: &Lineage, backup: &Backup) -> Result<Restored> {
+    pub fn verify(&self, catalog: &Catalog, backup: &Backup) -> Result<Restored> {
         let mut restored = self.load(backup)?;
-        self.replay_to_next_backup(lineage, &mut restored)?;
+        self.replay_to_next_backup(catalog, &mut restored)?;
         Ok(restored)
     }
 
     /// Restores the backup to a data directory below `scratch`, opens that as a member would, compares digests, and
     /// replays the archived log. Success is recorded in the repository.
-    pub fn drill(&self, lineage: &Lineage, backup: &Backup, scratch: &Path, now: DateTime<Utc>) -> Result<Restored> {
+    pub fn drill(&self, catalog: &Catalog, backup: &Backup, scratch: &Path, now: DateTime<Utc>) -> Result<Restored> {
         let directory =
             tempfile::tempdir_in(scratch).map_err(|cause| Error::Directory { path: scratch.into(), cause })?;
         let options = Options::new(directory.path());
@@ -38,18 +38,18 @@ impl Repository {
         check_digest(backup, &tree)?;
 
         let mut restored = Restored { tree, zxid, backup: backup.clone(), replayed, latest_epoch };
-        self.replay_to_next_backup(lineage, &mut restored)?;
+        self.replay_to_next_backup(catalog, &mut restored)?;
         self.write_record(&backup.object(PROOF), &Proof { time: now })?;
         Ok(restored)
     }
 
     /// Where the log leads to a later backup, replaying it must yield that backup's digest.
-    fn replay_to_next_backup(&self, lineage: &Lineage, restored: &mut Restored) -> Result<()> {
-        let Some(next) = lineage.backups.iter().find(|next| next.zxid() > restored.zxid) else {
-            return self.replay(lineage, restored, Target::Latest);
+    fn replay_to_next_backup(&self, catalog: &Catalog, restored: &mut Restored) -> Result<()> {
+        let Some(next) = catalog.backups.iter().find(|next| next.zxid() > restored.zxid) else {
+            return self.replay(catalog, restored, Target::Latest);
         };
-        let reach = quorate_zab::Zxid(lineage.reach(&restored.backup).zxid);
-        self.replay(lineage, restored, Target::Zxid(reach.min(next.zxid())))?;
+        let restorable_until = quorate_zab::Zxid(catalog.restorable_until(&restored.backup).zxid);
+        self.replay(catalog, restored, Target::Zxid(restorable_until.min(next.zxid())))?;
         if restored.zxid == next.zxid() { check_digest(next, &restored.tree) } else { Ok(()) }
     }
 }

@@ -9,7 +9,7 @@ use crate::Keys;
 const MAGIC: &[u8; 8] = b"QUORARCH";
 const VERSION: u8 = 1;
 const SALT_BYTES: usize = 32;
-/// Only the last chunk is shorter, so a cut at a chunk's end is noticed.
+/// Only the last chunk is shorter, so truncation at a chunk's end is detected.
 const CHUNK_BYTES: usize = 64 << 10;
 const COMPRESSION_LEVEL: i32 = 1;
 
@@ -49,7 +49,7 @@ fn compress(out: &mut dyn Write, contents: impl FnOnce(&mut dyn Write) -> io::Re
     encoder.finish().map(drop)
 }
 
-/// The contents are proven whole only once they have been read to their end.
+/// The contents are verified only once they have been read to their end.
 pub(crate) fn open(mut input: impl Read + 'static, keys: &Keys, object: &str) -> io::Result<Box<dyn Read>> {
     let mut header = [0; MAGIC.len() + 2];
     input.read_exact(&mut header)?;

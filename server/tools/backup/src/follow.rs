@@ -24,11 +24,11 @@ pub struct Archiver {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Archived {
     /// All that was committed is archived.
-    Level(Head),
+    CaughtUp(Head),
     /// There is more: call again at once.
     Behind(Head),
     /// There was nothing to continue from, so this backup was taken.
-    Began(Backup),
+    FirstBackup(Backup),
     /// The entries after `after` are gone, so the points between it and this new backup cannot be restored.
     Gap { after: Zxid, backup: Backup },
 }
@@ -36,9 +36,9 @@ pub enum Archived {
 impl Archiver {
     /// Continues from wherever this ensemble is archived to.
     pub fn resume(repository: Repository, ensemble: EnsembleId, name: Option<String>) -> Result<Self> {
-        let lineage = repository.lineage(ensemble)?;
-        // A backup that was taken while nobody archived is no reason to skip the log before it.
-        let (archived, windows) = (lineage.head.map_or(0, |head| head.zxid), lineage.windows());
+        let catalog = repository.catalog(ensemble)?;
+        // If a backup was taken while no archiver ran, the log before that backup must still be archived.
+        let (archived, windows) = (catalog.head.map_or(0, |head| head.zxid), catalog.windows());
         let head = windows.iter().find(|window| window.to.zxid >= archived).or(windows.last()).map(|window| window.to);
         Ok(Self { repository, name, ensemble, head })
     }
@@ -49,19 +49,19 @@ impl Archiver {
 
     /// Archives what has been committed since the last call. After an error nothing is lost: call again.
     pub fn step(&mut self, source: &mut dyn Source) -> Result<Archived> {
-        let Some(before) = self.head else { return self.begin(source).map(Archived::Began) };
-        let (mut head, mut gathered, mut bytes, mut level) = (before, Vec::new(), 0, false);
-        while !level && bytes < SEGMENT_BYTES {
+        let Some(before) = self.head else { return self.take_backup(source).map(Archived::FirstBackup) };
+        let (mut head, mut gathered, mut bytes, mut caught_up) = (before, Vec::new(), 0, false);
+        while !caught_up && bytes < SEGMENT_BYTES {
             let Page::Entries { entries, complete_until } =
                 source.log(self.ensemble, Zxid(head.zxid)).map_err(Error::Source)?
             else {
                 if gathered.is_empty() {
-                    return Ok(Archived::Gap { after: Zxid(head.zxid), backup: self.begin(source)? });
+                    return Ok(Archived::Gap { after: Zxid(head.zxid), backup: self.take_backup(source)? });
                 }
                 break;
             };
-            // A member that lags behind the one asked before has nothing for us yet.
-            level = complete_until.is_some() || entries.is_empty();
+            // A member that lags behind the one asked before has no new entries yet.
+            caught_up = complete_until.is_some() || entries.is_empty();
             head.zxid = entries.last().map_or(head.zxid, |entry| entry.zxid.0);
             head.time = head.time.max(complete_until.unwrap_or_default());
             bytes += entries.iter().map(Entry::weight).sum::<usize>();
@@ -73,14 +73,14 @@ impl Archiver {
             let encoded = postcard::to_stdvec(&gathered).expect("entries always encode");
             self.repository.write_sealed(&segment.object(self.ensemble), |out| out.write_all(&encoded))?;
         } else if head.time - before.time < IDLE_HEAD_INTERVAL {
-            return Ok(Archived::Level(before));
+            return Ok(Archived::CaughtUp(before));
         }
         self.head = Some(head);
         self.repository.write_record(&head_object(self.ensemble), &head)?;
-        Ok(if level { Archived::Level(head) } else { Archived::Behind(head) })
+        Ok(if caught_up { Archived::CaughtUp(head) } else { Archived::Behind(head) })
     }
 
-    fn begin(&mut self, source: &mut dyn Source) -> Result<Backup> {
+    fn take_backup(&mut self, source: &mut dyn Source) -> Result<Backup> {
         let backup = self.repository.back_up(source, self.name.as_deref())?;
         self.ensemble = backup.ensemble;
         self.head = Some(Head { zxid: backup.manifest.zxid, time: backup.manifest.time });

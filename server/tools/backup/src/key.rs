@@ -27,11 +27,11 @@ impl Keys {
         if keys.is_empty() { Err(Error::NoKey) } else { Ok(Self { keys, allow_unencrypted: false }) }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.keys.is_empty()
     }
 
-    /// Each key's cipher for one object. The name is mixed in, so that one object cannot stand in for another.
+    /// Each key's cipher for one object. The name is mixed in, so that one object cannot be substituted for another.
     pub(crate) fn ciphers(&self, salt: &[u8], object: &str) -> impl Iterator<Item = LessSafeKey> {
         self.keys.iter().map(move |key| {
             let secret = Salt::new(HKDF_SHA256, salt).extract(key.as_bytes());

@@ -2,7 +2,7 @@
 //!
 //! A [`Repository`] is a directory or a bucket. Backups and the log come from a [`Source`], which is an ensemble
 //! seen from outside, so that nothing a store does can hold up a member. Everything here blocks: call it from a thread
-//! that may. The formats are described in `docs/backup.md`.
+//! that may block. The formats are described in `docs/backup.md`.
 //!
 //! [`commands`] is the command line on top of this library, and nothing else here depends on it.
 
@@ -22,13 +22,13 @@ mod seed;
 mod source;
 mod subtree;
 
-pub use catalog::{Backup, Head, Lineage, Manifest, Segment, Window};
+pub use catalog::{Backup, Catalog, Head, Manifest, Segment, Window};
 pub use error::{Error, Result};
 pub use follow::{Archived, Archiver};
 pub use key::Keys;
 pub use repository::Repository;
 pub use restore::{Restored, Selection, Target};
 pub use retention::{Pruned, Retention};
-pub use seed::{EPOCH_MARGIN, check_vacant, seed};
-pub use source::{Origin, Page, Source};
+pub use seed::seed;
+pub use source::{Page, SnapshotInfo, Source};
 pub use subtree::{Difference, Kept, Newer, Step, difference};

@@ -1,4 +1,5 @@
-//! Reads and writes the two kinds of object: sealed streams, and small JSON records.
+//! Reads and writes the two kinds of object: streams, which [`envelope`] compresses and encrypts, and small JSON
+//! records.
 
 use std::io::{self, Read, Write};
 
@@ -46,7 +47,7 @@ impl Repository {
         self.bucket.write(object, |out| envelope::seal(out, &self.keys, object, contents))
     }
 
-    /// Yields a value only if the whole object proves sound.
+    /// Returns a value only if the whole object passes its integrity checks.
     pub(crate) fn read_sealed<T, E: ToString>(
         &self,
         object: &str,

@@ -10,7 +10,7 @@ use quorate_wire::SessionId;
 use quorate_zab::{Body, EnsembleId, Entry, Epoch, Zxid};
 
 use crate::catalog::TREE;
-use crate::{Backup, Error, Lineage, Repository, Result, Segment};
+use crate::{Backup, Catalog, Error, Repository, Result, Segment};
 
 /// Narrows down which backups may be started from.
 #[derive(Clone, Debug, Default)]
@@ -51,9 +51,9 @@ impl Restored {
 
 impl Selection {
     /// The newest backup from which `target` can be reached.
-    pub fn choose<'a>(&self, lineages: &'a [Lineage], target: Target) -> Result<(&'a Lineage, &'a Backup)> {
-        let all = lineages.iter().flat_map(|lineage| lineage.backups.iter().map(move |backup| (lineage, backup)));
-        let selected: Vec<_> = all.filter(|(_, backup)| self.admits(backup)).collect();
+    pub(crate) fn choose<'a>(&self, catalogs: &'a [Catalog], target: Target) -> Result<(&'a Catalog, &'a Backup)> {
+        let all = catalogs.iter().flat_map(|catalog| catalog.backups.iter().map(move |backup| (catalog, backup)));
+        let selected: Vec<_> = all.filter(|(_, backup)| self.matches(backup)).collect();
         // One name may span ensembles, each restored from the one before.
         let owner = |backup: &Backup| backup.manifest.name.clone().unwrap_or_else(|| backup.ensemble.to_string());
         let owners: BTreeSet<String> = selected.iter().map(|(_, backup)| owner(backup)).collect();
@@ -62,15 +62,15 @@ impl Selection {
             return Err(Error::Ambiguous(Vec::from_iter(owners).join(", ")));
         }
         if let Target::Zxid(zxid) = target {
-            // Ensembles that were founded apart count from the same start.
-            let spans = |(lineage, backup): &&(&Lineage, &Backup)| (backup.zxid()..=lineage.last()).contains(&zxid);
+            // Separately founded ensembles use the same zxids.
+            let spans = |(catalog, backup): &&(&Catalog, &Backup)| (backup.zxid()..=catalog.last()).contains(&zxid);
             let holders: BTreeSet<_> = selected.iter().filter(spans).map(|(_, it)| it.ensemble.to_string()).collect();
             if holders.len() > 1 {
                 return Err(Error::Ambiguous(Vec::from_iter(holders).join(", ")));
             }
         }
         let earliest = selected.iter().map(|(_, backup)| backup).min_by_key(|backup| backup.manifest.time);
-        let hint = match (earliest, lineages.iter().find_map(|lineage| lineage.unreadable.first())) {
+        let hint = match (earliest, catalogs.iter().find_map(|catalog| catalog.unreadable.first())) {
             (Some(earliest), _) => format!("; the earliest is at {}, zxid {}", earliest.manifest.time, earliest.zxid()),
             (None, Some(unreadable)) => format!("; {unreadable}"),
             (None, None) => String::new(),
@@ -83,7 +83,7 @@ impl Selection {
         fitting.max_by_key(|(_, backup)| backup.manifest.time).ok_or(Error::NoBackup(hint))
     }
 
-    pub fn admits(&self, backup: &Backup) -> bool {
+    pub(crate) fn matches(&self, backup: &Backup) -> bool {
         (self.name.is_none() || self.name == backup.manifest.name)
             && self.ensemble.is_none_or(|ensemble| ensemble == backup.ensemble)
             && self.backup.as_ref().is_none_or(|id| *id == backup.id)
@@ -93,19 +93,20 @@ impl Selection {
 impl Repository {
     /// Streams into the one tree that it returns, and changes nothing anywhere.
     pub fn restore(&self, selection: &Selection, target: Target) -> Result<Restored> {
-        let mut lineages = self.lineages()?;
-        // What cannot be read may be the newest backup, and an older one must not pass for it unasked.
-        let relevant = |lineage: &&mut Lineage| {
-            let may_be_ours = lineage.backups.is_empty() && selection.ensemble.is_none_or(|id| id == lineage.ensemble);
-            selection.backup.is_none() && (may_be_ours || lineage.backups.iter().any(|backup| selection.admits(backup)))
+        let mut catalogs = self.catalogs()?;
+        // What cannot be read may be the newest backup, and an older one must not silently be restored instead.
+        let relevant = |catalog: &&mut Catalog| {
+            let may_be_ours = catalog.backups.is_empty() && selection.ensemble.is_none_or(|id| id == catalog.ensemble);
+            selection.backup.is_none()
+                && (may_be_ours || catalog.backups.iter().any(|backup| selection.matches(backup)))
         };
-        if let Some(error) = lineages.iter_mut().filter(relevant).find_map(|lineage| lineage.unreadable.pop()) {
+        if let Some(error) = catalogs.iter_mut().filter(relevant).find_map(|catalog| catalog.unreadable.pop()) {
             return Err(error);
         }
-        let (lineage, backup) = selection.choose(&lineages, target)?;
+        let (catalog, backup) = selection.choose(&catalogs, target)?;
         let mut restored = self.load(backup)?;
-        restored.latest_epoch = lineages.iter().map(Lineage::last).max().unwrap_or_default().epoch();
-        self.replay(lineage, &mut restored, target)?;
+        restored.latest_epoch = catalogs.iter().map(Catalog::last).max().unwrap_or_default().epoch();
+        self.replay(catalog, &mut restored, target)?;
         Ok(restored)
     }
 
@@ -117,21 +118,23 @@ impl Repository {
         Ok(Restored { tree, zxid, backup: backup.clone(), replayed: 0, latest_epoch: zxid.epoch() })
     }
 
-    pub(crate) fn replay(&self, lineage: &Lineage, restored: &mut Restored, target: Target) -> Result<()> {
+    pub(crate) fn replay(&self, catalog: &Catalog, restored: &mut Restored, target: Target) -> Result<()> {
         if target == Target::Backup || target == Target::Zxid(restored.zxid) {
             return Ok(());
         }
-        for segment in lineage.chain(restored.zxid) {
-            if self.replay_segment(lineage.ensemble, segment, restored, target)?.is_break() {
+        for segment in catalog.segments_after(restored.zxid) {
+            if self.replay_segment(catalog.ensemble, segment, restored, target)?.is_break() {
                 return Ok(());
             }
         }
-        let reach = lineage.reach(&restored.backup);
+        let restorable_until = catalog.restorable_until(&restored.backup);
         match target {
-            Target::Time(time) if time <= reach.time => Ok(()),
-            _ if lineage.last() > restored.zxid => Err(Error::Gap { after: restored.zxid }),
+            Target::Time(time) if time <= restorable_until.time => Ok(()),
+            _ if catalog.last() > restored.zxid => Err(Error::Gap { after: restored.zxid }),
             Target::Backup | Target::Latest => Ok(()),
-            Target::Zxid(_) | Target::Time(_) => Err(Error::BeyondArchive { zxid: restored.zxid, time: reach.time }),
+            Target::Zxid(_) | Target::Time(_) => {
+                Err(Error::BeyondArchive { zxid: restored.zxid, time: restorable_until.time })
+            }
         }
     }
 

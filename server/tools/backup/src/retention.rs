@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use quorate_zab::EnsembleId;
 
 use crate::catalog::{MANIFEST, PROOF, TREE};
-use crate::{Backup, Lineage, Repository, Result};
+use crate::{Backup, Catalog, Repository, Result};
 
 /// Younger objects without a manifest may belong to a backup that is still being taken.
 const UNFINISHED_GRACE: TimeDelta = TimeDelta::days(1);
@@ -26,8 +26,8 @@ pub struct Pruned {
 
 impl Retention {
     /// The newest backup is always kept, and so is the newest that a drill has proven.
-    fn keeps(&self, lineage: &Lineage, index: usize, now: DateTime<Utc>) -> bool {
-        let (backup, later) = (&lineage.backups[index], &lineage.backups[index + 1..]);
+    fn keeps(&self, catalog: &Catalog, index: usize, now: DateTime<Utc>) -> bool {
+        let (backup, later) = (&catalog.backups[index], &catalog.backups[index + 1..]);
         let Some(next) = later.first() else { return true };
         *self == Self::default()
             || backup.proven.is_some() && later.iter().all(|later| later.proven.is_none())
@@ -39,21 +39,21 @@ impl Retention {
 impl Repository {
     /// Touches only this ensemble's objects, and nothing while any of its records is unreadable.
     pub fn prune(&self, ensemble: EnsembleId, retention: Retention, now: DateTime<Utc>) -> Result<Pruned> {
-        let mut lineage = self.lineage(ensemble)?;
-        if let Some(error) = lineage.unreadable.pop() {
+        let mut catalog = self.catalog(ensemble)?;
+        if let Some(error) = catalog.unreadable.pop() {
             return Err(error);
         }
         let (mut kept, mut expired): (Vec<&Backup>, Vec<&Backup>) = Default::default();
-        for (index, backup) in lineage.backups.iter().enumerate() {
-            if retention.keeps(&lineage, index, now) { &mut kept } else { &mut expired }.push(backup);
+        for (index, backup) in catalog.backups.iter().enumerate() {
+            if retention.keeps(&catalog, index, now) { &mut kept } else { &mut expired }.push(backup);
         }
         let Some(oldest) = kept.first() else { return Ok(Pruned::default()) };
-        let segments: Vec<_> = lineage.segments.iter().filter(|segment| segment.through <= oldest.zxid()).collect();
+        let segments: Vec<_> = catalog.segments.iter().filter(|segment| segment.through <= oldest.zxid()).collect();
 
-        // Manifests first: if we are cut short, nothing that is left looks like a backup without being one.
+        // Manifests first: if we are interrupted, no manifest is left without its tree.
         self.bucket.delete(expired.iter().map(|backup| backup.object(MANIFEST)).collect())?;
         let bodies = expired.iter().flat_map(|backup| [backup.object(TREE), backup.object(PROOF)]);
-        let abandoned = lineage.unfinished.iter().filter(|(_, written)| now - *written > UNFINISHED_GRACE);
+        let abandoned = catalog.unfinished.iter().filter(|(_, written)| now - *written > UNFINISHED_GRACE);
         let logs = segments.iter().map(|segment| segment.object(ensemble));
         self.bucket.delete(bodies.chain(abandoned.map(|(object, _)| object.clone())).chain(logs).collect())?;
         Ok(Pruned { backups: expired.len(), segments: segments.len() })

@@ -13,12 +13,12 @@ use quorate_zab::{Checkpoint, DiskId, Epoch, Epochs, Zxid};
 use crate::{Error, Result};
 
 /// A server refuses a client that has seen a later zxid than its own. The old ensemble may have held elections
-/// that no backup records, so the new one starts this many epochs on.
-pub const EPOCH_MARGIN: u32 = 1_000;
+/// that no backup records, so the new one starts this many epochs later.
+const EPOCH_MARGIN: u32 = 1_000;
 
-/// What a new volume or a prepared member has.
-const HARMLESS: [&str; 3] = ["lost+found", "myid", "initialize"];
-/// Present while we write, so that what a killed attempt left is known to be ours.
+/// Files that a new volume or a prepared member has, and that do not count as data.
+const IGNORED_FILES: [&str; 3] = ["lost+found", "myid", "initialize"];
+/// Present while we write, so that a retry may overwrite what a killed attempt left.
 const UNFINISHED: &str = "restore-unfinished";
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -30,11 +30,11 @@ fn contents(directory: &Path) -> Result<Vec<fs::DirEntry>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(at(directory))?,
     };
-    Ok(entries.into_iter().filter(|entry| !HARMLESS.iter().any(|name| entry.file_name() == *name)).collect())
+    Ok(entries.into_iter().filter(|entry| !IGNORED_FILES.iter().any(|name| entry.file_name() == *name)).collect())
 }
 
-/// Fails unless both directories are empty or absent, so that the question can be settled before a long download.
-pub fn check_vacant(options: &Options) -> Result<()> {
+/// Fails unless both directories are empty or absent, which is worth knowing before a long download.
+pub(crate) fn check_empty(options: &Options) -> Result<()> {
     if options.data_directory.join(UNFINISHED).exists()
         && Store::last_configuration(Arc::new(SystemDisk), options)?.is_none()
     {
@@ -53,14 +53,14 @@ pub fn check_vacant(options: &Options) -> Result<()> {
 
 /// Returns the zxid that the tree now stands at.
 pub fn seed(options: &Options, tree: &Tree, latest: Epoch) -> Result<Zxid> {
-    check_vacant(options)?;
+    check_empty(options)?;
     let marker = options.data_directory.join(UNFINISHED);
     fs::create_dir_all(&options.data_directory)
         .and_then(|()| fs::write(&marker, ""))
         .map_err(at(&options.data_directory))?;
 
     let epoch = Epoch(latest.0.saturating_add(EPOCH_MARGIN));
-    // Members that were given different trees must not look level: the founder's then replaces the others.
+    // Members seeded with different trees must get different zxids, so that the founder's tree replaces the others.
     let counter = (tree.digest() >> 33) as u32;
     let checkpoint = Checkpoint { zxid: Zxid::new(epoch, counter), configuration: None };
     let epochs = Epochs { accepted: epoch, current: epoch, ..Epochs::default() };

@@ -7,14 +7,14 @@ use quorate_zab::{EnsembleId, Entry, Zxid};
 
 pub trait Source {
     /// An exact snapshot of committed state, as the tree encodes it. A transfer that breaks off must be an error.
-    fn snapshot(&mut self) -> io::Result<(Origin, Box<dyn Read>)>;
+    fn snapshot(&mut self) -> io::Result<(SnapshotInfo, Box<dyn Read>)>;
 
     /// Committed entries, starting right after this one.
     fn log(&mut self, ensemble: EnsembleId, after: Zxid) -> io::Result<Page>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Origin {
+pub struct SnapshotInfo {
     pub ensemble: EnsembleId,
     pub zxid: Zxid,
     /// No change in the snapshot is later than this.

@@ -1,11 +1,11 @@
 //! A load generator for any server of ZooKeeper's protocol. A reply that is wrong, or out of order, ends the run.
 //!
 //! It has its own pipelining `session`, since it shares cores with what it measures and must cost little. Each file in
-//! `workloads` drives sessions in a closed loop, and a `tally` counts what completes within the measured window.
+//! `workloads` drives sessions in a closed loop, and a `recorder` counts what completes within the measured window.
 
+mod recorder;
 mod session;
 mod setup;
-mod tally;
 mod workloads;
 
 use std::io::Write;
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
-    shape: Shape,
+    parameters: Parameters,
     /// Leave the nodes under /quorate-bench, where all the work is done
     #[arg(long)]
     keep: bool,
@@ -33,7 +33,7 @@ pub struct Arguments {
 }
 
 #[derive(clap::Args, Clone)]
-struct Shape {
+struct Parameters {
     /// Sessions, dealt to the servers in turn
     #[arg(long, default_value_t = 32, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     connections: u32,
@@ -96,9 +96,9 @@ impl Arguments {
     }
 
     async fn measure(self) -> anyhow::Result<()> {
-        let setup = Rc::new(Setup::new(self.connection.target()?, self.shape).await?);
+        let setup = Rc::new(Setup::new(self.connection.target()?, self.parameters).await?);
         let mut held = Vec::new();
-        let tally = match self.workload {
+        let recorder = match self.workload {
             Workload::Mixed => workloads::data::mixed(&setup).await,
             Workload::CreateDelete => workloads::data::create_and_delete(&setup).await,
             Workload::Multi => workloads::data::multi(&setup).await,
@@ -110,7 +110,7 @@ impl Arguments {
             Workload::Fill => setup.fill().await,
             Workload::Watch => workloads::watches::watch_all(&setup, &mut held).await,
         }?;
-        let summary = tally.summary();
+        let summary = recorder.summary();
         let line = if self.json { serde_json::to_string(&summary)? } else { summary.to_string() };
         writeln!(std::io::stdout(), "{line}")?;
         workloads::watches::hold(&setup, held).await?;

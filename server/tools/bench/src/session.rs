@@ -7,12 +7,12 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
-use quorate_shell::{Address, Mechanism, Target};
+use quorate_shell::{Address, Mechanism, Stream, Target};
 use quorate_wire::{
     ConnectRequest, ConnectResponse, ErrorCode, Notification, OpCode, PASSWORD_BYTES, ReplyHeader, Request, Response,
     split_frame, xid,
 };
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 /// The most that servers grant by default. Idle sessions send no pings, so no run leaves one idle for this long.
@@ -20,9 +20,6 @@ const TIMEOUT_MS: i32 = 40_000;
 const READ_BYTES: usize = 1 << 10;
 
 pub type Outcome<'a> = Result<Response<'a>, ErrorCode>;
-
-trait Stream: AsyncRead + AsyncWrite + Unpin {}
-impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
 
 pub struct Session {
     stream: Box<dyn Stream>,
@@ -40,17 +37,17 @@ pub struct Session {
 pub struct Pending {
     xid: i32,
     op: OpCode,
-    pub asked_at: Instant,
-    /// The caller's own note.
+    pub sent_at: Instant,
+    /// Any value that the caller wants back with the reply.
     pub tag: u32,
 }
 
 impl Session {
     pub async fn open(target: &Target, address: &Address) -> anyhow::Result<Self> {
-        Self::shake_hands(target, address).await.with_context(|| format!("cannot open a session with {address}"))
+        Self::handshake(target, address).await.with_context(|| format!("cannot open a session with {address}"))
     }
 
-    async fn shake_hands(target: &Target, address: &Address) -> anyhow::Result<Self> {
+    async fn handshake(target: &Target, address: &Address) -> anyhow::Result<Self> {
         let socket = TcpStream::connect((address.host.as_str(), address.port)).await?;
         socket.set_nodelay(true)?;
         let mut stream: Box<dyn Stream> = match &target.tls {
@@ -77,7 +74,7 @@ impl Session {
             ensure!(login.mechanism == Mechanism::Digest, "the benchmark logs in by digest only");
             let credential = format!("{}:{}", login.user, login.password);
             session
-                .ask(&Request::Auth { scheme: "digest".into(), credential: credential.as_bytes() }, |_| ())
+                .call(&Request::Auth { scheme: "digest".into(), credential: credential.as_bytes() }, |_| ())
                 .await??;
         }
         Ok(session)
@@ -88,7 +85,7 @@ impl Session {
     }
 
     /// Queues a request, which the next [`Self::exchange`] sends.
-    pub fn send(&mut self, request: &Request<'_>, tag: u32, asked_at: Instant) {
+    pub fn send(&mut self, request: &Request<'_>, tag: u32, sent_at: Instant) {
         let op = request.opcode();
         let xid = match op {
             OpCode::Ping => xid::PING,
@@ -97,13 +94,13 @@ impl Session {
         };
         self.next_xid = self.next_xid % i32::MAX + 1;
         request.encode(xid, &mut self.output);
-        self.pending.push_back(Pending { xid, op, asked_at, tag });
+        self.pending.push_back(Pending { xid, op, sent_at, tag });
     }
 
-    /// Sends what is queued, waits until something arrives, and hands over each whole reply with its time of arrival.
+    /// Sends what is queued, waits until something arrives, and passes `on_reply` each whole reply with its time of arrival.
     pub async fn exchange(
         &mut self,
-        mut take: impl FnMut(Pending, Outcome<'_>, Instant) -> anyhow::Result<()>,
+        mut on_reply: impl FnMut(Pending, Outcome<'_>, Instant) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         poll_fn(|context| self.poll_socket(context)).await?;
         let (now, mut rest) = (Instant::now(), &self.input[..]);
@@ -125,7 +122,7 @@ impl Session {
                 Some(error) => Err(error),
                 None => Ok(Response::decode(pending.op, body)?),
             };
-            take(pending, outcome, now)?;
+            on_reply(pending, outcome, now)?;
         }
         self.input.drain(..self.input.len() - rest.len());
         Ok(())
@@ -150,7 +147,7 @@ impl Session {
     }
 
     /// One request, with nothing else outstanding.
-    pub async fn ask<T>(
+    pub async fn call<T>(
         &mut self,
         request: &Request<'_>,
         read: impl Fn(Response<'_>) -> T,
@@ -170,7 +167,7 @@ impl Session {
     }
 
     /// Waits for every outstanding reply. Any error but `tolerated` ends the run.
-    pub async fn settle(&mut self, tolerated: Option<ErrorCode>) -> anyhow::Result<()> {
+    pub async fn drain(&mut self, tolerated: Option<ErrorCode>) -> anyhow::Result<()> {
         while self.outstanding() > 0 {
             self.exchange(|_, outcome, _| match outcome {
                 Err(error) if Some(error) != tolerated => bail!(error),
@@ -190,6 +187,6 @@ impl Session {
     }
 
     pub async fn close(mut self) -> anyhow::Result<()> {
-        Ok(self.ask(&Request::CloseSession, |_| ()).await??)
+        Ok(self.call(&Request::CloseSession, |_| ()).await??)
     }
 }

@@ -9,18 +9,18 @@ use quorate_shell::Target;
 use quorate_wire::{ANY_VERSION, Acl, Create, CreateMode, CreateOp, ErrorCode, Read, Request, Response, Write};
 use tokio::task::JoinSet;
 
-use crate::Shape;
+use crate::Parameters;
+use crate::recorder::Recorder;
 use crate::session::Session;
-use crate::tally::Tally;
 
-/// Sessions that are opened at once where that is not what is measured. Apache's listen queue holds 50.
+/// How many sessions are opened at once, unless opening them is what is measured. Apache's listen queue holds 50.
 const OPENED_AT_ONCE: usize = 50;
 const PREPARING_SESSIONS: u32 = 8;
 const PREPARING_IN_FLIGHT: usize = 128;
 
 pub struct Setup {
     target: Target,
-    pub shape: Shape,
+    pub parameters: Parameters,
     pub root: String,
 }
 
@@ -43,8 +43,8 @@ pub fn names(response: Response<'_>) -> Vec<String> {
     names.into_iter().map(String::from).collect()
 }
 
-/// Runs the tasks side by side. The first failure ends them all.
-pub async fn all<T: 'static>(
+/// Runs the tasks concurrently. The first failure ends them all.
+pub async fn run_all<T: 'static>(
     tasks: impl IntoIterator<Item = impl Future<Output = anyhow::Result<T>> + 'static>,
 ) -> anyhow::Result<Vec<T>> {
     let (mut running, mut results) = (JoinSet::new(), Vec::new());
@@ -56,17 +56,17 @@ pub async fn all<T: 'static>(
 }
 
 impl Setup {
-    pub async fn new(target: Target, shape: Shape) -> anyhow::Result<Self> {
+    pub async fn new(target: Target, parameters: Parameters) -> anyhow::Result<Self> {
         let root = format!("{}/quorate-bench", target.servers.chroot.trim_end_matches('/'));
-        let setup = Self { target, shape, root };
-        setup.ensure(&setup.root).await?;
+        let setup = Self { target, parameters, root };
+        setup.create_if_absent(&setup.root).await?;
         Ok(setup)
     }
 
-    pub async fn ensure(&self, path: &str) -> anyhow::Result<()> {
+    pub async fn create_if_absent(&self, path: &str) -> anyhow::Result<()> {
         let mut session = self.open(0).await?;
         session.send(&create(path, &[], CreateMode::Persistent), 0, Instant::now());
-        session.settle(Some(ErrorCode::NodeExists)).await.with_context(|| format!("cannot create {path}"))?;
+        session.drain(Some(ErrorCode::NodeExists)).await.with_context(|| format!("cannot create {path}"))?;
         session.close().await
     }
 
@@ -80,14 +80,14 @@ impl Setup {
         let mut sessions = Vec::new();
         for numbers in Vec::from_iter(0..count).chunks(OPENED_AT_ONCE) {
             let opening = numbers.iter().map(|&number| (self.clone(), number));
-            sessions.extend(all(opening.map(|(setup, number)| async move { setup.open(number).await })).await?);
+            sessions.extend(run_all(opening.map(|(setup, number)| async move { setup.open(number).await })).await?);
         }
         Ok(sessions)
     }
 
-    pub fn window(&self) -> Tally {
+    pub fn window(&self) -> Recorder {
         let seconds = |count: u32| Duration::from_secs(count.into());
-        Tally::for_window(seconds(self.shape.warm_up_seconds), seconds(self.shape.seconds))
+        Recorder::for_window(seconds(self.parameters.warm_up_seconds), seconds(self.parameters.seconds))
     }
 
     pub fn parent(&self, number: u32) -> String {
@@ -96,38 +96,40 @@ impl Setup {
 
     pub fn write_path(&self, node: u32, path: &mut String) {
         path.clear();
-        write!(path, "{}/p{}/n{node}", self.root, node / self.shape.per_parent).expect("a string has room");
+        write!(path, "{}/p{}/n{node}", self.root, node / self.parameters.per_parent).expect("a string has room");
     }
 
     /// A value that does not compress. Its first four bytes are for the number of its node.
     pub fn value(&self) -> Vec<u8> {
-        std::iter::repeat_with(|| fastrand::u8(..)).take(self.shape.value_bytes as usize).collect()
+        std::iter::repeat_with(|| fastrand::u8(..)).take(self.parameters.value_bytes as usize).collect()
     }
 
     pub async fn prepare(self: &Rc<Self>) -> anyhow::Result<()> {
-        if self.shape.filled { Ok(()) } else { self.fill().await.map(drop) }
+        if self.parameters.filled { Ok(()) } else { self.fill().await.map(drop) }
     }
 
-    pub async fn fill(self: &Rc<Self>) -> anyhow::Result<Tally> {
+    pub async fn fill(self: &Rc<Self>) -> anyhow::Result<Recorder> {
         let mut session = self.open(0).await?;
-        for parent in 0..self.shape.nodes.div_ceil(self.shape.per_parent) {
+        for parent in 0..self.parameters.nodes.div_ceil(self.parameters.per_parent) {
             session.send(&create(&self.parent(parent), &[], CreateMode::Persistent), 0, Instant::now());
         }
-        session.settle(Some(ErrorCode::NodeExists)).await?;
+        session.drain(Some(ErrorCode::NodeExists)).await?;
         session.close().await?;
 
         let sessions = self.open_all(PREPARING_SESSIONS).await?;
-        let tally = Tally::from_now();
-        all(sessions
-            .into_iter()
-            .zip(0..)
-            .map(|(session, first)| self.clone().fill_share(session, first, tally.clone())))
+        let recorder = Recorder::from_now();
+        run_all(
+            sessions
+                .into_iter()
+                .zip(0..)
+                .map(|(session, first)| self.clone().fill_share(session, first, recorder.clone())),
+        )
         .await?;
-        Ok(tally)
+        Ok(recorder)
     }
 
-    async fn fill_share(self: Rc<Self>, mut session: Session, first: u32, tally: Tally) -> anyhow::Result<()> {
-        let mut nodes = (first..self.shape.nodes).step_by(PREPARING_SESSIONS as usize);
+    async fn fill_share(self: Rc<Self>, mut session: Session, first: u32, recorder: Recorder) -> anyhow::Result<()> {
+        let mut nodes = (first..self.parameters.nodes).step_by(PREPARING_SESSIONS as usize);
         let (mut path, mut value) = (String::new(), self.value());
         loop {
             let now = Instant::now();
@@ -141,7 +143,7 @@ impl Setup {
             }
             session
                 .exchange(|pending, outcome, now| {
-                    tally.record(pending.asked_at, now);
+                    recorder.record(pending.sent_at, now);
                     let hint = "cannot create a node; after a run with --keep, give --filled";
                     outcome.map(drop).context(hint)
                 })
@@ -152,15 +154,15 @@ impl Setup {
     /// Workloads make nothing deeper than the root's grandchildren.
     pub async fn remove_all(&self) -> anyhow::Result<()> {
         let mut session = self.open(0).await?;
-        for parent in session.ask(&list(&self.root), names).await?? {
+        for parent in session.call(&list(&self.root), names).await?? {
             let parent = format!("{}/{parent}", self.root);
-            for names in session.ask(&list(&parent), names).await??.chunks(1000) {
+            for names in session.call(&list(&parent), names).await??.chunks(1000) {
                 names.iter().for_each(|name| session.send(&delete(&format!("{parent}/{name}")), 0, Instant::now()));
-                session.settle(Some(ErrorCode::NoNode)).await?;
+                session.drain(Some(ErrorCode::NoNode)).await?;
             }
-            session.ask(&delete(&parent), |_| ()).await??;
+            session.call(&delete(&parent), |_| ()).await??;
         }
-        session.ask(&delete(&self.root), |_| ()).await??;
+        session.call(&delete(&self.root), |_| ()).await??;
         session.close().await
     }
 }

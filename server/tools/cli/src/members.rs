@@ -11,7 +11,7 @@ use quorate_settings::{ClientAuth, Store, TlsSettings, TlsVersion};
 use quorate_tls::Tls;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
-/// Recovery rewrites a member's whole tree, and a joiner may have to fetch it.
+/// Recovery rewrites a member's whole tree, and a new member may have to fetch it.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -36,25 +36,25 @@ type Report = anyhow::Result<(Client, Status)>;
 
 impl Members {
     /// Every member's status, in the order given.
-    pub async fn ask(&self) -> anyhow::Result<Vec<Report>> {
+    pub async fn statuses(&self) -> anyhow::Result<Vec<Report>> {
         let tls = self.tls()?;
-        let asking = self.admin.iter().map(|address| tokio::spawn(ask(address.trim().to_owned(), tls.clone())));
+        let tasks = self.admin.iter().map(|address| tokio::spawn(fetch_status(address.trim().to_owned(), tls.clone())));
         let mut reports = Vec::new();
-        for task in asking.collect::<Vec<_>>() {
+        for task in tasks.collect::<Vec<_>>() {
             reports.push(task.await?);
         }
         Ok(reports)
     }
 
     /// The same, starting with the member that has applied the most.
-    pub async fn ask_furthest_first(&self) -> anyhow::Result<Vec<Report>> {
-        let mut reports = self.ask().await?;
+    pub async fn statuses_most_advanced_first(&self) -> anyhow::Result<Vec<Report>> {
+        let mut reports = self.statuses().await?;
         reports.sort_by_key(|report| std::cmp::Reverse(report.as_ref().ok().map(|(_, status)| status.applied_zxid)));
         Ok(reports)
     }
 
     pub async fn leader(&self) -> Report {
-        let (answers, failures): (Vec<_>, Vec<_>) = self.ask().await?.into_iter().partition(Result::is_ok);
+        let (answers, failures): (Vec<_>, Vec<_>) = self.statuses().await?.into_iter().partition(Result::is_ok);
         let answers: Vec<_> = answers.into_iter().flatten().collect();
         let leaders = answers.iter().filter(|(_, status)| status.state == State::Leading);
         if let Some(leader) = leaders.clone().max_by_key(|(_, status)| status.epoch) {
@@ -92,10 +92,10 @@ impl Members {
     }
 }
 
-async fn ask(address: String, tls: Option<Tls>) -> Report {
+async fn fetch_status(address: String, tls: Option<Tls>) -> Report {
     let resolved =
         tokio::net::lookup_host(&address).await.map_err(|error| anyhow!("cannot use {address:?}: {error}"))?;
-    // As a member does when it listens on a name.
+    // Prefer IPv4, as a member does when it listens on a name.
     let mut client = Client::new(resolved.min_by_key(SocketAddr::is_ipv6).context("a name has no address")?);
     if let Some(tls) = tls {
         let host = address.rsplit_once(':').map_or(&*address, |(host, _)| host).trim_matches(['[', ']']);

@@ -1,4 +1,4 @@
-//! `quorate ensemble`: looking at an ensemble and changing it, through its members' admin API.
+//! `quorate ensemble`: inspecting and changing an ensemble, through its members' admin API.
 
 use std::collections::BTreeMap;
 
@@ -92,10 +92,10 @@ impl Command {
             Self::Handover { members, to } => {
                 let (client, status) = members.leader().await?;
                 client.hand_over(&HandOver { to }).await?;
-                let successor = await_status(&client, "a new leader serves", |now| {
+                let transferred = await_status(&client, "a new leader serves", |now| {
                     now.serving && (now.leader != status.leader || to == status.leader)
                 });
-                Ok(say!("member {} leads", list(successor.await?.leader))?)
+                Ok(say!("member {} leads", list(transferred.await?.leader))?)
             }
             Self::Members { members, change } => {
                 let (client, mut status) = members.leader().await?;
@@ -112,11 +112,11 @@ impl Command {
                 Ok(say!("the ensemble is at feature level {}", to.max(status.feature_levels().current))?)
             }
             Self::Reset { members, disk } => {
-                let reports = members.ask().await?;
+                let reports = members.statuses().await?;
                 let owner = reports.into_iter().flatten().find(|(_, status)| status.disk == disk);
                 let (client, status) = owner.ok_or_else(|| anyhow!("no member that answers has the disk {disk:?}"))?;
                 client.reset(&Reset { disk }).await?;
-                Ok(say!("member {} has set its data aside", status.id)?)
+                Ok(say!("member {} has quarantined its data", status.id)?)
             }
             Self::Local(local) => local.run().await,
         }
@@ -125,9 +125,12 @@ impl Command {
 
 impl Change {
     fn request(self, current: &Configuration) -> anyhow::Result<ChangeMembers> {
-        let seats =
-            current.members.iter().map(|seat| Member { id: seat.id, address: seat.address.clone(), role: seat.role });
-        let mut members: BTreeMap<_, _> = seats.map(|member| (member.id, member)).collect();
+        let servers = current.members.iter().map(|server| Member {
+            id: server.id,
+            address: server.address.clone(),
+            role: server.role,
+        });
+        let mut members: BTreeMap<_, _> = servers.map(|member| (member.id, member)).collect();
         let mut preferred = None;
         match self {
             Self::Add { joining, observer } => {
@@ -153,7 +156,7 @@ fn configuration(status: &Status) -> anyhow::Result<&Configuration> {
 
 async fn status(members: &Members, json: bool) -> anyhow::Result<()> {
     let (mut statuses, mut faults) = (Vec::new(), Vec::new());
-    for report in members.ask().await? {
+    for report in members.statuses().await? {
         match report {
             Ok((_, status)) => statuses.push(status),
             Err(error) => faults.push(error.to_string()),
@@ -216,13 +219,13 @@ pub fn show_statuses(statuses: &[Status]) -> anyhow::Result<()> {
 }
 
 fn show_members(configuration: &Configuration) -> anyhow::Result<()> {
-    let rows = configuration.members.iter().map(|seat| {
-        let role = match seat.role {
-            Role::Voter if configuration.preferred.contains(&seat.id) => "voter, preferred",
+    let rows = configuration.members.iter().map(|server| {
+        let role = match server.role {
+            Role::Voter if configuration.preferred.contains(&server.id) => "voter, preferred",
             Role::Voter => "voter",
             Role::Observer => "observer",
         };
-        [seat.id.to_string(), role.into(), seat.address.clone(), list(&seat.disk)]
+        [server.id.to_string(), role.into(), server.address.clone(), list(&server.disk)]
     });
     table(["MEMBER", "ROLE", "ADDRESS", "DISK"], rows)?;
     Ok(say!("version {}{}", configuration.version, if configuration.changing { ", changing" } else { "" })?)

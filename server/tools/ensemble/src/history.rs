@@ -46,8 +46,8 @@ impl History {
     /// Members purge at different times, and one that was replaced has no old log at all.
     async fn longest(&self) -> anyhow::Result<quorate_admin::History> {
         let (mut best, mut failures) = (None::<quorate_admin::History>, Vec::new());
-        // The one that is furthest on has the latest changes, so it wins among equals.
-        for report in self.members.ask_furthest_first().await? {
+        // The most advanced member has the latest changes, so it wins a tie.
+        for report in self.members.statuses_most_advanced_first().await? {
             let found = async { anyhow::Ok(report?.0.history(&self.path, self.recursive, self.limit).await?) };
             match found.await {
                 // No other member could add to this.

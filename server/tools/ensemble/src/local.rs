@@ -66,11 +66,11 @@ impl Local {
                 tokio::time::sleep(POLL_INTERVAL).await;
                 for (id, child) in MEMBERS.into_iter().zip(&mut *children) {
                     if child.try_wait()?.is_some() {
-                        let log = fs::read_to_string(self.home(id).join("log"))?;
+                        let log = fs::read_to_string(self.member_directory(id).join("log"))?;
                         bail!("member {id} did not start: {}", log.lines().last().unwrap_or_default());
                     }
                 }
-                // Another ensemble on these ports would answer too, but not once this member has opened its data.
+                // Another ensemble on these ports would answer too. A member that has opened its data holds the ports.
                 if self.has_opened(id) && client.status().await.is_ok_and(|status| status.serving) {
                     break;
                 }
@@ -84,7 +84,7 @@ impl Local {
         say!("Processes:      {}", list(children.iter().filter_map(Child::id)))?;
         say!("Data and logs:  {}", self.directory.display())?;
         say!("Ctrl-C stops the ensemble.")?;
-        // Killing a member is one of the things to try.
+        // Users kill a member to try failover, so we go on until all have ended.
         for child in children {
             child.wait().await?;
         }
@@ -95,7 +95,7 @@ impl Local {
         self.directory.join("password")
     }
 
-    /// Drawn at the first start, and kept with the data.
+    /// Generated at the first start, and kept with the data.
     fn password(&self) -> anyhow::Result<String> {
         fs::create_dir_all(&self.directory)?;
         match File::options().write(true).create_new(true).mode(0o600).open(self.password_file()) {
@@ -105,31 +105,32 @@ impl Local {
         }
         let text = fs::read_to_string(self.password_file())?;
         let password = text.lines().next().filter(|line| !line.is_empty());
-        Ok(password.context("it holds no password; delete it to have one drawn")?.to_owned())
+        Ok(password.context("it holds no password; delete it to have one generated")?.to_owned())
     }
 
     fn has_opened(&self, id: u16) -> bool {
-        fs::read_to_string(self.home(id).join("log")).is_ok_and(|log| log.contains(quorate_runtime::OPENED))
+        fs::read_to_string(self.member_directory(id).join("log")).is_ok_and(|log| log.contains(quorate_runtime::OPENED))
     }
 
     fn address(&self, port: Port, id: u16) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.port + port as u16 * MEMBERS.len() as u16 + (id - 1)).into()
     }
 
-    fn home(&self, id: u16) -> PathBuf {
+    fn member_directory(&self, id: u16) -> PathBuf {
         self.directory.join(id.to_string())
     }
 
     fn start(&self, id: u16, super_digest: &str) -> anyhow::Result<Child> {
-        let home = self.home(id);
-        let log =
-            self.prepare(id, &home, super_digest).with_context(|| format!("cannot write to {}", home.display()))?;
+        let directory = self.member_directory(id);
+        let log = self
+            .prepare(id, &directory, super_digest)
+            .with_context(|| format!("cannot write to {}", directory.display()))?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["serve", "zoo.cfg"]).current_dir(home).env_remove("QUORATE_LOG");
+        command.args(["serve", "zoo.cfg"]).current_dir(directory).env_remove("QUORATE_LOG");
         Ok(command.stdin(Stdio::null()).stderr(log).kill_on_drop(true).spawn()?)
     }
 
-    fn prepare(&self, id: u16, home: &Path, super_digest: &str) -> std::io::Result<File> {
+    fn prepare(&self, id: u16, directory: &Path, super_digest: &str) -> std::io::Result<File> {
         let mut settings = format!(
             "# Written at each start by `quorate ensemble local`.\n\
              dataDir=.\ntickTime=2000\nquorate.id={id}\nquorate.admin.address={}\nadmin.enableServer=false\n\
@@ -143,8 +144,8 @@ impl Local {
                 [Port::Client, Port::Quorum, Port::Election].map(|port| self.address(port, id));
             settings += &format!("server.{id}={quorum}:{};{client}\n", election.port());
         }
-        fs::create_dir_all(home)?;
-        fs::write(home.join("zoo.cfg"), settings)?;
-        File::create(home.join("log"))
+        fs::create_dir_all(directory)?;
+        fs::write(directory.join("zoo.cfg"), settings)?;
+        File::create(directory.join("log"))
     }
 }

@@ -33,7 +33,7 @@ impl Recover {
             !self.survivors.is_empty(),
             "name the survivors with --admin HOST:PORT,..., or stop one and give its --config"
         );
-        let reports = self.survivors.ask().await?.into_iter().collect::<Result<Vec<_>, _>>();
+        let reports = self.survivors.statuses().await?.into_iter().collect::<Result<Vec<_>, _>>();
         let mut survivors = reports.context("every survivor in --admin must answer")?;
         let statuses: Vec<_> = survivors.iter().map(|(_, status)| status.clone()).collect();
         show_statuses(&statuses)?;
@@ -42,7 +42,7 @@ impl Recover {
             bail!("no survivor holds any data");
         };
 
-        let known = former.members.iter().map(|seat| seat.id).chain(former.outgoing.iter().copied());
+        let known = former.members.iter().map(|server| server.id).chain(former.outgoing.iter().copied());
         let lost: BTreeSet<_> = known.filter(|&id| statuses.iter().all(|status| status.id != id)).collect();
         say!("\nMember {} has the longest history, and the new ensemble starts from it.", best.id)?;
         confirm(self.confirm_stopped, best.last_zxid, &lost)?;
@@ -62,7 +62,7 @@ impl Recover {
             // One at a time, or empty members could make a majority of their own and found another ensemble.
             await_status(other, "it has joined", |now| now.ensemble == leader.ensemble).await.with_context(failed)?;
         }
-        seat(&client, former, &statuses).await
+        restore_membership(&client, former, &statuses).await
     }
 }
 
@@ -71,7 +71,7 @@ fn recover_stopped(file: &Path, confirmation: Option<String>) -> anyhow::Result<
     let settings = Settings::load(file, &Environment::of_process())?;
     let mut supervisor = quorate_runtime::supervisor(&settings);
     let (last, configuration) = supervisor.survey()?;
-    let known = configuration.members.keys().chain(configuration.outgoing.iter().flat_map(|seats| seats.keys()));
+    let known = configuration.members.keys().chain(configuration.outgoing.iter().flat_map(|servers| servers.keys()));
     let lost = known.map(|member| member.0).filter(|id| *id != settings.id).collect();
     confirm(confirmation, Zxid(last.0), &lost)?;
     let ensemble = supervisor.recover(quorate_runtime::now())?.ensemble;
@@ -111,14 +111,15 @@ fn confirm(given: Option<String>, last: Zxid, lost: &BTreeSet<u64>) -> anyhow::R
     Ok(())
 }
 
-/// Gives the other survivors their seats back.
-async fn seat(leader: &Client, former: &Configuration, survivors: &[Status]) -> anyhow::Result<()> {
-    let seats = former.members.iter().filter(|seat| survivors.iter().any(|status| status.id == seat.id));
+/// Adds the other survivors back to the configuration, with their former roles.
+async fn restore_membership(leader: &Client, former: &Configuration, survivors: &[Status]) -> anyhow::Result<()> {
+    let servers = former.members.iter().filter(|server| survivors.iter().any(|status| status.id == server.id));
     let mut members: Vec<_> =
-        seats.map(|seat| Member { id: seat.id, address: seat.address.clone(), role: seat.role }).collect();
+        servers.map(|server| Member { id: server.id, address: server.address.clone(), role: server.role }).collect();
     let status = await_status(leader, "the other survivors catch up", |status| {
-        let is_level = |id| id == status.id || status.followers.iter().any(|other| other.id == id && other.caught_up);
-        members.iter().all(|member| is_level(member.id))
+        let is_caught_up =
+            |id| id == status.id || status.followers.iter().any(|other| other.id == id && other.caught_up);
+        members.iter().all(|member| is_caught_up(member.id))
             && status.configuration.as_ref().is_some_and(|now| !now.changing)
     })
     .await?;
@@ -133,8 +134,10 @@ async fn seat(leader: &Client, former: &Configuration, survivors: &[Status]) -> 
     match leader.change_members(&ChangeMembers { from_version, members, preferred: Vec::new() }).await {
         Ok(()) => Ok(say!("Its members are {ids}.")?),
         Err(Error::Refused { refusal, .. }) if refusal.code == Code::Invalid => {
-            Ok(say!("The other survivors have caught up. Their seats were not restored: {refusal}")?)
+            Ok(say!("The other survivors have caught up. They were not added back to the configuration: {refusal}")?)
         }
-        Err(error) => Err(error).context("the other survivors have no seats; use `quorate ensemble members add`"),
+        Err(error) => {
+            Err(error).context("the other survivors are not in the configuration; use `quorate ensemble members add`")
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! `quorate tenant`: the register of tenants, without Kubernetes.
+//! `quorate tenant`: managing tenants without Kubernetes.
 
 use std::path::PathBuf;
 
@@ -108,8 +108,8 @@ impl Tenant {
                 let (client, tenants) = gather(&self.members).await?;
                 let root = find(tenants, &name)?.tenant.root;
                 client.remove_tenant(&name, &manager, delete_data).await?;
-                let fate = if delete_data { "is deleted" } else { "is kept, for superusers alone" };
-                Ok(say!("Tenant {name} is removed. The data under {root} {fate}.")?)
+                let outcome = if delete_data { "is deleted" } else { "is kept, for superusers alone" };
+                Ok(say!("Tenant {name} is removed. The data under {root} {outcome}.")?)
             }
         }
     }
@@ -160,10 +160,10 @@ impl Declare {
     }
 }
 
-/// The register as the member that is furthest on has it, with what each member counts added up.
+/// The tenants as the most advanced member has them, with the usage summed over all members.
 async fn gather(members: &Members) -> anyhow::Result<(Client, Vec<TenantReport>)> {
     let (mut answers, mut failures) = (Vec::new(), Vec::new());
-    for report in members.ask_furthest_first().await? {
+    for report in members.statuses_most_advanced_first().await? {
         let answer = async {
             let (client, status) = report?;
             anyhow::Ok((status.ensemble, client.tenants().await?.tenants, client))

@@ -13,7 +13,7 @@ use quorate_wire::Perms;
 use crate::directories::Directories;
 use crate::stopped;
 
-/// No snapshot can see to these.
+/// What the user must ensure, since a snapshot cannot.
 const CONDITIONS: &str = "Narrowed ACLs hold only if ZooKeeper has no skipACL, and its JAAS file gives the names of \
     tenants and managed users to nobody else and the name super to nobody but a superuser. They do not guard nodes \
     that are created later, nor confine a tenant to its root where other nodes are open to anyone.";

@@ -31,7 +31,7 @@ pub struct Import {
 
 impl Import {
     pub fn run(self) -> anyhow::Result<()> {
-        let Some(options) = self.seeding.vacant(self.into)? else { return Ok(()) };
+        let Some(options) = self.seeding.empty_directories(self.into)? else { return Ok(()) };
         let sources: Vec<_> = self.directories.pairs()?.into_iter().map(|(data, log)| Source { data, log }).collect();
         let assumptions = Assumptions {
             ignore_digest: self.ignore_digest,
@@ -56,11 +56,11 @@ fn report(imported: &Imported) -> anyhow::Result<()> {
         }
         say!("Chose {}.", imported.members[imported.chosen].directory.display())?;
     }
-    if imported.doubt.is_some() {
+    if imported.stale_risk.is_some() {
         say!("These files are assumed to be complete: any write that only other members hold is lost.")?;
     }
     for unreadable in &imported.unreadable {
-        say!("Passed over {unreadable}.")?;
+        say!("Skipped {unreadable}.")?;
     }
     let start = imported.snapshot.as_ref().map_or_else(|| "no snapshot".into(), |path| path.display().to_string());
     say!("Read {start} and {} logged transactions, through {:#x}.", imported.replayed, imported.zxid)?;

@@ -1,6 +1,6 @@
 //! Which stopped member's directories hold every acknowledged write, and whether those given are enough to tell.
 //!
-//! The test is an election's: an acknowledged write is on a quorum, so the most advanced of any quorum has it.
+//! The rule is the same as in an election: an acknowledged write is on a quorum, so the most advanced of any quorum has it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ struct Member<'a> {
     disk: DiskId,
     position: Position,
     /// It may have lost writes that it acknowledged.
-    doubtful: bool,
+    maybe_stale: bool,
     configuration: Arc<Configuration>,
 }
 
@@ -68,7 +68,7 @@ fn read<'a>(directory: &'a Path, log: Option<&Path>) -> anyhow::Result<(Member<'
     };
     let Whole { tree, zxid: last, configuration, identity, epochs } = read_whole(&mut reader, rand::random())?;
     let position = Position { current: epochs.current, last };
-    Ok((Member { directory, disk: identity.disk, position, doubtful: epochs.doubtful, configuration }, tree))
+    Ok((Member { directory, disk: identity.disk, position, maybe_stale: epochs.doubtful, configuration }, tree))
 }
 
 fn check_peers(one: &Member, other: &Member) -> anyhow::Result<()> {
@@ -83,22 +83,24 @@ fn check_peers(one: &Member, other: &Member) -> anyhow::Result<()> {
 fn shortfall(members: &[Member], configuration: &Configuration) -> Option<String> {
     let sides = || std::iter::once(&configuration.members).chain(&configuration.outgoing);
     let holder = |disk: Option<DiskId>| members.iter().find(|member| Some(member.disk) == disk);
-    // What a doubtful member lost is on some other voter, so it counts only beside all of them, and never alone.
-    let all_attend =
+    // Writes that a possibly stale member lost are on some other voter. So it counts only if every voter is given, and
+    // never if it is the only one.
+    let has_every_voter =
         members.len() > 1 && sides().flat_map(voters).all(|(_, disk)| disk.is_none() || holder(disk).is_some());
-    sides().find_map(|seats| {
-        let (mut counted, mut doubted) = (Vec::new(), String::new());
-        for (id, member) in voters(seats).filter_map(|(id, disk)| Some((id, holder(disk)?))) {
-            if all_attend || !member.doubtful {
+    sides().find_map(|servers| {
+        let (mut counted, mut caveats) = (Vec::new(), String::new());
+        for (id, member) in voters(servers).filter_map(|(id, disk)| Some((id, holder(disk)?))) {
+            if has_every_voter || !member.maybe_stale {
                 counted.push(id);
             } else {
-                doubted += &format!(" (member {id} may have lost writes, and counts only beside every other voter)");
+                caveats +=
+                    &format!(" (member {id} may have lost writes, and counts only if every other voter is given too)");
             }
         }
-        let (needed, all) = (voters(seats).count() / 2 + 1, list(voters(seats).map(|(id, _)| id)));
+        let (needed, all) = (voters(servers).count() / 2 + 1, list(voters(servers).map(|(id, _)| id)));
         (counted.len() < needed).then(|| {
             format!(
-                "it takes {needed} of the voters {all} to be sure, and these directories are those of {}{doubted}; \
+                "it takes {needed} of the voters {all} to be current, and these directories are those of {}{caveats}; \
                  add other voters'",
                 list(&counted)
             )
@@ -106,8 +108,8 @@ fn shortfall(members: &[Member], configuration: &Configuration) -> Option<String
     })
 }
 
-fn voters(seats: &Seats) -> impl Iterator<Item = (MemberId, Option<DiskId>)> {
-    seats.iter().filter(|(_, seat)| seat.role == Role::Voter).map(|(id, seat)| (*id, seat.disk))
+fn voters(servers: &Seats) -> impl Iterator<Item = (MemberId, Option<DiskId>)> {
+    servers.iter().filter(|(_, server)| server.role == Role::Voter).map(|(id, server)| (*id, server.disk))
 }
 
 #[cfg(test)]
@@ -116,13 +118,13 @@ mod tests {
 
     use super::*;
 
-    fn seats(ids: &[u8]) -> Seats {
+    fn servers(ids: &[u8]) -> Seats {
         let address = Address { host: "host".into(), quorum_port: 1, election_port: 2, client: None };
-        let seat = |id: u8| Seat { address: address.clone(), role: Role::Voter, disk: Some(DiskId(id.into())) };
-        ids.iter().map(|&id| (MemberId(id.into()), seat(id))).collect()
+        let server = |id: u8| Seat { address: address.clone(), role: Role::Voter, disk: Some(DiskId(id.into())) };
+        ids.iter().map(|&id| (MemberId(id.into()), server(id))).collect()
     }
 
-    fn are_enough(sure: &[u8], doubtful: &[u8], members: Seats, outgoing: Option<Seats>) -> bool {
+    fn are_enough(current: &[u8], maybe_stale: &[u8], members: Seats, outgoing: Option<Seats>) -> bool {
         let configuration = Arc::new(Configuration {
             ensemble: EnsembleId(1),
             level: quorate_zab::Level::FIRST,
@@ -137,28 +139,28 @@ mod tests {
             directory: Path::new("data"),
             disk: DiskId((*id).into()),
             position: Position { current: Epoch(1), last: Zxid(1) },
-            doubtful: doubtful.contains(id),
+            maybe_stale: maybe_stale.contains(id),
             configuration: configuration.clone(),
         };
-        shortfall(&Vec::from_iter(sure.iter().chain(doubtful).map(member)), &configuration).is_none()
+        shortfall(&Vec::from_iter(current.iter().chain(maybe_stale).map(member)), &configuration).is_none()
     }
 
     #[test]
     fn a_disk_without_a_vote_does_not_make_a_majority() {
-        assert!(are_enough(&[1, 3], &[], seats(&[1, 2, 3]), None));
-        assert!(!are_enough(&[1, 4], &[], seats(&[1, 2, 3]), None));
+        assert!(are_enough(&[1, 3], &[], servers(&[1, 2, 3]), None));
+        assert!(!are_enough(&[1, 4], &[], servers(&[1, 2, 3]), None));
     }
 
     #[test]
-    fn a_doubtful_member_counts_only_beside_every_other_voter() {
-        assert!(!are_enough(&[1], &[2], seats(&[1, 2, 3]), None));
-        assert!(!are_enough(&[], &[1], seats(&[1]), None));
-        assert!(are_enough(&[1], &[2, 3], seats(&[1, 2, 3]), None));
+    fn a_possibly_stale_member_counts_only_if_every_voter_is_given() {
+        assert!(!are_enough(&[1], &[2], servers(&[1, 2, 3]), None));
+        assert!(!are_enough(&[], &[1], servers(&[1]), None));
+        assert!(are_enough(&[1], &[2, 3], servers(&[1, 2, 3]), None));
     }
 
     #[test]
     fn a_change_of_membership_takes_a_majority_of_both_sides() {
-        assert!(!are_enough(&[4, 5], &[], seats(&[3, 4, 5]), Some(seats(&[1, 2, 3]))));
-        assert!(are_enough(&[2, 3, 4], &[], seats(&[3, 4, 5]), Some(seats(&[1, 2, 3]))));
+        assert!(!are_enough(&[4, 5], &[], servers(&[3, 4, 5]), Some(servers(&[1, 2, 3]))));
+        assert!(are_enough(&[2, 3, 4], &[], servers(&[3, 4, 5]), Some(servers(&[1, 2, 3]))));
     }
 }

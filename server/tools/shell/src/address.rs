@@ -80,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_connect_string_is_refused() {
+    fn malformed_connect_strings_are_refused() {
         for text in ["", "a,", "a:", "a:0", "a:65536", "::1", "[::1", "[::1]3", "/app", "tcp://a", "a\x1bb"] {
             assert!(text.parse::<ConnectString>().is_err(), "{text}");
         }

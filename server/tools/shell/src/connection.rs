@@ -9,10 +9,10 @@ use crate::{ConnectString, Exit, Login, Mechanism, Target, Tls};
 
 const HEADING: &str = "Connection";
 const DEFAULT_SERVER: &str = "127.0.0.1:2181";
-/// There is no such flag, since other users of a machine can read a process's arguments.
+/// There is no `--password` flag, since other users of a machine can read a process's arguments.
 const PASSWORD_VARIABLE: &str = "QUORATE_PASSWORD";
 
-// The variables for TLS are not those of the admin API, whose certificates are others.
+// The TLS variables differ from the admin API's, because that port uses other certificates.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Connection {
     /// The ensemble, as HOST:PORT,HOST:PORT/CHROOT [default: 127.0.0.1:2181]
@@ -115,7 +115,7 @@ fn read(file: &Path) -> anyhow::Result<String> {
     std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
 }
 
-/// Editors and `echo` add a line ending that is no part of the value.
+/// Editors and `echo` add a line ending that is not part of the value.
 fn read_line(file: &Path) -> anyhow::Result<String> {
     Ok(read(file)?.trim_end_matches(['\r', '\n']).to_owned())
 }

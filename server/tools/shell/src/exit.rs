@@ -4,12 +4,12 @@ use std::fmt;
 use std::io::Write;
 use std::process::ExitCode;
 
-use crate::printable_lines;
+use crate::text::printable_lines;
 
 /// Why a command failed, as far as a script can act on it. Any other failure is 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// As clap's.
+    /// The code that clap exits with.
     Usage = 2,
     Unreachable = 3,
     Denied = 4,

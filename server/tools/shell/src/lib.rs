@@ -1,8 +1,8 @@
 //! The commands that read and change znodes, on any server of ZooKeeper's protocol.
 //!
 //! [`Connection`] holds the flags that say how to reach an ensemble, and resolves to a [`Target`], which opens
-//! sessions and sends four-letter words. [`Command`] runs against a target, however that was found: the kubectl plugin
-//! finds its own. Whatever a server says passes through [`printable`] or [`output`] before it is shown.
+//! sessions and sends four-letter words. [`Command`] runs against a target, which the kubectl plugin builds in its own
+//! way. Whatever a server says passes through [`printable`] or [`output`] before it is shown.
 
 mod address;
 mod commands;
@@ -22,11 +22,11 @@ pub use connection::Connection;
 pub use exit::{EXIT_CODES, Exit, fail};
 pub use status::{Status, lag};
 pub use target::{Login, Mechanism, Stream, Target, close};
-pub use text::{printable, printable_lines};
+pub use text::printable;
 pub use tls::{Tls, install_crypto};
 pub use zookeeper_client;
 
-/// Ends at SIGTERM or SIGINT.
+/// Completes at SIGTERM or SIGINT.
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Write};
 use anyhow::Context;
 use serde_json::Value;
 
-use crate::text::printable_json;
-use crate::{Exit, printable, printable_lines};
+use crate::text::{printable_json, printable_lines};
+use crate::{Exit, printable};
 
 pub fn bytes(bytes: &[u8]) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();

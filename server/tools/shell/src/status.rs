@@ -47,7 +47,7 @@ impl Server {
     }
 }
 
-/// The writes by which a member trails its leader. Zxids of different epochs do not tell.
+/// How many writes a member is behind its leader. `None` if the zxids are of different epochs.
 pub fn lag(zxid: u64, leader_zxid: u64) -> Option<u64> {
     // The member may have been asked after the leader.
     (zxid >> 32 == leader_zxid >> 32).then(|| leader_zxid.saturating_sub(zxid))
@@ -75,7 +75,7 @@ impl Status {
             };
             output::json(&Value::from_iter(reports().map(report)))?;
         } else {
-            let heads = ["SERVER", "ROLE", "ZXID", "LAG", "ZNODES", "CONNECTIONS", "LATENCY", "VERSION"];
+            let headers = ["SERVER", "ROLE", "ZXID", "LAG", "ZNODES", "CONNECTIONS", "LATENCY", "VERSION"];
             let rows = reports().map(|(address, server)| {
                 let server = server.as_ref().ok();
                 [
@@ -89,7 +89,7 @@ impl Status {
                     or_dash(server.and_then(|server| server.version.as_ref())),
                 ]
             });
-            output::table([heads.map(String::from)].into_iter().chain(rows))?;
+            output::table([headers.map(String::from)].into_iter().chain(rows))?;
         }
 
         let fault = |(address, server): (String, &anyhow::Result<Server>)| {

@@ -80,7 +80,7 @@ impl Target {
                 Err(Error::BadArguments(why)) => return Err(Exit::Usage.because(format!("{}: {why}", self.servers))),
                 Err(_) => {}
             }
-            // The library keeps the causes to itself, so each server is asked again in a way that shows them.
+            // The library does not report why it failed, so each server is sent `srvr` to find out.
             let addresses = &self.servers.addresses;
             let answers = join_all(addresses.iter().map(|address| self.four_letter_word(address, SRVR))).await;
             if answers.iter().all(Result::is_err) || started.elapsed() >= self.timeout {
@@ -130,10 +130,10 @@ impl Target {
     /// One server's whole answer to a four-letter word. A server that does not allow the word says so in its answer.
     pub async fn four_letter_word(&self, address: &Address, word: &str) -> anyhow::Result<String> {
         let late = |_| anyhow!("no answer in {} s", self.timeout.as_secs());
-        tokio::time::timeout(self.timeout, self.ask(address, word)).await.map_err(late)?
+        tokio::time::timeout(self.timeout, self.exchange(address, word)).await.map_err(late)?
     }
 
-    async fn ask(&self, address: &Address, word: &str) -> anyhow::Result<String> {
+    async fn exchange(&self, address: &Address, word: &str) -> anyhow::Result<String> {
         let mut stream = self.stream(address).await?;
         let mut answer = Vec::new();
         let exchange = async {
@@ -145,7 +145,7 @@ impl Target {
             Some(_) => "it may want a --certificate that it trusts",
             None => "if that port is for TLS, give --ca",
         };
-        // A server may close without TLS's farewell.
+        // A server may close without sending TLS's close_notify.
         let is_abrupt = |kind| matches!(kind, ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset);
         if let Err(error) = exchange.await {
             ensure!(is_abrupt(error.kind()), "{error}; {hint}");

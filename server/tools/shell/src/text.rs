@@ -1,4 +1,4 @@
-//! Makes other people's bytes safe for a terminal.
+//! Makes untrusted bytes safe for a terminal.
 
 use std::fmt::Write;
 
@@ -14,7 +14,7 @@ pub fn printable_lines(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), &['\n', '\t', '\\'])
 }
 
-/// The same JSON. JSON itself demands an escape only for the first 32 controls.
+/// Equivalent JSON with every invisible character escaped. JSON itself requires that only of the first 32 controls.
 pub(crate) fn printable_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for character in json.chars() {

@@ -8,11 +8,11 @@ use chrono::{TimeDelta, Utc};
 use clap::{Args, Subcommand};
 use quorate_cli::{Members, say};
 
-use super::flags::{Choice, KeyFile, Location};
+use super::flags::{Filter, KeyFile, Location};
 use super::follow::Follow;
 use super::live::LiveEnsemble;
 use super::report::{self, Output};
-use crate::{Lineage, Repository, Restored, Retention, Target};
+use crate::{Catalog, Repository, Restored, Retention, Target};
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -59,19 +59,19 @@ enum Command {
         #[command(flatten)]
         location: Location,
         #[command(flatten)]
-        choice: Choice,
+        filter: Filter,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Describe one backup, by default the newest
-    Inspect(One),
+    Inspect(OneBackup),
     /// Read one backup and the log after it, checking every byte and the tree's digest
-    Verify(One),
+    Verify(OneBackup),
     /// Restore one backup into scratch space, compare digests, and record that it is proven
     Drill {
         #[command(flatten)]
-        one: One,
+        one: OneBackup,
         /// Where there is room for a data directory; by default the system's temporary directory
         #[arg(long, value_name = "DIRECTORY")]
         scratch: Option<PathBuf>,
@@ -81,11 +81,11 @@ enum Command {
 }
 
 #[derive(Args)]
-struct One {
+struct OneBackup {
     #[command(flatten)]
     location: Location,
     #[command(flatten)]
-    choice: Choice,
+    filter: Filter,
     #[command(flatten)]
     output: Output,
 }
@@ -99,17 +99,17 @@ impl Backup {
     pub fn run(self) -> anyhow::Result<()> {
         let Some(command) = self.command else { return self.take.run() };
         match command {
-            Command::List { location, choice, json } => {
-                report::list(location.open()?.lineages()?, &choice.selection(), json)
+            Command::List { location, filter, json } => {
+                report::list(location.open()?.catalogs()?, &filter.selection(), json)
             }
             Command::Inspect(one) => {
-                let lineages = one.location.open()?.lineages()?;
-                one.output.backup(one.choice.selection().choose(&lineages, Target::Backup)?.1)
+                let catalogs = one.location.open()?.catalogs()?;
+                one.output.backup(one.filter.selection().choose(&catalogs, Target::Backup)?.1)
             }
-            Command::Verify(one) => one.check(|repository, lineage, backup| repository.verify(lineage, backup)),
+            Command::Verify(one) => one.check(|repository, catalog, backup| repository.verify(catalog, backup)),
             Command::Drill { one, scratch } => {
                 let scratch = scratch.unwrap_or_else(std::env::temp_dir);
-                one.check(|repository, lineage, backup| repository.drill(lineage, backup, &scratch, Utc::now()))
+                one.check(|repository, catalog, backup| repository.drill(catalog, backup, &scratch, Utc::now()))
             }
             Command::Follow(follow) => follow.run(),
         }
@@ -131,15 +131,15 @@ impl Take {
     }
 }
 
-impl One {
+impl OneBackup {
     fn check(
         self,
-        check: impl FnOnce(&Repository, &Lineage, &crate::Backup) -> crate::Result<Restored>,
+        check: impl FnOnce(&Repository, &Catalog, &crate::Backup) -> crate::Result<Restored>,
     ) -> anyhow::Result<()> {
         let repository = self.location.open()?;
-        let lineages = repository.lineages()?;
-        let (lineage, backup) = self.choice.selection().choose(&lineages, Target::Backup)?;
-        let restored = check(&repository, lineage, backup)?;
+        let catalogs = repository.catalogs()?;
+        let (catalog, backup) = self.filter.selection().choose(&catalogs, Target::Backup)?;
+        let restored = check(&repository, catalog, backup)?;
         self.output.backup(&restored.backup)?;
         if !self.output.json {
             say!(

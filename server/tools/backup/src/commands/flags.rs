@@ -8,7 +8,7 @@ use quorate_zab::EnsembleId;
 
 use crate::{Keys, Repository, Selection};
 
-/// Only these are the store's: it would also take any variable named `TOKEN` or `ENDPOINT`.
+/// Only variables with these prefixes are passed to `object_store`, which would also read `TOKEN` or `ENDPOINT`.
 const STORE_VARIABLES: [&str; 3] = ["AWS_", "GOOGLE_", "AZURE_"];
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ impl Location {
 }
 
 #[derive(Args)]
-pub struct Choice {
+pub struct Filter {
     /// Only backups taken with this name
     #[arg(long)]
     name: Option<String>,
@@ -70,7 +70,7 @@ pub fn parse_ensemble(text: &str) -> anyhow::Result<EnsembleId> {
     u64::from_str_radix(text, 16).map(EnsembleId).context("an ensemble's id is 16 hexadecimal digits")
 }
 
-impl Choice {
+impl Filter {
     pub fn selection(&self) -> Selection {
         Selection { name: self.name.clone(), ensemble: self.ensemble, backup: self.backup.clone() }
     }

@@ -66,7 +66,7 @@ impl Follow {
         let (repository, progress, runtime) = (keys.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.
         members.tls()?;
-        runtime.spawn(announce(members.clone(), progress.clone()));
+        runtime.spawn(report_progress(members.clone(), progress.clone()));
         let source = LiveEnsemble::new(members);
         if let Some(address) = http {
             let listener = net::listen("HTTP port", &address.ip().to_string(), address.port())?;
@@ -77,7 +77,7 @@ impl Follow {
                 Transport::Plain,
                 HTTP_IDLE_TIMEOUT,
             ));
-            // Apart from archiving, since listing a large store takes longer than the log may wait.
+            // On its own thread, because listing a large store would stall archiving for too long.
             let (repository, progress) = (repository.clone(), progress.clone());
             thread::spawn(move || {
                 loop {
@@ -108,7 +108,7 @@ fn archive(repository: &Repository, mut source: LiveEnsemble, name: Option<Strin
             };
             let archived = archiver.step(&mut source)?;
             let is_new = progress.lock().ensemble.replace(archiver.ensemble()) != Some(archiver.ensemble());
-            if is_new || matches!(archived, Archived::Began(_) | Archived::Gap { .. }) {
+            if is_new || matches!(archived, Archived::FirstBackup(_) | Archived::Gap { .. }) {
                 survey(repository, progress);
             }
             Ok(archived)
@@ -116,10 +116,12 @@ fn archive(repository: &Repository, mut source: LiveEnsemble, name: Option<Strin
         let outcome = step().map_err(|error| format!("{error:#}"));
         let mut seen = progress.lock();
         match &outcome {
-            Ok(Archived::Level(head) | Archived::Behind(head)) => {
+            Ok(Archived::CaughtUp(head) | Archived::Behind(head)) => {
                 seen.windows.iter_mut().rev().take(1).for_each(|last| last.to = *head)
             }
-            Ok(Archived::Began(backup)) => info!(backup = backup.id, "took a backup for the log to continue from"),
+            Ok(Archived::FirstBackup(backup)) => {
+                info!(backup = backup.id, "took a backup for the log to continue from")
+            }
             Ok(Archived::Gap { after, backup }) => {
                 error!(%after, backup = backup.id, "the log was gone before it was archived; it continues from a new backup");
             }
@@ -137,12 +139,13 @@ fn archive(repository: &Repository, mut source: LiveEnsemble, name: Option<Strin
     }
 }
 
-/// The log is read from one member. The others, and one that has restarted, must also know when a purge overtakes us.
-async fn announce(members: Members, progress: Shared) {
+/// Tells every member how far the log is archived, so that each can tell when it purges entries that are not. Only the
+/// member that we read from would know otherwise, and it forgets when it restarts.
+async fn report_progress(members: Members, progress: Shared) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         let mut notices = JoinSet::new();
-        for (client, _) in members.ask().await.into_iter().flatten().flatten() {
+        for (client, _) in members.statuses().await.into_iter().flatten().flatten() {
             let Some(through) = progress.lock().archived_through() else { break };
             notices.spawn(async move { client.with_timeout(INTERVAL).note_archived(&through).await });
         }
@@ -153,10 +156,10 @@ async fn announce(members: Members, progress: Shared) {
 
 fn survey(repository: &Repository, progress: &Shared) {
     let Some(ensemble) = progress.lock().ensemble else { return };
-    match repository.lineage(ensemble) {
-        Ok(lineage) => {
+    match repository.catalog(ensemble) {
+        Ok(catalog) => {
             let mut progress = progress.lock();
-            (progress.windows, progress.backups) = (lineage.windows(), lineage.backups);
+            (progress.windows, progress.backups) = (catalog.windows(), catalog.backups);
         }
         Err(error) => warn!("cannot list the store: {error}"),
     }

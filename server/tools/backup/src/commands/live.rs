@@ -15,27 +15,27 @@ use quorate_zab::{EnsembleId, Zxid};
 use tokio::runtime::Handle;
 
 use super::flags::parse_ensemble;
-use crate::{Origin, Page, Source};
+use crate::{Page, SnapshotInfo, Source};
 
-/// Short, since the log waits while we wait for a member that may be frozen.
+/// Short, because archiving stalls while we wait for a member that may be frozen.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct LiveEnsemble {
     members: Members,
     /// The member that last gave us the log.
-    favourite: Option<Client>,
+    preferred: Option<Client>,
     runtime: Handle,
 }
 
 impl LiveEnsemble {
     pub fn new(members: Members) -> Self {
-        Self { members, favourite: None, runtime: Handle::current() }
+        Self { members, preferred: None, runtime: Handle::current() }
     }
 
     /// The members that serve, followers first. There is at least one.
     fn serving(&self) -> anyhow::Result<Vec<(Client, Status)>> {
         let (mut serving, mut failures) = (Vec::new(), String::new());
-        for report in self.runtime.block_on(self.members.ask())? {
+        for report in self.runtime.block_on(self.members.statuses())? {
             match report {
                 Ok((client, status)) if status.serving => serving.push((client, status)),
                 Ok((_, status)) => failures += &format!(" (member {} has no leader)", status.id),
@@ -49,24 +49,24 @@ impl LiveEnsemble {
         Ok(serving)
     }
 
-    pub fn client(&self) -> anyhow::Result<Client> {
+    pub(super) fn client(&self) -> anyhow::Result<Client> {
         Ok(self.serving()?.remove(0).0)
     }
 
-    pub fn ensemble(&self) -> anyhow::Result<EnsembleId> {
+    pub(super) fn ensemble(&self) -> anyhow::Result<EnsembleId> {
         parse_ensemble(self.serving()?[0].1.ensemble.as_deref().unwrap_or_default())
     }
 
     /// From the member that has applied the most, since a follower may lack writes that others have acknowledged.
     pub fn tree(&self) -> anyhow::Result<(Tree, Zxid)> {
-        let furthest = self.serving()?.into_iter().min_by_key(|(_, status)| Reverse(status.applied_zxid));
-        let (origin, body) = self.download(&furthest.expect("at least one serves").0)?;
-        Ok((Tree::decode(body, Policy::default(), rand::random())?, origin.zxid))
+        let most_advanced = self.serving()?.into_iter().min_by_key(|(_, status)| Reverse(status.applied_zxid));
+        let (info, body) = self.download(&most_advanced.expect("at least one serves").0)?;
+        Ok((Tree::decode(body, Policy::default(), rand::random())?, info.zxid))
     }
 
-    fn download(&self, client: &Client) -> anyhow::Result<(Origin, Box<dyn Read>)> {
+    fn download(&self, client: &Client) -> anyhow::Result<(SnapshotInfo, Box<dyn Read>)> {
         let (head, download) = self.runtime.block_on(client.snapshot())?;
-        let origin = Origin {
+        let info = SnapshotInfo {
             ensemble: parse_ensemble(&head.ensemble)?,
             zxid: Zxid(head.zxid.0),
             time: DateTime::from_timestamp_millis(head.time_ms).context("the member's clock is out of range")?,
@@ -76,7 +76,7 @@ impl LiveEnsemble {
         let style = ProgressStyle::with_template("{spinner} reading {msg}: {bytes}, {bytes_per_sec}")?;
         let progress = ProgressBar::new_spinner().with_style(style).with_message(format!("{} nodes", head.nodes));
         let body = Body { download, chunk: Bytes::new(), runtime: self.runtime.clone() };
-        Ok((origin, Box::new(progress.with_finish(ProgressFinish::AndClear).wrap_read(body))))
+        Ok((info, Box::new(progress.with_finish(ProgressFinish::AndClear).wrap_read(body))))
     }
 
     fn page(&self, client: &Client, ensemble: EnsembleId, after: Zxid) -> anyhow::Result<Page> {
@@ -92,10 +92,10 @@ impl LiveEnsemble {
 
     /// The log is gone only if every member that serves says so.
     fn page_from_any(&mut self, ensemble: EnsembleId, after: Zxid) -> anyhow::Result<Page> {
-        if let Some(client) = self.favourite.take()
+        if let Some(client) = self.preferred.take()
             && let Ok(page @ Page::Entries { .. }) = self.page(&client, ensemble, after)
         {
-            self.favourite = Some(client);
+            self.preferred = Some(client);
             return Ok(page);
         }
         let mut outcome = Ok(Page::Gone);
@@ -104,7 +104,7 @@ impl LiveEnsemble {
             match self.page(&client, ensemble, after) {
                 Ok(Page::Gone) => {}
                 Ok(page) => {
-                    self.favourite = Some(client);
+                    self.preferred = Some(client);
                     return Ok(page);
                 }
                 Err(error) => outcome = Err(error),
@@ -114,17 +114,17 @@ impl LiveEnsemble {
     }
 }
 
-fn flatten(error: anyhow::Error) -> io::Error {
+fn to_io_error(error: anyhow::Error) -> io::Error {
     io::Error::other(format!("{error:#}"))
 }
 
 impl Source for LiveEnsemble {
-    fn snapshot(&mut self) -> io::Result<(Origin, Box<dyn Read>)> {
-        self.client().and_then(|client| self.download(&client)).map_err(flatten)
+    fn snapshot(&mut self) -> io::Result<(SnapshotInfo, Box<dyn Read>)> {
+        self.client().and_then(|client| self.download(&client)).map_err(to_io_error)
     }
 
     fn log(&mut self, ensemble: EnsembleId, after: Zxid) -> io::Result<Page> {
-        self.page_from_any(ensemble, after).map_err(flatten)
+        self.page_from_any(ensemble, after).map_err(to_io_error)
     }
 }
 

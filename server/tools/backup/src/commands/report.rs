@@ -9,7 +9,7 @@ use quorate_admin::{BackupReport, Point, Window, Zxid};
 use quorate_cli::{say, table};
 use quorate_shell::output::or_dash;
 
-use crate::{Backup, Head, Lineage, Selection};
+use crate::{Backup, Catalog, Head, Selection};
 
 #[derive(Args)]
 pub struct Output {
@@ -65,14 +65,14 @@ fn show(backups: impl IntoIterator<Item = BackupReport>) -> std::io::Result<()> 
     table(["BACKUP", "NAME", "ENSEMBLE", "ZXID", "NODES", "SIZE", "ENCRYPTED", "PROVEN"], rows)
 }
 
-pub fn list(mut lineages: Vec<Lineage>, selection: &Selection, json: bool) -> anyhow::Result<()> {
-    for lineage in &mut lineages {
-        lineage.backups.retain(|backup| selection.admits(backup));
-        lineage.unreadable.iter().for_each(|error| eprintln!("quorate: {error}"));
+pub fn list(mut catalogs: Vec<Catalog>, selection: &Selection, json: bool) -> anyhow::Result<()> {
+    for catalog in &mut catalogs {
+        catalog.backups.retain(|backup| selection.matches(backup));
+        catalog.unreadable.iter().for_each(|error| eprintln!("quorate: {error}"));
     }
-    lineages.sort_by_key(|lineage| lineage.backups.first().map(|backup| backup.manifest.time));
-    let backups: Vec<_> = lineages.iter().flat_map(|lineage| &lineage.backups).map(describe).collect();
-    let windows: Vec<_> = lineages.iter().flat_map(Lineage::windows).map(|found| window(&found)).collect();
+    catalogs.sort_by_key(|catalog| catalog.backups.first().map(|backup| backup.manifest.time));
+    let backups: Vec<_> = catalogs.iter().flat_map(|catalog| &catalog.backups).map(describe).collect();
+    let windows: Vec<_> = catalogs.iter().flat_map(Catalog::windows).map(|found| window(&found)).collect();
     if json {
         return Ok(say!("{:#}", serde_json::json!({ "backups": backups, "windows": windows }))?);
     }

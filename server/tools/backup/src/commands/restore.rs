@@ -9,7 +9,7 @@ use quorate_cli::{Members, say};
 use quorate_storage::Options;
 use quorate_zab::Zxid;
 
-use super::flags::{Choice, Location};
+use super::flags::{Filter, Location};
 use super::live::LiveEnsemble;
 use super::subtree;
 use crate::{Error, Newer, Target};
@@ -20,7 +20,7 @@ pub struct Restore {
     #[command(flatten)]
     location: Location,
     #[command(flatten)]
-    choice: Choice,
+    filter: Filter,
     /// Stop after this entry, such as 0x100000a2c. By default, all that is archived is restored
     #[arg(long, value_parser = parse_zxid, conflicts_with = "time")]
     zxid: Option<Zxid>,
@@ -57,10 +57,10 @@ pub struct Seeding {
 
 impl Seeding {
     /// The directories to write to, or `None` if there is nothing to do.
-    pub fn vacant(&self, data_directory: PathBuf) -> anyhow::Result<Option<Options>> {
+    pub fn empty_directories(&self, data_directory: PathBuf) -> anyhow::Result<Option<Options>> {
         let log_directory = self.into_log_dir.clone().unwrap_or_else(|| data_directory.clone());
         let options = Options { log_directory, ..Options::new(data_directory) };
-        match crate::check_vacant(&options) {
+        match crate::seed::check_empty(&options) {
             Err(Error::Occupied { directory, .. }) if self.if_empty => {
                 Ok(say!("{} already holds data, and is left as it is.", directory.display()).map(|()| None)?)
             }
@@ -80,10 +80,10 @@ fn parse_time(text: &str) -> anyhow::Result<DateTime<Utc>> {
 
 impl Restore {
     pub fn run(self) -> anyhow::Result<()> {
-        let whole = if self.choice.backup.is_some() { Target::Backup } else { Target::Latest };
-        let target = self.zxid.map(Target::Zxid).or(self.time.map(Target::Time)).unwrap_or(whole);
+        let default_target = if self.filter.backup.is_some() { Target::Backup } else { Target::Latest };
+        let target = self.zxid.map(Target::Zxid).or(self.time.map(Target::Time)).unwrap_or(default_target);
         let restore = || {
-            let restored = self.location.open()?.restore(&self.choice.selection(), target)?;
+            let restored = self.location.open()?.restore(&self.filter.selection(), target)?;
             let (backup, replayed) = (&restored.backup.id, restored.replayed);
             say!("Read backup {backup} and {replayed} archived entries, through {}.", restored.zxid)?;
             anyhow::Ok(restored)
@@ -92,7 +92,8 @@ impl Restore {
             let newer = if self.revert_newer { Newer::Revert } else { Newer::Keep };
             return subtree::restore(&restore()?, &LiveEnsemble::new(self.members.clone()), path, newer, self.yes);
         }
-        let Some(options) = self.seeding.vacant(self.into.clone().expect("clap requires a destination"))? else {
+        let Some(options) = self.seeding.empty_directories(self.into.clone().expect("clap requires a destination"))?
+        else {
             return Ok(());
         };
         let mut restored = restore()?;

@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use super::live::LiveEnsemble;
 use crate::{Kept, Newer, Restored, Step};
 
-/// Steps are sent in atomic batches that end with the step that passes this size.
+/// Steps are sent in atomic batches. A batch ends once it has reached this size.
 const BATCH_BYTES: usize = 128 << 10;
 
 pub fn restore(

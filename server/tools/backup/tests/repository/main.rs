@@ -3,4 +3,4 @@
 mod restores;
 mod retention;
 mod subtrees;
-mod world;
+mod support;

@@ -4,17 +4,17 @@ use quorate_backup::{Archived, Error, Selection, Target, seed};
 use quorate_storage::Options;
 use quorate_zab::{Epoch, Zxid};
 
-use crate::world::{Ensemble, Store, at};
+use crate::support::{Ensemble, Store, at};
 
 /// A backup, then three segments with a change of leader among them. Returns each point's zxid, time and digest.
 fn history(store: &Store, ensemble: &mut Ensemble) -> Vec<(Zxid, i64, u64)> {
-    assert!(matches!(store.archive(ensemble), Archived::Began(_)));
+    assert!(matches!(store.archive(ensemble), Archived::FirstBackup(_)));
     let mut points = Vec::new();
     for number in 0..9 {
         points.push((ensemble.create(&format!("/{number}")), ensemble.seconds, ensemble.tree.digest()));
         match number {
             3 => ensemble.elect(),
-            2 | 5 | 8 => assert!(matches!(store.archive(ensemble), Archived::Level(_))),
+            2 | 5 | 8 => assert!(matches!(store.archive(ensemble), Archived::CaughtUp(_))),
             _ => {}
         }
     }
@@ -63,7 +63,7 @@ fn a_purge_ahead_of_the_archiver_is_reported_and_shows_as_two_windows() {
     ensemble.purge();
 
     assert!(matches!(store.archive(&mut ensemble), Archived::Gap { after, .. } if after == archived));
-    assert_eq!(store.repository.lineage(ensemble.id).unwrap().windows().len(), 2);
+    assert_eq!(store.repository.catalog(ensemble.id).unwrap().windows().len(), 2);
     assert!(store.restore(Target::Zxid(lost)).unwrap_err().contains("a segment is missing"));
     assert_eq!(store.restore(Target::Latest).unwrap().tree.digest(), ensemble.tree.digest());
 }
@@ -74,11 +74,11 @@ fn a_snapshot_that_breaks_off_leaves_nothing() {
     ensemble.breaks_after = Some(20);
 
     assert!(store.repository.back_up(&mut ensemble, None).unwrap_err().to_string().contains("went away"));
-    assert!(store.repository.lineages().unwrap().is_empty());
+    assert!(store.repository.catalogs().unwrap().is_empty());
 }
 
 #[test]
-fn an_older_backup_never_passes_for_a_newer_one_that_cannot_be_read() {
+fn an_older_backup_is_never_restored_instead_of_a_newer_one_that_cannot_be_read() {
     let (store, mut ensemble) = (Store::new(), Ensemble::new(1));
     let older = store.back_up(&mut ensemble);
     ensemble.create("/new");
@@ -103,7 +103,7 @@ fn two_ensembles_must_be_told_apart_unless_they_share_a_name() {
 }
 
 #[test]
-fn a_former_ensemble_never_passes_for_one_whose_only_backup_cannot_be_read() {
+fn a_former_ensemble_is_never_restored_instead_of_one_whose_only_backup_cannot_be_read() {
     let (store, mut first, mut second) = (Store::new(), Ensemble::new(1), Ensemble::new(2));
     store.repository.back_up(&mut first, Some("orders")).unwrap();
     let only = store.repository.back_up(&mut second, Some("orders")).unwrap();
@@ -139,14 +139,14 @@ fn a_drill_proves_a_backup_only_if_its_digest_matches() {
     let (store, mut ensemble) = (Store::new(), Ensemble::new(1));
     history(&store, &mut ensemble);
     store.back_up(&mut ensemble);
-    let (lineage, scratch) = (store.repository.lineage(ensemble.id).unwrap(), tempfile::tempdir().unwrap());
-    let mut forged = lineage.backups[1].clone();
+    let (catalog, scratch) = (store.repository.catalog(ensemble.id).unwrap(), tempfile::tempdir().unwrap());
+    let mut forged = catalog.backups[1].clone();
     forged.manifest.digest += 1;
 
-    assert!(matches!(store.repository.drill(&lineage, &forged, scratch.path(), at(50)), Err(Error::Digest { .. })));
-    assert_eq!(store.repository.drill(&lineage, &lineage.backups[0], scratch.path(), at(50)).unwrap().replayed, 10);
+    assert!(matches!(store.repository.drill(&catalog, &forged, scratch.path(), at(50)), Err(Error::Digest { .. })));
+    assert_eq!(store.repository.drill(&catalog, &catalog.backups[0], scratch.path(), at(50)).unwrap().replayed, 10);
     let proven: Vec<_> =
-        store.repository.lineage(ensemble.id).unwrap().backups.iter().map(|backup| backup.proven).collect();
+        store.repository.catalog(ensemble.id).unwrap().backups.iter().map(|backup| backup.proven).collect();
     assert_eq!(proven, [Some(at(50)), None]);
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 }
@@ -154,7 +154,7 @@ fn a_drill_proves_a_backup_only_if_its_digest_matches() {
 #[test]
 fn a_restore_drops_sessions_jumps_the_epoch_and_overwrites_nothing() {
     let (store, mut ensemble) = (Store::new(), Ensemble::new(1));
-    ensemble.hold("/lock");
+    ensemble.create_ephemeral("/lock");
     let points = history(&store, &mut ensemble);
     let mut restored = store.restore(Target::Zxid(points[0].0)).unwrap();
     restored.drop_sessions();

@@ -1,7 +1,7 @@
 use chrono::TimeDelta;
 use quorate_backup::{Backup, Pruned, Retention, Target};
 
-use crate::world::{Ensemble, Store, at};
+use crate::support::{Ensemble, Store, at};
 
 /// Four backups, ten seconds apart, with one segment between each two.
 fn backups(store: &Store, ensemble: &mut Ensemble) -> Vec<Backup> {
@@ -33,12 +33,12 @@ fn a_period_keeps_the_backup_and_the_log_that_its_first_moment_needs() {
 fn the_newest_backup_and_the_newest_proven_one_outlast_any_rule() {
     let (store, mut ensemble) = (Store::new(), Ensemble::new(1));
     let backups = backups(&store, &mut ensemble);
-    let lineage = store.repository.lineage(ensemble.id).unwrap();
-    store.repository.drill(&lineage, &backups[1], &std::env::temp_dir(), at(99)).unwrap();
+    let catalog = store.repository.catalog(ensemble.id).unwrap();
+    store.repository.drill(&catalog, &backups[1], &std::env::temp_dir(), at(99)).unwrap();
     ensemble.seconds += 1_000;
 
     assert_eq!(prune(&store, &ensemble, Some(1), Some(1)), Pruned { backups: 2, segments: 1 });
-    let left = store.repository.lineage(ensemble.id).unwrap();
+    let left = store.repository.catalog(ensemble.id).unwrap();
     assert_eq!([&left.backups[0].id, &left.backups[1].id], [&backups[1].id, &backups[3].id]);
     assert_eq!(store.repository.verify(&left, &left.backups[0]).unwrap().zxid, ensemble.zxid);
 }
@@ -50,6 +50,6 @@ fn one_ensembles_retention_leaves_anothers_backups_alone() {
     let before = backups(&store, &mut theirs);
 
     assert_eq!(prune(&store, &ours, Some(1), None), Pruned { backups: 3, segments: 3 });
-    assert_eq!(store.repository.lineage(theirs.id).unwrap().backups, before);
+    assert_eq!(store.repository.catalog(theirs.id).unwrap().backups, before);
     assert_eq!(store.segments(&theirs).len(), 3);
 }

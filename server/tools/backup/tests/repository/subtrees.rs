@@ -1,6 +1,6 @@
 use quorate_backup::{Difference, Kept, Newer, Step, Target, difference};
 
-use crate::world::{Ensemble, Store};
+use crate::support::{Ensemble, Store};
 
 /// Since the backup, `/app/config` has lost a branch, had a node changed, and gained others.
 fn after_an_accident(top: &str, newer: Newer) -> (Vec<String>, Vec<Kept>) {
@@ -8,7 +8,7 @@ fn after_an_accident(top: &str, newer: Newer) -> (Vec<String>, Vec<Kept>) {
     for path in ["/app", "/app/config", "/app/config/a", "/app/config/a/b", "/app/config/c", "/app/config2"] {
         live.create(path);
     }
-    live.hold("/app/config/a/old-lock");
+    live.create_ephemeral("/app/config/a/old-lock");
     store.back_up(&mut live);
     for path in ["/app/config/a/old-lock", "/app/config/a/b", "/app/config/a", "/app/config2"] {
         live.delete(path);
@@ -17,7 +17,7 @@ fn after_an_accident(top: &str, newer: Newer) -> (Vec<String>, Vec<Kept>) {
     live.set("/app/config/c");
     live.create("/app/config/new");
     live.create("/app/config/locks");
-    live.hold("/app/config/locks/held");
+    live.create_ephemeral("/app/config/locks/held");
 
     let Difference { steps, kept, .. } =
         difference(&store.restore(Target::Backup).unwrap(), &live.tree, top, newer).unwrap();

@@ -6,38 +6,38 @@ use std::time::Instant;
 use anyhow::{bail, ensure};
 use quorate_wire::{ANY_VERSION, CreateMode, Read, Request, Response, Write};
 
+use crate::recorder::Recorder;
 use crate::session::Session;
-use crate::setup::{Setup, all, create, delete, list};
-use crate::tally::Tally;
+use crate::setup::{Setup, create, delete, list, run_all};
 
 const MULTI_OPERATIONS: usize = 10;
 /// Up to this many nodes, paths are made beforehand and each session remembers the versions that it has seen.
 const REMEMBERED_NODES: u32 = 4096;
 
-/// What one session asks, and how it judges the answers.
+/// The requests that one session sends, and how it checks the replies.
 trait Script: 'static {
-    fn ask(&mut self, session: &mut Session, now: Instant);
+    fn send_next(&mut self, session: &mut Session, now: Instant);
     fn check(&mut self, tag: u32, response: Response<'_>) -> anyhow::Result<()>;
 }
 
-async fn drive<S: Script>(setup: &Rc<Setup>, script: impl Fn(u32) -> S) -> anyhow::Result<Tally> {
-    let sessions = setup.open_all(setup.shape.connections).await?;
-    let scripts: Vec<_> = (0..setup.shape.connections).map(script).collect();
-    let (tally, in_flight) = (setup.window(), setup.shape.in_flight as usize);
-    all(sessions.into_iter().zip(scripts).map(|(mut session, mut script)| {
-        let tally = tally.clone();
+async fn drive<S: Script>(setup: &Rc<Setup>, script: impl Fn(u32) -> S) -> anyhow::Result<Recorder> {
+    let sessions = setup.open_all(setup.parameters.connections).await?;
+    let scripts: Vec<_> = (0..setup.parameters.connections).map(script).collect();
+    let (recorder, in_flight) = (setup.window(), setup.parameters.in_flight as usize);
+    run_all(sessions.into_iter().zip(scripts).map(|(mut session, mut script)| {
+        let recorder = recorder.clone();
         async move {
             loop {
                 let now = Instant::now();
-                while session.outstanding() < in_flight && tally.is_open(now) {
-                    script.ask(&mut session, now);
+                while session.outstanding() < in_flight && recorder.is_open(now) {
+                    script.send_next(&mut session, now);
                 }
                 if session.outstanding() == 0 {
                     return session.close().await;
                 }
                 session
                     .exchange(|pending, outcome, now| {
-                        tally.record(pending.asked_at, now);
+                        recorder.record(pending.sent_at, now);
                         script.check(pending.tag, outcome?)
                     })
                     .await?;
@@ -45,10 +45,10 @@ async fn drive<S: Script>(setup: &Rc<Setup>, script: impl Fn(u32) -> S) -> anyho
         }
     }))
     .await?;
-    Ok(tally)
+    Ok(recorder)
 }
 
-/// One session's way to the prepared nodes.
+/// One session's view of the prepared nodes.
 struct Nodes {
     setup: Rc<Setup>,
     random: fastrand::Rng,
@@ -66,7 +66,7 @@ impl Nodes {
             setup.write_path(node, &mut path);
             path
         };
-        let paths: Rc<[String]> = (0..setup.shape.nodes.min(REMEMBERED_NODES)).map(path).collect();
+        let paths: Rc<[String]> = (0..setup.parameters.nodes.min(REMEMBERED_NODES)).map(path).collect();
         Ok(move |number: u32| Self {
             setup: setup.clone(),
             random: fastrand::Rng::with_seed(number.into()),
@@ -79,7 +79,7 @@ impl Nodes {
 
     /// A random node, its path, and a value for it.
     fn pick(&mut self) -> (u32, &str, &[u8]) {
-        let node = self.random.u32(..self.setup.shape.nodes);
+        let node = self.random.u32(..self.setup.parameters.nodes);
         self.value[..4].copy_from_slice(&node.to_be_bytes());
         let path = self.paths.get(node as usize).unwrap_or_else(|| {
             self.setup.write_path(node, &mut self.path);
@@ -90,8 +90,8 @@ impl Nodes {
 }
 
 impl Script for Nodes {
-    fn ask(&mut self, session: &mut Session, now: Instant) {
-        let is_read = self.random.u8(..100) < self.setup.shape.reads;
+    fn send_next(&mut self, session: &mut Session, now: Instant) {
+        let is_read = self.random.u8(..100) < self.setup.parameters.reads;
         let (node, path, value) = self.pick();
         let request = match is_read {
             true => Request::Read(Read::GetData { path: path.into(), watch: false }),
@@ -117,14 +117,14 @@ impl Script for Nodes {
     }
 }
 
-pub async fn mixed(setup: &Rc<Setup>) -> anyhow::Result<Tally> {
+pub async fn mixed(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
     drive(setup, Nodes::prepare(setup).await?).await
 }
 
 struct Multi(Nodes);
 
 impl Script for Multi {
-    fn ask(&mut self, session: &mut Session, now: Instant) {
+    fn send_next(&mut self, session: &mut Session, now: Instant) {
         let mut pick = || {
             let (_, path, value) = self.0.pick();
             (path.to_owned(), value.to_owned())
@@ -146,7 +146,7 @@ impl Script for Multi {
     }
 }
 
-pub async fn multi(setup: &Rc<Setup>) -> anyhow::Result<Tally> {
+pub async fn multi(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
     let nodes = Nodes::prepare(setup).await?;
     drive(setup, |number| Multi(nodes(number))).await
 }
@@ -159,7 +159,7 @@ struct CreateDelete {
 }
 
 impl Script for CreateDelete {
-    fn ask(&mut self, session: &mut Session, now: Instant) {
+    fn send_next(&mut self, session: &mut Session, now: Instant) {
         let request =
             if self.exists { delete(&self.path) } else { create(&self.path, &self.value, CreateMode::Persistent) };
         session.send(&request, 0, now);
@@ -172,9 +172,9 @@ impl Script for CreateDelete {
     }
 }
 
-pub async fn create_and_delete(setup: &Rc<Setup>) -> anyhow::Result<Tally> {
+pub async fn create_and_delete(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
     let (parent, run) = (setup.parent(0), fastrand::u16(..));
-    setup.ensure(&parent).await?;
+    setup.create_if_absent(&parent).await?;
     drive(setup, |number| CreateDelete {
         path: format!("{parent}/c{run}-{number}"),
         value: setup.value(),
@@ -189,7 +189,7 @@ struct Children {
 }
 
 impl Script for Children {
-    fn ask(&mut self, session: &mut Session, now: Instant) {
+    fn send_next(&mut self, session: &mut Session, now: Instant) {
         session.send(&list(&self.parent), 0, now);
     }
 
@@ -200,8 +200,8 @@ impl Script for Children {
     }
 }
 
-pub async fn children(setup: &Rc<Setup>) -> anyhow::Result<Tally> {
+pub async fn children(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
     setup.prepare().await?;
-    let expected = setup.shape.nodes.min(setup.shape.per_parent) as usize;
+    let expected = setup.parameters.nodes.min(setup.parameters.per_parent) as usize;
     drive(setup, |_| Children { parent: setup.parent(0), expected }).await
 }

@@ -3,32 +3,32 @@ use std::time::Instant;
 
 use quorate_wire::{CreateMode, ErrorCode, Read, Request};
 
+use crate::recorder::Recorder;
 use crate::session::Session;
-use crate::setup::{Setup, all, create};
-use crate::tally::Tally;
+use crate::setup::{Setup, create, run_all};
 
 const NODES_PER_SESSION: u32 = 10;
 
-pub async fn connect(setup: &Rc<Setup>) -> anyhow::Result<Tally> {
-    let (tally, began) = (Tally::from_now(), Instant::now());
-    let sessions = all((0..setup.shape.connections).map(|number| {
-        let (setup, tally) = (setup.clone(), tally.clone());
-        async move { setup.open(number).await.inspect(|_| tally.record(began, Instant::now())) }
+pub async fn connect(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
+    let (recorder, began) = (Recorder::from_now(), Instant::now());
+    let sessions = run_all((0..setup.parameters.connections).map(|number| {
+        let (setup, recorder) = (setup.clone(), recorder.clone());
+        async move { setup.open(number).await.inspect(|_| recorder.record(began, Instant::now())) }
     }))
     .await?;
-    all(sessions.into_iter().map(Session::close)).await?;
-    Ok(tally)
+    run_all(sessions.into_iter().map(Session::close)).await?;
+    Ok(recorder)
 }
 
 /// No name is used twice, and no watch fires, so whatever a server fails to free piles up.
-pub async fn churn(setup: &Rc<Setup>) -> anyhow::Result<Tally> {
-    setup.ensure(&setup.parent(0)).await?;
-    let tally = setup.window();
-    all((0..setup.shape.connections).map(|number| {
-        let (setup, tally) = (setup.clone(), tally.clone());
+pub async fn churn(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
+    setup.create_if_absent(&setup.parent(0)).await?;
+    let recorder = setup.window();
+    run_all((0..setup.parameters.connections).map(|number| {
+        let (setup, recorder) = (setup.clone(), recorder.clone());
         async move {
             let value = setup.value();
-            while tally.is_open(Instant::now()) {
+            while recorder.is_open(Instant::now()) {
                 let (began, mut session) = (Instant::now(), setup.open(number).await?);
                 for _ in 0..NODES_PER_SESSION {
                     let path = format!("{}/{:x}", setup.parent(0), fastrand::u64(..));
@@ -39,13 +39,13 @@ pub async fn churn(setup: &Rc<Setup>) -> anyhow::Result<Tally> {
                         began,
                     );
                 }
-                session.settle(Some(ErrorCode::NoNode)).await?;
+                session.drain(Some(ErrorCode::NoNode)).await?;
                 session.close().await?;
-                tally.record(began, Instant::now());
+                recorder.record(began, Instant::now());
             }
             Ok(())
         }
     }))
     .await?;
-    Ok(tally)
+    Ok(recorder)
 }

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use zookeeper_client::{Acl, AuthId, Permission};
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::{Session, path};
 use crate::{output, printable};
 
@@ -19,7 +19,7 @@ const PERMISSIONS: [(char, &str, Permission); 5] = [
 const SHA1_BYTES: usize = 20;
 
 #[derive(clap::Args)]
-pub struct Access {
+pub struct AclCommand {
     /// The znode
     #[arg(value_parser = path::parse)]
     path: String,
@@ -32,16 +32,16 @@ pub struct Access {
     if_version: Option<i32>,
 }
 
-impl Access {
+impl AclCommand {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
         if !self.set.is_empty() {
             let written = session.client.set_acl(&self.path, &self.set, self.if_version).await;
-            let stat = written.map_err(|error| session.explain(Act::SetAcl, &self.path, error))?;
+            let stat = written.map_err(|error| session.explain(Operation::SetAcl, &self.path, error))?;
             return if json { output::json(&json!({"path": self.path, "aversion": stat.aversion})) } else { Ok(()) };
         }
-        session.catch_up(&self.path).await?;
+        session.sync(&self.path).await?;
         let read = session.client.get_acl(&self.path).await;
-        let (entries, stat) = read.map_err(|error| session.explain(Act::Read, &self.path, error))?;
+        let (entries, stat) = read.map_err(|error| session.explain(Operation::Read, &self.path, error))?;
         if !json {
             return entries.iter().try_for_each(|entry| output::line(printable(format(entry))));
         }

@@ -1,9 +1,9 @@
 //! The commands that work on znodes, each in a session of its own.
 
 mod acl;
+mod errors;
 mod path;
 mod read;
-mod refusal;
 mod remove;
 mod stat;
 mod tree;
@@ -16,52 +16,52 @@ use zookeeper_client::Client;
 
 use crate::Target;
 
-/// `Place` is the arguments that say which ensemble is meant.
+/// `C` is the arguments that say which ensemble to connect to. They differ between `quorate` and the kubectl plugin.
 #[derive(Subcommand)]
-pub enum Command<Place: Args> {
+pub enum Command<C: Args> {
     /// List a znode's children
-    Ls(At<Place, read::Ls>),
+    Ls(Invocation<C, read::Ls>),
     /// Show a znode and all below it
-    Tree(At<Place, tree::Tree>),
+    Tree(Invocation<C, tree::Tree>),
     /// Print a znode's value: escaped on a terminal, and the exact bytes anywhere else
-    Get(At<Place, read::Get>),
+    Get(Invocation<C, read::Get>),
     /// Replace a znode's value
-    Set(At<Place, write::Set>),
+    Set(Invocation<C, write::Set>),
     /// Create a znode, and print its path
-    Create(At<Place, write::Create>),
+    Create(Invocation<C, write::Create>),
     /// Delete a znode, or a whole subtree
-    Rm(At<Place, remove::Rm>),
+    Rm(Invocation<C, remove::Rm>),
     /// Show a znode's versions, times, size and owner
-    Stat(At<Place, stat::Show>),
+    Stat(Invocation<C, stat::ShowStat>),
     /// Show or replace a znode's access control list
-    Acl(At<Place, acl::Access>),
+    Acl(Invocation<C, acl::AclCommand>),
     /// Print changes as they happen
-    Watch(At<Place, watch::Watch>),
+    Watch(Invocation<C, watch::Watch>),
 }
 
 #[derive(Args)]
-pub struct At<Place: Args, Own: Args> {
+pub struct Invocation<C: Args, A: Args> {
     #[command(flatten)]
-    place: Place,
+    connection: C,
     #[command(flatten)]
-    own: Own,
+    arguments: A,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-impl<Place: Args> Command<Place> {
-    pub fn place(&self) -> &Place {
+impl<C: Args> Command<C> {
+    pub fn connection(&self) -> &C {
         match self {
-            Self::Ls(At { place, .. })
-            | Self::Tree(At { place, .. })
-            | Self::Get(At { place, .. })
-            | Self::Set(At { place, .. })
-            | Self::Create(At { place, .. })
-            | Self::Rm(At { place, .. })
-            | Self::Stat(At { place, .. })
-            | Self::Acl(At { place, .. })
-            | Self::Watch(At { place, .. }) => place,
+            Self::Ls(Invocation { connection, .. })
+            | Self::Tree(Invocation { connection, .. })
+            | Self::Get(Invocation { connection, .. })
+            | Self::Set(Invocation { connection, .. })
+            | Self::Create(Invocation { connection, .. })
+            | Self::Rm(Invocation { connection, .. })
+            | Self::Stat(Invocation { connection, .. })
+            | Self::Acl(Invocation { connection, .. })
+            | Self::Watch(Invocation { connection, .. }) => connection,
         }
     }
 
@@ -75,15 +75,15 @@ impl<Place: Args> Command<Place> {
 
     async fn run_in(self, session: &Session) -> anyhow::Result<()> {
         match self {
-            Self::Ls(at) => at.own.run(session, at.json).await,
-            Self::Tree(at) => at.own.run(session, at.json).await,
-            Self::Get(at) => at.own.run(session, at.json).await,
-            Self::Set(at) => at.own.run(session, at.json).await,
-            Self::Create(at) => at.own.run(session, at.json).await,
-            Self::Rm(at) => at.own.run(session, at.json).await,
-            Self::Stat(at) => at.own.run(session, at.json).await,
-            Self::Acl(at) => at.own.run(session, at.json).await,
-            Self::Watch(at) => at.own.run(session, at.json).await,
+            Self::Ls(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Tree(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Get(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Set(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Create(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Rm(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Stat(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Acl(invocation) => invocation.arguments.run(session, invocation.json).await,
+            Self::Watch(invocation) => invocation.arguments.run(session, invocation.json).await,
         }
     }
 }
@@ -95,10 +95,10 @@ struct Session {
 
 impl Session {
     /// The previous command may have written through another server, and a script expects to read what it wrote.
-    async fn catch_up(&self, path: &str) -> anyhow::Result<()> {
-        self.client.sync(path).await.map_err(|error| self.explain(refusal::Act::Read, path, error))
+    async fn sync(&self, path: &str) -> anyhow::Result<()> {
+        self.client.sync(path).await.map_err(|error| self.explain(errors::Operation::Read, path, error))
     }
 }
 
-/// Enough to hide a slow network, and little for the server to queue.
+/// Requests sent before a reply is awaited: enough to hide a slow network, and few for the server to queue.
 const IN_FLIGHT: usize = 64;

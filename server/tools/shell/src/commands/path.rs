@@ -2,7 +2,7 @@
 
 /// For clap. The client library checks the rest.
 pub fn parse(text: &str) -> Result<String, String> {
-    // A shell's habits leave a slash at the end.
+    // People often type a trailing slash, as for a directory.
     parse_prefix(text.strip_suffix('/').filter(|rest| !matches!(*rest, "" | "/")).unwrap_or(text))
 }
 

@@ -8,10 +8,10 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use zookeeper_client::{Error, Stat};
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::{IN_FLIGHT, Session, path, stat};
 use crate::output::{self, or_dash};
-use crate::{printable, printable_lines};
+use crate::text::{printable, printable_lines};
 
 #[derive(clap::Args)]
 pub struct Ls {
@@ -25,9 +25,9 @@ pub struct Ls {
 
 impl Ls {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
-        session.catch_up(&self.path).await?;
+        session.sync(&self.path).await?;
         let listed = session.client.list_children(&self.path).await;
-        let mut names = listed.map_err(|error| session.explain(Act::Read, &self.path, error))?;
+        let mut names = listed.map_err(|error| session.explain(Operation::Read, &self.path, error))?;
         names.sort_unstable();
         match (self.long, json) {
             (false, true) => output::json(&json!(names)),
@@ -39,7 +39,7 @@ impl Ls {
                 output::json(&Value::from_iter(self.stats(session, &names).await?.into_iter().map(child)))
             }
             (true, false) => {
-                let heads = ["NAME", "BYTES", "CHILDREN", "VERSION", "MODIFIED", "OWNER"].map(String::from);
+                let headers = ["NAME", "BYTES", "CHILDREN", "VERSION", "MODIFIED", "OWNER"].map(String::from);
                 let rows = self.stats(session, &names).await?.into_iter().map(|(name, stat)| {
                     [
                         name.to_owned(),
@@ -50,7 +50,7 @@ impl Ls {
                         or_dash(stat.and_then(stat::owner)),
                     ]
                 });
-                output::table([heads].into_iter().chain(rows))
+                output::table([headers].into_iter().chain(rows))
             }
         }
     }
@@ -65,7 +65,7 @@ impl Ls {
                     Ok(Some(stat)) => children.push((name.as_str(), Some(stat))),
                     Ok(None) => {}
                     Err(Error::NoAuth) => children.push((name, None)),
-                    Err(error) => return Err(session.explain(Act::Read, &path::join(&self.path, name), error)),
+                    Err(error) => return Err(session.explain(Operation::Read, &path::join(&self.path, name), error)),
                 }
             }
         }
@@ -82,9 +82,9 @@ pub struct Get {
 
 impl Get {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
-        session.catch_up(&self.path).await?;
+        session.sync(&self.path).await?;
         let read = session.client.get_data(&self.path).await;
-        let (value, stat) = read.map_err(|error| session.explain(Act::Read, &self.path, error))?;
+        let (value, stat) = read.map_err(|error| session.explain(Operation::Read, &self.path, error))?;
         if json {
             let (text, base64) = (str::from_utf8(&value).ok(), BASE64_STANDARD.encode(&value));
             output::json(&json!({"path": self.path, "text": text, "base64": base64, "stat": stat::to_json(stat)}))

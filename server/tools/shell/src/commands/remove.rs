@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use serde_json::json;
 use zookeeper_client::Error;
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::walk::Walk;
 use super::{IN_FLIGHT, Session, path};
 use crate::{Exit, output, printable};
@@ -27,7 +27,7 @@ pub struct Rm {
 
 impl Rm {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
-        // The server would refuse these too, but only after all below them had gone.
+        // The server would refuse these too, but only after all below them had been deleted.
         if self.path == "/" || (self.path == "/zookeeper" && session.client.path() == "/") {
             return Err(Exit::Usage.because(format!("{} cannot be deleted; name a znode below it", self.path)));
         }
@@ -35,7 +35,7 @@ impl Rm {
             self.subtree(session).await
         } else {
             let deleted = session.client.delete(&self.path, self.if_version).await;
-            deleted.map(|()| 1).map_err(|error| session.explain(Act::Delete, &self.path, error))
+            deleted.map(|()| 1).map_err(|error| session.explain(Operation::Delete, &self.path, error))
         };
         let deleted = match outcome {
             Err(error) if self.force && Exit::of(&error) == Some(Exit::NotFound) => 0,
@@ -45,11 +45,11 @@ impl Rm {
     }
 
     async fn subtree(&self, session: &Session) -> anyhow::Result<usize> {
-        session.catch_up(&self.path).await?;
+        session.sync(&self.path).await?;
         let (mut walk, mut paths) = (Walk::new(session, &self.path, usize::MAX), Vec::new());
         while let Some(visit) = walk.next().await? {
             if visit.stat.is_none() {
-                return Err(session.explain(Act::Read, &visit.path, Error::NoAuth).context("deleted nothing"));
+                return Err(session.explain(Operation::Read, &visit.path, Error::NoAuth).context("deleted nothing"));
             }
             paths.push(visit.path);
         }
@@ -63,7 +63,7 @@ impl Rm {
             if let Some((path, error)) = failures.find(|(_, error)| *error != Error::NoNode) {
                 let error = match error {
                     Error::NotEmpty => Exit::Conflict.because(format!("{} has gained a child", printable(path))),
-                    other => session.explain(Act::Delete, path, other),
+                    other => session.explain(Operation::Delete, path, other),
                 };
                 return Err(error.context(format!("stopped after {deleted} of {} znodes", paths.len())));
             }

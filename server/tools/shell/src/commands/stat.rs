@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::{Value, json};
 use zookeeper_client::{Error, Stat};
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::{Session, path};
 use crate::output::{self, or_dash};
 
@@ -13,17 +13,17 @@ use crate::output::{self, or_dash};
 const LAST_TIME_MS: i64 = 253_402_300_799_999;
 
 #[derive(clap::Args)]
-pub struct Show {
+pub struct ShowStat {
     /// The znode
     #[arg(value_parser = path::parse)]
     path: String,
 }
 
-impl Show {
+impl ShowStat {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
-        session.catch_up(&self.path).await?;
+        session.sync(&self.path).await?;
         let found = session.client.check_stat(&self.path).await.and_then(|stat| stat.ok_or(Error::NoNode));
-        let stat = found.map_err(|error| session.explain(Act::Read, &self.path, error))?;
+        let stat = found.map_err(|error| session.explain(Operation::Read, &self.path, error))?;
         if json {
             return output::json(&json!({"path": self.path, "stat": to_json(stat)}));
         }

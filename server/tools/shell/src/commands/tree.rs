@@ -18,9 +18,9 @@ pub struct Tree {
 
 impl Tree {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
-        session.catch_up(&self.path).await?;
+        session.sync(&self.path).await?;
         let mut walk = Walk::new(session, &self.path, self.depth.unwrap_or(usize::MAX));
-        let (mut rails, mut unread) = (Vec::new(), 0);
+        let (mut indents, mut unread) = (Vec::new(), 0);
         while let Some(visit) = walk.next().await? {
             unread += usize::from(visit.stat.is_none());
             if json {
@@ -28,12 +28,12 @@ impl Tree {
             } else if visit.depth == 0 {
                 output::line(format!("{}{}", printable(&visit.path), self.notes(&visit)))?;
             } else {
-                let (branch, rail) =
+                let (branch, indent) =
                     if visit.is_last_sibling { ("└── ", "    ") } else { ("├── ", "│   ") };
-                rails.truncate(visit.depth - 1);
+                indents.truncate(visit.depth - 1);
                 let name = printable(path::name(&visit.path));
-                output::line(format!("{}{branch}{name}{}", rails.concat(), self.notes(&visit)))?;
-                rails.push(rail);
+                output::line(format!("{}{branch}{name}{}", indents.concat(), self.notes(&visit)))?;
+                indents.push(indent);
             }
         }
         match unread {

@@ -1,9 +1,9 @@
-//! Visits a subtree, parents first and siblings by name, with the next znodes' listings already asked for.
+//! Visits a subtree, parents first and siblings by name, and requests the next znodes' listings in advance.
 
 use futures_util::future::BoxFuture;
 use zookeeper_client::{Error, Stat};
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::{IN_FLIGHT, Session, path};
 
 pub struct Visit {
@@ -17,17 +17,17 @@ pub struct Visit {
 
 pub struct Walk<'a> {
     session: &'a Session,
-    deepest: usize,
-    /// The next is last.
+    max_depth: usize,
+    /// A stack: the next to visit is last.
     waiting: Vec<(Visit, Option<Listing>)>,
 }
 
 type Listing = BoxFuture<'static, Result<(Vec<String>, Stat), Error>>;
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(session: &'a Session, start: &str, deepest: usize) -> Self {
+    pub(super) fn new(session: &'a Session, start: &str, max_depth: usize) -> Self {
         let start = Visit { path: start.to_owned(), depth: 0, is_last_sibling: true, stat: None };
-        Self { session, deepest, waiting: vec![(start, None)] }
+        Self { session, max_depth, waiting: vec![(start, None)] }
     }
 
     pub async fn next(&mut self) -> anyhow::Result<Option<Visit>> {
@@ -38,15 +38,15 @@ impl<'a> Walk<'a> {
             let Some((visit, Some(listing))) = self.waiting.pop() else { return Ok(None) };
             match listing.await {
                 Ok((names, stat)) => {
-                    if visit.depth < self.deepest {
+                    if visit.depth < self.max_depth {
                         self.descend(&visit, names);
                     }
                     return Ok(Some(Visit { stat: Some(stat), ..visit }));
                 }
-                // It went after its parent was listed.
+                // It was deleted after its parent was listed.
                 Err(Error::NoNode) if visit.depth > 0 => {}
                 Err(Error::NoAuth) if visit.depth > 0 => return Ok(Some(visit)),
-                Err(error) => return Err(self.session.explain(Act::Read, &visit.path, error)),
+                Err(error) => return Err(self.session.explain(Operation::Read, &visit.path, error)),
             }
         }
     }

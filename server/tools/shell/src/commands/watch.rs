@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde_json::json;
 use zookeeper_client::{AddWatchMode, Error, EventType, SessionState, WatchedEvent};
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::{Session, path, stat};
 use crate::{Exit, output, printable};
 
@@ -33,8 +33,8 @@ impl Watch {
     }
 
     async fn follow(&self, session: &Session, json: bool) -> anyhow::Result<()> {
-        let explain = |error| session.explain(Act::Read, &self.path, error);
-        session.catch_up(&self.path).await?;
+        let explain = |error| session.explain(Operation::Read, &self.path, error);
+        session.sync(&self.path).await?;
         let mode = if self.recursive { AddWatchMode::PersistentRecursive } else { AddWatchMode::Persistent };
         let mut watcher = session.client.watch(&self.path, mode).await.map_err(explain)?;
         // A server accepts a watch on what may not be read, and then stays silent.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 use zookeeper_client::{Acl, Acls, CreateMode, Error};
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::{Session, acl, path, stat};
 use crate::target::session_end;
 use crate::{Exit, output, printable};
@@ -79,7 +79,7 @@ impl Set {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
         let value = self.content.read().await?;
         let written = session.client.set_data(&self.path, &value, self.if_version).await;
-        let stat = written.map_err(|error| with_size(session.explain(Act::Set, &self.path, error), &value))?;
+        let stat = written.map_err(|error| with_size(session.explain(Operation::Set, &self.path, error), &value))?;
         if json { output::json(&json!({"path": self.path, "stat": stat::to_json(stat)})) } else { Ok(()) }
     }
 }
@@ -136,12 +136,12 @@ impl Create {
             }
             if self.parents {
                 let made = session.client.mkdir(parent, &CreateMode::Persistent.with_acls(acl)).await;
-                made.map_err(|error| session.explain(Act::Create, parent, error))?;
+                made.map_err(|error| session.explain(Operation::Create, parent, error))?;
                 created = session.client.create(&self.path, &value, &options).await;
             }
         }
         let (stat, number) =
-            created.map_err(|error| with_size(session.explain(Act::Create, &self.path, error), &value))?;
+            created.map_err(|error| with_size(session.explain(Operation::Create, &self.path, error), &value))?;
         let path = if self.sequential { format!("{}{number}", self.path) } else { self.path };
         if json {
             output::json(&json!({"path": path, "stat": stat::to_json(stat)}))?;

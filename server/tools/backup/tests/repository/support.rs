@@ -2,7 +2,7 @@ use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
-use quorate_backup::{Archiver, Backup, Keys, Origin, Page, Repository, Restored, Selection, Source, Target};
+use quorate_backup::{Archiver, Backup, Keys, Page, Repository, Restored, Selection, SnapshotInfo, Source, Target};
 use quorate_member::Record;
 use quorate_tree::{Caller, Identities, Owner, Planner, Policy, Session, Tree, Txn};
 use quorate_wire::{ANY_VERSION, Create, CreateMode, SessionId, Write};
@@ -55,7 +55,7 @@ impl Ensemble {
         self.write(Write::Create(Create::new(path, b"old", CreateMode::Persistent)))
     }
 
-    pub fn hold(&mut self, path: &str) {
+    pub fn create_ephemeral(&mut self, path: &str) {
         self.write(Write::Create(Create::new(path, b"", CreateMode::Ephemeral)));
     }
 
@@ -86,9 +86,9 @@ impl Read for Broken {
 }
 
 impl Source for Ensemble {
-    fn snapshot(&mut self) -> io::Result<(Origin, Box<dyn Read>)> {
+    fn snapshot(&mut self) -> io::Result<(SnapshotInfo, Box<dyn Read>)> {
         let (digest, nodes) = (self.tree.digest(), self.tree.totals().nodes as u64 - 1);
-        let origin = Origin { ensemble: self.id, zxid: self.zxid, time: at(self.seconds), digest, nodes };
+        let origin = SnapshotInfo { ensemble: self.id, zxid: self.zxid, time: at(self.seconds), digest, nodes };
         let mut bytes = Vec::new();
         self.tree.snapshot().encode(&mut bytes)?;
         Ok(match self.breaks_after {

@@ -25,7 +25,7 @@ fn path(key: &str) -> String {
 }
 
 #[derive(Default)]
-pub(crate) struct Model {
+pub(crate) struct DataTree {
     nodes: BTreeMap<Key, Node>,
     /// With their timeouts.
     pub sessions: BTreeMap<i64, i32>,
@@ -33,12 +33,12 @@ pub(crate) struct Model {
     acls: Vec<Rc<[Acl]>>,
 }
 
-impl Model {
+impl DataTree {
     /// What ZooKeeper 3.4 starts from: it writes no snapshot of an empty tree.
     pub fn fresh() -> Self {
-        let mut model = Self::default();
-        model.add_built_ins();
-        model
+        let mut data_tree = Self::default();
+        data_tree.add_built_ins();
+        data_tree
     }
 
     fn add_built_ins(&mut self) {

@@ -8,14 +8,14 @@ use serde::Serialize;
 
 /// Counts the operations that complete within a window. Clones share the count.
 #[derive(Clone)]
-pub struct Tally {
+pub struct Recorder {
     from: Instant,
     /// `None` for work that is done once, whose window closes with its last operation.
     until: Option<Instant>,
-    seen: Rc<RefCell<Seen>>,
+    measurements: Rc<RefCell<Measurements>>,
 }
 
-struct Seen {
+struct Measurements {
     latencies_us: Histogram<u64>,
     last: Instant,
 }
@@ -31,7 +31,7 @@ pub struct Summary {
     max_us: u64,
 }
 
-impl Tally {
+impl Recorder {
     pub fn for_window(after: Duration, length: Duration) -> Self {
         let from = Instant::now() + after;
         Self { from, until: Some(from + length), ..Self::from_now() }
@@ -39,7 +39,7 @@ impl Tally {
 
     pub fn from_now() -> Self {
         let (from, latencies_us) = (Instant::now(), Histogram::new(3).expect("three digits are supported"));
-        Self { from, until: None, seen: Rc::new(Seen { latencies_us, last: from }.into()) }
+        Self { from, until: None, measurements: Rc::new(Measurements { latencies_us, last: from }.into()) }
     }
 
     pub fn is_open(&self, now: Instant) -> bool {
@@ -48,14 +48,14 @@ impl Tally {
 
     pub fn record(&self, began: Instant, ended: Instant) {
         if ended >= self.from && self.is_open(ended) {
-            let mut seen = self.seen.borrow_mut();
-            seen.latencies_us.record((ended - began).as_micros() as u64).expect("the histogram grows");
-            seen.last = ended;
+            let mut measurements = self.measurements.borrow_mut();
+            measurements.latencies_us.record((ended - began).as_micros() as u64).expect("the histogram grows");
+            measurements.last = ended;
         }
     }
 
     pub fn summary(&self) -> Summary {
-        let Seen { latencies_us, last } = &*self.seen.borrow();
+        let Measurements { latencies_us, last } = &*self.measurements.borrow();
         let (operations, seconds) = (latencies_us.len(), (self.until.unwrap_or(*last) - self.from).as_secs_f64());
         Summary {
             operations,
@@ -86,11 +86,11 @@ mod tests {
     #[test]
     fn only_what_ends_within_the_window_counts() {
         let second = Duration::from_secs(1);
-        let tally = Tally::for_window(second, 2 * second);
-        for ended in [tally.from - second / 2, tally.from, tally.from + second, tally.from + 2 * second] {
-            tally.record(ended - Duration::from_micros(700), ended);
+        let recorder = Recorder::for_window(second, 2 * second);
+        for ended in [recorder.from - second / 2, recorder.from, recorder.from + second, recorder.from + 2 * second] {
+            recorder.record(ended - Duration::from_micros(700), ended);
         }
-        let summary = tally.summary();
+        let summary = recorder.summary();
         assert_eq!((summary.operations, summary.per_second, summary.p99_us), (2, 1.0, 700));
     }
 }
