@@ -9,8 +9,9 @@ use std::time::Duration;
 use serde_json::json;
 use zookeeper_client::{Acl, Acls, CreateMode, Error};
 
-use super::refusal::Act;
+use super::errors::Operation;
 use super::{Session, acl, path, stat};
+use crate::target::session_end;
 use crate::{Exit, output, printable};
 
 /// Far above what any server should be set to take. It stops an endless input from filling the memory.
@@ -78,7 +79,7 @@ impl Set {
     pub(super) async fn run(self, session: &Session, json: bool) -> anyhow::Result<()> {
         let value = self.content.read().await?;
         let written = session.client.set_data(&self.path, &value, self.if_version).await;
-        let stat = written.map_err(|error| with_size(session.explain(Act::Set, &self.path, error), &value))?;
+        let stat = written.map_err(|error| with_size(session.explain(Operation::Set, &self.path, error), &value))?;
         if json { output::json(&json!({"path": self.path, "stat": stat::to_json(stat)})) } else { Ok(()) }
     }
 }
@@ -135,12 +136,12 @@ impl Create {
             }
             if self.parents {
                 let made = session.client.mkdir(parent, &CreateMode::Persistent.with_acls(acl)).await;
-                made.map_err(|error| session.explain(Act::Create, parent, error))?;
+                made.map_err(|error| session.explain(Operation::Create, parent, error))?;
                 created = session.client.create(&self.path, &value, &options).await;
             }
         }
         let (stat, number) =
-            created.map_err(|error| with_size(session.explain(Act::Create, &self.path, error), &value))?;
+            created.map_err(|error| with_size(session.explain(Operation::Create, &self.path, error), &value))?;
         let path = if self.sequential { format!("{}{number}", self.path) } else { self.path };
         if json {
             output::json(&json!({"path": path, "stat": stat::to_json(stat)}))?;
@@ -166,14 +167,8 @@ impl Create {
 
 async fn hold(session: &Session, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     output::remark("Holding it. Ctrl-C deletes it.");
-    let mut states = session.client.state_watcher();
-    let ended = async {
-        while !states.peek_state().is_terminated() {
-            states.changed().await;
-        }
-    };
     tokio::select! {
         () = stop => Ok(()),
-        () = ended => Err(Exit::Unreachable.because("the session was lost, and the znode goes with it")),
+        () = session_end(&session.client) => Err(Exit::Unreachable.because("the session was lost, and the znode goes with it")),
     }
 }

@@ -1,0 +1,224 @@
+//! `quorate backup follow`: archives the log for as long as it runs, and says how far it has got.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::routing::get;
+use axum::{Json, Router};
+use chrono::{DateTime, Utc};
+use clap::Args;
+use parking_lot::Mutex;
+use prometheus::{Gauge, Registry, TextEncoder};
+use quorate_admin::{ArchiveStatus, ArchivedThrough, Zxid, routes};
+use quorate_cli::Members;
+use quorate_net::{self as net, Transport};
+use quorate_shell::stop_signal;
+use quorate_zab::EnsembleId;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
+use tracing::{error, info, warn};
+
+use super::flags::KeyFile;
+use super::live::LiveEnsemble;
+use super::report::{describe, window};
+use crate::{Archived, Archiver, Backup, Repository, Window};
+
+const INTERVAL: Duration = Duration::from_secs(2);
+const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub struct Follow {
+    /// A directory, or an s3://, gs:// or az:// URL
+    #[arg(long, value_name = "LOCATION")]
+    to: String,
+    #[command(flatten)]
+    keys: KeyFile,
+    #[command(flatten)]
+    members: Members,
+    /// The ensemble's name, for the backup that is taken when there is none to continue from
+    #[arg(long)]
+    name: Option<String>,
+    /// Serve /metrics and /v1/archive here, over plain HTTP
+    #[arg(long, value_name = "IP:PORT")]
+    http: Option<SocketAddr>,
+    /// How often to list the store, to learn of backups and drills that others have made
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = humantime::parse_duration)]
+    survey_every: Duration,
+}
+
+/// What the store held at the last survey, and what has been archived since.
+#[derive(Default)]
+struct Progress {
+    ensemble: Option<EnsembleId>,
+    backups: Vec<Backup>,
+    windows: Vec<Window>,
+    trouble: Option<String>,
+}
+
+type Shared = Arc<Mutex<Progress>>;
+
+impl Follow {
+    pub fn run(self) -> anyhow::Result<()> {
+        let Self { to, keys, members, name, http, survey_every } = self;
+        let (repository, progress, runtime) = (keys.open(&to)?, Shared::default(), Handle::current());
+        // Later failures are retried for ever, so a mistake in the flags must show now.
+        members.tls()?;
+        runtime.spawn(report_progress(members.clone(), progress.clone()));
+        let source = LiveEnsemble::new(members);
+        if let Some(address) = http {
+            let listener = net::listen("HTTP port", &address.ip().to_string(), address.port())?;
+            let router = Router::new().route(routes::ARCHIVE, get(status)).route("/metrics", get(metrics));
+            runtime.spawn(net::http::serve(
+                listener,
+                router.with_state(progress.clone()),
+                Transport::Plain,
+                HTTP_IDLE_TIMEOUT,
+            ));
+            // On its own thread, because listing a large store would stall archiving for too long.
+            let (repository, progress) = (repository.clone(), progress.clone());
+            thread::spawn(move || {
+                loop {
+                    thread::sleep(survey_every);
+                    survey(&repository, &progress);
+                }
+            });
+        }
+        let archiving = runtime.spawn_blocking(move || archive(&repository, source, name, &progress));
+        let stop = stop_signal()?;
+        // An object appears whole or not at all, so stopping needs no care.
+        runtime.block_on(async {
+            tokio::select! {
+                ended = archiving => Ok(ended?),
+                () = stop => Ok(()),
+            }
+        })
+    }
+}
+
+fn archive(repository: &Repository, mut source: LiveEnsemble, name: Option<String>, progress: &Shared) {
+    let mut archiver = None;
+    loop {
+        let mut step = || -> anyhow::Result<Archived> {
+            let archiver = match &mut archiver {
+                Some(archiver) => archiver,
+                None => archiver.insert(Archiver::resume(repository.clone(), source.ensemble()?, name.clone())?),
+            };
+            let archived = archiver.step(&mut source)?;
+            let is_new = progress.lock().ensemble.replace(archiver.ensemble()) != Some(archiver.ensemble());
+            if is_new || matches!(archived, Archived::FirstBackup(_) | Archived::Gap { .. }) {
+                survey(repository, progress);
+            }
+            Ok(archived)
+        };
+        let outcome = step().map_err(|error| format!("{error:#}"));
+        let mut seen = progress.lock();
+        match &outcome {
+            Ok(Archived::CaughtUp(head) | Archived::Behind(head)) => {
+                seen.windows.iter_mut().rev().take(1).for_each(|last| last.to = *head)
+            }
+            Ok(Archived::FirstBackup(backup)) => {
+                info!(backup = backup.id, "took a backup for the log to continue from")
+            }
+            Ok(Archived::Gap { after, backup }) => {
+                error!(%after, backup = backup.id, "the log was gone before it was archived; it continues from a new backup");
+            }
+            Err(trouble) if seen.trouble.as_ref() != Some(trouble) => warn!("cannot archive: {trouble}"),
+            Err(_) => {}
+        }
+        if seen.trouble.is_some() && outcome.is_ok() {
+            info!("archiving again");
+        }
+        seen.trouble = outcome.as_ref().err().cloned();
+        drop(seen);
+        if !matches!(outcome, Ok(Archived::Behind(_))) {
+            thread::sleep(INTERVAL);
+        }
+    }
+}
+
+/// Tells every member how far the log is archived, so that each can tell when it purges entries that are not. Only the
+/// member that we read from would know otherwise, and it forgets when it restarts.
+async fn report_progress(members: Members, progress: Shared) {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        let mut notices = JoinSet::new();
+        for (client, _) in members.statuses().await.into_iter().flatten().flatten() {
+            let Some(through) = progress.lock().archived_through() else { break };
+            notices.spawn(async move { client.with_timeout(INTERVAL).note_archived(&through).await });
+        }
+        // A member of the first release has no such route, and one that is down is told next time.
+        notices.join_all().await;
+    }
+}
+
+fn survey(repository: &Repository, progress: &Shared) {
+    let Some(ensemble) = progress.lock().ensemble else { return };
+    match repository.catalog(ensemble) {
+        Ok(catalog) => {
+            let mut progress = progress.lock();
+            (progress.windows, progress.backups) = (catalog.windows(), catalog.backups);
+        }
+        Err(error) => warn!("cannot list the store: {error}"),
+    }
+}
+
+impl Progress {
+    fn archived_through(&self) -> Option<ArchivedThrough> {
+        Some(ArchivedThrough { ensemble: self.ensemble?.to_string(), zxid: Zxid(self.windows.last()?.to.zxid) })
+    }
+
+    fn last_proven(&self) -> Option<&Backup> {
+        self.backups.iter().filter(|backup| backup.proven.is_some()).max_by_key(|backup| backup.proven)
+    }
+}
+
+async fn status(State(progress): State<Shared>) -> Json<ArchiveStatus> {
+    let progress = progress.lock();
+    Json(ArchiveStatus {
+        last_backup: progress.backups.last().map(describe),
+        last_proven: progress.last_proven().map(describe),
+        windows: progress.windows.iter().map(window).collect(),
+        trouble: progress.trouble.clone(),
+    })
+}
+
+async fn metrics(State(progress): State<Shared>) -> String {
+    let progress = progress.lock();
+    let seconds = |time: Option<DateTime<Utc>>| time.map(|time| time.timestamp_millis() as f64 / 1000.0);
+    let (newest, window) = (progress.backups.last(), progress.windows.last());
+    let gauges = [
+        (
+            "last_timestamp_seconds",
+            "When the newest backup was taken.",
+            seconds(newest.map(|backup| backup.manifest.time)),
+        ),
+        (
+            "proven_timestamp_seconds",
+            "When a drill last restored a backup.",
+            seconds(progress.last_proven().and_then(|backup| backup.proven)),
+        ),
+        (
+            "window_start_timestamp_seconds",
+            "The start of the newest unbroken stretch that can be restored to.",
+            seconds(window.map(|window| window.from.time)),
+        ),
+        ("window_end_timestamp_seconds", "How far the log is archived.", seconds(window.map(|window| window.to.time))),
+        ("log_gaps", "Gaps in the archived log.", Some(progress.windows.len().saturating_sub(1) as f64)),
+        (
+            "archiving",
+            "Whether the last attempt to archive the log succeeded.",
+            Some(f64::from(progress.ensemble.is_some() && progress.trouble.is_none())),
+        ),
+    ];
+    let registry = Registry::new();
+    for (name, help, value) in gauges {
+        let Some(value) = value else { continue };
+        let gauge = Gauge::new(format!("quorate_backup_{name}"), help).expect("the name is valid");
+        gauge.set(value);
+        registry.register(Box::new(gauge)).expect("each name is used once");
+    }
+    TextEncoder::new().encode_to_string(&registry.gather()).expect("gauges encode")
+}
