@@ -72,7 +72,7 @@ impl Destination {
             let mut tunnel = self.pods.portforward(&self.pod, &[self.port]).await.map_err(explain_tunnel)?;
             let stream = tunnel.take_stream(self.port).context("the tunnel has no stream")?;
             anyhow::Ok::<Box<dyn Stream>>(match &self.tls {
-                Some((tls, name)) => Box::new(tls.secure(name, stream).await?),
+                Some((tls, name)) => Box::new(tls.handshake(name, stream).await?),
                 None => Box::new(stream),
             })
         };

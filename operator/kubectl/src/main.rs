@@ -77,7 +77,7 @@ impl Arguments {
                 return visit.run(&kubernetes, async |target| options.run(target).await).await;
             }
             Command::Znodes(command) => {
-                command.place().clone().run(&kubernetes, async |target| command.run(target).await).await
+                command.connection().clone().run(&kubernetes, async |target| command.run(target).await).await
             }
         }
         .map(|()| ExitCode::SUCCESS)

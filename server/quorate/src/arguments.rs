@@ -59,9 +59,9 @@ impl Arguments {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
         match self.command {
-            Command::Serve { file } => quorate_serve::run(file.as_deref(), stop_signal),
+            Command::Serve { file } => quorate_serve::run(file.as_deref(), quorate_shell::stop_signal),
             Command::Znodes(command) => {
-                let target = command.place().target()?;
+                let target = command.connection().target()?;
                 runtime()?.block_on(command.run(&target))
             }
             Command::Status(command) => runtime()?.block_on(command.run()),

@@ -134,20 +134,9 @@ impl<'a> Line<'a> {
     }
 }
 
-impl Record<'_> {
-    /// The changes to nodes that the entry names.
-    pub fn ops(&self) -> &[Op<'_>] {
-        match &self.txn.change {
-            Change::Op(op) => std::slice::from_ref(op),
-            Change::Multi(ops) | Change::SetTenant { ops, .. } => ops,
-            _ => &[],
-        }
-    }
-
-    /// What to call the deletion of ephemeral nodes by this entry.
-    pub fn session_ending(&self) -> &'static str {
-        if self.origin.is_some() { DELETE_ON_CLOSE } else { DELETE_ON_EXPIRY }
-    }
+/// What to call the deletion of ephemeral nodes by this entry.
+pub fn session_ending(record: &Record<'_>) -> &'static str {
+    if record.origin.is_some() { DELETE_ON_CLOSE } else { DELETE_ON_EXPIRY }
 }
 
 impl Note {
@@ -156,7 +145,7 @@ impl Note {
             Self::Act(line) => sink(line),
             Self::Ephemerals { zxid, record, paths } => {
                 let Ok(record) = Record::decode(record) else { return };
-                let mut line = Line { operation: record.session_ending(), ..Line::of_entry(*zxid, &record) };
+                let mut line = Line { operation: session_ending(&record), ..Line::of_entry(*zxid, &record) };
                 for path in paths {
                     line.path = Some(path.into());
                     sink(&line);

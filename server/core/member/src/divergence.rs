@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 use quorate_zab::{Configuration, MemberId, Role, Zxid};
 
-use crate::record;
+use quorate_record as record;
 
 /// Busy members are never at the same zxid when they speak, so each remembers the same few.
 const CHECKPOINT_INTERVAL: u32 = 1024;

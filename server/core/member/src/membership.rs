@@ -97,7 +97,7 @@ mod tests {
     fn the_text_is_zookeepers() {
         let configuration = configuration(&["server.2 = [::1]:1:2:OBSERVER;[::]:3", "server.1=a:2888:3888;2181"]);
         assert_eq!(
-            text(&configuration),
+            quorate_record::configuration_text(&configuration),
             "server.1=a:2888:3888:participant;0.0.0.0:2181\nserver.2=[::1]:1:2:observer;[::]:3\nversion=10000000a"
         );
     }

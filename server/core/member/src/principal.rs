@@ -8,7 +8,7 @@ use quorate_tree::{Access, Actor, Identities, Tenant, Tree};
 use quorate_wire::{ErrorCode, Read, SessionId, path};
 use subtle::ConstantTimeEq;
 
-use crate::Authentication;
+use crate::{Authentication, Shared};
 
 /// Checking a path costs the square of its depth, so deeper ones are found for superusers alone.
 const MAX_CHECKED_DEPTH: usize = 128;
@@ -93,6 +93,13 @@ impl Principal {
 
     pub fn is_super(&self, access: &Access) -> bool {
         self.identities.is_super(access)
+    }
+
+    /// Whether `user:password` is that of `superDigest` or of a managed superuser.
+    pub fn is_super_credential(credential: &[u8], shared: &Shared) -> bool {
+        let mut principal = Self::default();
+        principal.add_digest(credential, &shared.settings.authentication).is_ok()
+            && principal.is_super(&shared.access())
     }
 
     /// The tenant to which it is confined.

@@ -7,7 +7,7 @@ mod apply;
 mod configuration;
 mod payload;
 
-use quorate_tree::{Actor, Owner, Txn};
+use quorate_tree::{Actor, Change, Op, Owner, Txn};
 use serde::{Deserialize, Serialize};
 
 pub use apply::{Applied, Committed, Content, Inconsistency, drop_sessions};
@@ -39,11 +39,19 @@ impl<'a> Record<'a> {
     pub fn decode(payload: &'a [u8]) -> Result<Self, FormatError> {
         decode(payload)
     }
+
+    /// The changes to nodes that the entry names.
+    pub fn ops(&self) -> &[Op<'_>] {
+        match &self.txn.change {
+            Change::Op(op) => std::slice::from_ref(op),
+            Change::Multi(ops) | Change::SetTenant { ops, .. } => ops,
+            _ => &[],
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use quorate_tree::Change;
     use quorate_wire::SessionId;
 
     use super::*;

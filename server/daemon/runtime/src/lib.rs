@@ -20,7 +20,7 @@ pub use audit::{Auditor, rfc3339};
 pub use clients::{Clients, FourLetterWords};
 pub use driver::{OPENED, spawn as spawn_member};
 pub use logging::start_logging;
-pub use mapping::{seats, supervisor};
+pub use mapping::{has_static_membership, supervisor};
 pub use meters::{BUCKET_BOUNDS_US, Distribution, Meters, millis};
 pub use peers::Network;
 pub use server::{Call, Certificates, Server, StoredSnapshot};

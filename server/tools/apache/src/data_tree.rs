@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use quorate_tree::Zxid;
 use quorate_tree::{Builder, CONFIG_PATH, History, Kind, NodeRecord, Owner, Policy, Session, Tree};
 use quorate_wire::{Acl, SessionId};
 
@@ -63,6 +64,7 @@ impl DataTree {
 
     pub fn apply(&mut self, record: Record) {
         let Record { session, zxid, time_ms, changes, .. } = record;
+        let zxid = Zxid(zxid);
         for change in changes {
             match change {
                 Change::Create { path, data, acl, owner, parent_created } => {
@@ -116,7 +118,7 @@ impl DataTree {
         }
     }
 
-    fn delete(&mut self, key: &str, zxid: u64) {
+    fn delete(&mut self, key: &str, zxid: Zxid) {
         let Some(Node { history: parent, .. }) = self.parent(key) else { return };
         parent.pzxid = parent.pzxid.max(zxid);
         // Children can only be those of a later node of this name, and the log will create them again.
@@ -125,7 +127,7 @@ impl DataTree {
         }
     }
 
-    fn close(&mut self, session: i64, zxid: u64) {
+    fn close(&mut self, session: i64, zxid: Zxid) {
         let owned = self.owned.range((session, Key::new())..).take_while(|(owner, _)| *owner == session);
         for key in owned.map(|(_, key)| key.clone()).collect::<Vec<_>>() {
             self.delete(&key, zxid);
@@ -136,7 +138,7 @@ impl DataTree {
     /// The text of `/zookeeper/config`, and the zxid of its last change. ZooKeeper 3.4 has no such node.
     pub fn configuration(&self) -> Option<(&str, u64)> {
         let Node { data, history, .. } = self.nodes.get(&key(CONFIG_PATH))?;
-        Some((str::from_utf8(data.as_deref().unwrap_or_default()).unwrap_or_default(), history.mzxid))
+        Some((str::from_utf8(data.as_deref().unwrap_or_default()).unwrap_or_default(), history.mzxid.0))
     }
 
     /// The zxids and times of the nodes' creations and last changes.
@@ -144,7 +146,7 @@ impl DataTree {
         // Each member stamps the configuration by its own clock.
         let configuration = key(CONFIG_PATH);
         let histories = self.nodes.iter().filter(move |(key, _)| **key != configuration).map(|(_, node)| node.history);
-        histories.flat_map(|it| [(it.czxid, it.ctime), (it.mzxid, it.mtime)]).filter(|(zxid, _)| *zxid != 0)
+        histories.flat_map(|it| [(it.czxid.0, it.ctime), (it.mzxid.0, it.mtime)]).filter(|(zxid, _)| *zxid != 0)
     }
 
     pub fn digest(&self) -> u64 {

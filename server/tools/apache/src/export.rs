@@ -163,10 +163,10 @@ fn write(tree: &Snapshot, table: &Table, zxid: u64, out: &mut Sealed<impl Write>
         digest = digest.wrapping_add(node::digest(path, data, &history, owner));
         out.text(path)?;
         out.buffer(data)?;
-        let (czxid, mzxid) = (history.czxid.cast_signed(), history.mzxid.cast_signed());
+        let (czxid, mzxid) = (history.czxid.0.cast_signed(), history.mzxid.0.cast_signed());
         [key, czxid, mzxid, history.ctime, history.mtime].into_iter().try_for_each(|field| out.long(field))?;
         [history.version, history.created, history.aversion].into_iter().try_for_each(|field| out.int(field))?;
-        [owner, history.pzxid.cast_signed()].into_iter().try_for_each(|field| out.long(field))?;
+        [owner, history.pzxid.0.cast_signed()].into_iter().try_for_each(|field| out.long(field))?;
     }
     out.text("/")?;
     out.seal()?;

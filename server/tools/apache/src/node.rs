@@ -46,7 +46,7 @@ pub(crate) fn digest(path: &str, data: Option<&[u8]>, history: &History, owner: 
     let mut crc = crc32fast::Hasher::new();
     crc.update(path.as_bytes());
     crc.update(data.unwrap_or_default());
-    crc.update([czxid, mzxid, pzxid].map(u64::to_be_bytes).as_flattened());
+    crc.update([czxid, mzxid, pzxid].map(|zxid| zxid.0.to_be_bytes()).as_flattened());
     crc.update([ctime, mtime].map(i64::to_be_bytes).as_flattened());
     crc.update([version, created, aversion].map(i32::to_be_bytes).as_flattened());
     crc.update(&owner.to_be_bytes());

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use quorate_tree::History;
+use quorate_tree::Zxid;
 use quorate_wire::Acl;
 
 use crate::compression;
@@ -43,6 +44,7 @@ pub(crate) fn read(path: &Path) -> io::Result<(DataTree, Option<RecordedDigest>)
         let (czxid, mzxid, ctime, mtime) = (input.zxid()?, input.zxid()?, input.long()?, input.long()?);
         let (version, created, aversion) = (input.int()?, input.int()?, input.int()?);
         let (owner, pzxid) = (input.long()?, input.zxid()?);
+        let [czxid, mzxid, pzxid] = [czxid, mzxid, pzxid].map(Zxid);
         let history = History { czxid, mzxid, pzxid, ctime, mtime, version, aversion, created };
         data_tree.insert(&path, Node { data, acl, history, owner });
     }

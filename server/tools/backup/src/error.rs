@@ -32,6 +32,8 @@ pub enum Error {
     BeyondArchive { zxid: Zxid, time: DateTime<Utc> },
     #[error("entry {0} is not in this ensemble's history")]
     NoSuchEntry(Zxid),
+    #[error("{cause} that this backup restores to; start from another backup, or stop at --zxid {last_good}")]
+    Inconsistent { cause: quorate_record::Inconsistency, last_good: Zxid },
     #[error("backup {id} restores to digest {found:016x}, but its ensemble had {expected:016x}")]
     Digest { id: String, expected: u64, found: u64 },
     #[error("{} is not empty (it holds {entry:?}); restore or import into an empty directory", directory.display())]

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use chrono::{DateTime, Utc};
-use quorate_member::Record;
-use quorate_tree::{Change, Policy, Tree, Txn};
-use quorate_wire::SessionId;
-use quorate_zab::{Body, EnsembleId, Entry, Epoch, Zxid};
+use quorate_record::{Committed, Content};
+use quorate_tree::{Policy, Tree};
+use quorate_zab::{EnsembleId, Entry, Epoch, Zxid};
 
 use crate::catalog::TREE;
 use crate::{Backup, Catalog, Error, Repository, Result, Segment};
@@ -44,8 +43,7 @@ pub struct Restored {
 impl Restored {
     /// Their owners may since have lost their locks, so no session or ephemeral node may come back.
     pub fn drop_sessions(&mut self) {
-        let txn = Txn { session: SessionId::NONE, change: Change::DropSessions };
-        self.tree.apply(self.zxid.0, 0, &txn, |_| {}).expect("dropping sessions cannot fail");
+        quorate_record::drop_sessions(&mut self.tree, self.zxid, 0);
     }
 }
 
@@ -158,22 +156,23 @@ impl Repository {
         }
 
         let start = restored.zxid;
-        for Entry { zxid, body } in entries.iter().filter(|entry| entry.zxid > start) {
+        for entry in entries.iter().filter(|entry| entry.zxid > start) {
             if let Target::Zxid(wanted) = target
-                && *zxid > wanted
+                && entry.zxid > wanted
             {
                 return Err(Error::NoSuchEntry(wanted));
             }
-            if let Body::Payload(payload) = body {
-                let record = Record::decode(payload).map_err(|cause| Error::read(&object, cause))?;
-                if matches!(target, Target::Time(time) if record.time_ms > time.timestamp_millis()) {
-                    return Ok(ControlFlow::Break(()));
-                }
-                // An error here is the reply that the client got.
-                let _ = restored.tree.apply(zxid.0, record.time_ms, &record.txn, |_| {});
+            let committed = Committed::decode(entry).map_err(|cause| Error::read(&object, cause))?;
+            if let (Content::Record(record), Target::Time(time)) = (&committed.content, target)
+                && record.time_ms > time.timestamp_millis()
+            {
+                return Ok(ControlFlow::Break(()));
             }
-            (restored.zxid, restored.replayed) = (*zxid, restored.replayed + 1);
-            if target == Target::Zxid(*zxid) {
+            if let Some(cause) = committed.apply(&mut restored.tree, |_| {}).inconsistency {
+                return Err(Error::Inconsistent { cause, last_good: restored.zxid });
+            }
+            (restored.zxid, restored.replayed) = (entry.zxid, restored.replayed + 1);
+            if target == Target::Zxid(entry.zxid) {
                 return Ok(ControlFlow::Break(()));
             }
         }

@@ -9,12 +9,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use quorate_admin::Client;
+use quorate_admin::Credential;
 use quorate_cli::{list, say};
 use rustix::process::{Pid, Signal, kill_process};
-use sha1::{Digest, Sha1};
 use tokio::process::{Child, Command};
 
 const MEMBERS: [u16; 3] = [1, 2, 3];
@@ -44,7 +43,7 @@ impl Local {
     pub async fn run(self) -> anyhow::Result<()> {
         let stop = quorate_shell::stop_signal()?;
         let password = self.password().with_context(|| format!("cannot use {}", self.password_file().display()))?;
-        let digest = BASE64_STANDARD.encode(Sha1::digest(format!("{SUPERUSER}:{password}")));
+        let digest = Credential::new(SUPERUSER, password.as_bytes()).digest;
         let mut children = MEMBERS.into_iter().map(|id| self.start(id, &digest)).collect::<Result<Vec<_>, _>>()?;
         let result = tokio::select! {
             result = self.supervise(&mut children) => result,

@@ -73,7 +73,7 @@ fn recover_stopped(file: &Path, confirmation: Option<String>) -> anyhow::Result<
     let (last, configuration) = supervisor.survey()?;
     let known = configuration.members.keys().chain(configuration.outgoing.iter().flat_map(|servers| servers.keys()));
     let lost = known.map(|member| member.0).filter(|id| *id != settings.id).collect();
-    confirm(confirmation, Zxid(last.0), &lost)?;
+    confirm(confirmation, last, &lost)?;
     let ensemble = supervisor.recover(quorate_runtime::clock::now())?.ensemble;
     Ok(say!("Member {} is the sole voter of the new ensemble {ensemble}. Start it.", settings.id)?)
 }

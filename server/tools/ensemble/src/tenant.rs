@@ -3,12 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{Args, Subcommand};
-use md5::{Digest, Md5};
 use quorate_admin::{Client, Credential, DeclareTenant, Limit, LimitAction, Measure, TenantReport, reader_name};
 use quorate_cli::{Members, list, say, table};
-use sha1::Sha1;
 
 #[derive(Args)]
 pub struct Tenant {
@@ -243,10 +240,7 @@ fn credentials(user: &str, file: PathBuf) -> anyhow::Result<Vec<Credential>> {
             "a password in {} holds a space, or is not ASCII",
             file.display()
         );
-        Ok(Credential {
-            digest: BASE64_STANDARD.encode(Sha1::digest(format!("{user}:{password}"))),
-            sasl: hex::encode(Md5::digest(format!("{user}:zk-sasl-md5:{password}"))),
-        })
+        Ok(Credential::new(user, password.as_bytes()))
     };
     text.lines().filter(|line| !line.is_empty()).map(hashes).collect()
 }

@@ -66,7 +66,11 @@ fn read<'a>(directory: &'a Path, log: Option<&Path>) -> anyhow::Result<(Member<'
         Err(Error::Locked(_)) => bail!("it is in use; stop the member, or read the running ensemble with --admin"),
         outcome => outcome?,
     };
-    let Whole { tree, zxid: last, configuration, identity, epochs } = read_whole(&mut reader, rand::random())?;
+    let Whole { tree, zxid: last, configuration, identity, epochs, inconsistency } =
+        read_whole(&mut reader, rand::random())?;
+    if let Some(cause) = inconsistency {
+        bail!("{cause}; leave this member out, and use the others");
+    }
     let position = Position { current: epochs.current, last };
     Ok((Member { directory, disk: identity.disk, position, maybe_stale: epochs.doubtful, configuration }, tree))
 }

@@ -60,7 +60,7 @@ impl Closing {
         if level < LEVEL || batch(tree, session, AT_ONCE_TURNS * self.work_per_turn).1 {
             return None;
         }
-        let txn = planner.begin_closing(tree, zxid.0, session)?;
+        let txn = planner.begin_closing(tree, zxid, session)?;
         self.sessions.push_back(session);
         self.last_step = zxid;
         Some(txn)
@@ -71,10 +71,10 @@ impl Closing {
         let session = self.sessions.pop_front_if(|_| applied >= self.last_step)?;
         self.last_step = zxid;
         match batch(tree, session, self.work_per_turn.div_ceil(2)) {
-            (_, true) => planner.expire_session(tree, zxid.0, session),
+            (_, true) => planner.expire_session(tree, zxid, session),
             (paths, false) => {
                 self.sessions.push_back(session);
-                Some(planner.remove_ephemerals(tree, zxid.0, session, paths))
+                Some(planner.remove_ephemerals(tree, zxid, session, paths))
             }
         }
     }

@@ -160,7 +160,7 @@ impl Proposer<'_> {
         while self.may_go_on()
             && let Some(session) = self.leadership.expiry.pop_expired(self.now.monotonic)
         {
-            let zxid = self.zab.next_zxid().0;
+            let zxid = self.zab.next_zxid();
             let txn = self.begin_closing(session);
             if let Some(txn) = txn.or_else(|| self.leadership.planner.expire_session(self.tree, zxid, session)) {
                 tracing::info!(%session, "expiring a session");
@@ -192,7 +192,7 @@ impl Proposer<'_> {
             && let Some(path) = self.leadership.sweeping.next_found()
         {
             let (zxid, sweep) = (self.zab.next_zxid(), sweeping::criteria(self.settings, self.now));
-            if let Some(txn) = self.leadership.planner.sweep(self.tree, zxid.0, &path, sweep) {
+            if let Some(txn) = self.leadership.planner.sweep(self.tree, zxid, &path, sweep) {
                 self.leadership.sweeping.note_deleted(zxid);
                 self.propose(None, txn, Asker::Other(None));
             }
@@ -221,7 +221,7 @@ impl Proposer<'_> {
 
     /// Returns `None` if a change of membership has begun, whose first entry stands in for a transaction.
     fn judge<'a>(&mut self, origin: Origin, ask: &Ask<'a>) -> Option<Txn<'a>> {
-        let (planner, tree, zxid) = (&mut self.leadership.planner, self.tree, self.zab.next_zxid().0);
+        let (planner, tree, zxid) = (&mut self.leadership.planner, self.tree, self.zab.next_zxid());
         Some(match *ask {
             Ask::Open { id, session } => planner.open_session(tree, zxid, id, session),
             Ask::Resume { id, password, timeout_ms } => {

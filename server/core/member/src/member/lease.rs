@@ -18,8 +18,9 @@ use quorate_zab::{Body, Time, Zxid};
 
 use super::clients::Stage;
 use super::{Member, Waiter};
+use crate::limits;
 use crate::link::ConnectionId;
-use crate::{Record, limits, record};
+use quorate_record::{self as record, Record};
 
 pub struct Lease {
     last_sent: u64,

@@ -1,7 +1,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use md5::{Digest, Md5};
-use quorate_member::{Command, Peer};
+use quorate_member::{Command, Peer, Principal};
 use quorate_tree::{Credential, User};
 use quorate_wire::{Acl, Perms, Request};
 use sha1::Sha1;
@@ -73,7 +73,10 @@ fn an_identity_does_not_reach_back_to_the_requests_before_it() {
     let answers = ensemble.ask(client, [set("/a", "1"), get("/a"), digest("super:test"), set("/a", "2")]);
 
     assert_eq!(answers, ["NoAuth", "NoAuth", "ok", "version 1"]);
-    assert!(ensemble.shared(1).is_superuser(b"super:test") && !ensemble.shared(1).is_superuser(b"super:guess"));
+    assert!(
+        Principal::is_super_credential(b"super:test", ensemble.shared(1))
+            && !Principal::is_super_credential(b"super:guess", ensemble.shared(1))
+    );
 }
 
 #[test]

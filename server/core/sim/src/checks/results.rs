@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use quorate_member::Record;
+use quorate_record::Record;
 use quorate_tree::{Change, Op, Owner, Txn};
 use quorate_wire::{ErrorCode, Read, Request, Response, SessionId, encode_reply};
 use quorate_zab::{MemberId, Zxid};

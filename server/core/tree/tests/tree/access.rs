@@ -1,3 +1,4 @@
+use quorate_tree::Zxid;
 use quorate_tree::*;
 use quorate_wire::ErrorCode::*;
 use quorate_wire::*;
@@ -131,7 +132,7 @@ fn a_delete_is_told_only_to_those_who_could_read_the_node() {
     let sink = |event: Event<'_>| {
         visible.push(["ann", "bob"].map(|name| event.is_visible_to(&sasl(name, None), &mut Verdicts::default())))
     };
-    leader.tree.apply(9, 9, &txn, sink).unwrap();
+    leader.tree.apply(Zxid(9), 9, &txn, sink).unwrap();
     assert_eq!(visible, [[true, false], [true, true]]);
 }
 
@@ -241,7 +242,7 @@ fn a_tenant_needs_adoption_to_appear_where_an_acl_keeps_others_out() {
     let claim = |root: &str, adopt| {
         let tenant = Tenant { name: "team".into(), root: root.into(), ..Tenant::default() };
         let request = TenantRequest::Declare(Declaration { tenant, adopt, ..Declaration::default() }.into());
-        Planner::new(&leader.tree).tenant(&leader.tree, leader.zxid + 1, &request).err()
+        Planner::new(&leader.tree).tenant(&leader.tree, leader.zxid.next(), &request).err()
     };
 
     for root in ["/kafka", "/kafka/admin/delete_topics/orders"] {

@@ -1,5 +1,6 @@
 //! A lone leader that applies each transaction as soon as it is planned.
 
+use quorate_tree::Zxid;
 use quorate_tree::*;
 use quorate_wire::*;
 
@@ -11,7 +12,7 @@ pub const POLICY: Policy =
 pub struct Leader {
     pub tree: Tree,
     pub planner: Planner,
-    pub zxid: u64,
+    pub zxid: Zxid,
     pub time_ms: i64,
     pub session: SessionId,
     pub identities: Identities,
@@ -26,8 +27,15 @@ impl Leader {
     pub fn with(policy: Policy) -> Self {
         let tree = Tree::new(policy, [1; 16]);
         let (planner, identities) = (Planner::new(&tree), Identities::default());
-        let mut leader =
-            Self { tree, planner, zxid: 0, time_ms: 1000, session: SessionId::NONE, identities, events: vec![] };
+        let mut leader = Self {
+            tree,
+            planner,
+            zxid: Zxid::ZERO,
+            time_ms: 1000,
+            session: SessionId::NONE,
+            identities,
+            events: vec![],
+        };
         leader.session = leader.open_session();
         leader
     }
@@ -36,9 +44,9 @@ impl Leader {
         self.run(|planner, tree, zxid| planner.open_session(tree, zxid, SessionId(1), SESSION)).session
     }
 
-    pub fn run<'a>(&mut self, plan: impl FnOnce(&mut Planner, &Tree, u64) -> Txn<'a>) -> Txn<'a> {
-        let txn = plan(&mut self.planner, &self.tree, self.zxid + 1);
-        self.zxid += 1;
+    pub fn run<'a>(&mut self, plan: impl FnOnce(&mut Planner, &Tree, Zxid) -> Txn<'a>) -> Txn<'a> {
+        let txn = plan(&mut self.planner, &self.tree, self.zxid.next());
+        self.zxid = self.zxid.next();
         self.events.clear();
         let sink = |event: Event<'_>| self.events.push((event.kind, event.path.to_owned()));
         assert_ne!(self.tree.apply(self.zxid, self.time_ms, &txn, sink), Err(ErrorCode::DataInconsistency));

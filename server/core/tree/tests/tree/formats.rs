@@ -1,5 +1,6 @@
 //! What is stored, or compared between releases, must never change under the same version.
 
+use quorate_tree::Zxid;
 use quorate_tree::*;
 use quorate_wire::*;
 
@@ -51,8 +52,8 @@ fn transactions() -> Vec<Txn<'static>> {
 
 fn golden_tree() -> Tree {
     let mut tree = Tree::new(POLICY, [0; 16]);
-    for (zxid, txn) in (1..).zip(transactions().split_last().unwrap().1) {
-        assert_ne!(tree.apply(zxid, 1000 + zxid as i64, txn, |_| {}), Err(ErrorCode::DataInconsistency));
+    for (zxid, txn) in (1..).map(Zxid).zip(transactions().split_last().unwrap().1) {
+        assert_ne!(tree.apply(zxid, 1000 + zxid.0 as i64, txn, |_| {}), Err(ErrorCode::DataInconsistency));
     }
     tree
 }
@@ -94,7 +95,7 @@ fn a_snapshot_cut_short_anywhere_is_refused() {
 fn a_flipped_bit_is_refused_or_shows_in_the_digest() {
     let bytes = unhex(SNAPSHOT);
     let without_configuration = |mut tree: Tree| {
-        tree.set_configuration(0, 0, "", |_| {});
+        tree.set_configuration(Zxid::ZERO, 0, "", |_| {});
         encoded(&tree.snapshot())
     };
     let expected = without_configuration(golden_tree());

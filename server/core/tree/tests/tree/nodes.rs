@@ -1,3 +1,4 @@
+use quorate_tree::Zxid;
 use quorate_tree::*;
 use quorate_wire::CreateMode::*;
 use quorate_wire::ErrorCode::*;
@@ -22,7 +23,9 @@ fn a_fresh_tree_has_zookeepers_built_in_nodes() {
 fn the_configuration_is_shown_and_watched_but_not_digested() {
     let mut tree = Tree::new(POLICY, [0; 16]);
     let (digest, mut events) = (tree.digest(), Vec::new());
-    tree.set_configuration(1 << 32, 5, "version=100000000", |event| events.push((event.kind, event.path.to_owned())));
+    tree.set_configuration(Zxid(1 << 32), 5, "version=100000000", |event| {
+        events.push((event.kind, event.path.to_owned()))
+    });
 
     let node = tree.node(CONFIG_PATH).unwrap();
     assert_eq!((node.data, node.stat.version, node.stat.mzxid), (Some(&b"version=100000000"[..]), -1, 1 << 32));
@@ -160,9 +163,9 @@ fn a_sweep_spares_a_container_whose_new_child_is_in_flight() {
     let mut leader = Leader::new();
     leader.create("/c", Container);
     let caller = Caller { session: leader.session, owner: OWNER, identities: &leader.identities };
-    leader.planner.write(&leader.tree, 3, caller, create("/c/a", Persistent));
+    leader.planner.write(&leader.tree, Zxid(3), caller, create("/c/a", Persistent));
 
-    assert_eq!(leader.planner.sweep(&leader.tree, 4, "/c", Sweep { now_ms: 9999, never_used_ms: Some(1) }), None);
+    assert_eq!(leader.planner.sweep(&leader.tree, Zxid(4), "/c", Sweep { now_ms: 9999, never_used_ms: Some(1) }), None);
 }
 
 #[test]
@@ -210,7 +213,7 @@ fn a_transaction_that_does_not_fit_is_reported_and_changes_nothing() {
     let digest = tree.digest();
     for path in ["/missing", "", "/zookeeper/quota"] {
         let txn = Txn { session: SessionId::NONE, change: Change::Op(Op::Delete { path: path.into() }) };
-        assert_eq!(tree.apply(1, 1, &txn, |_| {}), Err(DataInconsistency));
+        assert_eq!(tree.apply(Zxid(1), 1, &txn, |_| {}), Err(DataInconsistency));
     }
     assert_eq!(tree.digest(), digest);
 }

@@ -6,6 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
+use quorate_tree::Zxid;
 use quorate_tree::*;
 use quorate_wire::*;
 
@@ -68,7 +69,7 @@ fn step() -> impl Strategy<Value = Step> {
 
 const SWEEP: Sweep = Sweep { now_ms: 1 << 40, never_used_ms: Some(0) };
 
-fn plan(planner: &mut Planner, tree: &Tree, zxid: u64, step: &Step) -> Txn<'static> {
+fn plan(planner: &mut Planner, tree: &Tree, zxid: Zxid, step: &Step) -> Txn<'static> {
     let mut identities = Identities::default();
     identities.add_sasl("ann", Some(ANN_SECRET)).unwrap();
     let txn = match step.clone() {
@@ -96,9 +97,9 @@ fn plan(planner: &mut Planner, tree: &Tree, zxid: u64, step: &Step) -> Txn<'stat
 }
 
 /// All that a client or an operator can see of applying a transaction.
-fn observe(tree: &mut Tree, zxid: u64, txn: &Txn<'_>) -> String {
+fn observe(tree: &mut Tree, zxid: Zxid, txn: &Txn<'_>) -> String {
     let mut events = Vec::new();
-    let reply = tree.apply(zxid, zxid as i64, txn, |event| events.push((event.kind, event.path.to_owned())));
+    let reply = tree.apply(zxid, zxid.0 as i64, txn, |event| events.push((event.kind, event.path.to_owned())));
     assert_ne!(reply, Err(ErrorCode::DataInconsistency), "{txn:?}");
     let count = tree.read(&Read::GetAllChildrenNumber { path: "/a".into() }, SessionId::NONE, &Identities::default());
     let sweepable: Vec<_> = tree.sweep_candidates(SWEEP).collect();
@@ -118,7 +119,7 @@ proptest! {
         let (mut prompt, mut lagging) = (Tree::new(POLICY, [1; 16]), Tree::new(POLICY, [2; 16]));
         let mut planner = Planner::new(&lagging);
         let mut in_flight = VecDeque::new();
-        for (zxid, (step, commits)) in (1..).zip(&steps) {
+        for (zxid, (step, commits)) in (1..).map(Zxid).zip(&steps) {
             let txn = plan(&mut planner, &lagging, zxid, step);
             // A sweep may always wait for the next one.
             if !matches!((step, &txn.change), (Step::Sweep(_), Change::Nothing)) {
@@ -126,7 +127,7 @@ proptest! {
             }
             in_flight.push_back((zxid, observe(&mut prompt, zxid, &txn), postcard::to_stdvec(&txn).unwrap()));
 
-            let commits = if zxid == steps.len() as u64 { usize::MAX } else { *commits };
+            let commits = if zxid.0 == steps.len() as u64 { usize::MAX } else { *commits };
             for (zxid, seen, logged) in in_flight.drain(..commits.min(in_flight.len())) {
                 prop_assert_eq!(observe(&mut lagging, zxid, &postcard::from_bytes(&logged).unwrap()), seen);
                 planner.retire(zxid);
@@ -139,7 +140,7 @@ proptest! {
     fn a_reloaded_tree_cannot_be_told_from_the_original(steps in vec((step(), 0..15), 1..120)) {
         let (mut original, mut copy) = (Tree::new(POLICY, [1; 16]), Tree::new(POLICY, [1; 16]));
         let mut snapshots = Vec::new();
-        for (zxid, (step, dice)) in (1..).zip(&steps) {
+        for (zxid, (step, dice)) in (1..).map(Zxid).zip(&steps) {
             if *dice == 0 {
                 snapshots.push((original.snapshot(), encoded(&copy.snapshot())));
                 copy = reloaded(&original);
@@ -155,7 +156,7 @@ proptest! {
     #[test]
     fn the_digest_changes_exactly_when_the_state_does(steps in vec(step(), 1..60)) {
         let mut tree = Tree::new(POLICY, [1; 16]);
-        for (zxid, step) in (1..).zip(&steps) {
+        for (zxid, step) in (1..).map(Zxid).zip(&steps) {
             let (digest, bytes) = (tree.digest(), encoded(&tree.snapshot()));
             let txn = plan(&mut Planner::new(&tree), &tree, zxid, step);
             observe(&mut tree, zxid, &txn);

@@ -23,7 +23,7 @@ fn a_close_deletes_only_that_sessions_ephemerals_oldest_first() {
     assert_eq!(leader.children("/"), ["zookeeper", "other"]);
     leader.session = closing;
     assert_eq!(leader.refusal(create("/late", Ephemeral)), Some(SessionExpired));
-    assert_eq!(leader.planner.expire_session(&leader.tree, 99, closing), None);
+    assert_eq!(leader.planner.expire_session(&leader.tree, quorate_tree::Zxid(99), closing), None);
 }
 
 #[test]

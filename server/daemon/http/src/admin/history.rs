@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use quorate_admin::{History, PathChange};
-use quorate_member::audit::Line;
+use quorate_member::audit::{Line, session_ending};
 use quorate_record::Record;
 use quorate_storage::Archive;
 use quorate_tree::{Change, Kind, Op, is_within};
@@ -126,7 +126,7 @@ impl Search {
         }
         if record.txn.change == Change::CloseSession {
             let session = record.txn.session;
-            line.operation = record.session_ending();
+            line.operation = session_ending(record);
             let owned = self.ephemerals.range((session, String::new())..).take_while(|(owner, _)| *owner == session);
             for gone in owned.cloned().collect::<Vec<_>>() {
                 self.ephemerals.remove(&gone);

@@ -28,7 +28,7 @@ pub fn router(monitor: Monitor) -> Router {
 }
 
 impl Host for Monitor {
-    type Findings = quorate_doctor::Report;
+    type Findings = quorate_diagnosis::Report;
 
     fn now(&self) -> Now {
         clock::now()

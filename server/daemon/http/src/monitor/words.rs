@@ -7,7 +7,7 @@ use std::io::Write;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use quorate_doctor::exam::WORD as EXAM;
+use quorate_diagnosis::exam::WORD as EXAM;
 use quorate_member::Service;
 use quorate_settings::{Endpoint, WORDS};
 use quorate_zab::Role;

@@ -68,7 +68,7 @@ impl LiveEnsemble {
         let (head, download) = self.runtime.block_on(client.snapshot())?;
         let info = SnapshotInfo {
             ensemble: parse_ensemble(&head.ensemble)?,
-            zxid: Zxid(head.zxid.0),
+            zxid: head.zxid,
             time: DateTime::from_timestamp_millis(head.time_ms).context("the member's clock is out of range")?,
             digest: u64::from_str_radix(&head.digest, 16)?,
             nodes: head.nodes,
@@ -80,7 +80,7 @@ impl LiveEnsemble {
     }
 
     fn page(&self, client: &Client, ensemble: EnsembleId, after: Zxid) -> anyhow::Result<Page> {
-        match self.runtime.block_on(client.log(&ensemble.to_string(), quorate_admin::Zxid(after.0))) {
+        match self.runtime.block_on(client.log(&ensemble.to_string(), after)) {
             Ok((body, complete_until)) => Ok(Page::Entries {
                 entries: quorate_zab::decode(&body)?,
                 complete_until: complete_until.and_then(DateTime::from_timestamp_millis),

@@ -166,3 +166,18 @@ fn a_restore_drops_sessions_jumps_the_epoch_and_overwrites_nothing() {
     assert_eq!(write().unwrap().epoch(), Epoch(1002));
     assert!(matches!(write(), Err(Error::Occupied { .. })));
 }
+
+#[test]
+fn an_entry_that_does_not_fit_fails_the_restore_and_names_the_last_good_point() {
+    let (store, mut ensemble) = (Store::new(), Ensemble::new(1));
+    history(&store, &mut ensemble);
+    ensemble.create_unlogged("/ghost");
+    let last_good = ensemble.zxid;
+    ensemble.set("/ghost");
+    store.archive(&mut ensemble);
+
+    let refusal = store.restore(Target::Latest).unwrap_err();
+    assert!(refusal.contains(&format!("{} does not fit", ensemble.zxid)), "{refusal}");
+    assert!(refusal.contains(&format!("--zxid {last_good}")), "{refusal}");
+    assert!(store.restore(Target::Zxid(last_good)).is_ok());
+}

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use quorate_backup::{Archiver, Backup, Keys, Page, Repository, Restored, Selection, SnapshotInfo, Source, Target};
-use quorate_member::Record;
+use quorate_record::Record;
 use quorate_tree::{Caller, Identities, Owner, Planner, Policy, Session, Tree, Txn};
 use quorate_wire::{ANY_VERSION, Create, CreateMode, SessionId, Write};
 use quorate_zab::{Body, EnsembleId, Entry, Epoch, Zxid};
@@ -33,14 +33,14 @@ impl Ensemble {
         let mut ensemble =
             Self { id: EnsembleId(id), tree, zxid, seconds: 0, log: Vec::new(), purged: zxid, breaks_after: None };
         let session = Session { timeout_ms: 1_000, password: [1; 16], owner: OWNER };
-        ensemble.commit(Planner::new(&ensemble.tree).open_session(&ensemble.tree, zxid.0 + 1, SESSION, session));
+        ensemble.commit(Planner::new(&ensemble.tree).open_session(&ensemble.tree, zxid.next(), SESSION, session));
         ensemble
     }
 
     fn commit(&mut self, txn: Txn<'_>) -> Zxid {
-        (self.zxid.0, self.seconds) = (self.zxid.0 + 1, self.seconds + 1);
+        (self.zxid, self.seconds) = (self.zxid.next(), self.seconds + 1);
         let record = Record { origin: None, time_ms: self.seconds * 1000, txn, actor: Default::default() };
-        self.tree.apply(self.zxid.0, record.time_ms, &record.txn, |_| {}).unwrap();
+        self.tree.apply(self.zxid, record.time_ms, &record.txn, |_| {}).unwrap();
         let payload = postcard::to_extend(&record, vec![1]).unwrap();
         self.log.push(Entry { zxid: self.zxid, body: Body::Payload(payload.into()) });
         self.zxid
@@ -48,7 +48,7 @@ impl Ensemble {
 
     fn write(&mut self, write: Write<'_>) -> Zxid {
         let caller = Caller { session: SESSION, owner: OWNER, identities: &Identities::default() };
-        self.commit(Planner::new(&self.tree).write(&self.tree, self.zxid.0 + 1, caller, write))
+        self.commit(Planner::new(&self.tree).write(&self.tree, self.zxid.next(), caller, write))
     }
 
     pub fn create(&mut self, path: &str) -> Zxid {
@@ -65,6 +65,12 @@ impl Ensemble {
 
     pub fn delete(&mut self, path: &str) {
         self.write(Write::Delete { path: path.into(), version: ANY_VERSION });
+    }
+
+    /// Changes the tree with no entry in the log, as in a member that has diverged.
+    pub fn create_unlogged(&mut self, path: &str) {
+        self.create(path);
+        self.log.last_mut().unwrap().body = Body::Opening;
     }
 
     pub fn elect(&mut self) {

@@ -7,9 +7,9 @@ use quorate_disk::SystemDisk;
 use quorate_storage::{Disk, Space, Usage};
 
 use super::Metrics;
-use crate::monitor::environment::proc_bytes;
 use quorate_runtime::Server;
 use quorate_runtime::memory;
+use quorate_runtime::memory::proc_bytes;
 
 impl Metrics {
     pub(super) fn add_host(&mut self, server: &Server) {

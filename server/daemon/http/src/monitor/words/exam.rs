@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::io::Write;
 use std::iter;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use quorate_doctor::exam::{Answer, MAX_LISTED_WATCHES, MAX_REQUEST_BYTES, Request, VERSION};
-use quorate_doctor::gather::{Budget, Miss, Nodes, Schedule, walk};
-use quorate_doctor::{Facts, Look, Member, Node, Rights, Session, Watchers, Watches, diagnose};
+use quorate_diagnosis::exam::{Answer, MAX_LISTED_WATCHES, MAX_REQUEST_BYTES, Request, VERSION};
+use quorate_diagnosis::{
+    Budget, Clock, Facts, Member, Node, ReadError, Rights, Sample, Schedule, Session, TreeReader, Watchers, Watches,
+    diagnose, walk,
+};
 use quorate_member::{NodeInfo, Principal, Shared, WatchKind};
 use quorate_wire::SessionId;
 use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -60,10 +62,10 @@ impl Monitor {
                 Answer::Refused(format!("the member knows version {VERSION} of exam, not {}", request.version))
             }
             (_, None) => Answer::NotServing,
-            (Ok(request), Some(shared)) if is_superuser(&shared, &request.credential) => {
+            (Ok(request), Some(shared)) if Principal::is_super_credential(request.credential.as_bytes(), &shared) => {
                 if let Some((turn, look)) = self.look(request.with_watches, Scope::of_one_look(&shared)).await {
                     let write = |out: &mut answer::Output| {
-                        serde_json::to_writer(&mut *out, &Answer::Look(look))?;
+                        serde_json::to_writer(&mut *out, &Answer::Sample(look))?;
                         writeln!(out)
                     };
                     return turn.answer(write).await;
@@ -76,27 +78,27 @@ impl Monitor {
     }
 
     /// Watches this member for a few seconds, then walks the tree. The findings name everyone's paths.
-    pub async fn examine(&self) -> Option<quorate_doctor::Report> {
+    pub async fn examine(&self) -> Option<quorate_diagnosis::Report> {
         let shared = self.server.shared()?;
         let scope = Scope::of_all_looks(&shared);
         let mut member = Member { name: format!("member {}", self.server.settings().id), ..Member::default() };
-        let mut schedule = Schedule::new(INSIDE_WINDOW);
-        while let Some(moment) = schedule.next().await {
-            let (_, look) = self.look(moment.with_watches, scope).await?;
-            member.add(look, moment, &schedule);
+        let mut schedule = Schedule::new(TokioClock, INSIDE_WINDOW);
+        while let Some(tick) = schedule.next().await {
+            let (_, look) = self.look(tick.with_watches, scope).await?;
+            member.add(look, tick, &schedule);
         }
         let configuration = shared.configuration_text();
         let mut facts = Facts { members: vec![member], configuration, ..Facts::default() };
         // A walk that is behind its pace never yields, so it needs a thread of its own.
         let finish = move || {
             let budget = Budget { nodes: scope.nodes, requests_per_second: INSIDE_REQUESTS_PER_SECOND };
-            Handle::current().block_on(walk(&OwnTree(shared), budget, &mut facts));
+            Handle::current().block_on(walk(&OwnTree(shared), &TokioClock, budget, &mut facts));
             diagnose(&facts)
         };
         Some(self.listings.take().await.run(finish).await.ok()?.1)
     }
 
-    async fn look(&self, with_watches: bool, scope: Scope) -> Option<(Turn, Look)> {
+    async fn look(&self, with_watches: bool, scope: Scope) -> Option<(Turn, Sample)> {
         let turn = self.listings.take().await;
         let (server, report) = (self.server.clone(), Report::if_serving(&self.server).await?);
         let look = move || {
@@ -105,7 +107,7 @@ impl Monitor {
             let nodes = shared.totals().nodes as u64;
             let access = shared.access();
             let (sessions, unlisted_sessions) = sessions(shared, scope.sessions);
-            Look {
+            Sample {
                 at_ms: 0,
                 id: Some(report.status.id.0),
                 is_quorate: true,
@@ -122,13 +124,6 @@ impl Monitor {
         };
         turn.run(look).await.ok()
     }
-}
-
-/// Whether `user:password` is that of `superDigest` or of a managed superuser.
-fn is_superuser(shared: &Shared, credential: &str) -> bool {
-    let mut principal = Principal::default();
-    principal.add_digest(credential.as_bytes(), &shared.settings().authentication).is_ok()
-        && principal.is_super(&shared.access())
 }
 
 /// The `limit` heaviest items, and how many others there were.
@@ -182,9 +177,9 @@ fn watches(shared: &Shared, limit: usize) -> Watches {
 
 struct OwnTree(Arc<Shared>);
 
-impl Nodes for OwnTree {
-    async fn node(&self, path: &str) -> Result<Node, Miss> {
-        let NodeInfo { stat, world, .. } = self.0.node_info(path).ok_or(Miss::Gone)?;
+impl TreeReader for OwnTree {
+    async fn node(&self, path: &str) -> Result<Node, ReadError> {
+        let NodeInfo { stat, world, .. } = self.0.node_info(path).ok_or(ReadError::NoNode)?;
         Ok(Node {
             bytes: stat.data_length.unsigned_abs().into(),
             children: stat.num_children.unsigned_abs().into(),
@@ -196,12 +191,26 @@ impl Nodes for OwnTree {
         })
     }
 
-    async fn children(&self, path: &str) -> Result<Vec<String>, Miss> {
-        let children = self.0.children(path).ok_or(Miss::Gone)?;
+    async fn children(&self, path: &str) -> Result<Vec<String>, ReadError> {
+        let children = self.0.children(path).ok_or(ReadError::NoNode)?;
         if children.names().map(str::len).sum::<usize>() > MAX_LISTED_NAME_BYTES {
-            return Err(Miss::Failed("the names of its children are too long to list here; use quorate doctor".into()));
+            return Err(ReadError::Failed(
+                "the names of its children are too long to list here; use quorate doctor".into(),
+            ));
         }
         Ok(children.names().map(str::to_owned).collect())
+    }
+}
+
+struct TokioClock;
+
+impl Clock for TokioClock {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    async fn sleep_until(&self, deadline: Instant) {
+        tokio::time::sleep_until(deadline.into()).await;
     }
 }
 
