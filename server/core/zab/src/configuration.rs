@@ -27,7 +27,7 @@ pub struct Address {
 
 impl Address {
     /// False for a host such as `0.0.0.0`, which only says where to bind.
-    pub fn has_host(&self) -> bool {
+    pub(crate) fn has_host(&self) -> bool {
         !self.host.is_empty() && !self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
     }
 
@@ -46,113 +46,114 @@ impl Address {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct QuorumServer {
     pub address: Address,
     pub role: Role,
-    /// The only disk whose votes and acknowledgements count for this seat. The leader fills it in; in a request to
+    /// The only disk whose votes and acknowledgements count for this server. The leader fills it in; in a request to
     /// found or reconfigure it is ignored.
     pub disk: Option<DiskId>,
 }
 
-pub type Seats = BTreeMap<MemberId, Seat>;
+pub type QuorumServers = BTreeMap<MemberId, QuorumServer>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Encoded", into = "Encoded")]
 pub struct Configuration {
     pub ensemble: EnsembleId,
     pub level: Level,
-    /// False while founding. Nothing is delivered until a sealed configuration is committed, so an unfinished
-    /// founding may be begun again.
-    pub sealed: bool,
+    /// False while founding, when the configuration is only provisional. Nothing is delivered until a founded
+    /// configuration is committed, so an unfinished founding may be begun again.
+    pub founded: bool,
     /// The entry that began the last requested change. Admitting a disk does not alter it.
     pub version: Zxid,
-    pub members: Seats,
+    pub members: QuorumServers,
     /// The former members, during a change: a quorum is then a majority of both.
-    pub outgoing: Option<Seats>,
+    pub outgoing: Option<QuorumServers>,
     /// A leader outside this set hands over to one inside it.
     pub preferred: BTreeSet<MemberId>,
     /// The application's tag for the request behind the last change, which must not begin with a zero byte.
-    pub cause: Bytes,
+    pub request_tag: Bytes,
 }
 
-/// The first release has a `bool` where this has `level_and_seal`. So it reads level 1 as its own, and can mistake no
-/// higher one for that.
+/// The first release has a `bool` in place of `level_and_founded`. Level 1 encodes as 0 or 1, which that release reads
+/// correctly; it fails to decode any higher level.
 #[derive(Serialize, Deserialize)]
 struct Encoded {
     ensemble: EnsembleId,
-    level_and_seal: u8,
+    level_and_founded: u8,
     version: Zxid,
-    members: Seats,
-    outgoing: Option<Seats>,
+    members: QuorumServers,
+    outgoing: Option<QuorumServers>,
     preferred: BTreeSet<MemberId>,
-    cause: Bytes,
+    request_tag: Bytes,
 }
 
 impl From<Configuration> for Encoded {
     fn from(configuration: Configuration) -> Self {
-        let Configuration { ensemble, level, sealed, version, members, outgoing, preferred, cause } = configuration;
-        let level_and_seal = (level.0 - 1) * 2 + u8::from(sealed);
-        Self { ensemble, level_and_seal, version, members, outgoing, preferred, cause }
+        let Configuration { ensemble, level, founded, version, members, outgoing, preferred, request_tag } =
+            configuration;
+        let level_and_founded = (level.0 - 1) * 2 + u8::from(founded);
+        Self { ensemble, level_and_founded, version, members, outgoing, preferred, request_tag }
     }
 }
 
 impl From<Encoded> for Configuration {
     fn from(encoded: Encoded) -> Self {
-        let Encoded { ensemble, level_and_seal, version, members, outgoing, preferred, cause } = encoded;
-        let (level, sealed) = (Level(level_and_seal / 2 + 1), level_and_seal % 2 == 1);
-        Self { ensemble, level, sealed, version, members, outgoing, preferred, cause }
+        let Encoded { ensemble, level_and_founded, version, members, outgoing, preferred, request_tag } = encoded;
+        let (level, founded) = (Level(level_and_founded / 2 + 1), level_and_founded % 2 == 1);
+        Self { ensemble, level, founded, version, members, outgoing, preferred, request_tag }
     }
 }
 
 impl Configuration {
     /// Whether this is the outcome of a founding or a change, rather than a step towards one.
     pub fn is_final(&self) -> bool {
-        self.sealed && self.outgoing.is_none()
+        self.founded && self.outgoing.is_none()
     }
 
-    /// The seat of a present or outgoing member.
-    pub fn seat(&self, member: MemberId) -> Option<&Seat> {
-        self.sides().find_map(|seats| seats.get(&member))
+    /// The entry of a present or outgoing member.
+    pub fn server(&self, member: MemberId) -> Option<&QuorumServer> {
+        self.server_sets().find_map(|servers| servers.get(&member))
     }
 
     /// Whether this member, on this disk, counts towards any majority.
-    pub fn counts(&self, member: MemberId, disk: DiskId) -> bool {
-        self.admitted().any(|voter| voter == (member, disk))
+    pub fn has_voter(&self, member: MemberId, disk: DiskId) -> bool {
+        self.voter_disks().any(|voter| voter == (member, disk))
     }
 
-    pub(crate) fn sides(&self) -> impl Iterator<Item = &Seats> {
+    pub(crate) fn server_sets(&self) -> impl Iterator<Item = &QuorumServers> {
         std::iter::once(&self.members).chain(&self.outgoing)
     }
 
-    /// Every voter that has a disk, on either side.
-    pub(crate) fn admitted(&self) -> impl Iterator<Item = (MemberId, DiskId)> {
-        self.sides().flat_map(voters).filter_map(|(member, seat)| Some((member, seat.disk?)))
+    /// Every present or outgoing voter whose disk has been admitted, with that disk.
+    pub(crate) fn voter_disks(&self) -> impl Iterator<Item = (MemberId, DiskId)> {
+        self.server_sets().flat_map(voters).filter_map(|(member, server)| Some((member, server.disk?)))
     }
 
-    /// The greatest value that a quorum has reached, given each voter's.
-    pub(crate) fn reached<T: Ord + Copy>(&self, value: impl Fn(MemberId, DiskId) -> Option<T>) -> Option<T> {
-        self.sides().map(|seats| reached_by_majority(seats, &value)).min().flatten()
+    /// The greatest value that a quorum has reached, given each voter's value.
+    pub(crate) fn quorum_value<T: Ord + Copy>(&self, value: impl Fn(MemberId, DiskId) -> Option<T>) -> Option<T> {
+        self.server_sets().map(|servers| majority_value(servers, &value)).min().flatten()
     }
 
     pub(crate) fn is_quorum(&self, agrees: impl Fn(MemberId, DiskId) -> bool) -> bool {
-        self.reached(|member, disk| agrees(member, disk).then_some(())).is_some()
+        self.quorum_value(|member, disk| agrees(member, disk).then_some(())).is_some()
     }
 }
 
 /// A lone member that listens for no peers.
-pub fn is_standalone(members: &Seats) -> bool {
-    members.len() == 1 && members.values().all(|seat| !seat.address.has_ports())
+pub fn is_standalone(members: &QuorumServers) -> bool {
+    members.len() == 1 && members.values().all(|server| !server.address.has_ports())
 }
 
-pub fn voters(seats: &Seats) -> impl Iterator<Item = (MemberId, &Seat)> + Clone {
-    seats.iter().filter(|(_, seat)| seat.role == Role::Voter).map(|(member, seat)| (*member, seat))
+pub fn voters(servers: &QuorumServers) -> impl Iterator<Item = (MemberId, &QuorumServer)> + Clone {
+    servers.iter().filter(|(_, server)| server.role == Role::Voter).map(|(member, server)| (*member, server))
 }
 
-pub(crate) fn reached_by_majority<T: Ord + Copy>(
-    seats: &Seats,
+pub(crate) fn majority_value<T: Ord + Copy>(
+    servers: &QuorumServers,
     value: impl Fn(MemberId, DiskId) -> Option<T>,
 ) -> Option<T> {
-    let mut values: Vec<Option<T>> = voters(seats).map(|(member, seat)| value(member, seat.disk?)).collect();
+    let mut values: Vec<Option<T>> = voters(servers).map(|(member, server)| value(member, server.disk?)).collect();
     values.sort_unstable_by(|a, b| b.cmp(a));
     values.get(values.len() / 2).copied().flatten()
 }

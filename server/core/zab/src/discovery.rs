@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use crate::election::Basis;
+use crate::election::Source;
 use crate::follower::{self, Follower};
 use crate::leader::{self, Leader};
+use crate::leadership_check::LeadershipCheck;
 use crate::learner::Progress;
-use crate::node::Node;
-use crate::probation::Probation;
-use crate::synchronisation::Adoption;
+use crate::local_member::LocalMember;
+use crate::synchronisation::EpochAdoption;
 use crate::{Body, Cause, Configuration, DiskId, EnsembleId, Entry, Epoch, History, Message, StreamId, Zxid};
 
 impl Leader {
     pub fn handle_follower_info(
         &mut self,
-        node: &mut Node,
+        local: &mut LocalMember,
         stream: StreamId,
         disk: DiskId,
         ensemble: Option<EnsembleId>,
@@ -23,87 +23,95 @@ impl Leader {
             return Err(Cause::Foreign);
         }
         let level = match &self.stage {
-            leader::Stage::Discovery { electorate, .. } => electorate.configuration.level,
-            _ => node.configuration().level,
+            leader::Stage::Discovery { candidacy, .. } => candidacy.configuration.level,
+            _ => local.configuration().level,
         };
         let learner = self.learners.at(stream);
-        let Progress::Connected = learner.progress else { return Err(Cause::Violation) };
-        if node.peers.get(learner.member).is_some_and(|ballot| !ballot.levels.speaks(level)) {
+        let Progress::Connected = learner.progress else { return Err(Cause::ProtocolViolation) };
+        if local.peers.get(learner.member).is_some_and(|ballot| !ballot.levels.speaks(level)) {
             return Err(Cause::TooOld);
         }
         learner.disk = disk;
-        learner.progress = Progress::Asked;
-        node.send(stream, Message::NewEpoch(self.epoch));
+        learner.progress = Progress::EpochSent;
+        local.send(stream, Message::NewEpoch(self.epoch));
         Ok(())
     }
 
-    pub fn handle_ack_epoch(&mut self, node: &mut Node, stream: StreamId, history: History) -> Result<(), Cause> {
+    pub fn handle_ack_epoch(
+        &mut self,
+        local: &mut LocalMember,
+        stream: StreamId,
+        history: History,
+    ) -> Result<(), Cause> {
         let learner = self.learners.at(stream);
-        let Progress::Asked = learner.progress else { return Err(Cause::Violation) };
-        learner.probation = history.doubtful.then_some(Probation { after: node.log.last(), round: self.rounds.next() });
+        let Progress::EpochSent = learner.progress else { return Err(Cause::ProtocolViolation) };
+        learner.leadership_check =
+            history.maybe_stale.then_some(LeadershipCheck { after: local.log.last(), round: self.rounds.next() });
         learner.progress = Progress::Promised(history);
         match self.stage {
-            leader::Stage::Discovery { .. } => self.conclude_discovery(node),
-            _ => self.synchronise(node, stream)?,
+            leader::Stage::Discovery { .. } => self.conclude_discovery(local),
+            _ => self.synchronise(local, stream)?,
         }
-        self.review_probation(node);
+        self.advance_leadership_checks(local);
         Ok(())
     }
 
-    /// Opens the epoch if a quorum has promised it. Where the paper has the leader fetch a better history, we count
-    /// only promises from members with no better one: the election sees to it that there are enough.
-    pub fn conclude_discovery(&mut self, node: &mut Node) {
-        let leader::Stage::Discovery { electorate, promise } = &self.stage else { return };
+    /// Starts the epoch if a quorum has promised it. In the paper the leader fetches a better history from a follower.
+    /// Instead, we count only promises from members whose history is no better than ours; the election ensures that
+    /// there are enough of them.
+    pub fn conclude_discovery(&mut self, local: &mut LocalMember) {
+        let leader::Stage::Discovery { candidacy, promise } = &self.stage else { return };
         let promised = |member| {
             let learner = self.learners.of(member)?;
             let Progress::Promised(history) = &learner.progress else { return None };
-            (history.position <= node.position()).then_some((learner.disk, history.doubtful))
+            (history.position <= local.position()).then_some((learner.disk, history.maybe_stale))
         };
-        if !node.journal.is_complete(*promise) || !electorate.is_won(node, promised) {
+        if !local.writes.is_complete(*promise) || !candidacy.is_won(local, promised) {
             return;
         }
 
         let zxid = Zxid::new(self.epoch, 0);
-        let body = match (&electorate.basis, &electorate.configuration) {
-            (Basis::Logged, _) => Body::Opening,
+        let body = match (&candidacy.source, &candidacy.configuration) {
+            (Source::Logged, _) => Body::EpochStart,
             (_, new) if new.version == Zxid::ZERO => {
                 Body::Configuration(Arc::new(Configuration { version: zxid, ..(**new).clone() }))
             }
-            (_, reseated) => Body::Configuration(reseated.clone()),
+            (_, reassigned) => Body::Configuration(reassigned.clone()),
         };
-        node.log.append(Entry { zxid, body });
+        local.log.append(Entry { zxid, body });
         self.stage = leader::Stage::Synchronisation;
-        self.adoption = Some(Adoption::Logging(zxid));
-        self.synchronise_promised(node);
+        self.adoption = Some(EpochAdoption::Logging(zxid));
+        self.synchronise_promised(local);
     }
 }
 
 impl Follower {
-    pub fn handle_new_epoch(&mut self, node: &mut Node, epoch: Epoch) -> Result<(), Cause> {
-        let follower::Stage::Connecting = self.stage else { return Err(Cause::Violation) };
-        // Any other epoch belongs to a term that began after the ballot on which we chose to follow.
+    pub fn handle_new_epoch(&mut self, local: &mut LocalMember, epoch: Epoch) -> Result<(), Cause> {
+        let follower::Stage::Connecting = self.stage else { return Err(Cause::ProtocolViolation) };
+        // We chose to follow this leader because of its ballot. Any other epoch means that it has been elected again
+        // since.
         if epoch != self.epoch {
             return Err(Cause::Superseded);
         }
-        self.stage = follower::Stage::Promising(node.promise(epoch, self.leader));
+        self.stage = follower::Stage::Promising(local.promise(epoch, self.leader));
         Ok(())
     }
 
-    /// The promise is written behind all earlier entries, so the history that we report with it is durable too.
-    pub fn acknowledge_epoch(&mut self, node: &mut Node) {
+    /// The promise is written after all earlier entries, so the history that we report with it is durable too.
+    pub fn acknowledge_epoch(&mut self, local: &mut LocalMember) {
         let follower::Stage::Promising(promise) = self.stage else { return };
-        if !node.journal.is_complete(promise) {
+        if !local.writes.is_complete(promise) {
             return;
         }
-        let committed = node.log.committed();
+        let committed = local.log.committed();
         let history = History {
-            position: node.position(),
-            doubtful: node.epochs.doubtful,
-            ensemble: node.log.configuration().map(|configuration| configuration.ensemble),
+            position: local.position(),
+            maybe_stale: local.epochs.maybe_stale,
+            ensemble: local.log.configuration().map(|configuration| configuration.ensemble),
             committed,
-            ends: node.log.ends_from(committed.epoch()).to_vec(),
+            ends: local.log.ends_from(committed.epoch()).to_vec(),
         };
-        node.send(self.stream, Message::AckEpoch(history));
+        local.send(self.stream, Message::AckEpoch(history));
         self.stage = follower::Stage::Promised;
     }
 }

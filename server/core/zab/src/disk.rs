@@ -11,7 +11,8 @@ pub struct Identity {
     pub disk: DiskId,
     /// The ensemble of the data that this disk replaces, if any. Such a member joins no other, and never founds.
     pub replaces: Option<EnsembleId>,
-    /// It replaces data too damaged to tell its ensemble. Nobody who hears of that founds one unasked.
+    /// This disk replaces data that was too damaged to identify its ensemble. A member that learns of this does not
+    /// found an ensemble automatically.
     #[serde(skip)]
     pub lost_data: bool,
 }
@@ -27,7 +28,7 @@ pub struct Epochs {
     pub current: Epoch,
     /// This disk may lack what it once acknowledged or promised: it is a copy, or has dropped a damaged tail. Set by
     /// storage, and cleared by synchronising.
-    pub doubtful: bool,
+    pub maybe_stale: bool,
 }
 
 /// Carried out strictly in order.
@@ -45,7 +46,7 @@ pub enum Write {
         after: Zxid,
     },
     SaveEpochs(Epochs),
-    /// Part of the leader's snapshot file; offset 0 starts afresh. It need only be written, not synced.
+    /// Part of the leader's snapshot file; offset 0 starts a new file. It need only be written, not synced.
     StageSnapshot {
         offset: u64,
         bytes: Bytes,
@@ -56,7 +57,7 @@ pub enum Write {
     },
 }
 
-/// For a follower that is further behind than the cache reaches. At most one per stream is outstanding.
+/// A read for a follower that needs entries older than the cache. At most one per stream is outstanding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
     /// At least one entry, starting with the direct successor of `after`, and none beyond `through`, which is

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::{Ballot, MemberId, Message, Read, StreamId, Ticket, Write};
+use crate::{Ballot, MemberId, Message, Read, StreamId, Write, WriteId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -10,12 +10,12 @@ pub enum Effect {
     Ballot { to: MemberId, ballot: Ballot },
     /// Connect to this member's quorum port. Messages follow at once; failure is `handle_stream_closed`.
     Dial { stream: StreamId, to: MemberId },
-    /// Deliver in order, or close the stream. A stream that is already gone swallows it.
+    /// Deliver in order, or close the stream. If the stream is already closed, drop the message.
     Send { stream: StreamId, message: Message },
     /// Close at once; what is unsent may be dropped.
     Close { stream: StreamId },
     /// Answer with `handle_written` once durable.
-    Write { ticket: Ticket, write: Write },
+    Write { write_id: WriteId, write: Write },
     /// Answer with `handle_read`.
     Read { stream: StreamId, read: Read },
 }
@@ -25,15 +25,16 @@ pub enum Event {
     /// All that the leader had logged when we joined it has been delivered, so a payload forwarded earlier and not
     /// delivered by now never will be. `forward` and `barrier` work from here on.
     Ready { leading: bool },
-    /// Ends what `Ready` began. Barriers in flight are void; the fate of forwards is known at the next `Ready`.
-    Lost,
+    /// Ends the period that `Ready` began. Barriers in flight will never pass. Whether forwarded payloads were
+    /// committed is known at the next `Ready`.
+    LeaderLost,
     /// On the leader: the note of some member's barrier, before its quorum round.
-    Note(Bytes),
+    BarrierNote(Bytes),
     /// The barrier with this id has passed. Barriers pass in the order asked.
     Barrier(u64),
     /// What a member of this ensemble last gave to `set_gossip`.
     Gossip { from: MemberId, gossip: Bytes },
-    /// The leader's snapshot has replaced our disk's contents. This `Zab` is spent: open a new one.
+    /// The leader's snapshot has replaced our disk's contents. This `Zab` cannot be used any more: open a new one.
     SnapshotInstalled,
     /// For the log and the counters.
     Notice(Notice),
@@ -43,14 +44,14 @@ pub enum Event {
 pub enum Notice {
     /// This member has given up its role.
     Looking(Cause),
-    /// As leader, we have begun to bring a follower level.
-    Synchronising { member: MemberId, method: Method },
+    /// As leader, we have begun to synchronise a follower.
+    Synchronising { member: MemberId, method: SyncMethod },
     /// As leader, we have closed a follower's stream.
     Dropped { member: MemberId, cause: Cause },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
+pub enum SyncMethod {
     Diff,
     Trunc,
     Snap,
@@ -62,7 +63,7 @@ pub enum Cause {
     #[error("the connection closed")]
     Closed,
     #[error("nothing was heard for the failure timeout")]
-    Silent,
+    TimedOut,
     #[error("the leader stepped down")]
     LeaderLeft,
     #[error("leadership was handed over")]
@@ -81,6 +82,6 @@ pub enum Cause {
     Unreadable,
     #[error("its release does not speak the ensemble's feature level")]
     TooOld,
-    #[error("a message came out of turn")]
-    Violation,
+    #[error("a message violated the protocol")]
+    ProtocolViolation,
 }

@@ -1,205 +1,226 @@
 //! Phase 0: leader election.
 //!
-//! Election only picks a candidate that is likely to succeed; discovery is what makes it safe. A member that
-//! follows a leader casts no vote, so one that has merely lost touch cannot depose anybody.
+//! Election only picks a candidate that is likely to succeed; discovery is what makes it safe. A member that follows a
+//! leader casts no vote, so one that has merely lost its connection to the leader cannot depose anybody.
 
 use std::sync::Arc;
 
 use crate::configuration::voters;
-use crate::node::Node;
-use crate::{Ballot, Configuration, DiskId, Epoch, Favour, MemberId, Stance, StreamId, Time};
+use crate::local_member::LocalMember;
+use crate::{Ballot, Configuration, DiskId, ElectionPriority, Epoch, MemberId, PeerState, StreamId, Time};
 
-/// A copy of a sole voter picks its epoch among this many.
-const COPY_EPOCHS: u64 = 1 << 12;
+/// A possibly stale sole voter skips a random number of epochs, below this limit.
+const MAX_SKIPPED_EPOCHS: u64 = 1 << 12;
 
 #[derive(Debug, Default)]
 pub(crate) struct Looking {
-    viable: bool,
+    electable: bool,
     vote: Option<MemberId>,
-    succession: Option<Succession>,
+    handover: Option<HandoverElection>,
 }
 
-/// For a moment after a handover, only the heir gets votes.
+/// For a short time after a handover, only the transferee gets votes.
 #[derive(Debug)]
-struct Succession {
-    heir: MemberId,
+struct HandoverElection {
+    transferee: MemberId,
     until: Time,
-    /// The former leader's streams. Closing them would start an open election ahead of the ballot that names the heir.
-    lingering: Vec<StreamId>,
+    /// The former leader's streams, kept open. If its followers saw them close before they received the ballot that
+    /// names the transferee, they would start an ordinary election.
+    old_streams: Vec<StreamId>,
 }
 
 pub(crate) enum Outcome {
-    Lead { epoch: Epoch, electorate: Electorate, appointed: bool },
+    Lead { epoch: Epoch, candidacy: Candidacy, by_handover: bool },
     Follow { leader: MemberId, epoch: Epoch },
 }
 
-/// Whose promises a candidate needs.
+/// The configuration in which a candidate needs a quorum of promises.
 #[derive(Debug)]
-pub(crate) struct Electorate {
+pub(crate) struct Candidacy {
     pub configuration: Arc<Configuration>,
-    pub basis: Basis,
+    pub source: Source,
 }
 
-/// Where the configuration comes from. One that is not logged yet opens the epoch.
+/// Where that configuration comes from. One that is not logged yet becomes the first entry of the epoch.
 #[derive(Debug)]
-pub(crate) enum Basis {
+pub(crate) enum Source {
     Logged,
-    /// With the unsealed attempt that this one would replace.
+    /// `replaces` is the provisional configuration of an earlier, unfinished founding.
     Founding {
         replaces: Option<Arc<Configuration>>,
     },
-    Reseating,
+    DiskReassignment,
 }
 
-/// A voter's support: its disk, and whether that is doubtful.
-pub(crate) type Backing = (DiskId, bool);
+/// A member's disk, and whether that is possibly stale.
+pub(crate) type DiskState = (DiskId, bool);
 
-impl Electorate {
-    fn of(node: &Node) -> Option<Self> {
-        let (id, disk) = (node.id(), node.identity.disk);
-        if node.steps_aside(id) {
+impl Candidacy {
+    fn of(local: &LocalMember) -> Option<Self> {
+        let (id, disk) = (local.id(), local.identity.disk);
+        if local.abstains(id) {
             return None;
         }
-        if let Some(configuration) = node.founding_configuration() {
-            return configuration.counts(id, disk).then(|| Self {
+        if let Some(configuration) = local.founding_configuration() {
+            return configuration.has_voter(id, disk).then(|| Self {
                 configuration: configuration.into(),
-                basis: Basis::Founding { replaces: node.log.configuration().cloned() },
+                source: Source::Founding { replaces: local.log.configuration().cloned() },
             });
         }
-        // The configuration of a doubtful member may be stale too, and only others can tell it so.
-        let is_behind = || node.all_in_touch().any(|(_, ballot)| ballot.committed > node.log.last());
-        if node.epochs.doubtful && (!node.has_listened() || is_behind()) {
+        // A possibly stale member may have an outdated configuration too, and only its peers can tell it so.
+        let is_behind = || local.reachable_peers().any(|(_, ballot)| ballot.committed > local.log.last());
+        if local.epochs.maybe_stale && (!local.has_waited_for_peers() || is_behind()) {
             return None;
         }
-        if let Some(configuration) = node.reseated_configuration() {
-            return Some(Self { configuration: configuration.into(), basis: Basis::Reseating });
+        if let Some(configuration) = local.reassigned_configuration() {
+            return Some(Self { configuration: configuration.into(), source: Source::DiskReassignment });
         }
-        let latest = node.log.configuration()?;
-        // A member that alone logged its own removal has the best log, and nobody else can finish the change.
-        let committed = node.log.configuration_at(node.log.committed());
-        let stands = latest.counts(id, disk) || committed.is_some_and(|committed| committed.counts(id, disk));
-        stands.then(|| Self { configuration: latest.clone(), basis: Basis::Logged })
+        let latest = local.log.configuration()?;
+        // A member may be the only one that logged its own removal. Then it has the best log, and nobody else can
+        // finish the change, so it may still be a candidate.
+        let committed = local.log.configuration_at(local.log.committed());
+        let is_candidate =
+            latest.has_voter(id, disk) || committed.is_some_and(|committed| committed.has_voter(id, disk));
+        is_candidate.then(|| Self { configuration: latest.clone(), source: Source::Logged })
     }
 
-    /// Whether this member and those that back it are sure to hold every committed entry between them.
-    pub fn is_won(&self, node: &Node, backing: impl Fn(MemberId) -> Option<Backing>) -> bool {
-        let backing = |member| if member == node.id() { node.backing_of(member) } else { backing(member) };
-        let doubtful = |member, disk| backing(member).filter(|(backer, _)| *backer == disk).map(|(_, doubt)| doubt);
+    /// Whether this member and its supporters are sure to hold every committed entry between them.
+    pub fn is_won(&self, local: &LocalMember, supporter: impl Fn(MemberId) -> Option<DiskState>) -> bool {
+        let supporter = |member| if member == local.id() { local.disk_state_of(member) } else { supporter(member) };
+        let maybe_stale = |member, disk| supporter(member).filter(|(its, _)| *its == disk).map(|(_, stale)| stale);
         let configuration = &self.configuration;
-        let attends = |member, disk| doubtful(member, disk).is_some();
-        let is_sure = |member, disk| doubtful(member, disk) == Some(false);
-        // What a doubtful member acknowledged and lost is still on some other voter, but we cannot tell which.
-        let all_attend = |of: &Configuration| of.admitted().all(|(member, disk)| attends(member, disk));
-        // Those that we do not hear may have sealed the earlier attempt and served clients, if they are a quorum of it.
-        let was_never_sealed =
-            |earlier: &Configuration| !earlier.is_quorum(|member, disk| !is_sure(member, disk)) || all_attend(earlier);
-        let is_whole = configuration.is_quorum(attends) && all_attend(configuration);
-        let holds_history = match &self.basis {
-            Basis::Founding { replaces } => {
-                (configuration.is_quorum(is_sure) || is_whole) && replaces.as_deref().is_none_or(was_never_sealed)
-            }
-            Basis::Reseating => is_whole,
-            Basis::Logged if node.epochs.doubtful => {
-                let mut listed = voters(&node.settings.file.members);
-                // One that is ahead of us can lead in our place only where the file decides who the members are.
-                let attends = |id| backing(id).is_some() || !node.follows_listed_roles() && node.disk_of(id).is_some();
-                is_whole && (!node.doubt_concerns_listed() || listed.all(|(member, _)| attends(member)))
-            }
-            Basis::Logged => configuration.is_quorum(is_sure) || is_whole,
+        let takes_part = |member, disk| maybe_stale(member, disk).is_some();
+        let is_intact = |member, disk| maybe_stale(member, disk) == Some(false);
+        // An entry that a possibly stale member acknowledged and lost is still on some other voter, but we cannot tell
+        // which.
+        let all_take_part = |of: &Configuration| of.voter_disks().all(|(member, disk)| takes_part(member, disk));
+        // If the voters that are unreachable or possibly stale are a quorum of the earlier founding, they may have
+        // completed it and served clients.
+        let was_never_completed = |earlier: &Configuration| {
+            !earlier.is_quorum(|member, disk| !is_intact(member, disk)) || all_take_part(earlier)
         };
-        // One without a seat need not back us: it may have logged proposals that never reached our own disk.
-        holds_history && node.has_file_majority(|member| node.disk_of(member).is_some())
+        let has_every_voter = configuration.is_quorum(takes_part) && all_take_part(configuration);
+        let holds_history = match &self.source {
+            Source::Founding { replaces } => {
+                (configuration.is_quorum(is_intact) || has_every_voter)
+                    && replaces.as_deref().is_none_or(was_never_completed)
+            }
+            Source::DiskReassignment => has_every_voter,
+            Source::Logged if local.epochs.maybe_stale => {
+                let mut listed = voters(&local.settings.file.members);
+                // A reachable voter that does not support us may have a better log. That blocks us only if `zoo.cfg`
+                // decides who the members are, since only then can it lead instead.
+                let takes_part =
+                    |id| supporter(id).is_some() || !local.file_overrides_roles() && local.disk_of(id).is_some();
+                has_every_voter
+                    && (!local.needs_all_file_voters_if_stale() || listed.all(|(member, _)| takes_part(member)))
+            }
+            Source::Logged => configuration.is_quorum(is_intact) || has_every_voter,
+        };
+        // A server that is only in `zoo.cfg` must be reachable, but need not support us: it may have logged proposals
+        // that never reached our own disk.
+        holds_history && local.has_file_majority(|member| local.disk_of(member).is_some())
     }
 
-    /// The same, going by the ballots of those whose history is no better than ours.
-    pub fn is_won_by_ballots(&self, node: &Node, backs: impl Fn(&Ballot) -> bool) -> bool {
-        self.is_won(node, |member| {
-            let ballot = node.in_touch(member).filter(|ballot| ballot.position <= node.position() && backs(ballot))?;
-            (ballot.levels.speaks(self.configuration.level) && !node.steps_aside(member))
-                .then_some((ballot.disk, ballot.doubtful))
+    /// Like `is_won`, where the supporters are the peers whose ballots pass `supports` and whose history is no better
+    /// than ours.
+    pub fn is_won_by_ballots(&self, local: &LocalMember, supports: impl Fn(&Ballot) -> bool) -> bool {
+        self.is_won(local, |member| {
+            let ballot = local
+                .reachable_peer(member)
+                .filter(|ballot| ballot.position <= local.position() && supports(ballot))?;
+            (ballot.levels.speaks(self.configuration.level) && !local.abstains(member))
+                .then_some((ballot.disk, ballot.maybe_stale))
         })
     }
 }
 
 impl Looking {
-    pub fn for_heir(node: &Node, heir: MemberId, lingering: Vec<StreamId>) -> Self {
-        let until = node.now + node.settings.failure_timeout_ms / 2;
-        Self { succession: Some(Succession { heir, until, lingering }), ..Self::default() }
+    pub fn after_handover(local: &LocalMember, transferee: MemberId, old_streams: Vec<StreamId>) -> Self {
+        let until = local.now + local.settings.failure_timeout_ms / 2;
+        Self { handover: Some(HandoverElection { transferee, until, old_streams }), ..Self::default() }
     }
 
-    pub fn stance(&self) -> Stance {
-        Stance::Looking { viable: self.viable, vote: self.vote, heir: self.heir() }
+    pub fn peer_state(&self) -> PeerState {
+        PeerState::Looking { electable: self.electable, vote: self.vote, transferee: self.transferee() }
     }
 
-    fn heir(&self) -> Option<MemberId> {
-        self.succession.as_ref().map(|succession| succession.heir)
+    fn transferee(&self) -> Option<MemberId> {
+        self.handover.as_ref().map(|handover| handover.transferee)
     }
 
-    pub fn review(&mut self, node: &mut Node) -> Option<Outcome> {
-        if self.succession.as_ref().is_some_and(|succession| node.now >= succession.until) {
-            self.end_succession(node);
+    pub fn decide(&mut self, local: &mut LocalMember) -> Option<Outcome> {
+        if self.handover.as_ref().is_some_and(|handover| local.now >= handover.until) {
+            self.end_handover(local);
         }
-        let outcome = leader_to_follow(node).or_else(|| self.campaign(node))?;
-        self.end_succession(node);
+        let outcome = leader_to_follow(local).or_else(|| self.campaign(local))?;
+        self.end_handover(local);
         Some(outcome)
     }
 
-    fn end_succession(&mut self, node: &mut Node) {
-        for stream in self.succession.take().into_iter().flat_map(|succession| succession.lingering) {
-            node.close(stream);
+    fn end_handover(&mut self, local: &mut LocalMember) {
+        for stream in self.handover.take().into_iter().flat_map(|handover| handover.old_streams) {
+            local.close(stream);
         }
     }
 
-    fn campaign(&mut self, node: &Node) -> Option<Outcome> {
-        let (id, heir) = (node.id(), self.heir());
-        let eligible = |member| heir.is_none_or(|heir| heir == member);
-        let looking = |ballot: &Ballot| matches!(ballot.stance, Stance::Looking { .. });
-        let electorate =
-            Electorate::of(node).filter(|electorate| eligible(id) && electorate.is_won_by_ballots(node, looking));
-        self.viable = electorate.is_some();
+    fn campaign(&mut self, local: &LocalMember) -> Option<Outcome> {
+        let (id, transferee) = (local.id(), self.transferee());
+        let eligible = |member| transferee.is_none_or(|transferee| transferee == member);
+        let looking = |ballot: &Ballot| matches!(ballot.state, PeerState::Looking { .. });
+        let candidacy =
+            Candidacy::of(local).filter(|candidacy| eligible(id) && candidacy.is_won_by_ballots(local, looking));
+        self.electable = candidacy.is_some();
 
-        // Voting only for a member that could win keeps a well-informed but half-connected one from blocking the rest.
-        let rivals = node.all_in_touch().filter(|(member, ballot)| {
-            matches!(ballot.stance, Stance::Looking { viable: true, .. })
-                && ballot.position >= node.position()
+        // We vote only for a member that could win. Otherwise one that has the best log, but reaches no quorum, would
+        // block the rest.
+        let candidates = local.reachable_peers().filter(|(member, ballot)| {
+            matches!(ballot.state, PeerState::Looking { electable: true, .. })
+                && ballot.position >= local.position()
                 && eligible(*member)
         });
-        let ranks = rivals.map(|(member, ballot)| (ballot.position, ballot.favour, member));
-        let own_rank = self.viable.then(|| (node.position(), node.favour(), id));
-        // Any viable member will do, so one whose disk hangs must not win for ever by having the longest log.
-        let best = ranks.chain(own_rank).max_by_key(|&rank| (rank.1 != Favour::Reluctant, rank));
+        let ranks = candidates.map(|(member, ballot)| (ballot.position, ballot.priority, member));
+        let own_rank = self.electable.then(|| (local.position(), local.priority(), id));
+        // Any electable member is safe, so low priority outweighs a longer log. Otherwise a member whose disk hangs
+        // could win every election.
+        let best = ranks.chain(own_rank).max_by_key(|&rank| (rank.1 != ElectionPriority::Low, rank));
         self.vote = best.map(|(_, _, member)| member);
 
-        let votes_for_us = |ballot: &Ballot| matches!(ballot.stance, Stance::Looking { vote, .. } if vote == Some(id));
-        let electorate = electorate
-            .filter(|electorate| self.vote == Some(id) && electorate.is_won_by_ballots(node, votes_for_us))?;
-        let promised = node.all_in_touch().map(|(_, ballot)| ballot.accepted).fold(node.epochs.accepted, Epoch::max);
+        let votes_for_us =
+            |ballot: &Ballot| matches!(ballot.state, PeerState::Looking { vote, .. } if vote == Some(id));
+        let candidacy =
+            candidacy.filter(|candidacy| self.vote == Some(id) && candidacy.is_won_by_ballots(local, votes_for_us))?;
+        let promised =
+            local.reachable_peers().map(|(_, ballot)| ballot.accepted).fold(local.epochs.accepted, Epoch::max);
         // Copies of one sole voter may each be running, and must not give the same zxids to different writes.
-        let was_alone = node.log.configuration().is_some_and(|logged| voters(&logged.members).count() == 1);
-        let leap = if node.epochs.doubtful && was_alone { node.fresh.0 % COPY_EPOCHS } else { 0 };
+        let was_alone = local.log.configuration().is_some_and(|logged| voters(&logged.members).count() == 1);
+        let skipped =
+            if local.epochs.maybe_stale && was_alone { local.new_ensemble_id.0 % MAX_SKIPPED_EPOCHS } else { 0 };
         Some(Outcome::Lead {
-            epoch: Epoch(promised.0.checked_add(1 + leap as u32)?),
-            electorate,
-            appointed: heir == Some(id),
+            epoch: Epoch(promised.0.checked_add(1 + skipped as u32)?),
+            candidacy,
+            by_handover: transferee == Some(id),
         })
     }
 }
 
-fn leader_to_follow(node: &Node) -> Option<Outcome> {
-    let leaders = node.all_in_touch().filter_map(|(member, ballot)| {
-        let Stance::Leading { epoch, ensemble, established } = ballot.stance else { return None };
-        // An epoch has one established leader, so a promise of it to a rival has lapsed.
-        let may_promise = epoch > node.epochs.accepted
-            || epoch == node.epochs.accepted && (established || node.epochs.accepted_from == Some(member));
-        let is_ours = !node.is_foreign(Some(ensemble)) && node.levels().speaks(ballot.levels.current);
-        let acceptable = may_promise && is_ours && !node.is_hasty_founder(ballot) && !node.peers.is_suspect(member);
+fn leader_to_follow(local: &LocalMember) -> Option<Outcome> {
+    let leaders = local.reachable_peers().filter_map(|(member, ballot)| {
+        let PeerState::Leading { epoch, ensemble, established } = ballot.state else { return None };
+        // An epoch has only one established leader, so a promise of that epoch to another candidate no longer binds us.
+        let may_promise = epoch > local.epochs.accepted
+            || epoch == local.epochs.accepted && (established || local.epochs.accepted_from == Some(member));
+        let is_ours = !local.is_foreign(Some(ensemble)) && local.levels().speaks(ballot.levels.current);
+        let acceptable =
+            may_promise && is_ours && !local.founds_without_every_voter(ballot) && !local.peers.is_suspect(member);
         acceptable.then_some((established, epoch, member))
     });
     leaders.max().map(|(_, epoch, leader)| Outcome::Follow { leader, epoch })
 }
 
-/// Whether we hear of a leader that has been established since this epoch.
-pub(crate) fn is_superseded(node: &Node, ours: Epoch) -> bool {
-    node.all_in_touch()
-        .any(|(_, ballot)| matches!(ballot.stance, Stance::Leading { epoch, established: true, .. } if epoch > ours))
+/// Whether a reachable peer is the established leader of a later epoch.
+pub(crate) fn is_superseded(local: &LocalMember, ours: Epoch) -> bool {
+    local
+        .reachable_peers()
+        .any(|(_, ballot)| matches!(ballot.state, PeerState::Leading { epoch, established: true, .. } if epoch > ours))
 }

@@ -15,9 +15,9 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Body {
-    /// The first entry of an epoch, with counter 0. Committing it commits the history before it. While an
-    /// ensemble is being founded or reseated, a configuration stands in its place.
-    Opening,
+    /// The first entry of an epoch, with counter 0. Committing it commits the history before it. During a founding or a
+    /// disk reassignment, a configuration takes its place.
+    EpochStart,
     /// In force from the moment that it is logged.
     Configuration(Arc<Configuration>),
     /// The application's, and opaque here.
@@ -26,11 +26,11 @@ pub enum Body {
 
 impl Entry {
     /// About what the entry costs in memory; windows and caches are measured in this.
-    pub fn weight(&self) -> usize {
+    pub fn memory_bytes(&self) -> usize {
         const OVERHEAD: usize = 64;
         match &self.body {
             Body::Payload(payload) => OVERHEAD + payload.len(),
-            Body::Opening | Body::Configuration(_) => OVERHEAD,
+            Body::EpochStart | Body::Configuration(_) => OVERHEAD,
         }
     }
 }

@@ -1,16 +1,16 @@
-//! How an ensemble comes to exist.
+//! Founding: how a new ensemble is bootstrapped.
 //!
-//! The first leader logs an unsealed configuration that names the founders' disks, and seals it once a quorum of
-//! them holds it. Until then no member is bound, so a founding that a crash cuts short is begun again, by
-//! enough of its founders that the others cannot have sealed it.
+//! The first leader logs a provisional configuration that names the founders' disks. Once a quorum of them holds it,
+//! the leader logs it again, marked as founded. Until then no member belongs to the ensemble, so a founding that a
+//! crash interrupts can be begun again. That takes enough of its founders that the others cannot have completed it.
 
 use bytes::Bytes;
 
 use crate::configuration::voters;
-use crate::node::Node;
+use crate::local_member::LocalMember;
 use crate::{Ballot, Configuration, Founding, Level, MemberSet, Membership, Refusal, Zxid};
 
-impl Node {
+impl LocalMember {
     pub fn found(&mut self, membership: Membership) -> Result<(), Refusal> {
         if self.knows_history() {
             return Err(Refusal::Founded);
@@ -33,33 +33,34 @@ impl Node {
             return None;
         }
         let mut members = founders.members.clone();
-        for (member, seat) in &mut members {
-            seat.disk = self.disk_of(*member);
+        for (member, server) in &mut members {
+            server.disk = self.disk_of(*member);
         }
         let may_found = if self.absent_founders().0.is_empty() {
-            // A sole voter's file may date from before it gained peers, which are about to dial it.
-            voters(&members).count() > 1 || self.settings.founding == Founding::Explicit || self.has_listened()
+            // A sole voter's file may date from before it gained peers, which are about to connect to it.
+            voters(&members).count() > 1 || self.settings.founding == Founding::Explicit || self.has_waited_for_peers()
         } else {
-            // The absent get a moment: one of them may have history, and a founder needs no admission later.
+            // Wait a moment for absent voters: one of them may have history, and a founder's disk needs no admission
+            // later.
             !self.needs_every_founder() && self.now.since(*since) >= self.settings.failure_timeout_ms
         };
         if !may_found {
             return None;
         }
         Some(Configuration {
-            // A member that logged the seal of an earlier attempt is bound to that attempt's id.
-            ensemble: self.log.configuration().map_or(self.fresh, |earlier| earlier.ensemble),
+            // Keep the id of an earlier attempt: a member that logged that attempt as founded is bound to its id.
+            ensemble: self.log.configuration().map_or(self.new_ensemble_id, |earlier| earlier.ensemble),
             level: members.keys().map(|member| self.level_allowed_by(*member).unwrap_or(Level::FIRST)).min()?,
-            sealed: false,
+            founded: false,
             version: Zxid::ZERO,
             members,
             outgoing: None,
             preferred: founders.preferred.clone(),
-            cause: Bytes::new(),
+            request_tag: Bytes::new(),
         })
     }
 
-    /// The voters that we do not hear, among those that we or another founder would found with.
+    /// The unreachable voters, among those that we or another founder would found with.
     pub fn absent_founders(&self) -> MemberSet {
         let ours = self.founders.iter().flat_map(|(founders, _)| voters(&founders.members));
         let theirs = ours.clone().filter(|_| self.needs_every_founder()).filter_map(|(member, _)| self.file_of(member));
@@ -68,19 +69,19 @@ impl Node {
         all.filter(|member| self.disk_of(*member).is_none()).collect()
     }
 
-    /// The first release founds with a majority, though nobody has asked for that.
-    pub fn is_hasty_founder(&self, ballot: &Ballot) -> bool {
+    /// Whether this peer runs the first release, which founds with only a majority, while we must wait for every voter.
+    pub fn founds_without_every_voter(&self, ballot: &Ballot) -> bool {
         ballot.ensemble.is_none()
-            && ballot.listed.members.is_empty()
+            && ballot.file.members.is_empty()
             && self.needs_every_founder()
             && !self.absent_founders().0.is_empty()
     }
 
-    /// An attempt that names every voter's disk has shown that they were all empty.
+    /// An earlier attempt that names every voter's disk has already shown that they were all empty.
     fn needs_every_founder(&self) -> bool {
         let attempt = self.log.configuration();
         let was_seen =
-            |member| attempt.and_then(|attempt| attempt.seat(member)).is_some_and(|seat| seat.disk.is_some());
+            |member| attempt.and_then(|attempt| attempt.server(member)).is_some_and(|server| server.disk.is_some());
         self.settings.founding == Founding::Unanimous
             && !voters(&self.settings.file.members).all(|(member, _)| was_seen(member))
     }
@@ -89,7 +90,7 @@ impl Node {
         self.ensemble().is_some() || self.peers.iter().any(|(_, ballot)| ballot.ensemble.is_some())
     }
 
-    /// Whoever founds explicitly keeps a record of its own of whether there was an ensemble.
+    /// With explicit founding this is ignored: the caller keeps its own record of whether there was an ensemble.
     pub fn knows_of_lost_data(&self) -> bool {
         self.settings.founding != Founding::Explicit
             && (self.identity.lost_data || self.peers.iter().any(|(_, ballot)| ballot.lost_data))

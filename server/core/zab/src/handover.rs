@@ -1,103 +1,119 @@
-//! Passing leadership on: stop proposing, let the heir catch up, step down, and have everyone vote for it.
+//! Leadership transfer: stop proposing, let the transferee catch up, step down, and have everyone vote for it.
 //!
 //! A leader that needs a new epoch hands over to itself.
 
 use crate::leader::Leader;
 use crate::learner::Learner;
-use crate::node::Node;
-use crate::{Favour, MemberId, Refusal, Stance, Time};
+use crate::local_member::LocalMember;
+use crate::{ElectionPriority, MemberId, PeerState, Refusal, Time};
 
-/// In failure timeouts: how long a leader keeps an appointment that preference alone would end.
-pub(crate) const APPOINTMENT_TIMEOUTS: u64 = 60;
+/// In failure timeouts: how long a leader that was chosen by a handover waits before it hands over to a preferred
+/// member.
+pub(crate) const HANDOVER_GRACE_TIMEOUTS: u64 = 60;
 /// In failure timeouts: the pause after a failed handover, each of which holds up writes.
 const RETRY_TIMEOUTS: u64 = 5;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Handover {
-    heir: MemberId,
+    transferee: MemberId,
     deadline: Time,
 }
 
 impl Leader {
-    pub fn hand_over(&mut self, node: &Node, to: Option<MemberId>) -> Result<MemberId, Refusal> {
+    pub fn hand_over(&mut self, local: &LocalMember, to: Option<MemberId>) -> Result<MemberId, Refusal> {
         if let Some(handover) = self.handover {
-            return to.is_none_or(|to| to == handover.heir).then_some(handover.heir).ok_or(Refusal::InProgress);
+            return to
+                .is_none_or(|to| to == handover.transferee)
+                .then_some(handover.transferee)
+                .ok_or(Refusal::InProgress);
         }
-        if to == Some(node.id()) {
-            return Ok(node.id());
+        if to == Some(local.id()) {
+            return Ok(local.id());
         }
-        let (_, heir) =
-            self.best_heir(node, |learner| to.is_none_or(|to| to == learner.member)).ok_or(Refusal::NoHeir)?;
-        self.begin_handover(node, heir);
-        Ok(heir)
+        let (_, transferee) = self
+            .best_transferee(local, |learner| to.is_none_or(|to| to == learner.member))
+            .ok_or(Refusal::NoTransferee)?;
+        self.begin_handover(local, transferee);
+        Ok(transferee)
     }
 
-    fn begin_handover(&mut self, node: &Node, heir: MemberId) {
-        self.handover = Some(Handover { heir, deadline: node.now + node.settings.failure_timeout_ms });
+    fn begin_handover(&mut self, local: &LocalMember, transferee: MemberId) {
+        self.handover = Some(Handover { transferee, deadline: local.now + local.settings.failure_timeout_ms });
     }
 
-    fn best_heir(&self, node: &Node, wanted: impl Fn(&Learner) -> bool) -> Option<(Favour, MemberId)> {
-        let heirs = self.learners.0.values().filter(|learner| {
-            node.configuration().counts(learner.member, learner.disk) && self.is_caught_up(learner) && wanted(learner)
+    fn best_transferee(
+        &self,
+        local: &LocalMember,
+        wanted: impl Fn(&Learner) -> bool,
+    ) -> Option<(ElectionPriority, MemberId)> {
+        let candidates = self.learners.0.values().filter(|learner| {
+            local.configuration().has_voter(learner.member, learner.disk)
+                && self.is_caught_up(learner)
+                && wanted(learner)
         });
-        let ranks =
-            heirs.filter_map(|learner| Some((node.in_touch(learner.member)?.favour, learner.acked(), learner.member)));
-        ranks.max().map(|(favour, _, member)| (favour, member))
+        let ranks = candidates.filter_map(|learner| {
+            Some((local.reachable_peer(learner.member)?.priority, learner.acked(), learner.member))
+        });
+        ranks.max().map(|(priority, _, member)| (priority, member))
     }
 
-    pub fn is_removed(&self, node: &Node) -> bool {
-        !node.is_changing() && !node.configuration().counts(node.id(), node.identity.disk)
+    pub fn is_removed(&self, local: &LocalMember) -> bool {
+        !local.is_changing() && !local.configuration().has_voter(local.id(), local.identity.disk)
     }
 
-    /// The heir that circumstances call for, if any.
-    fn heir_needed(&self, node: &Node) -> Option<MemberId> {
-        if self.is_removed(node) {
-            return self.best_heir(node, |_| true).map(|(_, heir)| heir);
+    /// The member that this leader should hand over to without being asked, if any.
+    fn automatic_transferee(&self, local: &LocalMember) -> Option<MemberId> {
+        if self.is_removed(local) {
+            return self.best_transferee(local, |_| true).map(|(_, transferee)| transferee);
         }
-        let best = self.best_heir(node, |_| true).filter(|(favour, _)| *favour > Favour::Reluctant);
-        if node.retiring && node.now >= self.next_handover_at && best.is_some() {
-            return best.map(|(_, heir)| heir);
+        let best = self.best_transferee(local, |_| true).filter(|(priority, _)| *priority > ElectionPriority::Low);
+        if local.stopping && local.now >= self.next_handover_at && best.is_some() {
+            return best.map(|(_, transferee)| transferee);
         }
         // A member that promised a later epoch to a candidate who then failed can never follow this one.
-        let excluded = node
-            .all_in_touch()
-            .any(|(_, ballot)| ballot.accepted > self.epoch && matches!(ballot.stance, Stance::Looking { .. }));
-        if excluded || !self.has_counter_left(node) {
-            return Some(node.id());
+        let excluded = local
+            .reachable_peers()
+            .any(|(_, ballot)| ballot.accepted > self.epoch && matches!(ballot.state, PeerState::Looking { .. }));
+        if excluded || !self.has_counter_left(local) {
+            return Some(local.id());
         }
-        if node.favour() == Favour::Preferred || node.now < self.next_handover_at.max(self.appointed_until) {
+        if local.priority() == ElectionPriority::Preferred
+            || local.now < self.next_handover_at.max(self.ignore_preferred_until)
+        {
             return None;
         }
         let steady = |learner: &Learner| {
-            learner.synchronised_at().is_some_and(|at| node.now.since(at) >= node.settings.failure_timeout_ms)
+            learner.synchronised_at().is_some_and(|at| local.now.since(at) >= local.settings.failure_timeout_ms)
         };
-        self.best_heir(node, steady).filter(|(favour, _)| *favour == Favour::Preferred).map(|(_, heir)| heir)
+        self.best_transferee(local, steady)
+            .filter(|(priority, _)| *priority == ElectionPriority::Preferred)
+            .map(|(_, transferee)| transferee)
     }
 
-    pub fn consider_handover(&mut self, node: &Node) {
+    pub fn consider_handover(&mut self, local: &LocalMember) {
         if self.is_established()
             && self.handover.is_none()
-            && let Some(heir) = self.heir_needed(node)
+            && let Some(transferee) = self.automatic_transferee(local)
         {
-            self.begin_handover(node, heir);
+            self.begin_handover(local, transferee);
         }
     }
 
-    /// Returns the heir once it is time to step down.
-    pub fn conclude_handover(&mut self, node: &Node) -> Option<MemberId> {
-        let Handover { heir, deadline } = self.handover?;
-        let (last, overdue) = (node.log.last(), node.now >= deadline);
-        let drained = node.log.committed() == last;
-        let ready = if heir == node.id() {
+    /// Returns the transferee once it is time to step down.
+    pub fn conclude_handover(&mut self, local: &LocalMember) -> Option<MemberId> {
+        let Handover { transferee, deadline } = self.handover?;
+        let (last, overdue) = (local.log.last(), local.now >= deadline);
+        let drained = local.log.committed() == last;
+        let ready = if transferee == local.id() {
             drained || overdue
         } else {
-            drained && self.learners.of(heir).and_then(Learner::acked) == Some(last)
+            drained && self.learners.of(transferee).and_then(Learner::acked) == Some(last)
         };
-        if overdue || heir != node.id() && self.learners.of(heir).is_none() {
+        if overdue || transferee != local.id() && self.learners.of(transferee).is_none() {
             self.handover = None;
             self.next_handover_at =
-                node.now + if overdue { RETRY_TIMEOUTS * node.settings.failure_timeout_ms } else { 0 };
+                local.now + if overdue { RETRY_TIMEOUTS * local.settings.failure_timeout_ms } else { 0 };
         }
-        ready.then_some(heir)
+        ready.then_some(transferee)
     }
 }

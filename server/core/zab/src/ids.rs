@@ -55,7 +55,7 @@ identifier!(
 );
 identifier!(
     /// Numbers the writes to disk, in order.
-    Ticket(u64), "ticket {}"
+    WriteId(u64), "write {}"
 );
 identifier!(
     /// Milliseconds on a monotonic clock with any origin.

@@ -1,18 +1,18 @@
-//! A leader's state, where its inputs go, and when it must give up. The phases are in their own files.
+//! A leader's state, the dispatch of its inputs, and when it steps down. The phases are in their own files.
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use crate::barrier::Rounds;
-use crate::election::{Electorate, is_superseded};
-use crate::handover::{APPOINTMENT_TIMEOUTS, Handover};
+use crate::election::{Candidacy, is_superseded};
+use crate::handover::{HANDOVER_GRACE_TIMEOUTS, Handover};
 use crate::learner::{Learner, Learners, Progress};
-use crate::node::Node;
-use crate::synchronisation::Adoption;
+use crate::local_member::LocalMember;
+use crate::read_barrier::Rounds;
+use crate::synchronisation::EpochAdoption;
 use crate::{
-    Ballot, Cause, EnsembleId, Epoch, Event, FollowerStatus, MemberId, Message, Notice, Stance, StreamId, Ticket, Time,
-    Zxid,
+    Ballot, Cause, EnsembleId, Epoch, Event, FollowerStatus, MemberId, Message, Notice, PeerState, StreamId, Time,
+    WriteId, Zxid,
 };
 
 #[derive(Debug)]
@@ -20,8 +20,8 @@ pub(crate) struct Leader {
     pub epoch: Epoch,
     pub ensemble: EnsembleId,
     pub stage: Stage,
-    /// Our own; it begins when discovery ends.
-    pub adoption: Option<Adoption>,
+    /// Our own adoption of the epoch, which begins when discovery ends.
+    pub adoption: Option<EpochAdoption>,
     pub learners: Learners,
     /// Forwarded payloads, with the stream that brought each; our own have none.
     pub inbox: VecDeque<(Option<StreamId>, Bytes)>,
@@ -30,8 +30,8 @@ pub(crate) struct Leader {
     pub passed: VecDeque<(u64, Zxid)>,
     pub handover: Option<Handover>,
     pub next_handover_at: Time,
-    pub appointed_until: Time,
-    /// The commit watermark at the last heartbeat but one, and at the last.
+    pub ignore_preferred_until: Time,
+    /// The commit watermark two heartbeats ago, and one heartbeat ago.
     pub committed_earlier: [Zxid; 2],
     /// When we last had a synchronised quorum, or came closer to one.
     pub progress_at: Time,
@@ -39,28 +39,28 @@ pub(crate) struct Leader {
 
 #[derive(Debug)]
 pub(crate) enum Stage {
-    Discovery { electorate: Electorate, promise: Ticket },
+    Discovery { candidacy: Candidacy, promise: WriteId },
     Synchronisation,
     Broadcast,
 }
 
 impl Leader {
-    pub fn new(node: &mut Node, epoch: Epoch, electorate: Electorate, appointed: bool) -> Self {
-        let appointment_ms = if appointed { APPOINTMENT_TIMEOUTS * node.settings.failure_timeout_ms } else { 0 };
+    pub fn new(local: &mut LocalMember, epoch: Epoch, candidacy: Candidacy, by_handover: bool) -> Self {
+        let grace_ms = if by_handover { HANDOVER_GRACE_TIMEOUTS * local.settings.failure_timeout_ms } else { 0 };
         Self {
             epoch,
-            ensemble: electorate.configuration.ensemble,
-            stage: Stage::Discovery { electorate, promise: node.promise(epoch, node.id()) },
+            ensemble: candidacy.configuration.ensemble,
+            stage: Stage::Discovery { candidacy, promise: local.promise(epoch, local.id()) },
             adoption: None,
             learners: Learners::default(),
             inbox: VecDeque::new(),
             rounds: Rounds::default(),
             passed: VecDeque::new(),
             handover: None,
-            next_handover_at: node.now,
-            appointed_until: node.now + appointment_ms,
-            committed_earlier: [node.log.committed(); 2],
-            progress_at: node.now,
+            next_handover_at: local.now,
+            ignore_preferred_until: local.now + grace_ms,
+            committed_earlier: [local.log.committed(); 2],
+            progress_at: local.now,
         }
     }
 
@@ -68,160 +68,161 @@ impl Leader {
         matches!(self.stage, Stage::Broadcast)
     }
 
-    pub fn stance(&self) -> Stance {
-        Stance::Leading { epoch: self.epoch, ensemble: self.ensemble, established: self.is_established() }
+    pub fn peer_state(&self) -> PeerState {
+        PeerState::Leading { epoch: self.epoch, ensemble: self.ensemble, established: self.is_established() }
     }
 
-    pub fn accept(&mut self, node: &mut Node, stream: StreamId, member: MemberId) {
+    pub fn accept(&mut self, local: &mut LocalMember, stream: StreamId, member: MemberId) {
         for earlier in self.learners.streams(|learner| learner.member == member) {
-            self.drop_learner(node, earlier, Cause::Closed);
+            self.drop_learner(local, earlier, Cause::Closed);
         }
-        self.learners.0.insert(stream, Learner::new(member, node.now));
+        self.learners.0.insert(stream, Learner::new(member, local.now));
     }
 
-    pub fn drop_learner(&mut self, node: &mut Node, stream: StreamId, cause: Cause) {
+    pub fn drop_learner(&mut self, local: &mut LocalMember, stream: StreamId, cause: Cause) {
         let Some(learner) = self.learners.0.remove(&stream) else { return };
-        // When it comes back it forwards again whatever is not in the log, so none of these may get there later.
+        // When the follower reconnects it forwards again whatever is not in the log, so these must not be proposed too.
         self.inbox.retain(|(from, _)| *from != Some(stream));
         self.rounds.forget(stream);
         if cause == Cause::Foreign {
-            node.refused.insert(learner.member);
+            local.refused.insert(learner.member);
         }
-        node.close(stream);
-        node.events.push_back(Event::Notice(Notice::Dropped { member: learner.member, cause }));
+        local.close(stream);
+        local.events.push_back(Event::Notice(Notice::Dropped { member: learner.member, cause }));
     }
 
     /// Runs a step that concerns one follower, and drops that follower if it fails.
     pub fn with_learner(
         &mut self,
-        node: &mut Node,
+        local: &mut LocalMember,
         stream: StreamId,
-        step: impl FnOnce(&mut Self, &mut Node) -> Result<(), Cause>,
+        step: impl FnOnce(&mut Self, &mut LocalMember) -> Result<(), Cause>,
     ) {
         if self.learners.0.contains_key(&stream)
-            && let Err(cause) = step(self, node)
+            && let Err(cause) = step(self, local)
         {
-            self.drop_learner(node, stream, cause);
+            self.drop_learner(local, stream, cause);
         }
     }
 
-    pub fn handle_message(&mut self, node: &mut Node, stream: StreamId, message: Message) -> Result<(), Cause> {
+    pub fn handle_message(&mut self, local: &mut LocalMember, stream: StreamId, message: Message) -> Result<(), Cause> {
         let established = self.is_established();
         let learner = self.learners.at(stream);
-        learner.heard_at = node.now;
+        learner.heard_at = local.now;
         let may_ask = established && learner.has_promised();
         match message {
-            Message::FollowerInfo { disk, ensemble } => self.handle_follower_info(node, stream, disk, ensemble)?,
-            Message::AckEpoch(history) => self.handle_ack_epoch(node, stream, history)?,
+            Message::FollowerInfo { disk, ensemble } => self.handle_follower_info(local, stream, disk, ensemble)?,
+            Message::AckEpoch(history) => self.handle_ack_epoch(local, stream, history)?,
             Message::AckSnapshot(bytes) => {
-                let Progress::Snapshot(transfer) = &mut learner.progress else { return Err(Cause::Violation) };
+                let Progress::Snapshot(transfer) = &mut learner.progress else { return Err(Cause::ProtocolViolation) };
                 transfer.acknowledge(bytes)?;
-                (learner.progress_at, self.progress_at) = (node.now, node.now);
+                (learner.progress_at, self.progress_at) = (local.now, local.now);
             }
-            Message::AckNewLeader => self.handle_ack_new_leader(node, stream)?,
-            Message::Ack(zxid) => self.handle_ack(node, stream, zxid)?,
+            Message::AckNewLeader => self.handle_ack_new_leader(local, stream)?,
+            Message::Ack(zxid) => self.handle_ack(local, stream, zxid)?,
             Message::Forward(payloads) if may_ask => {
                 self.inbox.extend(payloads.into_iter().map(|payload| (Some(stream), payload)));
             }
-            Message::Barrier { id, note } if may_ask => self.handle_barrier(node, Some(stream), id, note),
-            Message::AckProbe(round) if learner.has_promised() => self.handle_ack_probe(node, stream, round),
-            _ => return Err(Cause::Violation),
+            Message::Barrier { id, note } if may_ask => self.handle_barrier(local, Some(stream), id, note),
+            Message::AckProbe(round) if learner.has_promised() => self.handle_ack_probe(local, stream, round),
+            _ => return Err(Cause::ProtocolViolation),
         }
         Ok(())
     }
 
-    pub fn handle_written(&mut self, node: &mut Node) {
-        self.conclude_discovery(node);
-        self.review_probation(node);
+    pub fn handle_written(&mut self, local: &mut LocalMember) {
+        self.conclude_discovery(local);
+        self.advance_leadership_checks(local);
         if let Some(adoption) = &mut self.adoption {
-            adoption.advance(node);
+            adoption.advance(local);
         }
-        self.advance_commit(node);
+        self.advance_commit(local);
     }
 
-    /// Whether those that we hear still let us lead.
-    pub fn review(&mut self, node: &mut Node) -> Result<(), Cause> {
-        for stream in self.learners.streams(|learner| node.peers.get(learner.member).is_none()) {
-            self.drop_learner(node, stream, Cause::Silent);
+    /// Checks that a quorum still supports us, and that no later leader exists.
+    pub fn check_quorum(&mut self, local: &mut LocalMember) -> Result<(), Cause> {
+        for stream in self.learners.streams(|learner| local.peers.get(learner.member).is_none()) {
+            self.drop_learner(local, stream, Cause::TimedOut);
         }
-        if is_superseded(node, self.epoch) {
+        if is_superseded(local, self.epoch) {
             return Err(Cause::Superseded);
         }
-        if !self.is_established() && node.steps_aside(node.id()) {
+        if !self.is_established() && local.abstains(local.id()) {
             return Err(Cause::Stalled);
         }
         let discovering = matches!(self.stage, Stage::Discovery { .. });
-        let supports = |ballot: &Ballot| match ballot.stance {
-            Stance::Following { leader } => leader == node.id(),
-            Stance::Looking { .. } => !discovering || ballot.accepted < self.epoch,
-            Stance::Leading { .. } => false,
+        let supports = |ballot: &Ballot| match ballot.state {
+            PeerState::Following { leader } => leader == local.id(),
+            PeerState::Looking { .. } => !discovering || ballot.accepted < self.epoch,
+            PeerState::Leading { .. } => false,
         };
         let supported = match &self.stage {
-            Stage::Discovery { electorate, .. } => electorate.is_won_by_ballots(node, supports),
-            Stage::Synchronisation | Stage::Broadcast => node.configuration().is_quorum(|member, disk| {
-                (member, disk) == (node.id(), node.identity.disk)
-                    || node.in_touch(member).is_some_and(|ballot| ballot.disk == disk && supports(ballot))
+            Stage::Discovery { candidacy, .. } => candidacy.is_won_by_ballots(local, supports),
+            Stage::Synchronisation | Stage::Broadcast => local.configuration().is_quorum(|member, disk| {
+                local.is_self(member, disk)
+                    || local.reachable_peer(member).is_some_and(|ballot| ballot.disk == disk && supports(ballot))
             }),
         };
         supported.then_some(()).ok_or(Cause::NoQuorum)
     }
 
-    pub fn heartbeat(&mut self, node: &mut Node) -> Result<(), Cause> {
-        self.committed_earlier = [self.committed_earlier[1], node.log.committed()];
-        self.drop_stalled_learners(node);
-        if self.quorum_acked(node).is_some() {
-            self.progress_at = node.now;
+    pub fn heartbeat(&mut self, local: &mut LocalMember) -> Result<(), Cause> {
+        self.committed_earlier = [self.committed_earlier[1], local.log.committed()];
+        self.drop_stalled_learners(local);
+        if self.quorum_acked(local).is_some() {
+            self.progress_at = local.now;
         }
-        let disk_wait_ms = node.journal.waiting_ms(node.now);
-        if node.now.since(self.progress_at) > node.settings.init_limit_ms || disk_wait_ms > node.settings.sync_limit_ms
+        let disk_wait_ms = local.writes.waiting_ms(local.now);
+        if local.now.since(self.progress_at) > local.settings.init_limit_ms
+            || disk_wait_ms > local.settings.sync_limit_ms
         {
             return Err(Cause::Stalled);
         }
-        // It can apply nothing more, and so would hold up everyone's writes until syncLimit.
-        if node.steps_aside(node.id())
-            && node.log.is_backlog_full(node.settings.cache_bytes, node.settings.window_bytes)
+        // With a hung disk and a full backlog we can apply nothing more, and would hold up all writes until syncLimit.
+        if local.abstains(local.id())
+            && local.log.is_backlog_full(local.settings.cache_bytes, local.settings.window_bytes)
         {
             return Err(Cause::Stalled);
         }
         if self.is_established() {
-            self.advance_membership(node);
-            self.follow_file(node);
-            self.raise_level_if_due(node);
-            self.log_for_probation(node);
-            self.pass_barriers(node);
-            self.consider_handover(node);
-            if self.is_removed(node) && self.handover.is_none() {
+            self.advance_membership(local);
+            self.adopt_file_changes(local);
+            self.raise_level_if_due(local);
+            self.propose_for_leadership_check(local);
+            self.pass_barriers(local);
+            self.consider_handover(local);
+            if self.is_removed(local) && self.handover.is_none() {
                 return Err(Cause::Removed);
             }
         }
         Ok(())
     }
 
-    fn drop_stalled_learners(&mut self, node: &mut Node) {
+    fn drop_stalled_learners(&mut self, local: &mut LocalMember) {
         for learner in self.learners.0.values_mut() {
-            if learner.acked() == Some(node.log.last()) {
-                learner.progress_at = node.now;
+            if learner.acked() == Some(local.log.last()) {
+                learner.progress_at = local.now;
             }
         }
         let stalled = self.learners.streams(|learner| {
             let limit_ms =
-                if learner.acked().is_some() { node.settings.sync_limit_ms } else { node.settings.init_limit_ms };
-            node.now.since(learner.progress_at.min(learner.heard_at)) > limit_ms
+                if learner.acked().is_some() { local.settings.sync_limit_ms } else { local.settings.init_limit_ms };
+            local.now.since(learner.progress_at.min(learner.heard_at)) > limit_ms
         });
         for stream in stalled {
-            self.drop_learner(node, stream, Cause::Stalled);
+            self.drop_learner(local, stream, Cause::Stalled);
         }
     }
 
-    pub fn flush(&mut self, node: &mut Node) {
+    pub fn flush(&mut self, local: &mut LocalMember) {
         for (stream, learner) in &mut self.learners.0 {
             match &mut learner.progress {
-                Progress::Log(feed) => feed.pump(node, *stream),
-                Progress::Snapshot(transfer) => transfer.pump(node, *stream),
-                Progress::Connected | Progress::Asked | Progress::Promised(_) => {}
+                Progress::Log(replication) => replication.send_pending(local, *stream),
+                Progress::Snapshot(transfer) => transfer.send_pending(local, *stream),
+                Progress::Connected | Progress::EpochSent | Progress::Promised(_) => {}
             }
         }
-        self.begin_round_if_due(node);
+        self.begin_round_if_due(local);
     }
 
     pub fn followers(&self) -> Vec<FollowerStatus> {
@@ -230,7 +231,7 @@ impl Leader {
             .map(|learner| FollowerStatus {
                 id: learner.member,
                 disk: learner.disk,
-                acked: learner.feed().map_or(Zxid::ZERO, |feed| feed.acked),
+                acked: learner.replication().map_or(Zxid::ZERO, |replication| replication.acked),
                 synchronised: learner.acked().is_some(),
                 caught_up: self.is_caught_up(learner),
             })

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::probation::Probation;
-use crate::transfer::Transfer;
+use crate::leadership_check::LeadershipCheck;
+use crate::snapshot_transfer::SnapshotTransfer;
 use crate::{DiskId, History, MemberId, StreamId, Time, Zxid};
 
 /// At most one for each member.
@@ -17,57 +17,57 @@ pub(crate) struct Learner {
     pub disk: DiskId,
     pub progress: Progress,
     pub heard_at: Time,
-    /// When it last acknowledged something, or last owed us nothing.
+    /// When it last acknowledged something, or last had nothing left to acknowledge.
     pub progress_at: Time,
-    /// The latest round that it has answered.
+    /// The latest round of probes that it has answered.
     pub probed: u64,
-    /// While this is set, it stays `Promised`.
-    pub probation: Option<Probation>,
+    /// While this is set, the follower is not synchronised, and stays `Promised`.
+    pub leadership_check: Option<LeadershipCheck>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Progress {
     Connected,
     /// It has been sent NEWEPOCH.
-    Asked,
+    EpochSent,
     Promised(History),
-    Snapshot(Transfer),
-    Log(Feed),
+    Snapshot(SnapshotTransfer),
+    Log(Replication),
 }
 
-/// A follower's place in our log.
+/// How far our log has been replicated to a follower.
 #[derive(Debug)]
-pub(crate) struct Feed {
+pub(crate) struct Replication {
     pub sent: Zxid,
     pub acked: Zxid,
-    /// The last zxid and the weight of each message that is not yet acknowledged.
+    /// The last zxid and the size of each message that is not yet acknowledged.
     pub window: VecDeque<(Zxid, usize)>,
     pub window_bytes: usize,
     /// Its next entries are on their way from our disk.
     pub reading: bool,
-    pub told_committed: Zxid,
+    pub sent_committed: Zxid,
     pub new_leader: NewLeader,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NewLeader {
-    /// To be sent behind this entry.
+    /// To be sent after this entry.
     Due(Zxid),
     Sent,
     /// Only from here on do its acknowledgements count.
     Acked(Time),
 }
 
-impl Feed {
-    pub fn new(shared: Zxid, level_at: Zxid) -> Self {
+impl Replication {
+    pub fn new(shared: Zxid, sync_point: Zxid) -> Self {
         Self {
             sent: shared,
             acked: shared,
             window: VecDeque::new(),
             window_bytes: 0,
             reading: false,
-            told_committed: Zxid::ZERO,
-            new_leader: NewLeader::Due(level_at),
+            sent_committed: Zxid::ZERO,
+            new_leader: NewLeader::Due(sync_point),
         }
     }
 }
@@ -81,23 +81,23 @@ impl Learner {
             heard_at: now,
             progress_at: now,
             probed: 0,
-            probation: None,
+            leadership_check: None,
         }
     }
 
     pub fn has_promised(&self) -> bool {
-        !matches!(self.progress, Progress::Connected | Progress::Asked)
+        !matches!(self.progress, Progress::Connected | Progress::EpochSent)
     }
 
-    pub fn feed(&self) -> Option<&Feed> {
+    pub fn replication(&self) -> Option<&Replication> {
         match &self.progress {
-            Progress::Log(feed) => Some(feed),
+            Progress::Log(replication) => Some(replication),
             _ => None,
         }
     }
 
     pub fn synchronised_at(&self) -> Option<Time> {
-        match self.feed()?.new_leader {
+        match self.replication()?.new_leader {
             NewLeader::Acked(at) => Some(at),
             NewLeader::Due(_) | NewLeader::Sent => None,
         }
@@ -105,14 +105,14 @@ impl Learner {
 
     /// How much it holds durably in this epoch, once synchronised.
     pub fn acked(&self) -> Option<Zxid> {
-        self.synchronised_at().and(self.feed()).map(|feed| feed.acked)
+        self.synchronised_at().and(self.replication()).map(|replication| replication.acked)
     }
 }
 
 impl Learners {
     /// For a stream whose message is being handled.
     pub fn at(&mut self, stream: StreamId) -> &mut Learner {
-        self.0.get_mut(&stream).expect("messages of unknown streams are dropped at the door")
+        self.0.get_mut(&stream).expect("messages of unknown streams are dropped by `with_learner`")
     }
 
     pub fn of(&self, member: MemberId) -> Option<&Learner> {

@@ -1,11 +1,11 @@
-//! The part of the log that is kept in memory, and the shape of the rest.
+//! The part of the log that is kept in memory, and where each epoch of the rest ends.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::{Body, Checkpoint, Configuration, Entry, Epoch, Zxid};
 
-/// Every entry not yet delivered, behind a cache of delivered ones.
+/// Every entry that is not yet delivered, preceded by a cache of delivered ones.
 ///
 /// At start, build it from the snapshot's checkpoint; then for each stored batch `append` its entries, `commit` its
 /// watermark, and apply what `next_committed` yields.
@@ -63,15 +63,15 @@ impl Log {
         if let Body::Configuration(configuration) = &entry.body {
             self.undelivered_configurations.push_back((entry.zxid, configuration.clone()));
         }
-        self.undelivered_bytes += entry.weight();
+        self.undelivered_bytes += entry.memory_bytes();
         self.entries.push_back(entry);
     }
 
     /// Raises the commit watermark, as far as this log reaches.
     pub fn commit(&mut self, through: Zxid) {
         let through = through.min(self.last());
-        // An unsealed founding may yet be replaced, so nothing of it counts as committed.
-        if through > self.committed && self.configuration_at(through).is_some_and(|found| found.sealed) {
+        // A provisional configuration may yet be replaced, so nothing under it counts as committed.
+        if through > self.committed && self.configuration_at(through).is_some_and(|found| found.founded) {
             self.committed = through;
         }
     }
@@ -81,8 +81,8 @@ impl Log {
         self.deliver(self.last(), 0, 0)
     }
 
-    /// A committed entry is durable on a quorum, so it need not wait for our own disk. Those that run ahead of it stay
-    /// in the cache, which may grow by `backlog_bytes` for them.
+    /// A committed entry is durable on a quorum, so it need not wait for our own disk. Entries that are delivered
+    /// before they are durable here stay in the cache, which may grow by `backlog_bytes` for them.
     pub(crate) fn deliver(&mut self, durable: Zxid, cache_bytes: usize, backlog_bytes: usize) -> Option<Entry> {
         self.evict(durable, cache_bytes);
         let deliverable = if self.is_backlog_full(cache_bytes, backlog_bytes) { durable } else { self.committed };
@@ -93,8 +93,8 @@ impl Log {
             self.delivered.configuration = self.undelivered_configurations.pop_front().map(|(_, found)| found);
         }
         self.cached += 1;
-        self.cached_bytes += entry.weight();
-        self.undelivered_bytes -= entry.weight();
+        self.cached_bytes += entry.memory_bytes();
+        self.undelivered_bytes -= entry.memory_bytes();
         Some(entry)
     }
 
@@ -107,7 +107,7 @@ impl Log {
             && let Some(evicted) = self.entries.pop_front_if(|entry| entry.zxid <= durable)
         {
             self.cached -= 1;
-            self.cached_bytes -= evicted.weight();
+            self.cached_bytes -= evicted.memory_bytes();
             self.before = evicted.zxid;
         }
     }
@@ -119,7 +119,7 @@ impl Log {
     pub(crate) fn truncate(&mut self, after: Zxid) {
         assert!(after >= self.committed && self.contains(after), "cannot truncate after {after}");
         while let Some(dropped) = self.entries.pop_back_if(|entry| entry.zxid > after) {
-            self.undelivered_bytes -= dropped.weight();
+            self.undelivered_bytes -= dropped.memory_bytes();
         }
         self.undelivered_configurations.retain(|(zxid, _)| *zxid <= after);
         self.ends.retain(|end| end.epoch() < after.epoch());
@@ -148,7 +148,7 @@ impl Log {
         self.undelivered_configurations.back().is_none_or(|(at, _)| *at <= self.committed)
     }
 
-    /// The first epoch whose end is known. Earlier ones lie behind the snapshot that this log started from.
+    /// The first epoch whose end is known. Earlier ones precede the snapshot that this log started from.
     pub(crate) fn first_epoch(&self) -> Epoch {
         self.ends[0].epoch()
     }
@@ -174,7 +174,7 @@ impl Log {
         let mut bytes = 0;
         let fitting = self.entries.range(start..).take_while(|entry| {
             let fits = bytes == 0 || bytes < max_bytes;
-            bytes += entry.weight();
+            bytes += entry.memory_bytes();
             fits
         });
         let count = fitting.count();

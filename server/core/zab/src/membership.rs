@@ -1,23 +1,23 @@
 //! Membership changes, one at a time, each as two entries: a joint configuration and then the final one.
 //!
-//! Admitting a new disk is such a change too. Its outgoing side does not count that disk, so the admission commits
-//! only on a quorum that can vouch for history without it.
+//! Admitting a new disk is such a change too. The outgoing configuration does not count that disk, so the admission
+//! commits only on a quorum that holds the history without it.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::configuration::{reached_by_majority, voters};
+use crate::configuration::{majority_value, voters};
 use crate::leader::Leader;
 use crate::learner::Learner;
-use crate::node::Node;
-use crate::{Body, Configuration, DiskId, MemberId, Membership, Refusal, Role, Seats, Zxid};
+use crate::local_member::LocalMember;
+use crate::{Body, Configuration, DiskId, MemberId, Membership, QuorumServers, Refusal, Role, Zxid};
 
-pub(crate) fn roles(seats: &Seats) -> Vec<(MemberId, Role)> {
-    seats.iter().map(|(member, seat)| (*member, seat.role)).collect()
+pub(crate) fn roles(servers: &QuorumServers) -> Vec<(MemberId, Role)> {
+    servers.iter().map(|(member, server)| (*member, server.role)).collect()
 }
 
-impl Node {
+impl LocalMember {
     pub fn is_changing(&self) -> bool {
         self.log.configuration().is_some_and(|latest| !latest.is_final()) || !self.log.configuration_is_committed()
     }
@@ -28,79 +28,85 @@ impl Leader {
         learner.acked().is_some_and(|acked| acked >= self.committed_earlier[0])
     }
 
-    fn caught_up_disk(&self, node: &Node, member: MemberId) -> Option<DiskId> {
-        if member == node.id() {
-            return Some(node.identity.disk);
+    fn caught_up_disk(&self, local: &LocalMember, member: MemberId) -> Option<DiskId> {
+        if member == local.id() {
+            return Some(local.identity.disk);
         }
         let learner = self.learners.of(member).filter(|learner| self.is_caught_up(learner))?;
         // The stream of a machine that lost power looks open, perhaps until after it is back on another disk.
-        node.in_touch(member).map(|ballot| ballot.disk).filter(|disk| *disk == learner.disk)
+        local.reachable_peer(member).map(|ballot| ballot.disk).filter(|disk| *disk == learner.disk)
     }
 
-    /// Gives each seat the disk that is caught up for it, or else leaves it the one that it had.
-    fn fill_seats(&self, node: &Node, seats: &mut Seats) {
-        for (member, seat) in seats {
-            let had = node.configuration().members.get(member).and_then(|seat| seat.disk);
-            seat.disk = self.caught_up_disk(node, *member).or(had);
+    /// Sets each server's disk to the one on which it has caught up, or else to the one that it had.
+    fn assign_disks(&self, local: &LocalMember, servers: &mut QuorumServers) {
+        for (member, server) in servers {
+            let had = local.configuration().members.get(member).and_then(|server| server.disk);
+            server.disk = self.caught_up_disk(local, *member).or(had);
         }
     }
 
     /// Whether a new configuration may be logged now.
-    pub fn check_changeable(&self, node: &Node) -> Result<(), Refusal> {
-        let is_busy = node.is_changing() || self.handover.is_some() || !self.has_counter_left(node);
+    pub fn check_changeable(&self, local: &LocalMember) -> Result<(), Refusal> {
+        let is_busy = local.is_changing() || self.handover.is_some() || !self.has_counter_left(local);
         if is_busy { Err(Refusal::InProgress) } else { Ok(()) }
     }
 
-    pub fn reconfigure(&mut self, node: &mut Node, wanted: Membership, cause: Bytes) -> Result<(), Refusal> {
-        self.check_changeable(node)?;
+    pub fn reconfigure(
+        &mut self,
+        local: &mut LocalMember,
+        wanted: Membership,
+        request_tag: Bytes,
+    ) -> Result<(), Refusal> {
+        self.check_changeable(local)?;
         let Membership { mut members, preferred } = wanted;
         if voters(&members).next().is_none() {
             return Err(Refusal::NoVoter);
         }
-        self.fill_seats(node, &mut members);
-        if reached_by_majority(&members, |member, _| self.caught_up_disk(node, member)).is_none() {
+        self.assign_disks(local, &mut members);
+        if majority_value(&members, |member, _| self.caught_up_disk(local, member)).is_none() {
             return Err(Refusal::NoQuorum);
         }
-        let present = node.configuration();
+        let present = local.configuration();
         let joint = Configuration {
             ensemble: present.ensemble,
             level: present.level,
-            sealed: true,
-            version: Zxid(node.log.last().0 + 1),
+            founded: true,
+            version: Zxid(local.log.last().0 + 1),
             members,
             outgoing: Some(present.members.clone()),
             preferred,
-            cause,
+            request_tag,
         };
-        self.propose(node, Body::Configuration(Arc::new(joint)));
+        self.propose(local, Body::Configuration(Arc::new(joint)));
         Ok(())
     }
 
     /// Takes the next step of a founding or a change, whichever leader began it, or else admits new disks.
-    pub fn advance_membership(&mut self, node: &mut Node) {
-        if !self.is_established() || self.handover.is_some() || !self.has_counter_left(node) {
+    pub fn advance_membership(&mut self, local: &mut LocalMember) {
+        if !self.is_established() || self.handover.is_some() || !self.has_counter_left(local) {
             return;
         }
-        let present = node.configuration();
-        let next = if !present.sealed {
-            Configuration { sealed: true, ..(**present).clone() }
-        } else if !node.log.configuration_is_committed() {
+        let present = local.configuration();
+        let next = if !present.founded {
+            Configuration { founded: true, ..(**present).clone() }
+        } else if !local.log.configuration_is_committed() {
             return;
         } else if present.outgoing.is_some() {
             Configuration { outgoing: None, ..(**present).clone() }
-        } else if self.learners.0.values().any(|learner| self.awaits_admission(node, learner)) {
+        } else if self.learners.0.values().any(|learner| self.awaits_admission(local, learner)) {
             let mut members = present.members.clone();
-            self.fill_seats(node, &mut members);
+            self.assign_disks(local, &mut members);
             let outgoing = Some(present.members.clone());
             Configuration { members, outgoing, ..(**present).clone() }
         } else {
             return;
         };
-        self.propose(node, Body::Configuration(Arc::new(next)));
+        self.propose(local, Body::Configuration(Arc::new(next)));
     }
 
-    fn awaits_admission(&self, node: &Node, learner: &Learner) -> bool {
-        let seat = node.configuration().members.get(&learner.member);
-        seat.is_some_and(|seat| seat.disk != Some(learner.disk)) && self.caught_up_disk(node, learner.member).is_some()
+    fn awaits_admission(&self, local: &LocalMember, learner: &Learner) -> bool {
+        let server = local.configuration().members.get(&learner.member);
+        server.is_some_and(|server| server.disk != Some(learner.disk))
+            && self.caught_up_disk(local, learner.member).is_some()
     }
 }

@@ -22,23 +22,24 @@ pub struct Ballot {
     pub ensemble: Option<EnsembleId>,
     pub accepted: Epoch,
     pub position: Position,
-    pub doubtful: bool,
-    pub favour: Favour,
-    pub stance: Stance,
+    pub maybe_stale: bool,
+    pub priority: ElectionPriority,
+    pub state: PeerState,
     /// Whose ballots the sender has lately received. A link counts only if it works both ways.
-    pub hears: Vec<MemberId>,
-    /// The membership in the sender's own settings, where those rule.
-    pub declared: Vec<(MemberId, Role)>,
+    pub heard_from: Vec<MemberId>,
+    /// The membership in the sender's own settings, if those override the log.
+    pub authoritative_roles: Vec<(MemberId, Role)>,
     pub gossip: Bytes,
-    /// The end of its durable log. This and the zone decide nothing: they let any member describe the ensemble.
+    /// The end of its durable log. The protocol uses neither this nor the zone: they let any member describe the
+    /// ensemble.
     pub durable: Zxid,
     pub zone: Option<Arc<str>>,
-    // The first release sends nothing beyond here, and does not look beyond here.
+    // The first release neither sends nor reads the fields below.
     #[serde(deserialize_with = "or_default")]
     pub levels: Levels,
-    /// What the sender's file lists, whether or not that rules.
+    /// The membership in the sender's `zoo.cfg`, whether or not that overrides the log.
     #[serde(deserialize_with = "or_default")]
-    pub listed: Arc<Membership>,
+    pub file: Arc<Membership>,
     #[serde(deserialize_with = "or_default")]
     pub lost_data: bool,
     #[serde(deserialize_with = "or_default")]
@@ -64,20 +65,20 @@ pub struct Position {
 
 /// Breaks ties between equal positions, before the member id does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Favour {
+pub enum ElectionPriority {
     /// Stopping, or has just failed as leader.
-    Reluctant,
-    Ordinary,
+    Low,
+    Normal,
     Preferred,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stance {
-    /// A member that could win votes for itself unless it hears a better one that could.
+pub enum PeerState {
+    /// `electable` means that it could win. Then it votes for itself, unless a better peer is electable too.
     Looking {
-        viable: bool,
+        electable: bool,
         vote: Option<MemberId>,
-        heir: Option<MemberId>,
+        transferee: Option<MemberId>,
     },
     Following {
         leader: MemberId,
@@ -89,12 +90,12 @@ pub enum Stance {
     },
 }
 
-/// A follower's log, in enough detail to find where it parts from the leader's.
+/// A follower's log, in enough detail to find where it diverges from the leader's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct History {
     pub position: Position,
-    pub doubtful: bool,
-    /// Of its latest configuration, sealed or not.
+    pub maybe_stale: bool,
+    /// Of its latest configuration, founded or provisional.
     pub ensemble: Option<EnsembleId>,
     pub committed: Zxid,
     /// The last entry of each epoch, from that of `committed` on.
@@ -113,7 +114,7 @@ pub enum Message {
 
     // Synchronisation.
     /// Keep the log through this entry. It is a DIFF if that is the last, else a TRUNC.
-    Keep(Zxid),
+    DiffOrTrunc(Zxid),
     Snapshot(Chunk),
     /// This many bytes of the snapshot are written.
     AckSnapshot(u64),

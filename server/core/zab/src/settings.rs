@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Edit, Level, MemberId, Seats, is_standalone};
+use crate::{FileEdit, Level, MemberId, QuorumServers, is_standalone};
 
 /// A membership as a person or the operator asks for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Membership {
-    pub members: Seats,
+    pub members: QuorumServers,
     pub preferred: BTreeSet<MemberId>,
 }
 
-/// Who founds an ensemble. They must be empty, and hear of no history.
+/// Who founds an ensemble. The founders must be empty, and know of no peer with history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Founding {
-    /// All the voters that the file lists. Fewer cannot know that the absent are empty too.
+    /// All the voters that the file lists. Fewer cannot know that the absent ones are empty too.
     Unanimous,
     /// A majority of them.
     Majority,
@@ -32,7 +32,7 @@ pub struct Settings {
     pub id: MemberId,
     /// The membership in this member's `zoo.cfg`.
     pub file: Arc<Membership>,
-    pub edit: Option<Edit>,
+    pub edit: Option<FileEdit>,
     /// Voters that the file does not list, and that this member has known. It founds nothing without them either.
     pub unlisted_voters: BTreeSet<MemberId>,
     pub founding: Founding,
@@ -40,14 +40,14 @@ pub struct Settings {
     pub zone: Option<Arc<str>>,
     /// The membership is changed by editing the files, and in no other way.
     pub static_membership: bool,
-    /// Below [`Level::HIGHEST`] only to play an earlier release.
+    /// Below [`Level::HIGHEST`] only to simulate an earlier release.
     pub highest_level: Level,
-    /// This member keeps the ensemble from rising beyond this.
+    /// This member keeps the ensemble's feature level from rising beyond this.
     pub allowed_level: Level,
     /// The level rises by itself once every member has allowed that for this long.
     pub level_delay_ms: u64,
     pub heartbeat_ms: u64,
-    /// A member silent for this long is taken for dead.
+    /// A member silent for this long is considered dead.
     pub failure_timeout_ms: u64,
     /// How long a follower that is catching up may make no progress.
     pub init_limit_ms: u64,
@@ -87,7 +87,8 @@ impl Settings {
         }
     }
 
-    /// A follower that is catching up keeps its window full, and holds each entry more than once meanwhile.
+    /// A follower that is catching up gets a smaller window: it keeps the window full, and holds several copies of each
+    /// entry in memory meanwhile.
     pub(crate) fn window(&self, is_synchronised: bool) -> usize {
         if is_synchronised { self.window_bytes } else { self.window_bytes.div_ceil(4) }
     }

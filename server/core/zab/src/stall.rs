@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::configuration::voters;
-use crate::node::Node;
-use crate::{Configuration, DiskId, Founding, Level, MemberId, Stance, Zxid};
+use crate::local_member::LocalMember;
+use crate::{Configuration, DiskId, Founding, Level, MemberId, PeerState, Zxid};
 
-/// Fewer may be connections that happened to break.
-const REFUSALS: u32 = 5;
+/// After this many refusals in a row, a log is reported as diverged. Fewer may be connections that happened to break.
+const REFUSALS_UNTIL_DIVERGED: u32 = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stall {
     #[error(
-        "a new ensemble is founded only with every listed voter, since an absent one may hold data, and it lacks \
+        "a new ensemble is founded only with every listed voter, since an absent one may hold data. Cannot reach \
          {absent}. Start the rest. If none of them ever held data, create the file `initialize` in dataDir and \
          restart, or set quorate.founding=majority"
     )]
@@ -26,8 +26,8 @@ pub enum Stall {
     )]
     Uninitialized,
     #[error(
-        "this member holds none of its ensemble's data, and hears no leader to copy it from. Check that dataDir is \
-         mounted, and start the other members. If a majority's data is gone for good, run `quorate recover`, or \
+        "this member holds none of its ensemble's data, and can reach no leader to copy it from. Check that dataDir \
+         is mounted, and start the other members. If a majority's data is gone for good, run `quorate recover`, or \
          restore a backup"
     )]
     NoData,
@@ -37,24 +37,25 @@ pub enum Stall {
     )]
     DataLost { replaced: MemberSet },
     #[error(
-        "no majority of the voters is in touch: it lacks {absent}{}. Start them, and check their server lines and \
-         the network. If they are gone for good, run `quorate recover`",
-        one_way.remark("is heard but does not hear this member")
+        "no majority of the voters is reachable: cannot reach {absent}{}. Start them, and check their server lines \
+         and the network. If they are gone for good, run `quorate recover`",
+        one_way_remark(one_way)
     )]
     NoQuorum { absent: MemberSet, one_way: MemberSet },
     #[error(
-        "the directory of {doubtful} was copied, renumbered or damaged, and may lack acknowledged writes, so every \
-         voter must attend, and it lacks {absent}. Start the rest. If their data is gone for good, run `quorate recover`"
+        "the directory of {maybe_stale} was copied, renumbered or damaged, and may lack acknowledged writes, so an \
+         election needs every voter. Still missing: {absent}. Start the rest. If their data is gone for good, run \
+         `quorate recover`"
     )]
-    Doubt { doubtful: MemberSet, absent: MemberSet },
+    Doubt { maybe_stale: MemberSet, absent: MemberSet },
     #[error(
-        "the directory of {doubtful} is an earlier copy: a member without a vote has committed writes that no voter \
+        "the directory of {maybe_stale} is an earlier copy: a member without a vote has committed writes that no voter \
          has. Put the latest directory back, or run `quorate recover`, which starts from the longest history"
     )]
-    RolledBack { doubtful: MemberSet },
+    RolledBack { maybe_stale: MemberSet },
     #[error(
-        "zoo.cfg was edited, and no majority of the voters that it now lists is in touch: it lacks {absent}. Start \
-         them, or undo the edit"
+        "zoo.cfg was edited, and no majority of the voters that it now lists is reachable: cannot reach {absent}. \
+         Start them, or undo the edit"
     )]
     FileMajority { absent: MemberSet },
     #[error(
@@ -77,7 +78,7 @@ pub enum Stall {
     #[error("no leader is elected without {peers}, which has a longer log or the only vote. Its status says why")]
     Behind { peers: MemberSet },
     #[error(
-        "enough voters are in touch, and an election is under way. If it lasts, check their disks and quorum ports"
+        "enough voters are reachable, and an election is under way. If it lasts, check their disks and quorum ports"
     )]
     Electing,
     #[error(
@@ -120,7 +121,7 @@ impl Stall {
     }
 
     /// Whether it should end by itself, with nobody doing anything.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Electing | Self::Synchronising { .. } | Self::Unconfirmed)
     }
 }
@@ -133,10 +134,13 @@ impl MemberSet {
     fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+}
 
-    fn remark(&self, text: &str) -> String {
-        if self.is_empty() { String::new() } else { format!(" ({self} {text})") }
+fn one_way_remark(peers: &MemberSet) -> String {
+    if peers.is_empty() {
+        return String::new();
     }
+    format!(" (messages arrive from {peers}, but this member's do not arrive there)")
 }
 
 impl FromIterator<MemberId> for MemberSet {
@@ -152,29 +156,30 @@ impl fmt::Display for MemberSet {
     }
 }
 
-impl Node {
+impl LocalMember {
     pub fn stall(&self) -> Stall {
-        let leader = self.all_in_touch().find(|(_, it)| matches!(it.stance, Stance::Leading { established: true, .. }));
-        let level = self.all_in_touch().map(|(_, ballot)| ballot.levels.current).max();
+        let leader =
+            self.reachable_peers().find(|(_, it)| matches!(it.state, PeerState::Leading { established: true, .. }));
+        let level = self.reachable_peers().map(|(_, ballot)| ballot.levels.current).max();
         if let Some(level) = level.filter(|level| !self.levels().speaks(*level)) {
             return Stall::TooOld { level, members: [self.id()].into_iter().collect() };
         }
         if self.has_hung_disk(self.id()) {
             return Stall::DiskHung;
         }
-        let any_leader = self.all_in_touch().find(|(_, ballot)| matches!(ballot.stance, Stance::Leading { .. }));
-        if let Some((leader, _)) = any_leader.filter(|_| self.refusals >= REFUSALS) {
+        let any_leader = self.reachable_peers().find(|(_, ballot)| matches!(ballot.state, PeerState::Leading { .. }));
+        if let Some((leader, _)) = any_leader.filter(|_| self.refusals >= REFUSALS_UNTIL_DIVERGED) {
             return Stall::Diverged { leader };
         }
-        let obstacle = match self.log.configuration().filter(|configuration| configuration.sealed) {
-            // A doubtful follower waits on its leader's quorum.
-            _ if leader.is_some() && !self.epochs.doubtful => None,
-            Some(configuration) => self.obstacle_to_electing(configuration),
-            None => self.obstacle_to_founding(),
+        let reason = match self.log.configuration().filter(|configuration| configuration.founded) {
+            // A possibly stale follower also needs its leader to have a quorum without it.
+            _ if leader.is_some() && !self.epochs.maybe_stale => None,
+            Some(configuration) => self.election_stall(configuration),
+            None => self.founding_stall(),
         };
-        let refused: MemberSet = self.refused.iter().copied().filter(|it| self.in_touch(*it).is_some()).collect();
-        match (obstacle, leader) {
-            (Some(obstacle), _) => obstacle,
+        let refused: MemberSet = self.refused.iter().copied().filter(|it| self.reachable_peer(*it).is_some()).collect();
+        match (reason, leader) {
+            (Some(reason), _) => reason,
             (None, Some((leader, _))) => Stall::Synchronising { leader },
             (None, None) if !refused.is_empty() => Stall::Foreign { peers: refused },
             (None, None) => Stall::Electing,
@@ -192,7 +197,7 @@ impl Node {
         listed.filter(|member| self.disk_of(*member).is_none()).collect()
     }
 
-    fn obstacle_to_founding(&self) -> Option<Stall> {
+    fn founding_stall(&self) -> Option<Stall> {
         if self.knows_history() || self.knows_of_lost_data() {
             return self.foreign_peers().or(Some(Stall::NoData));
         }
@@ -202,7 +207,7 @@ impl Node {
         if self.founders.is_none() {
             return Some(Stall::Uninitialized);
         }
-        let earlier = self.log.configuration().into_iter().flat_map(|attempt| attempt.admitted());
+        let earlier = self.log.configuration().into_iter().flat_map(|attempt| attempt.voter_disks());
         let replaced: MemberSet =
             earlier.filter(|(id, disk)| self.disk_of(*id).is_some_and(|it| it != *disk)).map(|(id, _)| id).collect();
         let absent = self.absent_founders();
@@ -213,74 +218,81 @@ impl Node {
         }
     }
 
-    fn obstacle_to_electing(&self, configuration: &Configuration) -> Option<Stall> {
-        let those = |test: &dyn Fn(MemberId, Option<DiskId>) -> bool| -> MemberSet {
-            let seats = configuration.sides().flat_map(voters);
-            seats.filter(|(member, seat)| test(*member, seat.disk)).map(|(member, _)| member).collect()
+    fn election_stall(&self, configuration: &Configuration) -> Option<Stall> {
+        let voters_where = |test: &dyn Fn(MemberId, Option<DiskId>) -> bool| -> MemberSet {
+            let servers = configuration.server_sets().flat_map(voters);
+            servers.filter(|(member, server)| test(*member, server.disk)).map(|(member, _)| member).collect()
         };
-        let peers = those(&|member, _| member != self.id());
+        let peers = voters_where(&|member, _| member != self.id());
         if self.settings.is_standalone() && !peers.is_empty() {
             return Some(Stall::Standalone { peers });
         }
         let level = configuration.level;
-        let too_old = those(&|member, _| self.in_touch(member).is_some_and(|ballot| !ballot.levels.speaks(level)));
-        let absent = those(&|member, _| self.disk_of(member).is_none());
-        let replaced = those(&|member, disk| self.disk_of(member).is_some_and(|heard| Some(heard) != disk));
-        let doubtful = those(&|member, disk| disk.is_some_and(|disk| self.backing_of(member) == Some((disk, true))));
-        let is_quorum_without = |lacking: &[&MemberSet]| {
-            configuration.is_quorum(|member, _| lacking.iter().all(|members| !members.0.contains(&member)))
+        let too_old =
+            voters_where(&|member, _| self.reachable_peer(member).is_some_and(|ballot| !ballot.levels.speaks(level)));
+        let absent = voters_where(&|member, _| self.disk_of(member).is_none());
+        let replaced = voters_where(&|member, disk| self.disk_of(member).is_some_and(|heard| Some(heard) != disk));
+        let maybe_stale =
+            voters_where(&|member, disk| disk.is_some_and(|disk| self.disk_state_of(member) == Some((disk, true))));
+        let is_quorum_without = |excluded: &[&MemberSet]| {
+            configuration.is_quorum(|member, _| excluded.iter().all(|members| !members.0.contains(&member)))
         };
-        let all_attend = configuration.admitted().all(|(member, disk)| self.disk_of(member) == Some(disk));
+        let all_take_part = configuration.voter_disks().all(|(member, disk)| self.disk_of(member) == Some(disk));
 
-        let awaits_listed = self.epochs.doubtful && self.doubt_concerns_listed() && !self.absent_from_file().is_empty();
+        let awaits_listed =
+            self.epochs.maybe_stale && self.needs_all_file_voters_if_stale() && !self.absent_from_file().is_empty();
 
-        let obstacle = if awaits_listed {
+        let reason = if awaits_listed {
             Stall::Doubt {
-                doubtful: doubtful.0.into_iter().chain([self.id()]).collect(),
+                maybe_stale: maybe_stale.0.into_iter().chain([self.id()]).collect(),
                 absent: self.absent_from_file(),
             }
         } else if !is_quorum_without(&[&absent]) {
             let one_way = absent.0.iter().copied().filter(|member| self.peers.get(*member).is_some()).collect();
             Stall::NoQuorum { absent, one_way }
-        } else if !is_quorum_without(&[&absent, &replaced]) && self.reseated_configuration().is_none() {
+        } else if !is_quorum_without(&[&absent, &replaced]) && self.reassigned_configuration().is_none() {
             if is_quorum_without(&[&replaced]) {
                 Stall::NoQuorum { absent, one_way: MemberSet::default() }
             } else {
                 Stall::DataLost { replaced }
             }
-        } else if !too_old.is_empty() && !is_quorum_without(&[&absent, &replaced, &doubtful, &too_old]) {
+        } else if !too_old.is_empty() && !is_quorum_without(&[&absent, &replaced, &maybe_stale, &too_old]) {
             Stall::TooOld { level, members: too_old }
-        } else if !is_quorum_without(&[&absent, &replaced, &doubtful]) && !all_attend && !doubtful.is_empty() {
-            Stall::Doubt { doubtful, absent: absent.0.into_iter().chain(replaced.0).collect() }
-        } else if !doubtful.is_empty() && self.voters_lack_committed(configuration) {
-            Stall::RolledBack { doubtful }
+        } else if !is_quorum_without(&[&absent, &replaced, &maybe_stale]) && !all_take_part && !maybe_stale.is_empty() {
+            Stall::Doubt { maybe_stale, absent: absent.0.into_iter().chain(replaced.0).collect() }
+        } else if !maybe_stale.is_empty() && self.voters_lack_committed(configuration) {
+            Stall::RolledBack { maybe_stale }
         } else if !self.has_file_majority(|member| self.disk_of(member).is_some()) {
             Stall::FileMajority { absent: self.absent_from_file() }
-        } else if self.doubt_concerns_listed() && !doubtful.is_empty() && !self.absent_from_file().is_empty() {
-            Stall::Doubt { doubtful, absent: self.absent_from_file() }
+        } else if self.needs_all_file_voters_if_stale()
+            && !maybe_stale.is_empty()
+            && !self.absent_from_file().is_empty()
+        {
+            Stall::Doubt { maybe_stale, absent: self.absent_from_file() }
         } else {
-            return self.foreign_peers().or_else(|| self.obstacle_seen_by_others(configuration));
+            return self.foreign_peers().or_else(|| self.stall_of_peers(configuration));
         };
-        self.foreign_peers().or(Some(obstacle))
+        self.foreign_peers().or(Some(reason))
     }
 
     fn voters_lack_committed(&self, configuration: &Configuration) -> bool {
-        let committed = self.all_in_touch().map(|(_, ballot)| ballot.committed).fold(self.log.committed(), Zxid::max);
-        let last = |member| self.in_touch(member).map(|ballot| ballot.position.last);
-        configuration.admitted().all(|(member, _)| {
+        let committed =
+            self.reachable_peers().map(|(_, ballot)| ballot.committed).fold(self.log.committed(), Zxid::max);
+        let last = |member| self.reachable_peer(member).map(|ballot| ballot.position.last);
+        configuration.voter_disks().all(|(member, _)| {
             let last = if member == self.id() { Some(self.log.last()) } else { last(member) };
             last < Some(committed)
         })
     }
 
     /// Our configuration would allow an election. A peer with a longer log may know a later one that does not, and a
-    /// doubtful sole voter goes by its own file.
-    fn obstacle_seen_by_others(&self, configuration: &Configuration) -> Option<Stall> {
-        let is_sole = |member| configuration.sides().flat_map(voters).all(|(voter, _)| voter == member);
+    /// possibly stale sole voter goes by its own file.
+    fn stall_of_peers(&self, configuration: &Configuration) -> Option<Stall> {
+        let is_sole = |member| configuration.server_sets().flat_map(voters).all(|(voter, _)| voter == member);
         let ahead = self
-            .all_in_touch()
-            .filter(|(member, ballot)| ballot.position > self.position() || ballot.doubtful && is_sole(*member));
-        let stuck = ahead.filter(|(_, ballot)| matches!(ballot.stance, Stance::Looking { viable: false, .. }));
+            .reachable_peers()
+            .filter(|(member, ballot)| ballot.position > self.position() || ballot.maybe_stale && is_sole(*member));
+        let stuck = ahead.filter(|(_, ballot)| matches!(ballot.state, PeerState::Looking { electable: false, .. }));
         let peers: MemberSet = stuck.map(|(member, _)| member).collect();
         (!peers.is_empty()).then_some(Stall::Behind { peers })
     }

@@ -8,7 +8,7 @@ use crate::{Configuration, DiskId, EnsembleId, Epoch, Epochs, Level, Levels, Mem
 pub struct Status {
     pub id: MemberId,
     pub disk: DiskId,
-    /// `None` until a sealed configuration is logged.
+    /// `None` until a founded configuration is logged.
     pub ensemble: Option<EnsembleId>,
     pub phase: Phase,
     /// Whom this member follows; itself if it leads.
@@ -26,7 +26,7 @@ pub struct Status {
     pub changing: bool,
     /// On a leader.
     pub followers: Vec<FollowerStatus>,
-    /// Members that we hear, and that belong to another ensemble.
+    /// Peers whose ballots show that they belong to another ensemble.
     pub foreign: Vec<(MemberId, EnsembleId)>,
 }
 
@@ -60,15 +60,15 @@ pub enum Refusal {
     #[error("a majority of the new voters is not connected and caught up")]
     NoQuorum,
     #[error("no such voter is connected and caught up")]
-    NoHeir,
-    #[error("this member, or one that it hears, already belongs to an ensemble")]
+    NoTransferee,
+    #[error("this member, or one of its peers, already belongs to an ensemble")]
     Founded,
     #[error("the member that founds an ensemble must be one of its voters")]
     NotVoter,
     #[error("member {0} does not listen at that address; change its own server line and restart it first")]
     NotListening(MemberId),
-    #[error("member {0} is not in touch, so nobody knows which levels it speaks; start it or remove it")]
-    Unheard(MemberId),
+    #[error("member {0} is unreachable, so nobody knows which levels it speaks; start it or remove it")]
+    Unreachable(MemberId),
     #[error("member {member} allows no level above {allowed}; upgrade it, or lift its quorate.maxFeatureLevel")]
-    Held { member: MemberId, allowed: Level },
+    LevelCapped { member: MemberId, allowed: Level },
 }

@@ -1,37 +1,38 @@
 //! Phase 2: synchronisation. Each follower's log is made a prefix of the leader's, extended, and then adopted.
 //!
-//! The entries themselves travel as ordinary proposals on the same stream, so there is no seam with broadcast.
+//! The entries themselves travel as ordinary proposals on the same stream, so none is missed in the switch to
+//! broadcast.
 
 use crate::follower::{self, Follower};
 use crate::leader::Leader;
-use crate::learner::{Feed, NewLeader, Progress};
-use crate::node::Node;
-use crate::transfer::Transfer;
-use crate::{Cause, EnsembleId, Event, History, Log, Message, Method, Notice, StreamId, Ticket, Write, Zxid};
+use crate::learner::{NewLeader, Progress, Replication};
+use crate::local_member::LocalMember;
+use crate::snapshot_transfer::SnapshotTransfer;
+use crate::{Cause, EnsembleId, Event, History, Log, Message, Notice, StreamId, SyncMethod, Write, WriteId, Zxid};
 
 /// Taking the accepted epoch as the current one. The leader goes through it as its followers do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Adoption {
+pub(crate) enum EpochAdoption {
     /// Waiting for the leader's initial history, through this entry, to be durable.
     Logging(Zxid),
-    Saving(Ticket),
+    Saving(WriteId),
     Done,
 }
 
-impl Adoption {
+impl EpochAdoption {
     /// Returns whether this call completed it.
-    pub fn advance(&mut self, node: &mut Node) -> bool {
+    pub fn advance(&mut self, local: &mut LocalMember) -> bool {
         match *self {
-            // History before epoch: if we crashed between the two writes in the other order,
-            // we would win the next election with a log that lacks committed entries.
-            Self::Logging(through) if node.journal.durable() >= through => {
-                node.epochs.current = node.epochs.accepted;
-                node.epochs.doubtful = false;
-                *self = Self::Saving(node.write(Write::SaveEpochs(node.epochs)));
+            // History before epoch: if we crashed between the two writes in the other order, we would win the next
+            // election with a log that lacks committed entries.
+            Self::Logging(through) if local.writes.durable() >= through => {
+                local.epochs.current = local.epochs.accepted;
+                local.epochs.maybe_stale = false;
+                *self = Self::Saving(local.write(Write::SaveEpochs(local.epochs)));
                 false
             }
             // Epoch before acknowledgement: otherwise a longer log of an older epoch could beat what we helped commit.
-            Self::Saving(ticket) if node.journal.is_complete(ticket) => {
+            Self::Saving(write_id) if local.writes.is_complete(write_id) => {
                 *self = Self::Done;
                 true
             }
@@ -40,8 +41,8 @@ impl Adoption {
     }
 }
 
-/// How to bring a follower level, and the last entry that it surely shares with us.
-fn plan(log: &Log, ensemble: EnsembleId, history: &History) -> Result<(Method, Zxid), Cause> {
+/// How to synchronise a follower, and the last entry that it surely shares with us.
+fn plan(log: &Log, ensemble: EnsembleId, history: &History) -> Result<(SyncMethod, Zxid), Cause> {
     if history.committed.epoch() >= log.first_epoch() && !log.contains(history.committed) {
         return Err(Cause::Foreign);
     }
@@ -51,89 +52,94 @@ fn plan(log: &Log, ensemble: EnsembleId, history: &History) -> Result<(Method, Z
     let ends = history.ends.iter().filter(|_| comparable);
     let shared = ends.filter_map(|end| Some(log.end_of(end.epoch())?.min(*end))).fold(history.committed, Zxid::max);
     let method = if shared == history.position.last {
-        Method::Diff
+        SyncMethod::Diff
     } else if shared.epoch() >= log.first_epoch() {
-        Method::Trunc
+        SyncMethod::Trunc
     } else {
-        // Its tail lies behind our snapshot, so we cannot tell how much of it is committed and must not cut it.
-        Method::Snap
+        // Its log ends before our snapshot, so we cannot tell how much of it is committed and must not truncate it.
+        SyncMethod::Snap
     };
     Ok((method, shared))
 }
 
 impl Leader {
-    pub fn synchronise_promised(&mut self, node: &mut Node) {
+    pub fn synchronise_promised(&mut self, local: &mut LocalMember) {
         for stream in self.learners.streams(|learner| matches!(learner.progress, Progress::Promised(_))) {
-            self.with_learner(node, stream, |leader, node| leader.synchronise(node, stream));
+            self.with_learner(local, stream, |leader, local| leader.synchronise(local, stream));
         }
     }
 
-    pub fn synchronise(&mut self, node: &mut Node, stream: StreamId) -> Result<(), Cause> {
-        let is_founding = !self.is_established() && !node.configuration().sealed;
+    pub fn synchronise(&mut self, local: &mut LocalMember, stream: StreamId) -> Result<(), Cause> {
+        let is_founding = !self.is_established() && !local.configuration().founded;
         let learner = self.learners.at(stream);
-        if learner.probation.is_some() {
+        if learner.leadership_check.is_some() {
             return Ok(());
         }
-        // If only a member that cannot lead were to log a founding, the others would wait for it to finish it.
-        if is_founding && !node.configuration().counts(learner.member, learner.disk) {
+        // A provisional configuration goes to its voters first. If only a non-voter logged it, the voters would wait
+        // for that member to finish the founding, which it cannot lead.
+        if is_founding && !local.configuration().has_voter(learner.member, learner.disk) {
             return Ok(());
         }
-        let Progress::Promised(history) = &learner.progress else { unreachable!("only the promised are synchronised") };
-        let (method, shared) = plan(&node.log, self.ensemble, history)?;
-        learner.progress_at = node.now;
-        learner.progress = if method == Method::Snap {
-            Progress::Snapshot(Transfer::beyond(shared))
-        } else {
-            node.send(stream, Message::Keep(shared));
-            Progress::Log(Feed::new(shared, node.log.last()))
+        let Progress::Promised(history) = &learner.progress else {
+            unreachable!("only followers that have promised are synchronised")
         };
-        node.events.push_back(Event::Notice(Notice::Synchronising { member: learner.member, method }));
+        let (method, shared) = plan(&local.log, self.ensemble, history)?;
+        learner.progress_at = local.now;
+        learner.progress = if method == SyncMethod::Snap {
+            Progress::Snapshot(SnapshotTransfer::beyond(shared))
+        } else {
+            local.send(stream, Message::DiffOrTrunc(shared));
+            Progress::Log(Replication::new(shared, local.log.last()))
+        };
+        local.events.push_back(Event::Notice(Notice::Synchronising { member: learner.member, method }));
         Ok(())
     }
 
-    pub fn handle_ack_new_leader(&mut self, node: &mut Node, stream: StreamId) -> Result<(), Cause> {
+    pub fn handle_ack_new_leader(&mut self, local: &mut LocalMember, stream: StreamId) -> Result<(), Cause> {
         match &mut self.learners.at(stream).progress {
-            Progress::Log(feed) if feed.new_leader == NewLeader::Sent => feed.new_leader = NewLeader::Acked(node.now),
-            // It has since fallen behind our log.
+            Progress::Log(replication) if replication.new_leader == NewLeader::Sent => {
+                replication.new_leader = NewLeader::Acked(local.now)
+            }
+            // Since it sent this, we have purged entries that it needs, and switched it to a snapshot.
             Progress::Snapshot(_) => {}
-            _ => return Err(Cause::Violation),
+            _ => return Err(Cause::ProtocolViolation),
         }
-        self.advance_commit(node);
+        self.advance_commit(local);
         Ok(())
     }
 }
 
 impl Follower {
-    pub fn handle_keep(&mut self, node: &mut Node, through: Zxid) -> Result<(), Cause> {
-        let follower::Stage::Promised = self.stage else { return Err(Cause::Violation) };
-        if through < node.log.committed() || !node.log.contains(through) {
-            return Err(Cause::Violation);
+    pub fn handle_diff_or_trunc(&mut self, local: &mut LocalMember, through: Zxid) -> Result<(), Cause> {
+        let follower::Stage::Promised = self.stage else { return Err(Cause::ProtocolViolation) };
+        if through < local.log.committed() || !local.log.contains(through) {
+            return Err(Cause::ProtocolViolation);
         }
-        if through < node.log.last() {
-            node.truncate(through);
+        if through < local.log.last() {
+            local.truncate(through);
         }
         self.stage = follower::Stage::Receiving { acked: through, adoption: None };
         Ok(())
     }
 
-    pub fn handle_new_leader(&mut self, node: &mut Node) -> Result<(), Cause> {
+    pub fn handle_new_leader(&mut self, local: &mut LocalMember) -> Result<(), Cause> {
         let follower::Stage::Receiving { adoption: adoption @ None, .. } = &mut self.stage else {
-            return Err(Cause::Violation);
+            return Err(Cause::ProtocolViolation);
         };
-        if node.log.last().epoch() != self.epoch {
-            return Err(Cause::Violation);
+        if local.log.last().epoch() != self.epoch {
+            return Err(Cause::ProtocolViolation);
         }
-        *adoption = Some(Adoption::Logging(node.log.last()));
-        self.level_at = Some(node.log.last());
-        self.acknowledge_new_leader(node);
+        *adoption = Some(EpochAdoption::Logging(local.log.last()));
+        self.sync_point = Some(local.log.last());
+        self.acknowledge_new_leader(local);
         Ok(())
     }
 
-    pub fn acknowledge_new_leader(&mut self, node: &mut Node) {
+    pub fn acknowledge_new_leader(&mut self, local: &mut LocalMember) {
         if let follower::Stage::Receiving { adoption: Some(adoption), .. } = &mut self.stage
-            && adoption.advance(node)
+            && adoption.advance(local)
         {
-            node.send(self.stream, Message::AckNewLeader);
+            local.send(self.stream, Message::AckNewLeader);
         }
     }
 }

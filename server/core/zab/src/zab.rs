@@ -1,18 +1,18 @@
-//! The public face: routes each input to the present role, and moves between roles.
+//! The public interface: routes each input to the present role, and moves between roles.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::announcer::Announcer;
+use crate::ballot_sender::BallotSender;
 use crate::election::{Looking, Outcome};
 use crate::follower::{self, Follower};
 use crate::leader::{Leader, Stage};
-use crate::node::Node;
+use crate::local_member::LocalMember;
 use crate::{
     Ballot, Body, Cause, Checkpoint, Configuration, Effect, EnsembleId, Entry, Epochs, Event, Identity, Level, Log,
-    MemberId, Membership, Message, Notice, Phase, ReadOutcome, Refusal, Seats, Settings, Stall, Stance, Status,
-    StreamId, Ticket, Time, Zxid,
+    MemberId, Membership, Message, Notice, PeerState, Phase, QuorumServers, ReadOutcome, Refusal, Settings, Stall,
+    Status, StreamId, Time, WriteId, Zxid,
 };
 
 /// One member's part in the protocol.
@@ -21,11 +21,11 @@ use crate::{
 /// `next_forward`, and only then drain `poll_effect`, which gathers all that into as few messages as it can.
 #[derive(Debug)]
 pub struct Zab {
-    node: Node,
+    local: LocalMember,
     state: State,
-    announcer: Announcer,
+    ballot_sender: BallotSender,
     next_heartbeat: Time,
-    /// Between `Event::Ready` and `Event::Lost`.
+    /// Between `Event::Ready` and `Event::LeaderLost`.
     ready: bool,
 }
 
@@ -37,12 +37,19 @@ enum State {
 }
 
 impl Zab {
-    /// `fresh` is a random id, used if this member founds an ensemble.
-    pub fn new(settings: Settings, identity: Identity, epochs: Epochs, log: Log, fresh: EnsembleId, now: Time) -> Self {
+    /// `new_ensemble_id` is a random id, used if this member founds an ensemble.
+    pub fn new(
+        settings: Settings,
+        identity: Identity,
+        epochs: Epochs,
+        log: Log,
+        new_ensemble_id: EnsembleId,
+        now: Time,
+    ) -> Self {
         Self {
-            node: Node::new(settings, identity, epochs, log, fresh, now),
+            local: LocalMember::new(settings, identity, epochs, log, new_ensemble_id, now),
             state: State::Looking(Looking::default()),
-            announcer: Announcer::default(),
+            ballot_sender: BallotSender::default(),
             next_heartbeat: now,
             ready: false,
         }
@@ -54,58 +61,58 @@ impl Zab {
     }
 
     pub fn advance(&mut self, now: Time) {
-        let node = &mut self.node;
-        node.now = node.now.max(now);
+        let local = &mut self.local;
+        local.now = local.now.max(now);
         if now < self.next_heartbeat {
             return;
         }
         let late_ms = now.since(self.next_heartbeat);
-        if late_ms > node.settings.heartbeat_ms {
-            node.peers.excuse(late_ms);
+        if late_ms > local.settings.heartbeat_ms {
+            local.peers.discount_pause(late_ms);
         }
-        node.peers.forget_silent(now, node.settings.failure_timeout_ms);
-        node.time_level();
-        self.next_heartbeat = now + node.settings.heartbeat_ms;
-        self.announcer.make_due();
+        local.peers.forget_timed_out(now, local.settings.failure_timeout_ms);
+        local.track_raisable_level();
+        self.next_heartbeat = now + local.settings.heartbeat_ms;
+        self.ballot_sender.make_due();
         if let State::Leading(leader) = &mut self.state
-            && let Err(cause) = leader.heartbeat(node)
+            && let Err(cause) = leader.heartbeat(local)
         {
-            // Let an equal try: whatever stalled us may well do so again.
-            node.reluctant_until = now + node.settings.init_limit_ms;
-            self.look(cause, None);
+            // Let another member win the next election: whatever stalled us may well do so again.
+            local.low_priority_until = now + local.settings.init_limit_ms;
+            self.start_looking(cause, None);
         }
-        self.review();
+        self.update_role();
     }
 
     pub fn handle_ballot(&mut self, from: MemberId, ballot: Ballot) {
-        let node = &mut self.node;
-        if from == node.id() {
+        let local = &mut self.local;
+        if from == local.id() {
             return;
         }
-        if !ballot.gossip.is_empty() && ballot.ensemble.is_some() && ballot.ensemble == node.ensemble() {
-            node.events.push_back(Event::Gossip { from, gossip: ballot.gossip.clone() });
+        if !ballot.gossip.is_empty() && ballot.ensemble.is_some() && ballot.ensemble == local.ensemble() {
+            local.events.push_back(Event::Gossip { from, gossip: ballot.gossip.clone() });
         }
-        if node.peers.hear(from, ballot, node.now) {
-            self.announcer.make_due();
+        if local.peers.record_ballot(from, ballot, local.now) {
+            self.ballot_sender.make_due();
         }
-        self.review();
+        self.update_role();
     }
 
     /// The connection that brought this peer's ballots has closed.
     pub fn handle_peer_lost(&mut self, from: MemberId) {
-        self.node.peers.forget(from);
+        self.local.peers.forget(from);
         if matches!(&self.state, State::Following(follower) if follower.leader == from) {
-            self.look(Cause::Closed, None);
+            self.start_looking(Cause::Closed, None);
         }
-        self.review();
+        self.update_role();
     }
 
     /// A member has connected to our quorum port.
     pub fn accept_stream(&mut self, from: MemberId) -> StreamId {
-        let stream = self.node.new_stream();
+        let stream = self.local.new_stream();
         match &mut self.state {
-            State::Leading(leader) if from != self.node.id() => leader.accept(&mut self.node, stream, from),
-            _ => self.node.close(stream),
+            State::Leading(leader) if from != self.local.id() => leader.accept(&mut self.local, stream, from),
+            _ => self.local.close(stream),
         }
         stream
     }
@@ -113,50 +120,51 @@ impl Zab {
     pub fn handle_message(&mut self, stream: StreamId, message: Message) {
         match &mut self.state {
             State::Leading(leader) => {
-                leader
-                    .with_learner(&mut self.node, stream, |leader, node| leader.handle_message(node, stream, message));
+                leader.with_learner(&mut self.local, stream, |leader, local| {
+                    leader.handle_message(local, stream, message)
+                });
             }
-            State::Following(follower) if follower.stream == stream && !follower.is_spent() => {
-                if let Err(cause) = follower.handle_message(&mut self.node, message) {
-                    self.look(cause, None);
-                    self.review();
+            State::Following(follower) if follower.stream == stream && !follower.is_installing_snapshot() => {
+                if let Err(cause) = follower.handle_message(&mut self.local, message) {
+                    self.start_looking(cause, None);
+                    self.update_role();
                 }
             }
             _ => {}
         }
-        self.settle();
+        self.finish_handover_if_ready();
     }
 
     pub fn handle_stream_closed(&mut self, stream: StreamId) {
         match &mut self.state {
-            State::Leading(leader) => leader.drop_learner(&mut self.node, stream, Cause::Closed),
-            State::Following(follower) if follower.stream == stream => self.look(Cause::Closed, None),
+            State::Leading(leader) => leader.drop_learner(&mut self.local, stream, Cause::Closed),
+            State::Following(follower) if follower.stream == stream => self.start_looking(Cause::Closed, None),
             _ => {}
         }
-        self.review();
+        self.update_role();
     }
 
     /// This write and all before it are durable.
-    pub fn handle_written(&mut self, ticket: Ticket) {
-        self.node.journal.complete(ticket, self.node.now);
+    pub fn handle_written(&mut self, write_id: WriteId) {
+        self.local.writes.complete(write_id, self.local.now);
         match &mut self.state {
-            State::Leading(leader) => leader.handle_written(&mut self.node),
-            State::Following(follower) => follower.handle_written(&mut self.node),
+            State::Leading(leader) => leader.handle_written(&mut self.local),
+            State::Following(follower) => follower.handle_written(&mut self.local),
             State::Looking(_) => {}
         }
-        self.settle();
+        self.finish_handover_if_ready();
     }
 
     pub fn handle_read(&mut self, stream: StreamId, outcome: ReadOutcome) {
         if let State::Leading(leader) = &mut self.state {
-            leader.with_learner(&mut self.node, stream, |leader, node| leader.handle_read(node, stream, outcome));
+            leader.with_learner(&mut self.local, stream, |leader, local| leader.handle_read(local, stream, outcome));
         }
     }
 
     /// The next committed entry. It may not be durable here yet.
     pub fn next_committed(&mut self) -> Option<Entry> {
-        let (cache_bytes, window_bytes) = (self.node.settings.cache_bytes, self.node.settings.window(self.ready));
-        let entry = self.node.log.deliver(self.node.journal.durable(), cache_bytes, window_bytes);
+        let (cache_bytes, window_bytes) = (self.local.settings.cache_bytes, self.local.settings.window(self.ready));
+        let entry = self.local.log.deliver(self.local.writes.durable(), cache_bytes, window_bytes);
         if entry.is_none() {
             self.report_progress();
         }
@@ -165,28 +173,28 @@ impl Zab {
 
     pub fn poll_event(&mut self) -> Option<Event> {
         self.report_progress();
-        self.node.events.pop_front()
+        self.local.events.pop_front()
     }
 
     pub fn poll_effect(&mut self) -> Option<Effect> {
-        if self.node.effects.is_empty() {
+        if self.local.effects.is_empty() {
             // The disk first: it is the slowest, and works while the rest is sent.
-            self.node.write_log();
-            let stance = match &mut self.state {
-                State::Looking(looking) => looking.stance(),
+            self.local.write_log();
+            let peer_state = match &mut self.state {
+                State::Looking(looking) => looking.peer_state(),
                 State::Following(follower) => {
-                    follower.acknowledge_entries(&mut self.node);
-                    follower.send_forwards(&mut self.node);
-                    Stance::Following { leader: follower.leader }
+                    follower.acknowledge_entries(&mut self.local);
+                    follower.send_forwards(&mut self.local);
+                    PeerState::Following { leader: follower.leader }
                 }
                 State::Leading(leader) => {
-                    leader.flush(&mut self.node);
-                    leader.stance()
+                    leader.flush(&mut self.local);
+                    leader.peer_state()
                 }
             };
-            self.announcer.flush(&mut self.node, stance);
+            self.ballot_sender.flush(&mut self.local, peer_state);
         }
-        self.node.effects.pop_front()
+        self.local.effects.pop_front()
     }
 
     /// Sends a payload to the leader's `next_forward`, in order. It is dropped unless we are ready.
@@ -199,11 +207,11 @@ impl Zab {
     }
 
     /// Asks for `Event::Barrier(id)` once a quorum has confirmed the leader, and we have delivered all that it had
-    /// proposed when this reached it. A note that is not empty becomes the leader's `Event::Note`.
+    /// proposed when this reached it. A note that is not empty becomes the leader's `Event::BarrierNote`.
     pub fn barrier(&mut self, id: u64, note: Bytes) {
         match &mut self.state {
-            State::Leading(leader) if self.ready => leader.handle_barrier(&mut self.node, None, id, note),
-            State::Following(follower) if self.ready => self.node.send(follower.stream, Message::Barrier { id, note }),
+            State::Leading(leader) if self.ready => leader.handle_barrier(&mut self.local, None, id, note),
+            State::Following(follower) if self.ready => self.local.send(follower.stream, Message::Barrier { id, note }),
             _ => {}
         }
     }
@@ -215,32 +223,32 @@ impl Zab {
             State::Following(follower) => &follower.passed,
             State::Looking(_) => return None,
         };
-        passed.iter().rev().find(|(_, zxid)| *zxid <= self.node.log.last()).map(|(id, _)| *id)
+        passed.iter().rev().find(|(_, zxid)| *zxid <= self.local.log.last()).map(|(id, _)| *id)
     }
 
     /// The logged entries beyond this one that are not delivered yet, committed or not.
     pub fn undelivered_after(&self, zxid: Zxid) -> impl Iterator<Item = &Entry> {
-        self.node.log.undelivered_after(zxid)
+        self.local.log.undelivered_after(zxid)
     }
 
     /// The end of this member's durable log.
     pub fn durable(&self) -> Zxid {
-        self.node.journal.durable()
+        self.local.writes.durable()
     }
 
-    /// Rides on every ballot from the next on.
+    /// Sent with every ballot from the next on.
     pub fn set_gossip(&mut self, gossip: Bytes) {
-        self.announcer.gossip = gossip;
+        self.ballot_sender.gossip = gossip;
     }
 
-    /// Rides on every ballot from the next on.
+    /// Sent with every ballot from the next on.
     pub fn set_tree_ceiling(&mut self, bytes: u64) {
-        self.announcer.tree_ceiling = Some(bytes);
+        self.ballot_sender.tree_ceiling = Some(bytes);
     }
 
     /// False unless we lead, and under back-pressure or during a handover.
     pub fn can_propose(&self) -> bool {
-        self.ready && matches!(&self.state, State::Leading(leader) if leader.can_propose(&self.node))
+        self.ready && matches!(&self.state, State::Leading(leader) if leader.can_propose(&self.local))
     }
 
     /// Yields a payload only when one entry can be proposed for it.
@@ -253,72 +261,72 @@ impl Zab {
 
     /// The zxid that the next proposal gets.
     pub fn next_zxid(&self) -> Zxid {
-        Zxid(self.node.log.last().0 + 1)
+        Zxid(self.local.log.last().0 + 1)
     }
 
     /// Panics unless `can_propose`.
     pub fn propose(&mut self, payload: Bytes) -> Zxid {
-        let (leader, node) = self.leader().expect("only a ready leader proposes");
-        leader.propose(node, Body::Payload(payload))
+        let (leader, local) = self.leader().expect("only a ready leader proposes");
+        leader.propose(local, Body::Payload(payload))
     }
 
-    /// Begins a change. Its joint and its final configuration both carry `cause`, and once the first is delivered
+    /// Begins a change. Its joint and its final configuration both carry `request_tag`, and once the first is delivered
     /// the second is sure to follow, under this leader or another.
-    pub fn reconfigure(&mut self, membership: Membership, cause: Bytes) -> Result<(), Refusal> {
-        let (leader, node) = self.leader()?;
-        node.check_addresses(&membership.members)?;
-        leader.reconfigure(node, membership, cause)
+    pub fn reconfigure(&mut self, membership: Membership, request_tag: Bytes) -> Result<(), Refusal> {
+        let (leader, local) = self.leader()?;
+        local.check_addresses(&membership.members)?;
+        leader.reconfigure(local, membership, request_tag)
     }
 
-    /// Whether the members that are in touch listen where these seats would have them.
-    pub fn check_addresses(&mut self, seats: &Seats) -> Result<(), Refusal> {
-        self.leader()?.1.check_addresses(seats)
+    /// Whether the reachable members listen at these addresses.
+    pub fn check_addresses(&mut self, servers: &QuorumServers) -> Result<(), Refusal> {
+        self.leader()?.1.check_addresses(servers)
     }
 
     /// Logs a configuration at this level, unless there is one.
     pub fn raise_level(&mut self, level: Level) -> Result<(), Refusal> {
-        let (leader, node) = self.leader()?;
-        leader.raise_level(node, level)
+        let (leader, local) = self.leader()?;
+        leader.raise_level(local, level)
     }
 
-    /// Begins to hand leadership to this voter, or to the best, and returns which. It is abandoned if the heir has
-    /// not caught up within the failure timeout.
+    /// Begins to hand leadership to this voter, or to the best, and returns which. It is abandoned if the transferee
+    /// has not caught up within the failure timeout.
     pub fn hand_over(&mut self, to: Option<MemberId>) -> Result<MemberId, Refusal> {
-        let (leader, node) = self.leader()?;
-        let heir = leader.hand_over(node, to)?;
-        self.settle();
-        Ok(heir)
+        let (leader, local) = self.leader()?;
+        let transferee = leader.hand_over(local, to)?;
+        self.finish_handover_if_ready();
+        Ok(transferee)
     }
 
     /// Has this member campaign to found an ensemble with these others. The call is forgotten at a restart.
     pub fn found(&mut self, membership: Membership) -> Result<(), Refusal> {
-        self.node.found(membership)?;
-        self.announcer.make_due();
-        self.review();
+        self.local.found(membership)?;
+        self.ballot_sender.make_due();
+        self.update_role();
         Ok(())
     }
 
     /// This member is about to stop: from now on it leads only if nobody else can.
-    pub fn retire(&mut self) {
-        self.node.retiring = true;
+    pub fn prepare_to_stop(&mut self) {
+        self.local.stopping = true;
         if let State::Leading(leader) = &mut self.state {
-            leader.consider_handover(&self.node);
+            leader.consider_handover(&self.local);
         }
-        self.settle();
+        self.finish_handover_if_ready();
     }
 
     /// The latest configuration logged, committed or not.
     pub fn configuration(&self) -> Option<&Arc<Configuration>> {
-        self.node.log.configuration()
+        self.local.log.configuration()
     }
 
     /// For a snapshot of the state after the last entry delivered.
     pub fn checkpoint(&self) -> Checkpoint {
-        self.node.log.checkpoint()
+        self.local.log.checkpoint()
     }
 
     pub fn status(&self) -> Status {
-        let node = &self.node;
+        let local = &self.local;
         let (phase, term, followers) = match &self.state {
             State::Looking(_) => (Phase::Election, None, Vec::new()),
             State::Following(follower) => (follower.phase(), Some((follower.leader, follower.epoch)), Vec::new()),
@@ -328,24 +336,24 @@ impl Zab {
                     Stage::Synchronisation => Phase::Synchronisation,
                     Stage::Broadcast => Phase::Broadcast,
                 };
-                (phase, Some((node.id(), leader.epoch)), leader.followers())
+                (phase, Some((local.id(), leader.epoch)), leader.followers())
             }
         };
-        let foreign = node.peers.iter().filter(|(_, ballot)| node.is_foreign(ballot.ensemble));
+        let foreign = local.peers.iter().filter(|(_, ballot)| local.is_foreign(ballot.ensemble));
         Status {
-            id: node.id(),
-            disk: node.identity.disk,
-            ensemble: node.ensemble(),
+            id: local.id(),
+            disk: local.identity.disk,
+            ensemble: local.ensemble(),
             phase,
             leader: term.map(|(leader, _)| leader),
             epoch: term.map(|(_, epoch)| epoch),
-            epochs: node.epochs,
-            levels: node.levels(),
-            last: node.log.last(),
-            durable: node.journal.durable(),
-            delivered: node.log.delivered(),
-            configuration: node.log.configuration().cloned(),
-            changing: node.is_changing(),
+            epochs: local.epochs,
+            levels: local.levels(),
+            last: local.log.last(),
+            durable: local.writes.durable(),
+            delivered: local.log.delivered(),
+            configuration: local.log.configuration().cloned(),
+            changing: local.is_changing(),
             followers,
             foreign: foreign.filter_map(|(member, ballot)| Some((member, ballot.ensemble?))).collect(),
         }
@@ -353,126 +361,128 @@ impl Zab {
 
     /// Why this member would not be serving. It means nothing while it is.
     pub fn stall(&self) -> Stall {
-        match self.node.stall() {
-            stall if self.ready && stall.is_passing() => Stall::Unconfirmed,
+        match self.local.stall() {
+            stall if self.ready && stall.is_transient() => Stall::Unconfirmed,
             stall => stall,
         }
     }
 
     /// Whether this member's file calls for a change that is not logged yet.
-    pub fn awaits_file(&self) -> bool {
-        self.node.awaits_file()
+    pub fn has_unlogged_file_change(&self) -> bool {
+        self.local.has_unlogged_file_change()
     }
 
-    /// Whether the file outranks the logged configuration: always if membership is static, else after an edit.
-    pub fn follows_file(&self) -> bool {
-        self.node.follows_file()
+    /// Whether `zoo.cfg` overrides the logged configuration: always if membership is static, otherwise after an edit.
+    pub fn file_overrides_log(&self) -> bool {
+        self.local.file_overrides_log()
     }
 
-    /// The latest ballot of each peer that we hear, but for those of another ensemble.
+    /// The latest ballot of each live peer, except those of another ensemble.
     pub fn ballots(&self) -> impl Iterator<Item = (MemberId, &Ballot)> {
-        self.node.peers.iter().filter(|(_, ballot)| !self.node.is_foreign(ballot.ensemble))
+        self.local.peers.iter().filter(|(_, ballot)| !self.local.is_foreign(ballot.ensemble))
     }
 
-    fn leader(&mut self) -> Result<(&mut Leader, &mut Node), Refusal> {
+    fn leader(&mut self) -> Result<(&mut Leader, &mut LocalMember), Refusal> {
         match &mut self.state {
-            State::Leading(leader) if self.ready => Ok((leader, &mut self.node)),
+            State::Leading(leader) if self.ready => Ok((leader, &mut self.local)),
             _ => Err(Refusal::NotLeader),
         }
     }
 
     /// Reconsiders our role in the light of what our peers say.
-    fn review(&mut self) {
-        let node = &mut self.node;
+    fn update_role(&mut self) {
+        let local = &mut self.local;
         let ended = match &mut self.state {
             State::Looking(_) => None,
-            State::Leading(leader) => leader.review(node).err().map(|cause| (cause, None)),
-            State::Following(follower) => follower.review(node).err().map(|cause| {
-                match node.peers.get(follower.leader).map(|ballot| ballot.stance) {
-                    Some(Stance::Looking { heir: Some(heir), .. }) => (Cause::HandedOver, Some(heir)),
+            State::Leading(leader) => leader.check_quorum(local).err().map(|cause| (cause, None)),
+            State::Following(follower) => follower.check_leader(local).err().map(|cause| {
+                match local.peers.get(follower.leader).map(|ballot| ballot.state) {
+                    Some(PeerState::Looking { transferee: Some(transferee), .. }) => {
+                        (Cause::HandedOver, Some(transferee))
+                    }
                     _ => (cause, None),
                 }
             }),
         };
-        if let Some((cause, heir)) = ended {
-            self.look(cause, heir);
+        if let Some((cause, transferee)) = ended {
+            self.start_looking(cause, transferee);
         }
-        self.settle();
+        self.finish_handover_if_ready();
         self.elect();
     }
 
     fn elect(&mut self) {
         let State::Looking(looking) = &mut self.state else { return };
-        let node = &mut self.node;
-        self.state = match looking.review(node) {
+        let local = &mut self.local;
+        self.state = match looking.decide(local) {
             None => return,
-            Some(Outcome::Follow { leader, epoch }) => State::Following(Follower::new(node, leader, epoch)),
-            Some(Outcome::Lead { epoch, electorate, appointed }) => {
-                State::Leading(Box::new(Leader::new(node, epoch, electorate, appointed)))
+            Some(Outcome::Follow { leader, epoch }) => State::Following(Follower::new(local, leader, epoch)),
+            Some(Outcome::Lead { epoch, candidacy, by_handover }) => {
+                State::Leading(Box::new(Leader::new(local, epoch, candidacy, by_handover)))
             }
         };
     }
 
     /// Steps down if a handover has reached that point.
-    fn settle(&mut self) {
+    fn finish_handover_if_ready(&mut self) {
         let State::Leading(leader) = &mut self.state else { return };
-        if !leader.has_counter_left(&self.node) {
-            leader.consider_handover(&self.node);
+        if !leader.has_counter_left(&self.local) {
+            leader.consider_handover(&self.local);
         }
-        if let Some(heir) = leader.conclude_handover(&self.node) {
-            self.look(Cause::HandedOver, Some(heir));
+        if let Some(transferee) = leader.conclude_handover(&self.local) {
+            self.start_looking(Cause::HandedOver, Some(transferee));
             self.elect();
         }
     }
 
-    fn look(&mut self, cause: Cause, heir: Option<MemberId>) {
-        let node = &mut self.node;
+    fn start_looking(&mut self, cause: Cause, transferee: Option<MemberId>) {
+        let local = &mut self.local;
         let mut streams = match &self.state {
             State::Looking(_) => return,
-            State::Following(follower) if follower.is_spent() => return,
+            State::Following(follower) if follower.is_installing_snapshot() => return,
             State::Following(follower) => {
                 let is_refusal = cause == Cause::Closed && matches!(follower.stage, follower::Stage::Promised);
-                node.refusals = if is_refusal { node.refusals.saturating_add(1) } else { 0 };
-                node.close(follower.stream);
+                local.refusals = if is_refusal { local.refusals.saturating_add(1) } else { 0 };
+                local.close(follower.stream);
                 if cause != Cause::LeaderLeft && cause != Cause::HandedOver {
-                    node.peers.suspect(follower.leader);
+                    local.peers.suspect(follower.leader);
                 }
                 Vec::new()
             }
             State::Leading(leader) => leader.learners.streams(|_| true),
         };
-        self.state = State::Looking(match heir {
-            Some(heir) => Looking::for_heir(node, heir, std::mem::take(&mut streams)),
+        self.state = State::Looking(match transferee {
+            Some(transferee) => Looking::after_handover(local, transferee, std::mem::take(&mut streams)),
             None => Looking::default(),
         });
         for stream in streams {
-            node.close(stream);
+            local.close(stream);
         }
         if std::mem::take(&mut self.ready) {
-            node.events.push_back(Event::Lost);
+            local.events.push_back(Event::LeaderLost);
         }
-        node.events.push_back(Event::Notice(Notice::Looking(cause)));
+        local.events.push_back(Event::Notice(Notice::Looking(cause)));
     }
 
     /// Queues the events that wait for entries to be delivered.
     fn report_progress(&mut self) {
-        let (leading, level_at, passed) = match &mut self.state {
+        let (leading, sync_point, passed) = match &mut self.state {
             State::Leading(leader) if leader.is_established() => {
                 (true, Some(Zxid::new(leader.epoch, 0)), &mut leader.passed)
             }
             State::Following(follower) if follower.phase() == Phase::Broadcast => {
-                (false, follower.level_at, &mut follower.passed)
+                (false, follower.sync_point, &mut follower.passed)
             }
             _ => return,
         };
-        let (log, events) = (&self.node.log, &mut self.node.events);
+        let (log, events) = (&self.local.log, &mut self.local.events);
         let delivered = log.delivered();
         if !self.ready
-            && level_at.is_some_and(|level_at| delivered >= level_at)
-            && log.configuration_at(delivered).is_some_and(|configuration| configuration.sealed)
+            && sync_point.is_some_and(|sync_point| delivered >= sync_point)
+            && log.configuration_at(delivered).is_some_and(|configuration| configuration.founded)
         {
-            (self.ready, self.node.refusals) = (true, 0);
-            self.node.refused.clear();
+            (self.ready, self.local.refusals) = (true, 0);
+            self.local.refused.clear();
             events.push_back(Event::Ready { leading });
         }
         while let Some((id, _)) = passed.pop_front_if(|(_, zxid)| *zxid <= delivered) {

@@ -1,13 +1,13 @@
 //! Directories that were copied or put back.
 
-use quorate_zab::{Edit, Founding, MemberId, MemberSet, Phase, Stall};
+use quorate_zab::{FileEdit, Founding, MemberId, MemberSet, Phase, Stall};
 
 use crate::disk::Disk;
 use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership};
 
 fn copy_of(ensemble: &mut Ensemble, id: MemberId) -> Disk {
     let mut copy = ensemble.member(id).disk.clone();
-    copy.epochs.doubtful = true;
+    copy.epochs.maybe_stale = true;
     copy
 }
 
@@ -50,11 +50,11 @@ fn a_restored_member_rejoins_an_idle_ensemble_while_another_voter_is_down() {
     ensemble.wait(FAILURE_TIMEOUT_MS / 2);
 
     let status = ensemble.status(rest[0]);
-    assert_eq!((status.phase, status.epochs.doubtful), (Phase::Broadcast, false));
+    assert_eq!((status.phase, status.epochs.maybe_stale), (Phase::Broadcast, false));
 }
 
 #[test]
-fn copies_of_one_disk_are_seated_only_when_all_attend_and_the_longest_wins() {
+fn copies_of_one_disk_elect_only_when_all_are_reachable_and_the_longest_log_wins() {
     let [a, b, c] = [1, 2, 3].map(MemberId);
     let mut ensemble = Ensemble::settled(3);
     let earlier = copy_of(&mut ensemble, a);
@@ -84,7 +84,7 @@ fn a_restored_sole_voter_does_not_serve_beside_an_observer_that_knows_more() {
     ensemble.wait(5 * FAILURE_TIMEOUT_MS);
 
     assert_eq!(ensemble.leader(), None);
-    assert_eq!(ensemble.zab(observer).stall(), Stall::RolledBack { doubtful: MemberSet([voter].into()) });
+    assert_eq!(ensemble.zab(observer).stall(), Stall::RolledBack { maybe_stale: MemberSet([voter].into()) });
 }
 
 #[test]
@@ -93,7 +93,10 @@ fn clones_under_new_ids_leave_the_original_alone() {
     ensemble.propose(MemberId(1), "cloned");
     for id in 11..=13 {
         let (clone, disk) = (ensemble.add_joiner(id), copy_of(&mut ensemble, MemberId(id - 10)));
-        let edit = Edit { base: ensemble.status(MemberId(1)).configuration.unwrap().base(), changes_roles: true };
+        let edit = FileEdit {
+            base_version: ensemble.status(MemberId(1)).configuration.unwrap().base_version(),
+            changes_roles: true,
+        };
         let settings = &mut ensemble.member(clone).settings;
         (settings.founding, settings.file, settings.edit) =
             (Founding::Unanimous, membership(11..=13).into(), Some(edit));

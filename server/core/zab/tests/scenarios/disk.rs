@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use quorate_zab::{Checkpoint, Chunk, Entry, Epochs, Identity, Read, ReadOutcome, Ticket, Write, Zxid};
+use quorate_zab::{Checkpoint, Chunk, Entry, Epochs, Identity, Read, ReadOutcome, Write, WriteId, Zxid};
 
 #[derive(Clone)]
 pub struct Disk {
@@ -12,7 +12,7 @@ pub struct Disk {
     pub snapshot: (Checkpoint, Vec<String>),
     pub log: Vec<Entry>,
     pub committed: Zxid,
-    pub pending: VecDeque<(Ticket, Write)>,
+    pub pending: VecDeque<(WriteId, Write)>,
     staged: Vec<u8>,
 }
 
@@ -33,8 +33,8 @@ impl Disk {
         self.log.last().map_or(self.snapshot.0.zxid, |entry| entry.zxid)
     }
 
-    pub fn complete_one(&mut self) -> Option<Ticket> {
-        let (ticket, write) = self.pending.pop_front()?;
+    pub fn complete_one(&mut self) -> Option<WriteId> {
+        let (write_id, write) = self.pending.pop_front()?;
         match write {
             Write::Append { previous, entries, committed } => {
                 assert_eq!(previous, self.last());
@@ -52,7 +52,7 @@ impl Disk {
                 self.log.clear();
             }
         }
-        Some(ticket)
+        Some(write_id)
     }
 
     pub fn read(&self, read: Read) -> ReadOutcome {

@@ -2,33 +2,33 @@
 
 use std::collections::VecDeque;
 
-use crate::{Ticket, Time, Zxid};
+use crate::{Time, WriteId, Zxid};
 
 #[derive(Debug)]
-pub(crate) struct Journal {
-    issued: Ticket,
-    completed: Ticket,
+pub(crate) struct PendingWrites {
+    issued: WriteId,
+    completed: WriteId,
     /// The last entry handed to the disk.
     written: Zxid,
     durable: Zxid,
     appends: VecDeque<Append>,
     /// Every write that is under way, with when it was issued.
-    pending: VecDeque<(Ticket, Time)>,
+    pending: VecDeque<(WriteId, Time)>,
     /// How long the slowest of the recent writes took.
     slowest_ms: u64,
 }
 
 #[derive(Debug)]
 struct Append {
-    ticket: Ticket,
+    write_id: WriteId,
     through: Zxid,
 }
 
-impl Journal {
+impl PendingWrites {
     pub fn new(last: Zxid) -> Self {
         Self {
-            issued: Ticket(0),
-            completed: Ticket(0),
+            issued: WriteId(0),
+            completed: WriteId(0),
             written: last,
             durable: last,
             appends: VecDeque::new(),
@@ -45,8 +45,8 @@ impl Journal {
         self.durable
     }
 
-    pub fn is_complete(&self, ticket: Ticket) -> bool {
-        ticket <= self.completed
+    pub fn is_complete(&self, write_id: WriteId) -> bool {
+        write_id <= self.completed
     }
 
     /// For how long the oldest write has been under way.
@@ -54,38 +54,38 @@ impl Journal {
         self.pending.front().map_or(0, |(_, issued_at)| now.since(*issued_at))
     }
 
-    /// A disk that is always slow has not hung. If it counted as such, slow members would give way to each other for
-    /// ever.
+    /// A disk that is always slow has not hung. If it counted as hung, slow members would keep passing leadership to
+    /// each other.
     pub fn has_hung(&self, now: Time, timeout_ms: u64) -> bool {
         self.waiting_ms(now) > timeout_ms.max(2 * self.slowest_ms)
     }
 
-    pub fn issue(&mut self, now: Time) -> Ticket {
+    pub fn issue(&mut self, now: Time) -> WriteId {
         self.issued.0 += 1;
         self.pending.push_back((self.issued, now));
         self.issued
     }
 
-    pub fn issue_append(&mut self, through: Zxid, now: Time) -> Ticket {
-        let ticket = self.issue(now);
+    pub fn issue_append(&mut self, through: Zxid, now: Time) -> WriteId {
+        let write_id = self.issue(now);
         self.written = through;
-        self.appends.push_back(Append { ticket, through });
-        ticket
+        self.appends.push_back(Append { write_id, through });
+        write_id
     }
 
     pub fn truncate(&mut self, after: Zxid) {
-        // An append from before a truncation would vouch for the entries that replace its own. There is none, since
-        // a log is cut only after a promise, which completes behind them all.
+        // If an append from before the truncation completed later, it would mark the replacement entries as durable.
+        // That cannot happen: a log is truncated only after a promise, which completes after all earlier appends.
         assert!(self.appends.is_empty(), "truncating with appends under way");
         (self.written, self.durable) = (after, after);
     }
 
-    pub fn complete(&mut self, ticket: Ticket, now: Time) {
-        assert!(ticket <= self.issued, "{ticket} was never issued");
+    pub fn complete(&mut self, write_id: WriteId, now: Time) {
+        assert!(write_id <= self.issued, "{write_id} was never issued");
         self.slowest_ms = self.waiting_ms(now).max(self.slowest_ms / 2);
-        while self.pending.pop_front_if(|(pending, _)| *pending <= ticket).is_some() {}
-        self.completed = self.completed.max(ticket);
-        while let Some(append) = self.appends.pop_front_if(|append| append.ticket <= ticket) {
+        while self.pending.pop_front_if(|(pending, _)| *pending <= write_id).is_some() {}
+        self.completed = self.completed.max(write_id);
+        while let Some(append) = self.appends.pop_front_if(|append| append.write_id <= write_id) {
             self.durable = append.through;
         }
     }

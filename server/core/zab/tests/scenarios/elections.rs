@@ -49,7 +49,7 @@ fn a_silent_leader_is_replaced_after_the_failure_timeout_and_steps_down_itself()
     assert_eq!(ensemble.leader(), Some(old));
     ensemble.wait(400);
     assert!(ensemble.leader().is_some_and(|new| new != old));
-    assert!(ensemble.saw(old, &Event::Lost));
+    assert!(ensemble.saw(old, &Event::LeaderLost));
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_member_that_cannot_hear_the_leader_does_not_depose_it() {
 }
 
 #[test]
-fn a_best_informed_member_that_reaches_no_quorum_does_not_block_the_election() {
+fn a_member_with_the_best_log_that_reaches_no_quorum_does_not_block_the_election() {
     let mut ensemble = Ensemble::settled(5);
     let (old, rest) = (ensemble.leader().unwrap(), ensemble.followers());
     ensemble.isolate(old);
@@ -92,16 +92,16 @@ fn a_member_that_promised_a_later_epoch_is_brought_back_by_a_new_one() {
 }
 
 #[test]
-fn a_member_that_dropped_its_tail_counts_only_when_every_voter_attends() {
+fn a_member_that_dropped_its_tail_counts_only_when_every_voter_is_reachable() {
     let mut ensemble = Ensemble::settled(3);
     ensemble.kill(A);
     let leader = ensemble.await_leader();
     ensemble.propose(leader, "acknowledged");
     ensemble.kill(B);
     ensemble.kill(C);
-    let rotten = &mut ensemble.member(B).disk;
-    rotten.log.pop();
-    rotten.epochs.doubtful = true;
+    let damaged = &mut ensemble.member(B).disk;
+    damaged.log.pop();
+    damaged.epochs.maybe_stale = true;
 
     ensemble.start(A);
     ensemble.start(B);
@@ -111,7 +111,7 @@ fn a_member_that_dropped_its_tail_counts_only_when_every_voter_attends() {
     ensemble.start(C);
     ensemble.await_leader();
     assert_eq!(ensemble.delivered(B), ["acknowledged"]);
-    assert!(!ensemble.status(B).epochs.doubtful);
+    assert!(!ensemble.status(B).epochs.maybe_stale);
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_power_loss_that_tears_every_log_still_recovers() {
     ensemble.propose(A, "kept");
     for id in [A, B, C] {
         ensemble.kill(id);
-        ensemble.member(id).disk.epochs.doubtful = true;
+        ensemble.member(id).disk.epochs.maybe_stale = true;
     }
     ensemble.start_all();
     ensemble.await_leader();
@@ -129,7 +129,7 @@ fn a_power_loss_that_tears_every_log_still_recovers() {
 }
 
 #[test]
-fn a_leader_whose_disk_hangs_gives_way() {
+fn a_leader_whose_disk_hangs_steps_down() {
     let mut ensemble = Ensemble::settled(3);
     let old = ensemble.leader().unwrap();
     ensemble.member(old).stalled = true;
@@ -143,7 +143,7 @@ fn a_leader_whose_disk_hangs_gives_way() {
 }
 
 #[test]
-fn a_leader_whose_disk_hangs_gives_way_as_soon_as_it_can_apply_no_more() {
+fn a_leader_whose_disk_hangs_steps_down_as_soon_as_it_can_apply_no_more() {
     let mut ensemble = Ensemble::settled_with(3, |settings| (settings.cache_bytes, settings.window_bytes) = (0, 200));
     let old = ensemble.leader().unwrap();
     ensemble.member(old).stalled = true;

@@ -85,7 +85,7 @@ fn a_crash_at_any_point_of_founding_ends_in_one_ensemble() {
 }
 
 #[test]
-fn a_founding_that_others_may_have_sealed_is_not_begun_again_on_new_disks() {
+fn a_founding_that_others_may_have_completed_is_not_begun_again_on_new_disks() {
     let mut ensemble = Ensemble::new(3, |settings| settings.founding = Founding::Explicit);
     ensemble.start_all();
     ensemble.wait(200);
@@ -124,11 +124,11 @@ fn a_wiped_member_does_not_help_a_stale_one_to_win() {
     leave_a_write_on_c_alone(&mut ensemble);
 
     assert_the_others_wait_for_c(&mut ensemble);
-    assert!(ensemble.status(A).configuration.unwrap().counts(B, ensemble.status(B).disk));
+    assert!(ensemble.status(A).configuration.unwrap().has_voter(B, ensemble.status(B).disk));
 }
 
 #[test]
-fn two_wiped_members_that_hear_a_third_found_nothing() {
+fn two_wiped_members_that_reach_a_third_do_not_found_an_ensemble() {
     let mut ensemble = Ensemble::settled(3);
     for id in [B, C] {
         ensemble.wipe(id);
@@ -185,7 +185,7 @@ fn empty_members_that_hear_of_imported_data_let_its_holder_found() {
     // The empty two may exchange any number of ballots before A's next one.
     ensemble.step();
     ensemble.step();
-    while ensemble.turn(B) | ensemble.turn(C) {}
+    while ensemble.run_iteration(B) | ensemble.run_iteration(C) {}
     ensemble.await_leader();
 
     for id in [A, B, C] {

@@ -1,4 +1,4 @@
-//! Members joined by an instant network, with the faults that a story may ask for.
+//! Members joined by an instant network, with the faults that a scenario may ask for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,14 +31,15 @@ pub struct Member {
 
 pub fn membership(voters: impl IntoIterator<Item = u64>) -> Membership {
     let address = |id| Address { host: format!("host{id}"), quorum_port: 2888, election_port: 3888, client: None };
-    let seats =
-        voters.into_iter().map(|id| (MemberId(id), Seat { address: address(id), role: Role::Voter, disk: None }));
-    Membership { members: seats.collect(), ..Default::default() }
+    let servers = voters
+        .into_iter()
+        .map(|id| (MemberId(id), QuorumServer { address: address(id), role: Role::Voter, disk: None }));
+    Membership { members: servers.collect(), ..Default::default() }
 }
 
 pub fn standalone() -> Membership {
     let mut file = membership([1]);
-    file.members.values_mut().for_each(|seat| seat.address = Address::default());
+    file.members.values_mut().for_each(|server| server.address = Address::default());
     file
 }
 
@@ -77,7 +78,7 @@ impl Ensemble {
         self.members.insert(member.settings.id, member);
     }
 
-    /// Starts an empty member that waits to be found.
+    /// Starts an empty member that waits to be added to an ensemble.
     pub fn add_joiner(&mut self, id: u64) -> MemberId {
         self.add(Settings { founding: Founding::Explicit, ..Settings::new(MemberId(id), membership([id])) });
         self.start(MemberId(id));
@@ -121,7 +122,7 @@ impl Ensemble {
 
     pub fn start(&mut self, id: MemberId) {
         self.serial += 1;
-        let (fresh, now) = (EnsembleId(self.serial), self.now);
+        let (new_ensemble_id, now) = (EnsembleId(self.serial), self.now);
         let member = self.member(id);
         let disk = &member.disk;
         let mut log = Log::new(disk.snapshot.0.clone());
@@ -129,7 +130,7 @@ impl Ensemble {
         log.commit(disk.committed);
         member.delivered = disk.snapshot.1.clone();
         member.delivered.extend(std::iter::from_fn(|| log.next_committed()).filter_map(text));
-        member.zab = Some(Zab::new(member.settings.clone(), disk.identity, disk.epochs, log, fresh, now));
+        member.zab = Some(Zab::new(member.settings.clone(), disk.identity, disk.epochs, log, new_ensemble_id, now));
     }
 
     /// Its sockets close, and what its disk had not completed is lost.
@@ -216,19 +217,19 @@ impl Ensemble {
         while self.step() {}
     }
 
-    /// Gives each member one turn, and returns whether any did anything.
+    /// Gives each member one iteration, and returns whether any did anything.
     pub fn step(&mut self) -> bool {
-        self.ids().into_iter().filter(|id| self.turn(*id)).count() > 0
+        self.ids().into_iter().filter(|id| self.run_iteration(*id)).count() > 0
     }
 
-    pub fn turn(&mut self, id: MemberId) -> bool {
+    pub fn run_iteration(&mut self, id: MemberId) -> bool {
         let now = self.now;
         let member = self.member(id);
         let Some(zab) = &mut member.zab else { return false };
         zab.advance(now);
         let written = if member.stalled { None } else { member.disk.complete_one() };
-        if let Some(ticket) = written {
-            zab.handle_written(ticket);
+        if let Some(write_id) = written {
+            zab.handle_written(write_id);
         }
         member.delivered.extend(std::iter::from_fn(|| zab.next_committed()).filter_map(text));
         let events: Vec<_> = std::iter::from_fn(|| zab.poll_event()).collect();
@@ -280,7 +281,7 @@ impl Ensemble {
                 }
             }
             Effect::Close { stream } => self.close((id, stream)),
-            Effect::Write { ticket, write } => self.member(id).disk.pending.push_back((ticket, write)),
+            Effect::Write { write_id, write } => self.member(id).disk.pending.push_back((write_id, write)),
             Effect::Read { stream, read } => {
                 let outcome = self.member(id).disk.read(read);
                 self.zab(id).handle_read(stream, outcome);

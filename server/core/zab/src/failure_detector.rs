@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use crate::{Ballot, MemberId, Time};
 
 #[derive(Debug, Default)]
-pub(crate) struct Peers(BTreeMap<MemberId, Peer>);
+pub(crate) struct FailureDetector(BTreeMap<MemberId, Peer>);
 
 #[derive(Debug)]
 struct Peer {
     ballot: Ballot,
     heard_at: Time,
-    /// Its stream has closed since this ballot, which may therefore be its last.
+    /// Its stream has closed since this ballot, so it may have died.
     suspect: bool,
 }
 
-impl Peers {
+impl FailureDetector {
     /// Returns whether the peer is new.
-    pub fn hear(&mut self, from: MemberId, ballot: Ballot, now: Time) -> bool {
+    pub fn record_ballot(&mut self, from: MemberId, ballot: Ballot, now: Time) -> bool {
         self.0.insert(from, Peer { ballot, heard_at: now, suspect: false }).is_none()
     }
 
@@ -25,12 +25,12 @@ impl Peers {
         self.0.remove(&member);
     }
 
-    pub fn forget_silent(&mut self, now: Time, timeout_ms: u64) {
+    pub fn forget_timed_out(&mut self, now: Time, timeout_ms: u64) {
         self.0.retain(|_, peer| now.since(peer.heard_at) < timeout_ms);
     }
 
-    /// Time in which we did not listen is not the peers' silence.
-    pub fn excuse(&mut self, pause_ms: u64) {
+    /// This process was paused, which must not count towards the peers' timeouts.
+    pub fn discount_pause(&mut self, pause_ms: u64) {
         for peer in self.0.values_mut() {
             peer.heard_at = peer.heard_at + pause_ms;
         }

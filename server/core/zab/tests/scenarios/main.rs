@@ -1,4 +1,4 @@
-//! Hard interleavings, each as a short story on virtual time.
+//! Hard interleavings, each as a short scenario on virtual time.
 
 mod barriers;
 mod copies;

@@ -68,11 +68,11 @@ fn observers_deliver_but_make_no_quorum() {
 #[test]
 fn a_removed_leader_hands_over() {
     let mut ensemble = Ensemble::settled(3);
-    let heir = ensemble.followers()[0];
-    change(&mut ensemble, membership([heir.0])).unwrap();
+    let transferee = ensemble.followers()[0];
+    change(&mut ensemble, membership([transferee.0])).unwrap();
 
-    assert_eq!(ensemble.await_leader(), heir);
-    assert_eq!(members(&ensemble, heir), [heir.0]);
+    assert_eq!(ensemble.await_leader(), transferee);
+    assert_eq!(members(&ensemble, transferee), [transferee.0]);
 }
 
 #[test]
@@ -95,17 +95,17 @@ fn a_change_that_only_the_old_leader_logged_is_reverted() {
 fn a_change_is_finished_or_dropped_whenever_its_leader_restarts() {
     for steps in 0..12 {
         let mut ensemble = Ensemble::settled(2);
-        let (old, heir) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
-        change(&mut ensemble, membership([heir.0])).unwrap();
+        let (old, transferee) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
+        change(&mut ensemble, membership([transferee.0])).unwrap();
         for _ in 0..steps {
-            ensemble.turn(old);
-            ensemble.turn(heir);
+            ensemble.run_iteration(old);
+            ensemble.run_iteration(transferee);
         }
-        ensemble.member(heir).stalled = true;
+        ensemble.member(transferee).stalled = true;
         ensemble.run();
         ensemble.kill(old);
-        ensemble.kill(heir);
-        ensemble.member(heir).stalled = false;
+        ensemble.kill(transferee);
+        ensemble.member(transferee).stalled = false;
         ensemble.start_all();
 
         let leader = ensemble.await_leader();
@@ -123,7 +123,7 @@ fn a_new_disk_that_caught_up_from_a_deposed_leader_commits_nothing() {
     ensemble.wait(FAILURE_TIMEOUT_MS / 2);
     assert!(ensemble.status(old).followers.iter().any(|follower| follower.id == rest[0] && follower.caught_up));
 
-    ensemble.propose(old, "unvouched");
+    ensemble.propose(old, "uncommitted");
     assert!(ensemble.delivered(old).is_empty());
 }
 

@@ -4,37 +4,37 @@ use quorate_zab::{Epoch, MemberId, Refusal};
 use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership};
 
 #[test]
-fn the_named_heir_leads_next_with_all_that_was_proposed() {
+fn the_named_transferee_leads_next_with_all_that_was_proposed() {
     let mut ensemble = Ensemble::settled(5);
-    let (old, heir) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
+    let (old, transferee) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
     ensemble.zab(old).propose(Bytes::from("in flight"));
-    assert_eq!(ensemble.zab(old).hand_over(Some(heir)), Ok(heir));
+    assert_eq!(ensemble.zab(old).hand_over(Some(transferee)), Ok(transferee));
     ensemble.run();
 
-    assert_eq!((ensemble.leader(), ensemble.status(heir).epoch), (Some(heir), Some(Epoch(2))));
-    assert_eq!(ensemble.delivered(heir), ["in flight"]);
+    assert_eq!((ensemble.leader(), ensemble.status(transferee).epoch), (Some(transferee), Some(Epoch(2))));
+    assert_eq!(ensemble.delivered(transferee), ["in flight"]);
 }
 
 #[test]
 fn a_handover_to_a_member_that_cannot_keep_up_is_abandoned() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, heir) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
-    ensemble.member(heir).stalled = true;
+    let (leader, transferee) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
+    ensemble.member(transferee).stalled = true;
     ensemble.propose(leader, "before");
-    ensemble.zab(leader).hand_over(Some(heir)).unwrap();
+    ensemble.zab(leader).hand_over(Some(transferee)).unwrap();
     ensemble.propose(leader, "held");
     assert_eq!(ensemble.delivered(leader), ["before"]);
 
     assert_eq!(ensemble.await_leader(), leader);
     assert_eq!(ensemble.delivered(leader), ["before", "held"]);
-    assert_eq!(ensemble.zab(leader).hand_over(Some(heir)), Err(Refusal::NoHeir));
+    assert_eq!(ensemble.zab(leader).hand_over(Some(transferee)), Err(Refusal::NoTransferee));
 }
 
 #[test]
-fn a_retiring_leader_hands_over_and_follows() {
+fn a_stopping_leader_hands_over_and_follows() {
     let mut ensemble = Ensemble::settled(3);
     let old = ensemble.leader().unwrap();
-    ensemble.zab(old).retire();
+    ensemble.zab(old).prepare_to_stop();
     ensemble.run();
     ensemble.propose(old, "accepted before the stop");
 
@@ -43,7 +43,7 @@ fn a_retiring_leader_hands_over_and_follows() {
 }
 
 #[test]
-fn leadership_returns_to_a_preferred_member_but_respects_an_appointment_for_a_while() {
+fn leadership_returns_to_a_preferred_member_but_respects_a_handover_for_a_while() {
     let (preferred, other) = (MemberId(1), MemberId(2));
     let mut ensemble = Ensemble::settled(3);
     let mut wanted = membership(1..=3);

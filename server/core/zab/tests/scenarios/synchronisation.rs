@@ -1,8 +1,8 @@
-use quorate_zab::{Epoch, Event, MemberId, Method, Notice};
+use quorate_zab::{Epoch, Event, MemberId, Notice, SyncMethod};
 
 use crate::ensemble::Ensemble;
 
-fn synchronised(member: MemberId, method: Method) -> Event {
+fn synchronised(member: MemberId, method: SyncMethod) -> Event {
     Event::Notice(Notice::Synchronising { member, method })
 }
 
@@ -33,11 +33,11 @@ fn a_proposal_that_only_the_old_leader_logged_is_dropped() {
     ensemble.heal();
 
     assert_eq!(ensemble.delivered(old), ["kept"]);
-    assert!(ensemble.saw(new, &synchronised(old, Method::Trunc)));
+    assert!(ensemble.saw(new, &synchronised(old, SyncMethod::Trunc)));
 }
 
 #[test]
-fn a_follower_behind_the_cache_is_fed_from_the_log() {
+fn a_follower_behind_the_cache_is_sent_entries_from_disk() {
     let mut ensemble = Ensemble::settled_with(3, |settings| (settings.cache_bytes, settings.window_bytes) = (0, 200));
     let (leader, absent) = (ensemble.leader().unwrap(), ensemble.followers()[0]);
     ensemble.kill(absent);
@@ -46,7 +46,7 @@ fn a_follower_behind_the_cache_is_fed_from_the_log() {
     ensemble.await_leader();
 
     assert_eq!(ensemble.delivered(absent).len(), 20);
-    assert!(!ensemble.saw(leader, &synchronised(absent, Method::Snap)));
+    assert!(!ensemble.saw(leader, &synchronised(absent, SyncMethod::Snap)));
 }
 
 #[test]
@@ -61,11 +61,11 @@ fn a_follower_behind_a_purge_gets_the_snapshot_and_then_the_log() {
     ensemble.await_leader();
 
     assert_eq!(ensemble.delivered(absent), ["in the snapshot", "in the log"]);
-    assert!(ensemble.saw(leader, &synchronised(absent, Method::Snap)));
+    assert!(ensemble.saw(leader, &synchronised(absent, SyncMethod::Snap)));
 }
 
 #[test]
-fn a_tail_from_before_the_leaders_snapshot_is_replaced_and_not_cut() {
+fn a_tail_from_before_the_leaders_snapshot_is_replaced_and_not_truncated() {
     let mut ensemble = Ensemble::settled(3);
     let (old, rest) = (ensemble.leader().unwrap(), ensemble.followers());
     ensemble.propose(old, "kept");
@@ -81,7 +81,7 @@ fn a_tail_from_before_the_leaders_snapshot_is_replaced_and_not_cut() {
     ensemble.heal();
 
     assert_eq!(ensemble.delivered(old), ["kept"]);
-    assert!(ensemble.saw(new, &synchronised(old, Method::Snap)));
+    assert!(ensemble.saw(new, &synchronised(old, SyncMethod::Snap)));
 }
 
 #[test]

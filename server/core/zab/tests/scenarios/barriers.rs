@@ -12,7 +12,7 @@ fn a_barrier_brings_its_note_to_the_leader_and_waits_for_what_was_proposed() {
     ensemble.propose(leader, "not yet committed");
     ensemble.zab(slow).barrier(7, Bytes::from("sessions"));
     ensemble.run();
-    assert!(ensemble.saw(leader, &Event::Note(Bytes::from("sessions"))));
+    assert!(ensemble.saw(leader, &Event::BarrierNote(Bytes::from("sessions"))));
     assert!(!ensemble.saw(slow, &Event::Barrier(7)));
     assert_eq!(ensemble.zab(slow).confirmed_barrier(), Some(7));
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::leader::Leader;
-use crate::node::Node;
+use crate::local_member::LocalMember;
 use crate::{Body, Configuration, Level, MemberId, Refusal};
 
 impl Level {
@@ -22,9 +22,9 @@ impl Level {
 pub struct Levels {
     pub lowest: Level,
     pub highest: Level,
-    /// How far it lets the ensemble rise. An administrator may hold this below `highest`.
+    /// The highest level that it allows the ensemble to move to. An administrator may keep this below `highest`.
     pub allowed: Level,
-    /// That of its latest configuration.
+    /// The level of its latest configuration.
     pub current: Level,
 }
 
@@ -40,7 +40,7 @@ impl Levels {
     }
 }
 
-impl Node {
+impl LocalMember {
     pub fn levels(&self) -> Levels {
         let highest = self.settings.highest_level;
         Levels {
@@ -51,14 +51,15 @@ impl Node {
         }
     }
 
-    /// The highest level that a member allows, if it is in touch.
+    /// The highest level that a member allows, if it is reachable.
     pub fn level_allowed_by(&self, member: MemberId) -> Option<Level> {
-        let levels = if member == self.id() { self.levels() } else { self.in_touch(member)?.levels };
+        let levels = if member == self.id() { self.levels() } else { self.reachable_peer(member)?.levels };
         Some(levels.allowed)
     }
 
-    /// Every member keeps this time, so that a change of leader does not begin the wait again.
-    pub fn time_level(&mut self) {
+    /// Tracks since when all members have allowed a higher level. Every member does this, so that a change of leader
+    /// does not restart the delay.
+    pub fn track_raisable_level(&mut self) {
         let Some(configuration) = self.log.configuration() else { return };
         let allows_more = |member: &MemberId| Some(self.level_allowed_by(*member)? > configuration.level);
         let answers: Vec<_> = configuration.members.keys().map(allows_more).collect();
@@ -71,35 +72,35 @@ impl Node {
 }
 
 impl Leader {
-    /// The member that allows the least, and what it allows. Those that follow without a seat count too.
-    fn least_allowed(&self, node: &Node) -> Result<(Level, MemberId), Refusal> {
+    /// The member that allows the least, and what it allows. Followers that are not in the configuration count too.
+    fn least_allowed(&self, local: &LocalMember) -> Result<(Level, MemberId), Refusal> {
         let followers = self.learners.0.values().map(|learner| learner.member);
-        let mut members = node.configuration().members.keys().copied().chain(followers);
-        members.try_fold((node.levels().allowed, node.id()), |least, member| {
-            Ok(least.min((node.level_allowed_by(member).ok_or(Refusal::Unheard(member))?, member)))
+        let mut members = local.configuration().members.keys().copied().chain(followers);
+        members.try_fold((local.levels().allowed, local.id()), |least, member| {
+            Ok(least.min((local.level_allowed_by(member).ok_or(Refusal::Unreachable(member))?, member)))
         })
     }
 
-    pub fn raise_level(&mut self, node: &mut Node, level: Level) -> Result<(), Refusal> {
-        if level <= node.configuration().level {
+    pub fn raise_level(&mut self, local: &mut LocalMember, level: Level) -> Result<(), Refusal> {
+        if level <= local.configuration().level {
             return Ok(());
         }
-        self.check_changeable(node)?;
-        let (allowed, member) = self.least_allowed(node)?;
+        self.check_changeable(local)?;
+        let (allowed, member) = self.least_allowed(local)?;
         if allowed < level {
-            return Err(Refusal::Held { member, allowed });
+            return Err(Refusal::LevelCapped { member, allowed });
         }
-        let raised = Configuration { level, ..(**node.configuration()).clone() };
-        self.propose(node, Body::Configuration(Arc::new(raised)));
+        let raised = Configuration { level, ..(**local.configuration()).clone() };
+        self.propose(local, Body::Configuration(Arc::new(raised)));
         Ok(())
     }
 
-    pub fn raise_level_if_due(&mut self, node: &mut Node) {
-        if node.raisable_since.is_some_and(|since| node.now.since(since) >= node.settings.level_delay_ms)
-            && let Ok((allowed, _)) = self.least_allowed(node)
+    pub fn raise_level_if_due(&mut self, local: &mut LocalMember) {
+        if local.raisable_since.is_some_and(|since| local.now.since(since) >= local.settings.level_delay_ms)
+            && let Ok((allowed, _)) = self.least_allowed(local)
         {
             // A refusal only means that it is too early; the next heartbeat tries again.
-            let _ = self.raise_level(node, allowed);
+            let _ = self.raise_level(local, allowed);
         }
     }
 }

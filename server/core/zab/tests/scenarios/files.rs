@@ -1,7 +1,7 @@
 //! Edits of `zoo.cfg`, where membership is not static.
 
 use bytes::Bytes;
-use quorate_zab::{Edit, Founding, MemberId, MemberSet, Membership, Refusal, Stall};
+use quorate_zab::{FileEdit, Founding, MemberId, MemberSet, Membership, Refusal, Stall};
 
 use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership, standalone};
 
@@ -11,14 +11,14 @@ fn restart_with(ensemble: &mut Ensemble, id: MemberId, file: &Membership) {
     let logged = ensemble.status(id).configuration;
     ensemble.kill(id);
     let settings = &mut ensemble.member(id).settings;
-    settings.edit = logged.and_then(|logged| Edit::after(settings.edit, &settings.file, file, &logged));
+    settings.edit = logged.and_then(|logged| FileEdit::after(settings.edit, &settings.file, file, &logged));
     settings.file = file.clone().into();
     ensemble.start(id);
     ensemble.wait(3 * FAILURE_TIMEOUT_MS);
 }
 
 fn hosts(ensemble: &Ensemble) -> Vec<String> {
-    ensemble.status(A).configuration.unwrap().members.values().map(|seat| seat.address.host.clone()).collect()
+    ensemble.status(A).configuration.unwrap().members.values().map(|server| server.address.host.clone()).collect()
 }
 
 #[test]
@@ -44,8 +44,8 @@ fn new_hosts_are_logged_once_all_agree_and_never_as_the_wildcard() {
     for id in ensemble.ids() {
         assert_eq!(hosts(&ensemble), ["host1", "host2", "host3"]);
         let mut file = membership(1..=3);
-        for (member, seat) in &mut file.members {
-            seat.address.host = if *member == id { "0.0.0.0".into() } else { format!("new{member}") };
+        for (member, server) in &mut file.members {
+            server.address.host = if *member == id { "0.0.0.0".into() } else { format!("new{member}") };
         }
         restart_with(&mut ensemble, id, &file);
     }
@@ -70,7 +70,7 @@ fn editing_something_else_in_files_that_date_from_before_a_reconfig_does_not_und
 fn an_edit_that_is_adopted_in_parts_is_adopted_whole_though_one_member_comes_back_empty() {
     let mut ensemble = Ensemble::settled(3);
     let mut file = membership(1..=4);
-    file.members.values_mut().for_each(|seat| seat.address.client = Some("0.0.0.0:2281".into()));
+    file.members.values_mut().for_each(|server| server.address.client = Some("0.0.0.0:2281".into()));
     ensemble.add_joiner(4);
     ensemble.wipe(MemberId(2));
     ensemble.member(MemberId(2)).settings.file = file.clone().into();
@@ -81,7 +81,9 @@ fn an_edit_that_is_adopted_in_parts_is_adopted_whole_though_one_member_comes_bac
     }
 
     let logged = ensemble.status(A).configuration.unwrap();
-    assert!(logged.members.values().map(|seat| &seat.address).eq(file.members.values().map(|seat| &seat.address)));
+    assert!(
+        logged.members.values().map(|server| &server.address).eq(file.members.values().map(|server| &server.address))
+    );
 }
 
 #[test]
