@@ -24,8 +24,8 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    /// A header holds only in its own segment and at its own offset. Clients never learn the salt, so neither a
-    /// znode's data nor the remains of an older file can pass for a batch.
+    /// A header is valid only in its own segment and at its own offset. Clients never learn the salt, so neither a
+    /// znode's data nor the remains of an older file can be mistaken for a batch.
     fn checksum(fields: &[u8], offset: u64) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
         hasher.update(fields);

@@ -31,8 +31,8 @@ pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Stays the same when the file is written or renamed, and differs in a copy of it.
     fn fingerprint(&self) -> io::Result<u64>;
-    /// Whether it was last written before it was made, as a copy that keeps times says. That is the only sign of a
-    /// copy in the first release's files.
+    /// Whether its modification time is before its creation time, as in a copy that preserves times. That is the only
+    /// sign of a copy in the first release's files.
     fn is_backdated(&self) -> io::Result<bool>;
     /// The unit that is written whole or not at all.
     fn sector_bytes(&self) -> usize;
@@ -40,7 +40,7 @@ pub trait File: Send + Sync {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
-    /// Grows the file to this size, and takes the room for it from the volume.
+    /// Grows the file to this size, and reserves the space on the volume.
     fn allocate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }

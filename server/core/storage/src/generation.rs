@@ -1,12 +1,12 @@
-//! Beginning afresh: formatting, setting data aside, and replacing it with a snapshot.
+//! Starting a new generation of files: when formatting, quarantining data, or replacing it with a snapshot.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use quorate_zab::{DiskId, Epochs, Identity, Zxid};
 
+use crate::active_segment::ActiveSegment;
 use crate::layout::{Generation, Layout, Name};
-use crate::log::Head;
 use crate::record::Record;
 use crate::segment::Segment;
 use crate::state::{self, Extension, State};
@@ -22,8 +22,8 @@ pub(crate) fn next(layout: &Layout, current: Generation) -> Result<Generation> {
 
 /// Creates the generation's empty log, and then switches to it by saving the state.
 pub(crate) fn begin(layout: &Layout, state: &mut State, previous: Zxid, salt: u64) -> Result<()> {
-    state.head = 1;
-    Head::create(
+    state.newest_segment = 1;
+    ActiveSegment::create(
         layout,
         Segment { disk: state.identity.disk, generation: state.generation, number: 1, previous, salt },
     )?;
@@ -34,7 +34,7 @@ fn begin_empty(
     layout: &Layout,
     identity: Identity,
     generation: Generation,
-    set_aside: Vec<Generation>,
+    quarantined: Vec<Generation>,
     salt: u64,
 ) -> Result<State> {
     layout.sync_ancestors()?;
@@ -43,9 +43,9 @@ fn begin_empty(
         epochs: Epochs::default(),
         configuration: None,
         generation,
-        head: 1,
+        newest_segment: 1,
         based_on_snapshot: false,
-        set_aside,
+        quarantined,
         extension: Extension { lost_data: identity.lost_data, ..Extension::default() },
         is_copy: false,
     };
@@ -64,7 +64,7 @@ pub(crate) fn check_empty(layout: &Layout) -> Result<()> {
     layout.refuse_apache()?;
     let (data, log) = (files_with_history(layout, &layout.data)?, files_with_history(layout, &layout.log)?);
     // dataDir may have been set to the subdirectory.
-    let outer = layout.list(&layout.setting(&layout.data))?;
+    let outer = layout.list(&layout.configured_path(&layout.data))?;
     let is_nested = [state::NAME, "data.lock"].iter().all(|ours| outer.iter().any(|name| name == ours));
     if data.is_empty() && log.is_empty() && !is_nested {
         return Ok(());
@@ -73,8 +73,9 @@ pub(crate) fn check_empty(layout: &Layout) -> Result<()> {
     if !is_nested && (data == log || has_snapshot && !log.contains(state::NAME)) {
         return Err(Error::corrupt(&layout.data, "its state file is gone"));
     }
-    // More likely a mount or a setting than damage, and then the same on every member.
-    Err(Error::NoState { data: layout.setting(&layout.data), log: layout.setting(&layout.log) })
+    // This is more likely a wrong mount or setting than damage, and may affect every member, so it must not be treated
+    // as corruption.
+    Err(Error::NoState { data: layout.configured_path(&layout.data), log: layout.configured_path(&layout.log) })
 }
 
 fn files_with_history(layout: &Layout, directory: &Path) -> Result<BTreeSet<String>> {
@@ -98,7 +99,7 @@ fn files_with_history(layout: &Layout, directory: &Path) -> Result<BTreeSet<Stri
     Ok(found)
 }
 
-/// Why data is set aside.
+/// Why data is quarantined.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     /// To fetch it again from the same ensemble.
@@ -106,14 +107,14 @@ pub(crate) enum Purpose {
     Reset,
 }
 
-pub(crate) fn set_aside(layout: &Layout, disk: DiskId, purpose: Purpose, salt: u64) -> Result<()> {
+pub(crate) fn quarantine(layout: &Layout, disk: DiskId, purpose: Purpose, salt: u64) -> Result<()> {
     let old = match State::load(layout) {
         Err(error) if error.is_corruption() => None,
         outcome => outcome?,
     };
     let mut kept: Vec<Generation> = match &old {
-        // Data that was set aside before is worth more than the nothing that has taken its place.
-        Some(old) if old.configuration.is_none() && !old.set_aside.is_empty() => old.set_aside.clone(),
+        // Keep the earlier quarantined data, rather than the empty generation that replaced it.
+        Some(old) if old.configuration.is_none() && !old.quarantined.is_empty() => old.quarantined.clone(),
         Some(old) => vec![old.generation],
         None => layout.names()?.into_iter().map(Name::generation).collect(),
     };

@@ -1,4 +1,4 @@
-//! Where files live, what they are called, and how one comes into being atomically.
+//! Where files live, what they are called, and how one is created atomically.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -21,9 +21,10 @@ pub struct Options {
     pub segment_bytes: u64,
     /// A batch is synced without waiting for [`Store::sync`](crate::Store::sync) once it is this long.
     pub batch_bytes: usize,
-    /// How far ahead of the log zeros are written.
-    pub prepare_bytes: usize,
-    /// Each volume keeps a spare file of this size, and that of the snapshots one snapshot more. None is kept at 0.
+    /// How far ahead of the log's end the segment is filled with zeros.
+    pub preallocate_bytes: usize,
+    /// Each volume keeps a spare file of this size, to delete when it is full. On the snapshots' volume the file is
+    /// larger by one snapshot. 0 turns this off.
     pub spare_bytes: u64,
 }
 
@@ -36,13 +37,13 @@ impl Options {
             retain_snapshots: None,
             segment_bytes: 64 << 20,
             batch_bytes: 4 << 20,
-            prepare_bytes: 256 << 10,
+            preallocate_bytes: 256 << 10,
             spare_bytes: 0,
         }
     }
 }
 
-/// Numbers a set of snapshots and segments. The state file names the one that counts, so that one rename replaces
+/// Numbers a set of snapshots and segments. The state file names the current generation, so that one rename replaces
 /// files in two directories.
 pub(crate) type Generation = u32;
 
@@ -108,7 +109,7 @@ impl Layout {
     }
 
     /// One of the two directories, as `zoo.cfg` names it.
-    pub fn setting(&self, directory: &Path) -> PathBuf {
+    pub fn configured_path(&self, directory: &Path) -> PathBuf {
         directory.parent().expect("ours is a subdirectory").to_owned()
     }
 
@@ -161,7 +162,7 @@ impl Layout {
         Ok(())
     }
 
-    /// Makes the way to the directories durable, whichever attempt created it.
+    /// Syncs every ancestor of the directories, since an earlier attempt may have created one without syncing it.
     pub fn sync_ancestors(&self) -> Result<()> {
         use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
         for ancestor in self.data.ancestors().chain(self.log.ancestors()) {
@@ -197,12 +198,12 @@ impl Layout {
         Ok(names)
     }
 
-    pub fn open(&self, path: PathBuf) -> Result<Handle> {
+    pub fn open(&self, path: PathBuf) -> Result<NamedFile> {
         let file = match self.access {
             Access::Read => self.disk.open_read_only(&path),
             Access::Write => self.disk.open(&path),
         };
-        Ok(Handle { file: file.context("open", &path)?, path })
+        Ok(NamedFile { file: file.context("open", &path)?, path })
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {
@@ -212,9 +213,9 @@ impl Layout {
         }
     }
 
-    pub fn create_temporary(&self, directory: &Path, stem: &str) -> Result<Handle> {
+    pub fn create_temporary(&self, directory: &Path, stem: &str) -> Result<NamedFile> {
         let path = directory.join(format!("{stem}{TEMPORARY}"));
-        Ok(Handle { file: self.disk.create(&path).context("create", &path)?, path })
+        Ok(NamedFile { file: self.disk.create(&path).context("create", &path)?, path })
     }
 
     pub fn remove_temporaries(&self) -> Result<()> {
@@ -234,23 +235,24 @@ impl Layout {
         self.sync_directory(to.parent().expect("files live in directories"))
     }
 
-    /// After a crash, the path has its old contents or all of these, which may hold the new file's fingerprint.
-    pub fn write_atomically(&self, path: PathBuf, contents: impl FnOnce(u64) -> Vec<u8>) -> Result<Handle> {
+    /// After a crash, the path has either its old contents or all of the new. `contents` is given the new file's
+    /// fingerprint.
+    pub fn write_atomically(&self, path: PathBuf, contents: impl FnOnce(u64) -> Vec<u8>) -> Result<NamedFile> {
         let temporary = self.create_temporary(path.parent().expect("files live in directories"), "new")?;
         temporary.write(0, &contents(temporary.fingerprint()?))?;
         temporary.sync()?;
         self.rename(&temporary.path, &path)?;
-        Ok(Handle { file: temporary.file, path })
+        Ok(NamedFile { file: temporary.file, path })
     }
 }
 
 /// A file whose errors name it.
-pub(crate) struct Handle {
+pub(crate) struct NamedFile {
     file: Box<dyn File>,
     pub path: PathBuf,
 }
 
-impl Handle {
+impl NamedFile {
     pub fn size(&self) -> Result<u64> {
         self.file.size().context("read", &self.path)
     }

@@ -1,7 +1,7 @@
 //! A member's durable state: its identity and epochs, its log, and its snapshots, over a small [`Disk`] trait.
 //!
 //! [`Store::open`] yields a [`Recovery`], which streams what the disk holds and then becomes the [`Store`] that
-//! executes ZAB's writes. Its [`Archive`] serves other threads: it writes snapshots, reads history back and purges.
+//! executes ZAB's writes. Its [`StoreHandle`] serves other threads: it writes snapshots, reads history back and purges.
 //! A [`Reader`] streams the same for tools, and writes nothing.
 //! Everything is synchronous. The formats are described in `docs/storage.md`.
 //!
@@ -19,15 +19,14 @@
 //! # Ok::<(), quorate_storage::Error>(())
 //! ```
 
-mod archive;
+mod active_segment;
 mod batch;
 mod disk;
 mod error;
 mod generation;
+mod handle;
 mod layout;
-mod log;
-mod mark;
-mod memory;
+mod memory_disk;
 mod reader;
 mod record;
 mod recovery;
@@ -36,17 +35,18 @@ mod snapshot;
 mod space;
 mod state;
 mod store;
-mod tail;
+mod sync_mark;
+mod torn_write;
 
-pub use archive::{Archive, Usage};
 pub use batch::Batch;
 pub use disk::{Disk, File};
 pub use error::{Error, Result};
+pub use handle::{StoreHandle, Usage};
 pub use layout::{Options, SECTOR_BYTES};
-pub use memory::{Fault, MemoryDisk};
+pub use memory_disk::{Fault, MemoryDisk};
 pub use reader::Reader;
 pub use recovery::Recovery;
 pub use snapshot::Snapshot;
 pub use space::{Purged, Space};
-pub use state::Start;
+pub use state::StartRecord;
 pub use store::Store;

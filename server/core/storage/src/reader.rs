@@ -1,17 +1,17 @@
-//! Deciding what a previous run left, without changing it.
+//! Reading what a previous run left on disk, without changing it.
 
 use std::sync::Arc;
 
 use quorate_zab::{Body, Checkpoint, Configuration, Epochs, Identity, Level, Zxid};
 
+use crate::active_segment::ScannedSegment;
 use crate::layout::{Access, Layout, Locks, Name};
-use crate::log::Survey;
-use crate::mark::Evidence;
 use crate::record::Record;
 use crate::segment::{Cursor, Scanner, Segment};
 use crate::state::State;
-use crate::tail::Tail;
-use crate::{Batch, Disk, Error, Options, Result, Snapshot, Start, generation};
+use crate::sync_mark::MarkContents;
+use crate::torn_write::Tail;
+use crate::{Batch, Disk, Error, Options, Result, Snapshot, StartRecord, generation};
 
 /// What the disk holds: a snapshot, if any, and the log after it.
 pub struct Reader {
@@ -22,9 +22,9 @@ pub struct Reader {
     pub(crate) checkpoint: Option<Checkpoint>,
     pub(crate) snapshots: Vec<Zxid>,
     pub(crate) segments: Vec<Segment>,
-    pub(crate) head: Survey,
-    /// Files that nothing needs: damaged, void, or of a past generation.
-    pub(crate) useless: Vec<Name>,
+    pub(crate) active: ScannedSegment,
+    /// Files that nothing needs: damaged, obsolete, or of a past generation.
+    pub(crate) unneeded: Vec<Name>,
     pub(crate) is_copy: bool,
     has_lost_tail: bool,
     saved_configuration: Option<Arc<Configuration>>,
@@ -47,34 +47,38 @@ impl Reader {
     }
 
     pub(crate) fn examine(layout: Layout, locks: Locks, mut state: State) -> Result<Self> {
-        let (mut snapshots, mut segments, mut useless) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut snapshots, mut segments, mut unneeded) = (Vec::new(), Vec::new(), Vec::new());
         let names = layout.names()?;
-        // More likely a setting than damage, and then the same on every member: they must not all set their data aside.
+        // This is more likely a wrong setting than damage, and may affect every member. They must not all quarantine
+        // their data.
         if !names.iter().any(|name| matches!(name, Name::Segment(..))) {
-            return Err(Error::NoLog(layout.setting(&layout.log)));
+            return Err(Error::NoLog(layout.configured_path(&layout.log)));
         }
-        let evidence = Evidence::gather(&layout, &state)?;
+        let mark = MarkContents::read(&layout, &state)?;
         for name in names {
             match name {
-                _ if state.set_aside.contains(&name.generation()) => {}
-                _ if name.generation() != state.generation => useless.push(name),
+                _ if state.quarantined.contains(&name.generation()) => {}
+                _ if name.generation() != state.generation => unneeded.push(name),
                 Name::Snapshot(_, zxid) => snapshots.push(zxid),
                 Name::Segment(_, number) => match Scanner::open(&layout, name) {
                     Ok(Scanner { segment, file, .. }) if segment.disk != state.identity.disk => {
                         return Err(Error::Foreign(file.path));
                     }
-                    Ok(scanner) => useless.extend(scanner.segment.succeed(&mut segments).iter().map(Segment::name)),
+                    Ok(scanner) => unneeded.extend(scanner.segment.append_to(&mut segments).iter().map(Segment::name)),
                     // If it is needed, the gap shows when the log is read.
-                    Err(error) if error.is_corruption() && number < state.head => useless.push(name),
+                    Err(error) if error.is_corruption() && number < state.newest_segment => unneeded.push(name),
                     Err(error) => return Err(error),
                 },
             }
         }
-        let Some(newest) = segments.last().filter(|newest| newest.number >= state.head) else {
-            return Err(Error::corrupt(&layout.path(Name::Segment(state.generation, state.head)), "it is gone"));
+        let Some(newest) = segments.last().filter(|newest| newest.number >= state.newest_segment) else {
+            return Err(Error::corrupt(
+                &layout.path(Name::Segment(state.generation, state.newest_segment)),
+                "it is gone",
+            ));
         };
-        state.head = newest.number;
-        let head = Survey::take(&layout, newest)?;
+        state.newest_segment = newest.number;
+        let active = ScannedSegment::scan(&layout, newest)?;
 
         let (mut checkpoint, mut damage) = (None, None);
         while let (None, Some(&zxid)) = (&checkpoint, snapshots.last()) {
@@ -83,11 +87,11 @@ impl Reader {
                 Ok(good) => checkpoint = Some(good),
                 Err(error) if error.is_corruption() => {
                     // Only the log can show that the snapshot's entries are not lost with it.
-                    if zxid > head.last() {
+                    if zxid > active.last() {
                         return Err(error);
                     }
                     damage.get_or_insert(error);
-                    useless.push(name);
+                    unneeded.push(name);
                     snapshots.pop();
                 }
                 Err(error) => return Err(error),
@@ -97,16 +101,19 @@ impl Reader {
             return Err(damage.unwrap_or_else(|| Error::corrupt(&layout.data, "its snapshots are gone")));
         }
         let start = checkpoint.as_ref().map_or(Zxid::ZERO, |checkpoint| checkpoint.zxid);
-        let cursor = Cursor::open(&layout, &segments, start, head.last(), &[]).map_err(|gap| damage.unwrap_or(gap))?;
+        let cursor =
+            Cursor::open(&layout, &segments, start, active.last(), &[]).map_err(|gap| damage.unwrap_or(gap))?;
 
-        let has_lost_tail = match evidence.progress {
-            Some(synced) if (state.head, head.last()) < (synced.segment, synced.last) => synced.last > start,
-            _ => head.tail == Tail::Damaged,
+        let has_lost_tail = match mark.synced {
+            Some(synced) if (state.newest_segment, active.last()) < (synced.segment, synced.last) => {
+                synced.last > start
+            }
+            _ => active.tail == Tail::Damaged,
         };
-        state.epochs.doubtful |= has_lost_tail || head.last() < start;
+        state.epochs.maybe_stale |= has_lost_tail || active.last() < start;
         let saved_configuration = state.configuration.clone();
-        state.note(checkpoint.as_ref().and_then(|checkpoint| checkpoint.configuration.as_ref()));
-        let is_copy = evidence.is_copy || state.is_copy;
+        state.record_configuration(checkpoint.as_ref().and_then(|checkpoint| checkpoint.configuration.as_ref()));
+        let is_copy = mark.is_copy || state.is_copy;
         Ok(Self {
             layout,
             locks,
@@ -114,8 +121,8 @@ impl Reader {
             checkpoint,
             snapshots,
             segments,
-            head,
-            useless,
+            active,
+            unneeded,
             is_copy,
             has_lost_tail,
             saved_configuration,
@@ -128,11 +135,11 @@ impl Reader {
         if !self.has_lost_tail {
             return Ok(());
         }
-        let path = self.layout.path(Name::Segment(self.state.generation, self.state.head));
-        Err(Error::corrupt(&path, format!("what was synced after entry {} is damaged or gone", self.head.last())))
+        let path = self.layout.path(Name::Segment(self.state.generation, self.state.newest_segment));
+        Err(Error::corrupt(&path, format!("what was synced after entry {} is damaged or gone", self.active.last())))
     }
 
-    /// The last sealed configuration that was saved. A log that has lost its tail may end in an earlier one.
+    /// The last founded configuration that was saved. A log that has lost its tail may end in an earlier one.
     pub fn configuration(&self) -> Option<&Arc<Configuration>> {
         self.saved_configuration.as_ref()
     }
@@ -143,7 +150,7 @@ impl Reader {
     }
 
     /// `None` before the first start, and after one by a release that does not record it.
-    pub fn last_start(&self) -> Option<&Start> {
+    pub fn last_start(&self) -> Option<&StartRecord> {
         self.state.extension.start.as_ref()
     }
 
@@ -166,7 +173,7 @@ impl Reader {
         let batch = self.cursor.next(&self.layout)?;
         for entry in batch.iter().flat_map(|batch| &batch.entries) {
             if let Body::Configuration(configuration) = &entry.body {
-                self.state.note(Some(configuration));
+                self.state.record_configuration(Some(configuration));
             }
         }
         Ok(batch)

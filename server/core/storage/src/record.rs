@@ -5,7 +5,7 @@ use quorate_zab::Level;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::layout::Handle;
+use crate::layout::NamedFile;
 use crate::{Error, Result};
 
 const PREFIX_BYTES: usize = 16;
@@ -31,7 +31,7 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
     }
 
     /// The record at that offset, and the offset that follows it.
-    fn read(file: &Handle, offset: u64) -> Result<(Self, u64)> {
+    fn read(file: &NamedFile, offset: u64) -> Result<(Self, u64)> {
         let prefix = file.read(offset, PREFIX_BYTES)?;
         let (magic, mut fields) = prefix.split_at(Self::MAGIC.len());
         let (version, length) = (fields.get_u32_le(), fields.get_u32_le() as usize);
@@ -40,7 +40,7 @@ pub(crate) trait Record: Serialize + DeserializeOwned {
         }
         let bytes = file.read(offset, PREFIX_BYTES + length + CHECKSUM_BYTES)?;
         let (covered, mut checksum) = bytes.split_at(PREFIX_BYTES + length);
-        // The checksum comes first, so that a flipped bit cannot pass for a newer release's work.
+        // The checksum comes first, so that a flipped bit is not mistaken for a newer release's file.
         if crc32fast::hash(covered) != checksum.get_u32_le() {
             return Err(file.corrupt("its header fails its checksum"));
         }

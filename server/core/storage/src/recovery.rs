@@ -1,13 +1,13 @@
-//! Opening for writing: what a [`Reader`] found is made durable, and only then ours.
+//! Opening for writing: what a [`Reader`] found is made durable before anything is built on it.
 
 use std::ops::{Deref, DerefMut};
 
 use quorate_zab::DiskId;
 
 use crate::layout::Layout;
-use crate::mark::Mark;
 use crate::state::State;
-use crate::{Archive, Options, Reader, Result, Start, Store, generation};
+use crate::sync_mark::SyncMark;
+use crate::{Options, Reader, Result, StartRecord, Store, StoreHandle, generation};
 
 /// A [`Reader`] that can become the [`Store`].
 ///
@@ -33,15 +33,15 @@ impl DerefMut for Recovery {
 }
 
 impl Recovery {
-    pub(crate) fn begin(layout: Layout, options: &Options, fresh: DiskId) -> Result<Self> {
+    pub(crate) fn begin(layout: Layout, options: &Options, new_disk: DiskId) -> Result<Self> {
         let locks = layout.lock()?;
-        let salt = crate::store::salt(fresh.0);
+        let salt = crate::store::salt(new_disk.0);
         let state = match State::load(&layout)? {
             Some(state) => state,
-            None => generation::format(&layout, fresh, salt)?,
+            None => generation::format(&layout, new_disk, salt)?,
         };
         let mut reader = Reader::examine(layout, locks, state)?;
-        reader.state.epochs.doubtful |= reader.is_copy;
+        reader.state.epochs.maybe_stale |= reader.is_copy;
         Ok(Self { reader, options: options.clone(), salt })
     }
 
@@ -50,10 +50,11 @@ impl Recovery {
         self.reader.is_copy
     }
 
-    /// Remembers this start for the next. Promises that were made under another id are in doubt.
-    pub fn record_start(&mut self, start: Start) {
+    /// Records this start for the next one. If the member id has changed, the directory is possibly stale: its promises
+    /// were made under another id.
+    pub fn record_start(&mut self, start: StartRecord) {
         let State { epochs, extension, .. } = &mut self.reader.state;
-        epochs.doubtful |= extension.start.as_ref().is_some_and(|last| last.member != start.member);
+        epochs.maybe_stale |= extension.start.as_ref().is_some_and(|last| last.member != start.member);
         extension.start = Some(start);
     }
 
@@ -61,32 +62,34 @@ impl Recovery {
     pub fn finish(mut self) -> Result<Store> {
         while self.next_batch()?.is_some() {}
         let Self { reader, options, salt } = self;
-        let Reader { layout, locks, mut state, checkpoint, snapshots, segments, head, useless, .. } = reader;
+        let Reader { layout, locks, mut state, checkpoint, snapshots, segments, active, unneeded, .. } = reader;
 
-        // A killed process may have renamed without syncing, and nothing may be removed on the strength of that.
+        // A killed process may have renamed a file without syncing. Sync before removing any file that the renamed one
+        // replaces.
         layout.sync_directory(&layout.log)?;
         layout.sync_directory(&layout.data)?;
         layout.remove_temporaries()?;
-        useless.iter().try_for_each(|&name| layout.remove(&layout.path(name)))?;
-        let archive = Archive::new(layout, state.generation, snapshots, segments, salt);
+        unneeded.iter().try_for_each(|&name| layout.remove(&layout.path(name)))?;
+        let handle = StoreHandle::new(layout, state.generation, snapshots, segments, salt);
         if let Some(retain) = options.retain_snapshots {
-            archive.purge(retain)?;
+            handle.purge(retain)?;
         }
 
-        let purged = archive.make_room_to_open(0)?;
-        archive.0.catalog.lock().unreported_files = purged.files;
+        let purged = handle.make_room_to_open(0)?;
+        handle.0.catalog.lock().unreported_files = purged.files;
 
-        let layout = &archive.0.layout;
-        // The doubt is recorded before its causes are erased, or a crash in between would leave no trace of either.
-        if state.epochs.doubtful {
+        let layout = &handle.0.layout;
+        // Save `maybe_stale` before erasing the evidence for it, or a crash in between would leave no trace of either.
+        if state.epochs.maybe_stale {
             state.save(layout)?;
         }
-        let head = head.resume(&options)?;
-        // The mark first: one that is older than the state proves that the log was put back.
-        state.extension.opening += 1;
-        let mark = Mark::create(layout, &state, head.progress())?;
+        let active = active.resume(&options)?;
+        // Write the mark before the state, so that a mark older than the state proves that the log was restored from a
+        // copy.
+        state.extension.open_count += 1;
+        let mark = SyncMark::create(layout, &state, active.synced_position())?;
         state.save(layout)?;
-        let mut store = Store::new(archive, locks, options, state, (head, mark), salt);
+        let mut store = Store::new(handle, locks, options, state, (active, mark), salt);
         if let Some(checkpoint) = checkpoint.filter(|checkpoint| checkpoint.zxid > store.last()) {
             store.begin_segment(checkpoint.zxid)?;
         }

@@ -1,13 +1,13 @@
 //! Reading one file of the log.
 //!
-//! A segment names the entry that it follows. Whatever earlier segments hold beyond that entry is void, so a
+//! A segment names the entry that it follows. Whatever earlier segments hold beyond that entry is obsolete, so a
 //! truncation is only the atomic creation of a segment, and synced batches are never changed.
 
 use quorate_zab::{DiskId, Zxid};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{self, HEADER_BYTES, Header};
-use crate::layout::{Generation, Handle, Layout, Name};
+use crate::layout::{Generation, Layout, Name, NamedFile};
 use crate::record::Record;
 use crate::{Batch, Error, Result};
 
@@ -31,11 +31,11 @@ impl Segment {
         Name::Segment(self.generation, self.number)
     }
 
-    /// Adds this segment to a log, and returns the segments that it makes wholly void.
-    pub fn succeed(self, log: &mut Vec<Self>) -> Vec<Self> {
-        let void = log.split_off(log.partition_point(|earlier| earlier.previous < self.previous));
+    /// Adds this segment to a log, and returns the segments that it makes wholly obsolete.
+    pub fn append_to(self, log: &mut Vec<Self>) -> Vec<Self> {
+        let obsolete = log.split_off(log.partition_point(|earlier| earlier.previous < self.previous));
         log.push(self);
-        void
+        obsolete
     }
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct Position {
 
 pub(crate) struct Scanner {
     pub segment: Segment,
-    pub file: Handle,
+    pub file: NamedFile,
     pub position: Position,
     pub size: u64,
     window: Vec<u8>,
@@ -119,7 +119,7 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
-    /// `bookmarks` only spare scanning a segment from its start.
+    /// `bookmarks` only save scanning a segment from its start.
     pub fn open(
         layout: &Layout,
         log: &[Segment],

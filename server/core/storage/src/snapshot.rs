@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut};
 use quorate_zab::{Checkpoint, Level, Zxid};
 
 use crate::error::Context;
-use crate::layout::Handle;
+use crate::layout::NamedFile;
 use crate::record::Record;
 use crate::{Error, Result};
 
@@ -23,7 +23,7 @@ impl Record for Checkpoint {
     }
 }
 
-/// Each block's checksum continues its predecessor's, so a block holds only in its own place.
+/// Each block's checksum continues its predecessor's, so a block is valid only at its own position.
 fn chain(checksum: u32, data: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(checksum);
     hasher.update(&(data.len() as u32).to_le_bytes());
@@ -34,7 +34,7 @@ fn chain(checksum: u32, data: &[u8]) -> u32 {
 /// A stored snapshot. Reading it yields its body.
 pub struct Snapshot {
     pub checkpoint: Checkpoint,
-    file: Handle,
+    file: NamedFile,
     offset: u64,
     checksum: u32,
     block: Vec<u8>,
@@ -43,14 +43,14 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn open(file: Handle) -> Result<Self> {
+    pub(crate) fn open(file: NamedFile) -> Result<Self> {
         let (checkpoint, offset) = Checkpoint::read(&file, 0)?;
         let checksum = checkpoint.zxid.0 as u32;
         Ok(Self { checkpoint, file, offset, checksum, block: Vec::new(), consumed: 0, ended: false })
     }
 
     /// Checks every byte of a file that should be the snapshot at that zxid.
-    pub(crate) fn verify(file: Handle, zxid: Zxid) -> Result<Checkpoint> {
+    pub(crate) fn verify(file: NamedFile, zxid: Zxid) -> Result<Checkpoint> {
         let mut snapshot = Self::open(file)?;
         if snapshot.checkpoint.zxid != zxid {
             return Err(snapshot.file.corrupt(format!("it ends at entry {}, not {zxid}", snapshot.checkpoint.zxid)));
@@ -96,18 +96,18 @@ impl Read for Snapshot {
     }
 }
 
-/// Writes and syncs a whole snapshot, and returns its size. Gives up once `is_wanted` says no.
+/// Writes and syncs a whole snapshot, and returns its size. Gives up once `is_open` says no.
 pub(crate) fn write(
-    file: &Handle,
+    file: &NamedFile,
     checkpoint: &Checkpoint,
-    is_wanted: &dyn Fn() -> bool,
+    is_open: &dyn Fn() -> bool,
     body: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<u64> {
     let header = checkpoint.encode();
     file.write(0, &header)?;
     let mut writer = Writer {
         file,
-        is_wanted,
+        is_open,
         offset: header.len() as u64,
         checksum: checkpoint.zxid.0 as u32,
         block: vec![0; BLOCK_HEADER_BYTES],
@@ -127,8 +127,8 @@ pub(crate) fn write(
 }
 
 struct Writer<'a> {
-    file: &'a Handle,
-    is_wanted: &'a dyn Fn() -> bool,
+    file: &'a NamedFile,
+    is_open: &'a dyn Fn() -> bool,
     offset: u64,
     checksum: u32,
     block: Vec<u8>,
@@ -138,7 +138,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn end_block(&mut self) -> Result<()> {
-        if !(self.is_wanted)() {
+        if !(self.is_open)() {
             return Err(Error::Closed);
         }
         let (mut header, data) = self.block.split_at_mut(BLOCK_HEADER_BYTES);

@@ -5,9 +5,9 @@ use std::path::Path;
 use quorate_zab::Zxid;
 
 use crate::error::Context;
-use crate::{Archive, Result};
+use crate::{Result, StoreHandle};
 
-/// The most that is kept free beside the room for snapshots. On a large volume, a share would waste too much.
+/// The most that is kept free beside the room for snapshots. On a large volume, a fixed fraction would waste too much.
 const MAX_MARGIN_BYTES: u64 = 1 << 30;
 
 /// Of one volume.
@@ -38,15 +38,16 @@ pub struct Purged {
     pub wants_snapshot: bool,
 }
 
-impl Archive {
+impl StoreHandle {
     /// If either volume has less than its reserve, purges the oldest history until it has. `snapshot_bytes` is about
     /// what the next snapshot will take.
     pub fn make_room(&self, snapshot_bytes: u64) -> Result<Purged> {
         self.make_room_using(snapshot_bytes, false)
     }
 
-    /// The same, giving up the spare files if need be. Only a member that takes no writes yet may: a growing log
-    /// could use up their room before the snapshot was written, and then nothing could free the volume.
+    /// Like `make_room`, but deletes the spare files if necessary. Call it only before the member takes writes: a
+    /// growing log could use up the freed space before the snapshot was written, and then nothing could free the
+    /// volume.
     pub fn make_room_to_open(&self, snapshot_bytes: u64) -> Result<Purged> {
         self.make_room_using(snapshot_bytes, true)
     }
@@ -65,15 +66,16 @@ impl Archive {
                 purged.wants_snapshot = self.log_bytes_in_use()? > worthwhile;
                 break;
             }
-            // A follower that loses its place starts again from a snapshot, which beats a leader with a full disk.
-            let spares_transfers = space.available >= space.reserve(snapshot_bytes) / 2;
-            let step = self.purge_sparing(retain, spares_transfers)?;
+            // When space is very short, purge even what followers are reading. They start again from a snapshot, which
+            // is better than a leader with a full disk.
+            let respects_pins = space.available >= space.reserve(snapshot_bytes) / 2;
+            let step = self.purge_down_to(retain, respects_pins)?;
             purged.files += step.files;
             purged.unarchived_after = purged.unarchived_after.or(step.unarchived_after);
             retain -= 1;
         }
         if retain < snapshots {
-            self.0.catalog.lock().age_transfers();
+            self.0.catalog.lock().age_pins();
         }
         let layout = &self.0.layout;
         if layout.spare_bytes > 0 {
@@ -83,8 +85,8 @@ impl Archive {
         Ok(purged)
     }
 
-    /// Something else may fill the volume, and no log can go before one more snapshot is written. So the room for that
-    /// is held as a file, which is given up when it is needed.
+    /// Something else may fill the volume, and no log can be purged before one more snapshot is written. So the space
+    /// for that is reserved by a spare file, which is deleted when the space is needed.
     fn keep_spare(&self, directory: &Path, name: &str, wanted: u64, may_use: bool) -> Result<()> {
         let (layout, path) = (&self.0.layout, directory.join(name));
         let (disk, space) = (&layout.disk, layout.disk.space(directory).context("measure", directory)?);
@@ -92,7 +94,7 @@ impl Archive {
         if may_use && held > 0 && space.available < wanted {
             layout.remove(&path)?;
         } else if !(wanted..=4 * wanted).contains(&held) && space.available > 3 * wanted {
-            // A file system that cannot set room aside does without.
+            // A file system that cannot preallocate does without.
             let _ = disk.create(&path).and_then(|file| file.allocate(wanted + wanted / 4));
         }
         Ok(())
@@ -116,7 +118,7 @@ impl Archive {
         if catalog.snapshots.last().copied().unwrap_or_default() >= catalog.last {
             return Ok(0);
         }
-        let (mut bytes, mut older) = (catalog.head_bytes, catalog.segments.clone());
+        let (mut bytes, mut older) = (catalog.active_bytes, catalog.segments.clone());
         drop(catalog);
         older.pop();
         for segment in older {

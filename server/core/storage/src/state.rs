@@ -1,8 +1,8 @@
-//! The state file: one atomic record of who this disk is, what it promised, and which files count.
+//! The state file: one atomic record of this disk's identity, its epochs, and which files are current.
 
 use std::sync::Arc;
 
-use quorate_zab::{Configuration, Edit, Epochs, Identity, Level, MemberId, Membership, or_default};
+use quorate_zab::{Configuration, Epochs, FileEdit, Identity, Level, MemberId, Membership, or_default};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -15,16 +15,16 @@ pub(crate) const NAME: &str = "state";
 pub(crate) struct State {
     pub identity: Identity,
     pub epochs: Epochs,
-    /// The sealed configuration that was logged last. It outlives damage to the log, and tells a corrupt member its
+    /// The founded configuration that was logged last. It survives damage to the log, and tells a corrupt member its
     /// ensemble and whether it has peers.
     pub configuration: Option<Arc<Configuration>>,
     pub generation: Generation,
     /// The log reaches at least this segment. Without this, losing the newest segment would go unnoticed.
-    pub head: u64,
+    pub newest_segment: u64,
     /// The generation began with a snapshot, so its log alone is never the whole history.
     pub based_on_snapshot: bool,
-    /// Generations that are kept for a person to look at.
-    pub set_aside: Vec<Generation>,
+    /// Quarantined generations, which are kept for a person to inspect.
+    pub quarantined: Vec<Generation>,
     #[serde(deserialize_with = "or_default")]
     pub extension: Extension,
     /// The file that this was read from is not the one that it was saved in.
@@ -32,27 +32,27 @@ pub(crate) struct State {
     pub is_copy: bool,
 }
 
-/// The first release reads no further than this, and drops it when it saves.
+/// Fields that the first release does not read, and drops when it saves.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Extension {
     /// Of the state file itself.
     pub fingerprint: Option<u64>,
-    /// Counts the openings that left a mark.
-    pub opening: u64,
-    /// The highest that was logged.
+    /// How many times the store was opened by a release that writes a sync mark.
+    pub open_count: u64,
+    /// The highest feature level that was logged.
     pub level: Option<Level>,
     /// [`Identity::lost_data`]
     pub lost_data: bool,
-    pub start: Option<Start>,
+    pub start: Option<StartRecord>,
 }
 
-/// What a member was started with.
+/// What a member was started with, so that its next start can tell what changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Start {
+pub struct StartRecord {
     pub member: MemberId,
     /// The membership in its `zoo.cfg`.
     pub file: Arc<Membership>,
-    pub edit: Option<Edit>,
+    pub edit: Option<FileEdit>,
 }
 
 impl Record for State {
@@ -64,15 +64,15 @@ impl Record for State {
 }
 
 impl State {
-    /// Remembers a configuration if it is sealed, and returns whether it is.
-    pub fn note(&mut self, configuration: Option<&Arc<Configuration>>) -> bool {
+    /// Records a configuration if it is founded, and returns whether it is.
+    pub fn record_configuration(&mut self, configuration: Option<&Arc<Configuration>>) -> bool {
         self.extension.level = self.extension.level.max(configuration.map(|configuration| configuration.level));
-        let sealed = configuration.filter(|configuration| configuration.sealed);
-        if sealed.is_some() {
-            self.configuration = sealed.cloned();
+        let founded = configuration.filter(|configuration| configuration.founded);
+        if founded.is_some() {
+            self.configuration = founded.cloned();
             self.extension.lost_data = false;
         }
-        sealed.is_some()
+        founded.is_some()
     }
 
     pub fn load(layout: &Layout) -> Result<Option<Self>> {

@@ -6,35 +6,35 @@ use std::sync::atomic::Ordering;
 
 use quorate_zab::{Body, Checkpoint, Configuration, DiskId, Entry, Epochs, Level, Write, Zxid};
 
+use crate::active_segment::ActiveSegment;
 use crate::generation::Purpose;
-use crate::layout::{Access, Handle, Layout, Locks, Name};
-use crate::log::Head;
-use crate::mark::Mark;
+use crate::layout::{Access, Layout, Locks, Name, NamedFile};
 use crate::record::Record;
 use crate::segment::Segment;
 use crate::snapshot::{self, SYNC_EVERY_BYTES};
 use crate::state::State;
-use crate::{Archive, Disk, Error, Options, Recovery, Result, Snapshot, generation};
+use crate::sync_mark::SyncMark;
+use crate::{Disk, Error, Options, Recovery, Result, Snapshot, StoreHandle, generation};
 
 /// Executes ZAB's writes in order: hand it all that are queued, then [`Store::sync`] once.
 ///
 /// After any error, and after its contents were replaced, it is closed for good. Drop it and open another.
 pub struct Store {
-    archive: Archive,
+    handle: StoreHandle,
     options: Options,
     state: State,
     /// The state names a configuration that is logged but not yet saved in it.
     state_changed: bool,
-    head: Head,
-    mark: Mark,
+    active: ActiveSegment,
+    mark: SyncMark,
     salt: u64,
-    staged: Option<(Handle, u64)>,
-    condition: Condition,
+    staged: Option<(NamedFile, u64)>,
+    lifecycle: Lifecycle,
     _locks: Locks,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Condition {
+enum Lifecycle {
     Open,
     Replaced,
     Failed,
@@ -46,13 +46,13 @@ pub(crate) fn salt(previous: u64) -> u64 {
 }
 
 impl Store {
-    /// Locks the directories and examines them, formatting them as disk `fresh` if they are empty. `fresh` must be
-    /// newly random at every call, since it also salts the log.
-    pub fn open(disk: Arc<dyn Disk>, options: &Options, fresh: DiskId) -> Result<Recovery> {
-        Recovery::begin(Layout::new(disk, options, Access::Write)?, options, fresh)
+    /// Locks the directories and examines them, formatting them as disk `new_disk` if they are empty. `new_disk` must
+    /// be newly random at every call, since it also salts the log.
+    pub fn open(disk: Arc<dyn Disk>, options: &Options, new_disk: DiskId) -> Result<Recovery> {
+        Recovery::begin(Layout::new(disk, options, Access::Write)?, options, new_disk)
     }
 
-    /// The last sealed configuration that the directories knew, even if they are corrupt. It says whether there are
+    /// The last founded configuration that the directories knew, even if they are corrupt. It says whether there are
     /// peers to repair from.
     pub fn last_configuration(disk: Arc<dyn Disk>, options: &Options) -> Result<Option<Arc<Configuration>>> {
         match State::load(&Layout::new(disk, options, Access::Write)?) {
@@ -61,46 +61,59 @@ impl Store {
         }
     }
 
-    /// Turns closed directories, corrupt or not, into the empty disk `fresh`, which remembers their ensemble. Their
-    /// files are kept, in place of any that were set aside before.
-    pub fn set_aside(disk: Arc<dyn Disk>, options: &Options, fresh: DiskId) -> Result<()> {
-        let layout = Layout::new(disk, options, Access::Write)?;
-        let _locks = layout.lock()?;
-        generation::set_aside(&layout, fresh, Purpose::Repair, salt(fresh.0))
+    /// Turns closed directories, corrupt or not, into the empty disk `new_disk`, which remembers their ensemble. Their
+    /// files are kept, in place of any that were quarantined before.
+    pub fn quarantine(disk: Arc<dyn Disk>, options: &Options, new_disk: DiskId) -> Result<()> {
+        Self::start_empty(disk, options, new_disk, Purpose::Repair)
     }
 
-    /// Like [`Store::set_aside`], but forgets the ensemble, so that the member may join another.
-    pub fn reset(disk: Arc<dyn Disk>, options: &Options, fresh: DiskId) -> Result<()> {
+    /// Like [`Store::quarantine`], but forgets the ensemble, so that the member may join another.
+    pub fn reset(disk: Arc<dyn Disk>, options: &Options, new_disk: DiskId) -> Result<()> {
+        Self::start_empty(disk, options, new_disk, Purpose::Reset)
+    }
+
+    fn start_empty(disk: Arc<dyn Disk>, options: &Options, new_disk: DiskId, purpose: Purpose) -> Result<()> {
         let layout = Layout::new(disk, options, Access::Write)?;
         let _locks = layout.lock()?;
-        generation::set_aside(&layout, fresh, Purpose::Reset, salt(fresh.0))
+        generation::quarantine(&layout, new_disk, purpose, salt(new_disk.0))
     }
 
     pub(crate) fn new(
-        archive: Archive,
+        handle: StoreHandle,
         locks: Locks,
         options: Options,
         state: State,
-        (head, mark): (Head, Mark),
+        (active, mark): (ActiveSegment, SyncMark),
         salt: u64,
     ) -> Self {
-        archive.0.catalog.lock().follow(&head);
-        let condition = Condition::Open;
-        Self { archive, options, state, state_changed: false, head, mark, salt, staged: None, condition, _locks: locks }
+        handle.0.catalog.lock().record_end(&active);
+        let lifecycle = Lifecycle::Open;
+        Self {
+            handle,
+            options,
+            state,
+            state_changed: false,
+            active,
+            mark,
+            salt,
+            staged: None,
+            lifecycle,
+            _locks: locks,
+        }
     }
 
-    pub fn archive(&self) -> Archive {
-        self.archive.clone()
+    pub fn handle(&self) -> StoreHandle {
+        self.handle.clone()
     }
 
     /// The last entry in the log, synced or not.
     pub fn last(&self) -> Zxid {
-        self.head.last
+        self.active.last
     }
 
     /// Takes a write, which is durable after the next [`Store::sync`] and never before an earlier one.
     pub fn write(&mut self, write: &Write) -> Result<()> {
-        self.guarded(|store| match write {
+        self.close_on_error(|store| match write {
             Write::Append { previous, entries, committed } => store.append(*previous, entries, *committed),
             Write::Truncate { after } => store.truncate(*after),
             Write::SaveEpochs(epochs) => store.save_epochs(*epochs),
@@ -110,125 +123,132 @@ impl Store {
     }
 
     pub fn sync(&mut self) -> Result<()> {
-        if self.condition == Condition::Replaced { Ok(()) } else { self.guarded(Self::flush) }
+        if self.lifecycle == Lifecycle::Replaced { Ok(()) } else { self.close_on_error(Self::flush) }
     }
 
     /// Continues the log in a new segment, so that a snapshot can free this one without waiting for the next write.
     pub fn end_segment(&mut self) -> Result<()> {
-        self.guarded(|store| {
+        self.close_on_error(|store| {
             store.flush()?;
-            if store.head.last > store.head.segment.previous { store.begin_segment(store.head.last) } else { Ok(()) }
+            if store.active.last > store.active.segment.previous {
+                store.begin_segment(store.active.last)
+            } else {
+                Ok(())
+            }
         })
     }
 
-    /// A clean stop: from now on, no copy of the directories that was taken while they were open passes for them.
+    /// A clean stop. It recreates the sync mark, so that a copy that was taken while the directories were open is
+    /// recognised as a copy.
     pub fn close(&mut self) -> Result<()> {
-        if self.condition != Condition::Open {
+        if self.lifecycle != Lifecycle::Open {
             return Ok(());
         }
-        self.guarded(|store| {
+        self.close_on_error(|store| {
             store.flush()?;
-            store.mark = Mark::create(store.layout(), &store.state, store.head.progress())?;
+            store.mark = SyncMark::create(store.layout(), &store.state, store.active.synced_position())?;
             Ok(())
         })
     }
 
-    /// Atomically replaces the snapshots, the log and the epochs, keeping the disk's id. The old files are set aside.
+    /// Atomically replaces the snapshots, the log and the epochs, keeping the disk's id. The old files are quarantined.
     pub fn replace(
         mut self,
         checkpoint: &Checkpoint,
         epochs: Epochs,
         body: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
     ) -> Result<()> {
-        self.guarded(|store| {
+        self.close_on_error(|store| {
             let file = store.create_staged()?;
             snapshot::write(&file, checkpoint, &|| true, body)?;
             store.state.epochs = epochs;
             store.state.identity.replaces = None;
             store.state.extension.lost_data = false;
-            store.state.set_aside = vec![store.state.generation];
+            store.state.quarantined = vec![store.state.generation];
             store.state.configuration = None;
             store.switch_to(&file, checkpoint)
         })
     }
 
     /// Nothing is retried, because after a failure the kernel's cache and the disk may disagree for good.
-    fn guarded(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if self.condition != Condition::Open {
+    fn close_on_error(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.lifecycle != Lifecycle::Open {
             return Err(Error::Closed);
         }
-        work(self).inspect_err(|_| self.condition = Condition::Failed)
+        work(self).inspect_err(|_| self.lifecycle = Lifecycle::Failed)
     }
 
     fn layout(&self) -> &Layout {
-        &self.archive.0.layout
+        &self.handle.0.layout
     }
 
     fn append(&mut self, previous: Zxid, entries: &[Entry], committed: Zxid) -> Result<()> {
-        assert_eq!(previous, self.head.last, "an append must follow the log's last entry");
-        if self.head.gathered_bytes() == 0 && self.is_segment_due() {
+        assert_eq!(previous, self.active.last, "an append must follow the log's last entry");
+        if self.active.buffered_bytes() == 0 && self.is_segment_due() {
             self.begin_segment(previous)?;
         }
         for entry in entries {
             if let Body::Configuration(configuration) = &entry.body {
                 self.raise_level(configuration.level)?;
-                self.state_changed |= self.state.note(Some(configuration));
+                self.state_changed |= self.state.record_configuration(Some(configuration));
             }
-            self.head.gather(entry, committed);
-            if self.head.gathered_bytes() >= self.options.batch_bytes {
+            self.active.buffer_entry(entry, committed);
+            if self.active.buffered_bytes() >= self.options.batch_bytes {
                 self.flush()?;
             }
         }
         Ok(())
     }
 
-    /// The state first: an earlier release that met the entry unwarned would take it for corruption.
+    /// Save the level before logging the entry. Otherwise an earlier release would take the entry for corruption,
+    /// instead of refusing the newer state file.
     fn raise_level(&mut self, level: Level) -> Result<()> {
         if level > self.state.level() {
             self.flush()?;
             self.state.extension.level = Some(level);
-            self.state.save(&self.archive.0.layout)?;
+            self.state.save(&self.handle.0.layout)?;
         }
         Ok(())
     }
 
     fn is_segment_due(&self) -> bool {
-        let after_snapshot = self.archive.0.wants_segment.swap(false, Ordering::Relaxed);
-        self.head.last > self.head.segment.previous
-            && (after_snapshot || self.head.end.offset >= self.options.segment_bytes)
+        let after_snapshot = self.handle.0.wants_segment.swap(false, Ordering::Relaxed);
+        self.active.last > self.active.segment.previous
+            && (after_snapshot || self.active.end.offset >= self.options.segment_bytes)
     }
 
     fn flush(&mut self) -> Result<()> {
-        if self.head.flush(&self.options)? {
-            self.mark.advance(self.head.progress())?;
-            self.archive.0.catalog.lock().follow(&self.head);
+        if self.active.flush(&self.options)? {
+            self.mark.advance(self.active.synced_position())?;
+            self.handle.0.catalog.lock().record_end(&self.active);
         }
         if std::mem::take(&mut self.state_changed) {
-            self.state.save(&self.archive.0.layout)?;
+            self.state.save(&self.handle.0.layout)?;
         }
         Ok(())
     }
 
     fn truncate(&mut self, after: Zxid) -> Result<()> {
         self.flush()?;
-        let snapshot = self.archive.0.catalog.lock().snapshots.last().copied().unwrap_or_default();
+        let snapshot = self.handle.0.catalog.lock().snapshots.last().copied().unwrap_or_default();
         assert!(after >= snapshot, "truncating to {after} would drop entries that snapshot {snapshot} holds");
-        if after < self.head.last { self.begin_segment(after) } else { Ok(()) }
+        if after < self.active.last { self.begin_segment(after) } else { Ok(()) }
     }
 
     /// Continues the log from `previous` in a new file.
     pub(crate) fn begin_segment(&mut self, previous: Zxid) -> Result<()> {
         self.salt = salt(self.salt);
-        let segment = Segment { number: self.head.segment.number + 1, previous, salt: self.salt, ..self.head.segment };
-        self.head = Head::create(self.layout(), segment)?;
-        self.state.head = segment.number;
-        self.state.save(&self.archive.0.layout)?;
-        let void = {
-            let mut catalog = self.archive.0.catalog.lock();
-            catalog.follow(&self.head);
-            segment.succeed(&mut catalog.segments)
+        let segment =
+            Segment { number: self.active.segment.number + 1, previous, salt: self.salt, ..self.active.segment };
+        self.active = ActiveSegment::create(self.layout(), segment)?;
+        self.state.newest_segment = segment.number;
+        self.state.save(&self.handle.0.layout)?;
+        let obsolete = {
+            let mut catalog = self.handle.0.catalog.lock();
+            catalog.record_end(&self.active);
+            segment.append_to(&mut catalog.segments)
         };
-        void.iter().try_for_each(|segment| self.layout().remove(&self.layout().path(segment.name())))
+        obsolete.iter().try_for_each(|segment| self.layout().remove(&self.layout().path(segment.name())))
     }
 
     fn save_epochs(&mut self, epochs: Epochs) -> Result<()> {
@@ -236,10 +256,10 @@ impl Store {
         // election with a log that lacks committed entries.
         self.flush()?;
         self.state.epochs = epochs;
-        self.state.save(&self.archive.0.layout)
+        self.state.save(&self.handle.0.layout)
     }
 
-    fn create_staged(&self) -> Result<Handle> {
+    fn create_staged(&self) -> Result<NamedFile> {
         self.layout().create_temporary(&self.layout().data, "staged")
     }
 
@@ -267,21 +287,21 @@ impl Store {
     }
 
     /// Begins a generation that holds only this synced snapshot. The next start removes the old one.
-    fn switch_to(&mut self, file: &Handle, checkpoint: &Checkpoint) -> Result<()> {
-        self.archive.close();
-        let layout = &self.archive.0.layout;
+    fn switch_to(&mut self, file: &NamedFile, checkpoint: &Checkpoint) -> Result<()> {
+        self.handle.close();
+        let layout = &self.handle.0.layout;
         self.state.generation = generation::next(layout, self.state.generation)?;
         self.state.based_on_snapshot = true;
-        self.state.note(checkpoint.configuration.as_ref());
+        self.state.record_configuration(checkpoint.configuration.as_ref());
         layout.rename(&file.path, &layout.path(Name::Snapshot(self.state.generation, checkpoint.zxid)))?;
         generation::begin(layout, &mut self.state, checkpoint.zxid, salt(self.salt))?;
-        self.condition = Condition::Replaced;
+        self.lifecycle = Lifecycle::Replaced;
         Ok(())
     }
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        self.archive.close();
+        self.handle.close();
     }
 }

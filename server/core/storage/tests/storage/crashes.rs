@@ -1,4 +1,4 @@
-//! One life of a disk, cut short at each of its operations in turn.
+//! One sequence of writes, interrupted at each of its disk operations in turn.
 
 use quorate_storage::{Fault, Result, Store};
 use quorate_zab::{Epochs, Write, Zxid};
@@ -55,7 +55,7 @@ impl Allowed {
     }
 }
 
-fn live(machine: &Machine, allowed: &mut Allowed) -> Result<()> {
+fn run_writes(machine: &Machine, allowed: &mut Allowed) -> Result<()> {
     let (mut store, _) = machine.open()?;
     allowed.promise(&mut store, 1)?;
     for first in [0, 3, 6, 9] {
@@ -71,7 +71,7 @@ fn live(machine: &Machine, allowed: &mut Allowed) -> Result<()> {
     snapshot(&store, &allowed.latest().history)?;
     allowed.append(&mut store, zxids(2, 4..6))?;
     allowed.sync(&mut store)?;
-    store.archive().purge(1)?;
+    store.handle().purge(1)?;
 
     let leaders = [zxids(1, 0..5), zxids(2, 0..5), zxids(3, 0..9)].concat();
     allowed.then(|contents| contents.history.clone_from(&leaders));
@@ -88,23 +88,23 @@ fn live(machine: &Machine, allowed: &mut Allowed) -> Result<()> {
     allowed.acknowledge();
 
     allowed.then(|contents| *contents = Contents::default());
-    Store::set_aside(machine.shared(), &machine.options, machine.fresh())?;
+    Store::quarantine(machine.shared(), &machine.options, machine.new_disk_id())?;
     allowed.acknowledge();
     machine.open().map(drop)
 }
 
-fn at_every_operation(fault: Fault, aftermath: impl Fn(&Machine, u64)) {
+fn at_every_operation(fault: Fault, after_fault: impl Fn(&Machine, u64)) {
     let whole = Machine::new(0);
-    live(&whole, &mut Allowed(vec![Contents::default()])).unwrap();
+    run_writes(&whole, &mut Allowed(vec![Contents::default()])).unwrap();
     assert!(whole.disk.operations() > 100);
 
     for (operation, round) in (0..whole.disk.operations()).flat_map(|at| (0..6).map(move |round| (at, round))) {
         let machine = Machine::new(operation * 100 + round);
         let mut allowed = Allowed(vec![Contents::default()]);
         machine.disk.fail_after(operation, fault);
-        assert!(live(&machine, &mut allowed).is_err(), "operation {operation} failed unnoticed");
-        machine.disk.mend();
-        aftermath(&machine, operation + round * 5);
+        assert!(run_writes(&machine, &mut allowed).is_err(), "operation {operation} failed unnoticed");
+        machine.disk.clear_fault();
+        after_fault(&machine, operation + round * 5);
 
         let context = format!("operation {operation}, round {round}");
         let (mut store, found) = machine.open().unwrap_or_else(|error| panic!("{context}: {error}"));
@@ -150,7 +150,7 @@ fn a_second_power_loss_during_recovery_loses_nothing_more() {
 }
 
 #[test]
-fn what_was_not_synced_is_lost_torn_or_kept_and_never_leaves_doubt() {
+fn what_was_not_synced_is_lost_torn_or_kept_and_never_sets_maybe_stale() {
     let mut outcomes = std::collections::BTreeSet::new();
     for seed in 0..60 {
         let machine = Machine::new(seed);
@@ -163,7 +163,7 @@ fn what_was_not_synced_is_lost_torn_or_kept_and_never_leaves_doubt() {
         let log = machine.disk.files().remove(&machine.paths("log-")[0]).unwrap();
         let has_remains = log.windows(7).any(|window| window == b"payload");
         let found = machine.found();
-        assert!(!found.epochs.doubtful, "seed {seed}");
+        assert!(!found.epochs.maybe_stale, "seed {seed}");
         outcomes.insert((found.history.len(), has_remains));
     }
     assert_eq!(Vec::from_iter(outcomes), [(0, false), (0, true), (3, true)]);

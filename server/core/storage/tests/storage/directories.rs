@@ -41,8 +41,8 @@ fn either_directory_is_locked_while_in_use() {
     let root = tempfile::tempdir().unwrap();
     let [data, log, other] = ["data", "log", "other"].map(|name| root.path().join(name));
     let store = machine(&data, &log, 1).store();
-    assert!(matches!(machine(&data, &other, 10).refusal(), Error::Locked(_)));
-    assert!(matches!(machine(&other, &log, 10).refusal(), Error::Locked(_)));
+    assert!(matches!(machine(&data, &other, 10).open_error(), Error::Locked(_)));
+    assert!(matches!(machine(&other, &log, 10).open_error(), Error::Locked(_)));
     drop(store);
     machine(&data, &log, 1).store();
 }
@@ -53,7 +53,7 @@ fn another_members_log_is_refused() {
     let [one, two] = ["one", "two"].map(|name| root.path().join(name));
     machine(&one, &one, 10).store();
     machine(&two, &two, 20).store();
-    assert!(matches!(machine(&one, &two, 30).refusal(), Error::Foreign(_)));
+    assert!(matches!(machine(&one, &two, 30).open_error(), Error::Foreign(_)));
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn history_without_its_state_file_is_refused_wherever_the_directories_have_got_t
     let nested = data.join("quorate");
 
     for (data, log) in [(&empty, &logs), (&logs, &data), (&logs, &other), (&empty, &data), (&nested, &other)] {
-        let message = machine(data, log, 10).refusal().to_string();
+        let message = machine(data, log, 10).open_error().to_string();
         assert!(message.contains(&format!("dataDir {} has no state", data.display())), "{message}");
         assert!(message.contains(&format!("dataLogDir {};", log.display())), "{message}");
     }
@@ -86,7 +86,7 @@ fn a_reader_creates_nothing_and_keeps_away_from_a_running_member() {
     fs::remove_file(&lock).unwrap();
     let mut reader = machine.read().unwrap();
     assert_eq!(reader.next_batch().unwrap().unwrap().entries, [entry(zxid(1, 0))]);
-    assert!(!lock.exists() && matches!(machine.refusal(), Error::Locked(_)));
+    assert!(!lock.exists() && matches!(machine.open_error(), Error::Locked(_)));
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn apaches_data_is_refused_but_its_empty_directory_is_not() {
     let machine = machine(root.path(), root.path(), 1);
     fs::create_dir(root.path().join("version-2")).unwrap();
     fs::write(root.path().join("version-2/log.100000001"), "ZKLG").unwrap();
-    assert!(matches!(machine.refusal(), Error::Apache(_)));
+    assert!(matches!(machine.open_error(), Error::Apache(_)));
     fs::remove_file(root.path().join("version-2/log.100000001")).unwrap();
     machine.store();
 }
@@ -103,6 +103,6 @@ fn apaches_data_is_refused_but_its_empty_directory_is_not() {
 #[test]
 fn an_unusable_directory_is_named_in_one_line() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let message = machine(file.path(), file.path(), 1).refusal().to_string();
+    let message = machine(file.path(), file.path(), 1).open_error().to_string();
     assert!(message.contains(file.path().to_str().unwrap()) && message.contains("Not a directory"), "{message}");
 }

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use quorate_storage::{Disk, Error};
-use quorate_zab::{Address, Body, Checkpoint, Configuration, DiskId, Entry, Level, MemberId, Role, Seat, Write};
+use quorate_zab::{
+    Address, Body, Checkpoint, Configuration, DiskId, Entry, Level, MemberId, QuorumServer, Role, Write,
+};
 
 use crate::support::*;
 
@@ -20,22 +22,22 @@ fn record_end(bytes: &[u8]) -> usize {
 
 fn sample() -> Machine {
     let mut machine = Machine::new(0);
-    machine.options.prepare_bytes = 0;
+    machine.options.preallocate_bytes = 0;
     let mut configuration = (*configuration(77)).clone();
     let address = Address { host: "one".into(), quorum_port: 2888, election_port: 3888, client: Some("2181".into()) };
-    configuration.members.insert(MemberId(1), Seat { address, role: Role::Voter, disk: Some(DiskId(1)) });
+    configuration.members.insert(MemberId(1), QuorumServer { address, role: Role::Voter, disk: Some(DiskId(1)) });
     let configuration = Arc::new(configuration);
 
     let mut store = machine.store();
     let entries = vec![
-        Entry { zxid: zxid(1, 0), body: Body::Opening },
+        Entry { zxid: zxid(1, 0), body: Body::EpochStart },
         Entry { zxid: zxid(1, 1), body: Body::Configuration(configuration.clone()) },
     ];
     store.write(&Write::Append { previous: store.last(), entries, committed: zxid(1, 0) }).unwrap();
     store.write(&Write::SaveEpochs(epochs(1))).unwrap();
     log(&mut store, &zxids(1, 2..4));
     let checkpoint = Checkpoint { zxid: zxid(1, 0), configuration: Some(configuration) };
-    store.archive().write_snapshot(&checkpoint, |writer| writer.write_all(&body(&[zxid(1, 0)]))).unwrap();
+    store.handle().write_snapshot(&checkpoint, |writer| writer.write_all(&body(&[zxid(1, 0)]))).unwrap();
     machine
 }
 
@@ -66,7 +68,7 @@ fn the_state_and_snapshots_carry_the_level_and_the_state_has_it_first() {
 
     store.sync().unwrap();
     let checkpoint = Checkpoint { zxid: zxid(1, 4), configuration: Some(raised) };
-    store.archive().write_snapshot(&checkpoint, |_| Ok(())).unwrap();
+    store.handle().write_snapshot(&checkpoint, |_| Ok(())).unwrap();
     assert_eq!(version(&machine, "snapshot-"), 2);
 }
 
@@ -96,7 +98,7 @@ fn a_newer_version_of_any_file_is_refused_and_nothing_is_touched() {
         machine.disk.open(&path).unwrap().write(0, &bytes).unwrap();
 
         let before = machine.disk.files();
-        assert!(matches!(machine.refusal(), Error::Newer { version: 99, .. }), "{path:?}");
+        assert!(matches!(machine.open_error(), Error::Newer { version: 99, .. }), "{path:?}");
         assert_eq!(machine.disk.files(), before);
     }
 }

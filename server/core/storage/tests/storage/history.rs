@@ -34,8 +34,8 @@ fn history_reads_back_from_every_entry_and_from_no_other() {
             assert_eq!(read(&store, after, usize::MAX).unwrap().unwrap(), history[index + 1..]);
             assert_eq!(read(&store, after, 1).unwrap().unwrap(), [history[index + 1]]);
         }
-        for stranger in [zxid(1, kept), zxid(2, 0), zxid(3, 9)] {
-            assert_eq!(read(&store, stranger, usize::MAX).unwrap(), None);
+        for unknown in [zxid(1, kept), zxid(2, 0), zxid(3, 9)] {
+            assert_eq!(read(&store, unknown, usize::MAX).unwrap(), None);
         }
         drop(store);
         assert_eq!(machine.found().history, history);
@@ -49,8 +49,8 @@ fn purging_keeps_the_disk_bounded_under_sustained_writes() {
     for end in (10..=300).step_by(10) {
         log(&mut store, &zxids(1, end - 10..end));
         snapshot(&store, &zxids(1, 0..end)).unwrap();
-        store.archive().purge(3).unwrap();
-        assert!(machine.paths("snapshot-").len() <= 3 && store.archive().usage().unwrap().log_bytes < 12_000);
+        store.handle().purge(3).unwrap();
+        assert!(machine.paths("snapshot-").len() <= 3 && store.handle().usage().unwrap().log_bytes < 12_000);
     }
     assert_eq!(read(&store, zxid(1, 100), 1).unwrap(), None);
     assert_eq!(read(&store, zxid(1, 279), usize::MAX).unwrap(), Some(zxids(1, 280..300)));
@@ -59,16 +59,16 @@ fn purging_keeps_the_disk_bounded_under_sustained_writes() {
 }
 
 #[test]
-fn purging_spares_a_follower_that_keeps_reading_and_forgets_one_that_stopped() {
+fn purging_keeps_the_log_for_a_follower_until_it_stops_reading() {
     let machine = Machine::new(0);
     let mut store = machine.store();
     log(&mut store, &zxids(1, 0..40));
     snapshot(&store, &zxids(1, 0..40)).unwrap();
     for counter in 0..20 {
         assert_eq!(read(&store, zxid(1, counter), 1).unwrap(), Some(vec![zxid(1, counter + 1)]));
-        store.archive().purge(1).unwrap();
+        store.handle().purge(1).unwrap();
     }
-    (0..3).for_each(|_| drop(store.archive().purge(1)));
+    (0..3).for_each(|_| drop(store.handle().purge(1)));
     assert_eq!(read(&store, zxid(1, 20), 1).unwrap(), None);
 }
 
@@ -83,7 +83,7 @@ fn opening_purges_before_it_needs_room() {
     drop(store);
     machine.disk.set_full(true);
     machine.options.retain_snapshots = Some(1);
-    machine.refusal();
+    machine.open_error();
     assert_eq!(machine.paths("snapshot-").len(), 1);
 }
 
@@ -103,12 +103,12 @@ fn a_snapshot_that_outlives_its_store_is_abandoned() {
     let machine = Machine::new(0);
     let mut store = machine.store();
     log(&mut store, &zxids(1, 0..2));
-    let archive = store.archive();
-    let outcome = archive.write_snapshot(&checkpoint(&zxids(1, 0..2)), |writer| {
+    let handle = store.handle();
+    let outcome = handle.write_snapshot(&checkpoint(&zxids(1, 0..2)), |writer| {
         drop(store);
         writer.write_all(b"late")
     });
     assert!(matches!(outcome, Err(Error::Closed)));
-    assert!(matches!(archive.purge(1), Err(Error::Closed)));
+    assert!(matches!(handle.purge(1), Err(Error::Closed)));
     assert!(machine.paths("snapshot-").is_empty());
 }

@@ -32,7 +32,7 @@ impl Machine {
             log_directory: "/fast/log".into(),
             segment_bytes: 400,
             batch_bytes: 300,
-            prepare_bytes: 1024,
+            preallocate_bytes: 1024,
             ..Options::new("/var/data")
         };
         Self { disk: MemoryDisk::new(seed), options, next_disk_id: AtomicU64::new(1) }
@@ -44,13 +44,13 @@ impl Machine {
     }
 
     /// Flips a bit in the logged payload of that entry.
-    pub fn rot_entry(&self, zxid: Zxid) {
+    pub fn corrupt_entry(&self, zxid: Zxid) {
         let text = payload(zxid);
         let found = self.disk.files().into_iter().find_map(|(path, bytes)| {
             Some((path, bytes.windows(text.len()).position(|window| window == text.as_bytes())?))
         });
         let (path, offset) = found.unwrap();
-        self.disk.rot(&path, offset).unwrap();
+        self.disk.flip_bit(&path, offset).unwrap();
     }
 }
 
@@ -59,12 +59,12 @@ impl<D: Disk + Clone + 'static> Machine<D> {
         Arc::new(self.disk.clone())
     }
 
-    pub fn fresh(&self) -> DiskId {
+    pub fn new_disk_id(&self) -> DiskId {
         DiskId(self.next_disk_id.fetch_add(1, Ordering::Relaxed))
     }
 
     pub fn open(&self) -> Result<(Store, Found)> {
-        let mut recovery = Store::open(self.shared(), &self.options, self.fresh())?;
+        let mut recovery = Store::open(self.shared(), &self.options, self.new_disk_id())?;
         let (identity, epochs) = (recovery.identity(), recovery.epochs());
         let mut found = Found { identity, epochs, snapshot: None, history: Vec::new(), committed: Zxid::ZERO };
         if let Some(mut snapshot) = recovery.snapshot()? {
@@ -96,7 +96,7 @@ impl<D: Disk + Clone + 'static> Machine<D> {
         self.open().unwrap().1
     }
 
-    pub fn refusal(&self) -> quorate_storage::Error {
+    pub fn open_error(&self) -> quorate_storage::Error {
         self.open().map(|(_, found)| found).unwrap_err()
     }
 }
@@ -125,12 +125,12 @@ pub fn configuration(ensemble: u64) -> Arc<Configuration> {
     Arc::new(Configuration {
         ensemble: EnsembleId(ensemble),
         level: Level::FIRST,
-        sealed: true,
+        founded: true,
         version: zxid(1, 0),
         members: Default::default(),
         outgoing: None,
         preferred: Default::default(),
-        cause: Default::default(),
+        request_tag: Default::default(),
     })
 }
 
@@ -155,7 +155,7 @@ pub fn checkpoint(history: &[Zxid]) -> Checkpoint {
 }
 
 pub fn snapshot(store: &Store, history: &[Zxid]) -> Result<()> {
-    store.archive().write_snapshot(&checkpoint(history), |writer| writer.write_all(&body(history))).map(drop)
+    store.handle().write_snapshot(&checkpoint(history), |writer| writer.write_all(&body(history))).map(drop)
 }
 
 /// The writes by which a follower receives a snapshot of that history.
@@ -164,7 +164,7 @@ pub fn transfer(history: &[Zxid], max_bytes: usize) -> Vec<Write> {
     snapshot(&leader, history).unwrap();
     let (mut writes, mut offset) = (Vec::new(), 0);
     loop {
-        let outcome = leader.archive().read(&Read::Snapshot { zxid: None, offset, max_bytes }).unwrap();
+        let outcome = leader.handle().read(&Read::Snapshot { zxid: None, offset, max_bytes }).unwrap();
         let ReadOutcome::Snapshot(chunk) = outcome else { panic!("the leader has a snapshot") };
         offset += chunk.bytes.len() as u64;
         writes.push(Write::StageSnapshot { offset: chunk.offset, bytes: chunk.bytes });
@@ -176,7 +176,7 @@ pub fn transfer(history: &[Zxid], max_bytes: usize) -> Vec<Write> {
 }
 
 pub fn read(store: &Store, after: Zxid, max_bytes: usize) -> Result<Option<Vec<Zxid>>> {
-    Ok(match store.archive().read(&Read::Entries { after, through: store.last(), max_bytes })? {
+    Ok(match store.handle().read(&Read::Entries { after, through: store.last(), max_bytes })? {
         ReadOutcome::Entries(entries) => Some(entries.iter().map(|entry| entry.zxid).collect()),
         _ => None,
     })

@@ -1,38 +1,38 @@
-//! Writing the newest segment.
+//! Writing the active segment, which is the newest file of the log.
 
 use quorate_zab::{Entry, Zxid};
 
 use crate::batch::{self, HEADER_BYTES, Header};
-use crate::layout::{Handle, Layout};
-use crate::mark::Progress;
+use crate::layout::{Layout, NamedFile};
 use crate::record::Record;
 use crate::segment::{Position, Scanner, Segment};
-use crate::tail::Tail;
+use crate::sync_mark::SyncedPosition;
+use crate::torn_write::Tail;
 use crate::{Options, Result};
 
-pub(crate) struct Head {
+pub(crate) struct ActiveSegment {
     pub segment: Segment,
-    file: Handle,
+    file: NamedFile,
     /// The end of the synced batches.
     pub end: Position,
     /// From `end` to here, the file holds zeros.
     size: u64,
-    /// Room for a header, then the entries of the batch being gathered.
+    /// Room for a header, then the entries of the next batch.
     buffer: Vec<u8>,
-    /// The last entry, gathered ones included.
+    /// The last entry, buffered ones included.
     pub last: Zxid,
     committed: Zxid,
 }
 
 /// The newest segment as a previous run left it.
-pub(crate) struct Survey {
+pub(crate) struct ScannedSegment {
     scanner: Scanner,
     last_batch_offset: u64,
     pub tail: Tail,
 }
 
-impl Survey {
-    pub fn take(layout: &Layout, segment: &Segment) -> Result<Self> {
+impl ScannedSegment {
+    pub fn scan(layout: &Layout, segment: &Segment) -> Result<Self> {
         let mut scanner = Scanner::open(layout, segment.name())?;
         let mut last_batch_offset = scanner.position.offset;
         while let Some(header) = scanner.advance()? {
@@ -46,23 +46,23 @@ impl Survey {
     }
 
     /// Cuts off a damaged tail and makes the rest durable.
-    pub fn resume(self, options: &Options) -> Result<Head> {
+    pub fn resume(self, options: &Options) -> Result<ActiveSegment> {
         let Scanner { segment, file, position: end, .. } = self.scanner;
-        // After a failed sync, Linux serves the lost bytes from its cache and lets the next sync succeed without
-        // them. Only the last batch can be in that state, and writing it anew is what makes the next sync mean it.
+        // After a failed sync, Linux serves the lost bytes from its cache and lets the next sync succeed without them.
+        // Only the last batch can be in that state, so it is written again, which makes the next sync really store it.
         let last_batch = file.read(self.last_batch_offset, (end.offset - self.last_batch_offset) as usize)?;
         file.write(self.last_batch_offset, &last_batch)?;
         file.truncate(end.offset)?;
-        let mut head = Head::new(segment, file, end);
+        let mut active = ActiveSegment::new(segment, file, end);
         // This also keeps a member whose disk is still full from rejoining only to fail again.
-        head.prepare(end.offset, options)?;
-        head.file.sync()?;
-        Ok(head)
+        active.preallocate(end.offset, options)?;
+        active.file.sync()?;
+        Ok(active)
     }
 }
 
-impl Head {
-    fn new(segment: Segment, file: Handle, end: Position) -> Self {
+impl ActiveSegment {
+    fn new(segment: Segment, file: NamedFile, end: Position) -> Self {
         let buffer = vec![0; HEADER_BYTES];
         Self { segment, file, end, size: end.offset, buffer, last: end.previous, committed: Zxid::ZERO }
     }
@@ -73,32 +73,33 @@ impl Head {
         Ok(Self::new(segment, file, Position { offset: header.len() as u64, previous: segment.previous }))
     }
 
-    pub fn progress(&self) -> Progress {
-        Progress { generation: self.segment.generation, segment: self.segment.number, last: self.end.previous }
+    pub fn synced_position(&self) -> SyncedPosition {
+        SyncedPosition { generation: self.segment.generation, segment: self.segment.number, last: self.end.previous }
     }
 
-    pub fn gather(&mut self, entry: &Entry, committed: Zxid) {
+    pub fn buffer_entry(&mut self, entry: &Entry, committed: Zxid) {
         assert!(entry.zxid > self.last, "entry {} cannot follow {}", entry.zxid, self.last);
         batch::encode_entry(entry, &mut self.buffer);
         self.last = entry.zxid;
         self.committed = self.committed.max(committed.min(entry.zxid));
     }
 
-    pub fn gathered_bytes(&self) -> usize {
+    pub fn buffered_bytes(&self) -> usize {
         self.buffer.len() - HEADER_BYTES
     }
 
-    /// Overwriting zeros changes neither the file's size nor its extents, so `fdatasync` skips the journal.
-    fn prepare(&mut self, beyond: u64, options: &Options) -> Result<()> {
-        let size = beyond + options.prepare_bytes as u64;
+    /// Overwriting zeros changes neither the file's size nor its extents, so `fdatasync` skips the file system's
+    /// journal.
+    fn preallocate(&mut self, beyond: u64, options: &Options) -> Result<()> {
+        let size = beyond + options.preallocate_bytes as u64;
         self.file.write(self.size, &vec![0; (size - self.size) as usize])?;
         self.size = size;
         Ok(())
     }
 
-    /// Writes and syncs what was gathered. Returns whether there was anything.
+    /// Writes and syncs what was buffered. Returns whether there was anything.
     pub fn flush(&mut self, options: &Options) -> Result<bool> {
-        if self.gathered_bytes() == 0 {
+        if self.buffered_bytes() == 0 {
             return Ok(false);
         }
         let body = &self.buffer[HEADER_BYTES..];
@@ -112,8 +113,8 @@ impl Head {
         header.encode(self.segment.salt, self.end.offset, &mut self.buffer);
         let end = self.end.offset + self.buffer.len() as u64;
         // For large batches, writing everything twice would cost more than the journal does.
-        if end > self.size && self.buffer.len() <= options.prepare_bytes / 8 {
-            self.prepare(end, options)?;
+        if end > self.size && self.buffer.len() <= options.preallocate_bytes / 8 {
+            self.preallocate(end, options)?;
         }
         if let Err(error) = self.file.write(self.end.offset, &self.buffer) {
             // Nobody was told of this batch. If its remains stay, the next start cuts them off.

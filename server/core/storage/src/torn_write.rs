@@ -1,6 +1,6 @@
-//! Telling a write that was cut short from one that was completed and has changed since.
+//! Telling a torn write at the end of the log from a completed write that was corrupted later.
 //!
-//! The mark decides wherever it reaches. After a power loss it may fall short of what was acknowledged, and beyond it
+//! The sync mark decides as far as it reaches. After a power loss it may be behind what was acknowledged, and beyond it
 //! only the bytes can tell: the log is written over zeros, so a torn batch ends early or has a blank sector.
 
 use crate::Result;
@@ -20,7 +20,7 @@ pub(crate) enum Tail {
 }
 
 impl Scanner {
-    /// Judges the bytes at which `advance` stopped.
+    /// Classifies the bytes at which `advance` stopped.
     pub fn tail(&self) -> Result<Tail> {
         let (start, salt) = (self.position.offset, self.segment.salt);
         let rest = self.file.read(start, (self.size - start) as usize)?;
@@ -35,15 +35,15 @@ impl Scanner {
         let Some(batch) = rest.get(..HEADER_BYTES + header.map_or(0, |header| header.body_bytes as usize)) else {
             return Ok(Tail::Harmless);
         };
-        // A sound batch may hold a sector of zeros too.
+        // A complete batch may hold a sector of zeros too.
         let has_flipped_bit = match header {
             Some(header) => body_has_flipped_bit(&batch[HEADER_BYTES..], header.body_checksum),
             None => header_has_flipped_bit(batch, salt, start),
         };
         let is_torn = has_blank_sector(batch, start, self.file.sector_bytes()) && !has_flipped_bit;
-        // So little is a bit that flipped among the zeros beyond the log.
-        let is_speck = header.is_none() && batch.iter().filter(|byte| **byte != 0).count() <= 1;
-        Ok(if is_torn || is_speck { Tail::Harmless } else { Tail::Damaged })
+        // A single byte that is not zero is a flipped bit in the preallocated zeros, and not a batch.
+        let is_stray_bit = header.is_none() && batch.iter().filter(|byte| **byte != 0).count() <= 1;
+        Ok(if is_torn || is_stray_bit { Tail::Harmless } else { Tail::Damaged })
     }
 }
 
@@ -57,9 +57,9 @@ fn has_blank_sector(bytes: &[u8], offset: u64, sector_bytes: usize) -> bool {
 
 fn header_has_flipped_bit(header: &[u8], salt: u64, offset: u64) -> bool {
     (0..8 * HEADER_BYTES).filter(|bit| header[bit / 8] != 0).any(|bit| {
-        let mut mended = header.to_vec();
-        mended[bit / 8] ^= 1 << (bit % 8);
-        Header::decode(salt, offset, &mended).is_some()
+        let mut corrected = header.to_vec();
+        corrected[bit / 8] ^= 1 << (bit % 8);
+        Header::decode(salt, offset, &corrected).is_some()
     })
 }
 
@@ -80,11 +80,11 @@ mod tests {
         let body: Vec<u8> = (0..40).map(|index| 3 + 4 * index).collect();
         let checksum = crc32fast::hash(&body);
         for bit in 0..8 * body.len() {
-            let mut rotten = body.clone();
-            rotten[bit / 8] ^= 1 << (bit % 8);
-            assert!(body_has_flipped_bit(&rotten, checksum), "bit {bit}");
-            rotten[(bit / 8 + 1) % body.len()] ^= 1;
-            assert!(!body_has_flipped_bit(&rotten, checksum), "bit {bit} and another");
+            let mut corrupted = body.clone();
+            corrupted[bit / 8] ^= 1 << (bit % 8);
+            assert!(body_has_flipped_bit(&corrupted, checksum), "bit {bit}");
+            corrupted[(bit / 8 + 1) % body.len()] ^= 1;
+            assert!(!body_has_flipped_bit(&corrupted, checksum), "bit {bit} and another");
         }
     }
 }

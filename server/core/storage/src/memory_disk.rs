@@ -1,4 +1,4 @@
-//! A disk in memory that keeps only the promises that a real one makes.
+//! An in-memory disk for tests and the simulator. It guarantees no more than a real one does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -22,15 +22,15 @@ const UNLIMITED_BYTES: usize = usize::MAX / 2;
 pub enum Fault {
     /// It alone fails. As on Linux, a failed sync leaves bytes that read back but never reach the disk.
     Once,
-    /// It and all later ones fail, as if the process had died there, until [`MemoryDisk::mend`].
+    /// It and all later ones fail, as if the process had died there, until [`MemoryDisk::clear_fault`].
     Halt,
 }
 
 /// A seeded, faulty [`Disk`]. Clones share their contents, and `/` exists from the start.
 #[derive(Clone)]
-pub struct MemoryDisk(Arc<Mutex<Machine>>);
+pub struct MemoryDisk(Arc<Mutex<FileSystem>>);
 
-struct Machine {
+struct FileSystem {
     random: Rng,
     names: BTreeMap<OsString, Node>,
     durable_names: BTreeMap<OsString, Node>,
@@ -100,9 +100,9 @@ impl Contents {
     }
 }
 
-impl Machine {
-    /// Counts an operation that changes something, and fails it if its turn has come.
-    fn operate(&mut self) -> io::Result<()> {
+impl FileSystem {
+    /// Counts an operation that changes something, and fails it if the injected fault is due.
+    fn count_operation(&mut self) -> io::Result<()> {
         self.operations += 1;
         match &mut self.fault {
             None => return Ok(()),
@@ -147,7 +147,7 @@ impl Machine {
         let path = removed.or(added.as_ref().map(|(path, _)| *path));
         let directory = path.and_then(Path::parent).ok_or(ErrorKind::InvalidInput)?.to_owned();
         self.node(&directory)?;
-        self.operate()?;
+        self.count_operation()?;
         let change = Change {
             directory,
             removed: removed.map(Into::into),
@@ -161,7 +161,7 @@ impl Machine {
 
 impl MemoryDisk {
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(Machine {
+        Self(Arc::new(Mutex::new(FileSystem {
             random: Rng::with_seed(seed),
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
@@ -181,7 +181,7 @@ impl MemoryDisk {
     }
 
     /// Withdraws the fault. Unsynced changes stay cached, as when only a process dies.
-    pub fn mend(&self) {
+    pub fn clear_fault(&self) {
         self.0.lock().fault = None;
     }
 
@@ -197,33 +197,33 @@ impl MemoryDisk {
 
     /// Keeps an arbitrary part of what was not synced, in files and in directories.
     pub fn lose_power(&self) {
-        let machine = &mut *self.0.lock();
-        machine.fault = None;
-        for change in machine.unsynced.drain(..) {
-            if machine.random.bool() {
-                change.apply(&mut machine.durable_names);
+        let file_system = &mut *self.0.lock();
+        file_system.fault = None;
+        for change in file_system.unsynced.drain(..) {
+            if file_system.random.bool() {
+                change.apply(&mut file_system.durable_names);
             }
         }
-        machine.names.clear();
-        for (name, node) in &machine.durable_names {
+        file_system.names.clear();
+        for (name, node) in &file_system.durable_names {
             // Parents sort before their children.
-            if Path::new(name).parent().is_some_and(|parent| machine.node(parent).is_ok()) {
-                machine.names.insert(name.clone(), node.clone());
+            if Path::new(name).parent().is_some_and(|parent| file_system.node(parent).is_ok()) {
+                file_system.names.insert(name.clone(), node.clone());
             }
             if let Node::File(contents) = node {
                 let contents = &mut *contents.lock();
-                contents.tear(&mut machine.random);
+                contents.tear(&mut file_system.random);
                 contents.cached.clone_from(&contents.durable);
             }
         }
-        machine.durable_names.clone_from(&machine.names);
+        file_system.durable_names.clone_from(&file_system.names);
     }
 
     /// Flips one bit of the byte at that offset, in the cache and on the disk. The byte does not become zero.
-    pub fn rot(&self, path: &Path, offset: usize) -> io::Result<()> {
-        let mut machine = self.0.lock();
-        let bit: u8 = 1 << machine.random.u8(..8);
-        let contents = machine.contents(path)?;
+    pub fn flip_bit(&self, path: &Path, offset: usize) -> io::Result<()> {
+        let mut file_system = self.0.lock();
+        let bit: u8 = 1 << file_system.random.u8(..8);
+        let contents = file_system.contents(path)?;
         let contents = &mut *contents.lock();
         for byte in contents.cached.get_mut(offset).into_iter().chain(contents.durable.get_mut(offset)) {
             *byte ^= if *byte == bit { bit.rotate_left(1) } else { bit };
@@ -237,31 +237,31 @@ impl MemoryDisk {
         let mut originals = from.0.lock().names.clone();
         originals.retain(|name, _| is_needed(name));
         self.remove_directory(directory);
-        let machine = &mut *self.0.lock();
+        let file_system = &mut *self.0.lock();
         for (name, mut node) in originals {
             if let Node::File(original) = &node {
-                let (fingerprint, cached) = (machine.random.u64(..), original.lock().cached.clone());
+                let (fingerprint, cached) = (file_system.random.u64(..), original.lock().cached.clone());
                 let copy = Contents { fingerprint, durable: cached.clone(), cached, dirty: Vec::new() };
                 node = Node::File(Arc::new(copy.into()));
             }
-            machine.durable_names.insert(name.clone(), node.clone());
-            machine.names.insert(name, node);
+            file_system.durable_names.insert(name.clone(), node.clone());
+            file_system.names.insert(name, node);
         }
     }
 
     /// Removes a directory and all that it holds, durably.
-    pub fn remove_directory(&self, directory: &Path) {
-        let machine = &mut *self.0.lock();
-        machine.unsynced.retain(|change| !change.directory.starts_with(directory));
-        for names in [&mut machine.names, &mut machine.durable_names] {
+    fn remove_directory(&self, directory: &Path) {
+        let file_system = &mut *self.0.lock();
+        file_system.unsynced.retain(|change| !change.directory.starts_with(directory));
+        for names in [&mut file_system.names, &mut file_system.durable_names] {
             names.retain(|name, _| !Path::new(name).starts_with(directory));
         }
     }
 
     /// Every file with its contents.
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let machine = self.0.lock();
-        let files = machine.names.iter().filter_map(|(name, node)| match node {
+        let file_system = self.0.lock();
+        let files = file_system.names.iter().filter_map(|(name, node)| match node {
             Node::File(contents) => Some((name.into(), contents.lock().cached.clone())),
             Node::Directory => None,
         });
@@ -281,32 +281,35 @@ impl MemoryDisk {
 
 impl Disk for MemoryDisk {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
-        let mut machine = self.0.lock();
-        if machine.node(path).is_ok() {
+        let mut file_system = self.0.lock();
+        if file_system.node(path).is_ok() {
             return Err(ErrorKind::AlreadyExists.into());
         }
-        machine.change(None, Some((path, Node::Directory)))
+        file_system.change(None, Some((path, Node::Directory)))
     }
 
     fn sync_directory(&self, path: &Path) -> io::Result<()> {
-        let machine = &mut *self.0.lock();
-        machine.node(path)?;
-        machine.operate()?;
-        for change in machine.unsynced.extract_if(.., |change| change.directory == path) {
-            change.apply(&mut machine.durable_names);
+        let file_system = &mut *self.0.lock();
+        file_system.node(path)?;
+        file_system.count_operation()?;
+        for change in file_system.unsynced.extract_if(.., |change| change.directory == path) {
+            change.apply(&mut file_system.durable_names);
         }
         Ok(())
     }
 
     fn space(&self, _: &Path) -> io::Result<Space> {
-        let machine = self.0.lock();
-        Ok(Space { available: machine.available() as u64, size: machine.capacity.unwrap_or(UNLIMITED_BYTES) as u64 })
+        let file_system = self.0.lock();
+        Ok(Space {
+            available: file_system.available() as u64,
+            size: file_system.capacity.unwrap_or(UNLIMITED_BYTES) as u64,
+        })
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
-        let machine = self.0.lock();
-        machine.node(directory)?;
-        let children = machine.names.keys().map(Path::new).filter(|path| path.parent() == Some(directory));
+        let file_system = self.0.lock();
+        file_system.node(directory)?;
+        let children = file_system.names.keys().map(Path::new).filter(|path| path.parent() == Some(directory));
         Ok(children.filter_map(Path::file_name).map(|name| name.to_string_lossy().into_owned()).collect())
     }
 
@@ -315,10 +318,10 @@ impl Disk for MemoryDisk {
             file.truncate(0)?;
             return Ok(file);
         }
-        let mut machine = self.0.lock();
-        let contents = Contents { fingerprint: machine.random.u64(..), ..Contents::default() };
-        machine.change(None, Some((path, Node::File(Arc::new(contents.into())))))?;
-        drop(machine);
+        let mut file_system = self.0.lock();
+        let contents = Contents { fingerprint: file_system.random.u64(..), ..Contents::default() };
+        file_system.change(None, Some((path, Node::File(Arc::new(contents.into())))))?;
+        drop(file_system);
         self.open(path)
     }
 
@@ -332,15 +335,15 @@ impl Disk for MemoryDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         assert_eq!(from.parent(), to.parent(), "a rename is atomic only within a directory");
-        let mut machine = self.0.lock();
-        let node = machine.node(from)?;
-        machine.change(Some(from), Some((to, node)))
+        let mut file_system = self.0.lock();
+        let node = file_system.node(from)?;
+        file_system.change(Some(from), Some((to, node)))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        let mut machine = self.0.lock();
-        machine.node(path)?;
-        machine.change(Some(path), None)
+        let mut file_system = self.0.lock();
+        file_system.node(path)?;
+        file_system.change(Some(path), None)
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>> {
@@ -396,14 +399,14 @@ impl File for MemoryFile {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut machine = self.disk.0.lock();
-        let available = machine.available();
+        let mut file_system = self.disk.0.lock();
+        let available = file_system.available();
         let mut contents = self.contents.lock();
         let limit = contents.cached.len() + available;
         let start = offset as usize;
-        let (length, outcome) = match machine.operate() {
+        let (length, outcome) = match file_system.count_operation() {
             Err(error) => {
-                let end = start + machine.random.usize(..bytes.len() + SECTOR_BYTES);
+                let end = start + file_system.random.usize(..bytes.len() + SECTOR_BYTES);
                 ((end - end % SECTOR_BYTES).saturating_sub(start).min(bytes.len()), Err(error))
             }
             Ok(()) if start + bytes.len() > limit => (limit.saturating_sub(start), Err(ErrorKind::StorageFull.into())),
@@ -424,20 +427,20 @@ impl File for MemoryFile {
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.disk.0.lock().operate()?;
+        self.disk.0.lock().count_operation()?;
         self.contents.lock().cached.truncate(size as usize);
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut machine = self.disk.0.lock();
+        let mut file_system = self.disk.0.lock();
         let mut contents = self.contents.lock();
-        machine.syncs += 1;
-        let outcome = machine.operate();
+        file_system.syncs += 1;
+        let outcome = file_system.count_operation();
         if outcome.is_ok() {
             contents.write_back();
-        } else if machine.fault.is_none() {
-            contents.tear(&mut machine.random);
+        } else if file_system.fault.is_none() {
+            contents.tear(&mut file_system.random);
         }
         outcome
     }

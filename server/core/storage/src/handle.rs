@@ -8,29 +8,31 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use parking_lot::{Mutex, MutexGuard};
 use quorate_zab::{Checkpoint, Chunk, Entry, Read, ReadOutcome, Zxid};
 
+use crate::active_segment::ActiveSegment;
 use crate::layout::{Generation, Layout, Name};
-use crate::log::Head;
 use crate::segment::{Cursor, Position, Segment};
 use crate::{Error, Purged, Result, Snapshot, snapshot};
 
-/// What a transfer read is spared by this many purges, since it will come back for what follows.
-const SPARING_PURGES: usize = 3;
+/// What a follower has read is kept through this many purges, since it will come back for what follows.
+const PINNED_PURGES: usize = 3;
 const BOOKMARKS: usize = 16;
 
-/// A handle that never delays the log's syncs. Every call fails with [`Error::Closed`] once its store is closed.
+/// A handle to a [`Store`](crate::Store) for other threads. It never delays the log's syncs. Every call fails with
+/// [`Error::Closed`] once the store is closed.
 #[derive(Clone)]
-pub struct Archive(pub(crate) Arc<Shared>);
+pub struct StoreHandle(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub layout: Layout,
     generation: Generation,
     /// Never held across I/O.
     pub catalog: Mutex<Catalog>,
-    /// Held while a name is added or removed, so that a straggling thread cannot disturb the next store's files.
-    naming: Mutex<()>,
+    /// Held while a file is created, renamed or removed, so that a thread that outlives this store cannot disturb the
+    /// next store's files.
+    directory_lock: Mutex<()>,
     closed: AtomicBool,
     next_temporary: AtomicU64,
-    /// A segment is purged whole, so one ends after each snapshot.
+    /// A segment is purged whole, so a new one begins after each snapshot.
     pub wants_segment: AtomicBool,
 }
 
@@ -41,30 +43,30 @@ pub(crate) struct Catalog {
     /// The last durable entry.
     pub last: Zxid,
     /// How much of the newest segment is in use.
-    pub head_bytes: u64,
+    pub active_bytes: u64,
     /// The archiver has taken the log through this entry, as far as this member knows.
     archived: Option<Zxid>,
-    /// The earliest position that was read since each recent purge, newest first.
-    transfers: [Option<Zxid>; SPARING_PURGES],
+    /// The earliest zxid that a follower has read since each recent purge, newest first.
+    pinned: [Option<Zxid>; PINNED_PURGES],
     /// Files that were purged for space while the store was opened, and that no caller has been told of.
     pub unreported_files: usize,
     bookmarks: VecDeque<(u64, Position)>,
 }
 
 impl Catalog {
-    /// For a head that has nothing gathered.
-    pub fn follow(&mut self, head: &Head) {
-        (self.last, self.head_bytes) = (head.last, head.end.offset);
+    /// The segment must have nothing buffered.
+    pub fn record_end(&mut self, active: &ActiveSegment) {
+        (self.last, self.active_bytes) = (active.last, active.end.offset);
     }
 
-    /// A purge has ended, however many steps it took.
-    pub fn age_transfers(&mut self) {
-        self.transfers.rotate_right(1);
-        self.transfers[0] = None;
+    /// Call once after each purge, however many steps it took.
+    pub fn age_pins(&mut self) {
+        self.pinned.rotate_right(1);
+        self.pinned[0] = None;
     }
 
-    fn spare(&mut self, zxid: Zxid) {
-        self.transfers[0] = Some(self.transfers[0].map_or(zxid, |earliest| earliest.min(zxid)));
+    fn pin(&mut self, zxid: Zxid) {
+        self.pinned[0] = Some(self.pinned[0].map_or(zxid, |earliest| earliest.min(zxid)));
     }
 }
 
@@ -74,7 +76,7 @@ pub struct Usage {
     pub log_bytes: u64,
 }
 
-impl Archive {
+impl StoreHandle {
     pub(crate) fn new(
         layout: Layout,
         generation: Generation,
@@ -86,7 +88,7 @@ impl Archive {
             layout,
             generation,
             catalog: Mutex::new(Catalog { snapshots, segments, ..Catalog::default() }),
-            naming: Mutex::new(()),
+            directory_lock: Mutex::new(()),
             closed: AtomicBool::new(false),
             next_temporary: AtomicU64::new(unique),
             wants_segment: AtomicBool::new(false),
@@ -94,7 +96,7 @@ impl Archive {
     }
 
     pub(crate) fn close(&self) {
-        let _naming = self.0.naming.lock();
+        let _guard = self.0.directory_lock.lock();
         self.0.closed.store(true, Ordering::Relaxed);
     }
 
@@ -102,8 +104,8 @@ impl Archive {
         !self.0.closed.load(Ordering::Relaxed)
     }
 
-    fn lock_names(&self) -> Result<MutexGuard<'_, ()>> {
-        let guard = self.0.naming.lock();
+    fn lock_directory(&self) -> Result<MutexGuard<'_, ()>> {
+        let guard = self.0.directory_lock.lock();
         if self.is_open() { Ok(guard) } else { Err(Error::Closed) }
     }
 
@@ -115,9 +117,9 @@ impl Archive {
     ) -> Result<u64> {
         let Shared { layout, catalog, .. } = &*self.0;
         let stem = format!("snapshot-{:016x}", self.0.next_temporary.fetch_add(1, Ordering::Relaxed));
-        let file = self.lock_names().and_then(|_naming| layout.create_temporary(&layout.data, &stem))?;
+        let file = self.lock_directory().and_then(|_guard| layout.create_temporary(&layout.data, &stem))?;
         let outcome = snapshot::write(&file, checkpoint, &|| self.is_open(), body).and_then(|size| {
-            let _naming = self.lock_names()?;
+            let _guard = self.lock_directory()?;
             layout.rename(&file.path, &layout.path(Name::Snapshot(self.0.generation, checkpoint.zxid)))?;
             let snapshots = &mut catalog.lock().snapshots;
             if let Err(index) = snapshots.binary_search(&checkpoint.zxid) {
@@ -135,14 +137,14 @@ impl Archive {
 
     /// Reads for a follower.
     ///
-    /// Damage that a snapshot makes up for is `Missing`. After an error, tell ZAB `Missing` too. If the error is
-    /// corruption, this member's own history is broken: reopen, and that decides what is still usable.
+    /// Damaged log that a snapshot covers is reported as `Missing`. After an error, tell ZAB `Missing` too. If the
+    /// error is corruption, this member's own history is broken: reopen the store, which decides what is still usable.
     pub fn read(&self, read: &Read) -> Result<ReadOutcome> {
         let outcome = match *read {
             Read::Entries { after, through, max_bytes } => {
                 let mut catalog = self.0.catalog.lock();
                 if after >= catalog.segments[0].previous {
-                    catalog.spare(after);
+                    catalog.pin(after);
                 }
                 drop(catalog);
                 self.read_entries(after, through, max_bytes)
@@ -159,7 +161,7 @@ impl Archive {
 
     /// Reads for a backup; `None` if the entries are gone. It holds back no purge, so that a backup that cannot keep
     /// up never fills the disk.
-    pub fn copy_log(&self, after: Zxid, through: Zxid, max_bytes: usize) -> Result<Option<Vec<Entry>>> {
+    pub fn read_for_backup(&self, after: Zxid, through: Zxid, max_bytes: usize) -> Result<Option<Vec<Entry>>> {
         match self.read_entries(after, through, max_bytes) {
             _ if !self.is_open() => Err(Error::Closed),
             Ok(ReadOutcome::Entries(entries)) => Ok(Some(entries)),
@@ -178,12 +180,12 @@ impl Archive {
             let catalog = catalog.lock();
             (catalog.segments.clone(), Vec::from(catalog.bookmarks.clone()), through.min(catalog.last))
         };
-        let (mut entries, mut weight) = (Vec::new(), 0);
+        let (mut entries, mut bytes) = (Vec::new(), 0);
         let outcome = Cursor::open(layout, &segments, after, through, &bookmarks).and_then(|mut cursor| {
             'batches: while let Some(batch) = cursor.next(layout)? {
                 for entry in batch.entries {
-                    weight += entry.weight();
-                    if weight > max_bytes && !entries.is_empty() {
+                    bytes += entry.memory_bytes();
+                    if bytes > max_bytes && !entries.is_empty() {
                         break 'batches;
                     }
                     entries.push(entry);
@@ -218,7 +220,7 @@ impl Archive {
             Ok(())
         });
         match outcome {
-            // A newer snapshot let a purge take what we were reading.
+            // A newer snapshot let a purge remove what we were reading.
             Err(_) if newest() != start => Ok(()),
             Err(error) if error.is_not_found() => Err(Error::corrupt(&layout.log, error)),
             outcome => outcome,
@@ -231,12 +233,12 @@ impl Archive {
             let mut catalog = catalog.lock();
             let found = catalog.snapshots.iter().copied().rfind(|&zxid| wanted.is_none_or(|wanted| wanted == zxid));
             let Some(zxid) = found else { return Ok(ReadOutcome::Missing) };
-            catalog.spare(zxid);
+            catalog.pin(zxid);
             zxid
         };
         let path = layout.path(Name::Snapshot(*generation, zxid));
         let outcome = layout.open(path.clone()).and_then(|file| {
-            // Otherwise we would send a rotten file again and again, and only its receiver would know.
+            // Otherwise we would send a corrupt file again and again, and only its receiver would know.
             if offset == 0 {
                 Snapshot::verify(layout.open(path.clone())?, zxid)?;
             }
@@ -255,21 +257,21 @@ impl Archive {
     /// Keeps the newest `retain` snapshots and the log since the oldest of them, and whatever a follower is catching
     /// up from.
     pub fn purge(&self, retain: usize) -> Result<Purged> {
-        let purged = self.purge_sparing(retain, true);
-        self.0.catalog.lock().age_transfers();
+        let purged = self.purge_down_to(retain, true);
+        self.0.catalog.lock().age_pins();
         purged
     }
 
-    pub(crate) fn purge_sparing(&self, retain: usize, spares_transfers: bool) -> Result<Purged> {
+    pub(crate) fn purge_down_to(&self, retain: usize, respects_pins: bool) -> Result<Purged> {
         let Shared { layout, catalog, generation, .. } = &*self.0;
-        let _naming = self.lock_names()?;
+        let _guard = self.lock_directory()?;
         let (snapshots, segments): (Vec<_>, Vec<_>) = {
             let mut catalog = catalog.lock();
-            let transfer = catalog.transfers.iter().flatten().min().copied().filter(|_| spares_transfers);
+            let pinned_from = catalog.pinned.iter().flatten().min().copied().filter(|_| respects_pins);
             let Some(&oldest) = catalog.snapshots.iter().rev().nth(retain.saturating_sub(1)) else {
                 return Ok(Purged::default());
             };
-            let floor = transfer.map_or(oldest, |transfer| transfer.min(oldest));
+            let floor = pinned_from.map_or(oldest, |pinned_from| pinned_from.min(oldest));
             let snapshots = catalog.snapshots.partition_point(|&zxid| zxid < floor);
             let segments = catalog.segments.partition_point(|segment| segment.previous <= floor).saturating_sub(1);
             let snapshots = catalog.snapshots.drain(..snapshots).collect();
@@ -285,7 +287,7 @@ impl Archive {
         Ok(Purged { files: names.len(), unarchived_after, wants_snapshot: false })
     }
 
-    /// The room that snapshots and the log take, including any that were set aside.
+    /// The space that snapshots and the log take, including quarantined files.
     pub fn usage(&self) -> Result<Usage> {
         let (layout, mut usage) = (&self.0.layout, Usage::default());
         for name in layout.names()? {
