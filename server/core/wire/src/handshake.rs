@@ -35,7 +35,7 @@ impl<'a> ConnectRequest<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         frame(out, |out| {
             out.int(PROTOCOL_VERSION).long(self.last_zxid_seen).int(self.timeout_ms).long(self.session.0);
-            encode_ending(out, self.password, self.read_only);
+            encode_password_and_read_only(out, self.password, self.read_only);
         });
     }
 }
@@ -73,12 +73,12 @@ impl ConnectResponse {
     pub fn encode(&self, out: &mut Vec<u8>) {
         frame(out, |out| {
             out.int(PROTOCOL_VERSION).int(self.timeout_ms).long(self.session.0);
-            encode_ending(out, &self.password, self.read_only);
+            encode_password_and_read_only(out, &self.password, self.read_only);
         });
     }
 }
 
-fn encode_ending(out: &mut Encoder<'_>, password: &[u8], read_only: Option<bool>) {
+fn encode_password_and_read_only(out: &mut Encoder<'_>, password: &[u8], read_only: Option<bool>) {
     out.buffer(Some(password));
     if let Some(read_only) = read_only {
         out.bool(read_only);

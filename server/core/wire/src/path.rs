@@ -6,7 +6,7 @@ pub const MAX_DEPTH: usize = 256;
 
 /// Whether ZooKeeper would let a node have this path.
 pub fn is_valid(path: &str) -> bool {
-    // Nearly every path is like this, and needs no look at each name.
+    // A fast path: nearly every path is like this, and needs no check of each name.
     let is_plain = |pair: &[u8]| matches!(pair[1], b' '..=b'~') && !matches!(pair, b"//" | b"/.");
     if path.starts_with('/') && !path.ends_with('/') && path.as_bytes().windows(2).all(is_plain) {
         return true;
@@ -14,8 +14,9 @@ pub fn is_valid(path: &str) -> bool {
     path == ROOT || path.strip_prefix('/').is_some_and(|names| names.split('/').all(is_valid_name))
 }
 
-/// A short name inherits its parent's whole path, and an event is matched against each ancestor. ZooKeeper bounds
-/// neither; we bound both for every node that a client creates, and for every watch on a node that does not exist.
+/// Limits a path's length and depth, which ZooKeeper does not. A node with a short name still costs its parent's whole
+/// path, and an event is matched against each ancestor. The limits apply to every node that a client creates, and to
+/// every watch on a node that does not exist.
 pub fn is_within_bounds(path: &str) -> bool {
     path.len() <= MAX_DEPTH || path.len() <= MAX_BYTES && path.matches('/').count() <= MAX_DEPTH
 }

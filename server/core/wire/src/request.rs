@@ -1,4 +1,4 @@
-//! What a client asks. Values are not judged here: a bad path or flag decodes, and earns its error later.
+//! What a client asks. Values are not validated here: a bad path or flag decodes, and gets its error later.
 
 use std::borrow::Cow;
 
@@ -24,10 +24,10 @@ impl RequestHeader {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RequestError {
-    /// Earns `Unimplemented` with zxid -1, and then a close.
+    /// Answered with `Unimplemented` and zxid -1; then the connection is closed.
     #[error("opcode {0} is not part of the client protocol")]
     UnknownOpcode(i32),
-    /// Earns `MarshallingError`, and the connection lives on.
+    /// Answered with `MarshallingError`; the connection stays open.
     #[error(transparent)]
     Malformed(#[from] Malformed),
 }
@@ -98,7 +98,7 @@ pub enum Read<'a> {
     Multi(Vec<Read<'a>>),
 }
 
-/// A request to change nodes, which the leader judges.
+/// A request to change nodes, which the leader validates.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Write<'a> {
     Create(Create<'a>),
@@ -116,7 +116,7 @@ pub enum Write<'a> {
         acl: Vec<Acl>,
         version: i32,
     },
-    /// Outside a multi this earns `Unimplemented`, and then a close.
+    /// Outside a multi this is answered with `Unimplemented`, and the connection is closed.
     Check {
         path: Cow<'a, str>,
         version: i32,

@@ -53,7 +53,8 @@ pub struct Notification<'a> {
 }
 
 impl<'a> Notification<'a> {
-    /// The zxid of an event that restoring a watch fires, since the change's own is no longer known.
+    /// The zxid of an event that fires when a watch is restored, since the zxid of the change itself is no longer
+    /// known.
     pub const CATCH_UP_ZXID: i64 = -1;
 
     /// Reads what follows a reply header whose xid is [`xid::NOTIFICATION`].

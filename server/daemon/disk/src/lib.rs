@@ -86,8 +86,8 @@ impl File for SystemFile {
         Ok(self.0.metadata()?.len())
     }
 
-    /// An inode's number is soon used again, and not every file system keeps a birth time, so both count. The device
-    /// does not: its number may change whenever a volume is attached.
+    /// Combines the inode number, which is soon reused, with the birth time, which not every file system keeps. The
+    /// device is left out: its number may change whenever a volume is attached.
     fn fingerprint(&self) -> io::Result<u64> {
         let metadata = self.0.metadata()?;
         let birth = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());

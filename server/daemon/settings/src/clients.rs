@@ -37,12 +37,14 @@ pub struct Clients {
 impl Clients {
     pub(crate) fn read(properties: &mut Properties, tick: Duration, own_line: Option<&Server>) -> Result<Self, Error> {
         let plain = match (listener(properties, "clientPort")?, own_line.and_then(|server| server.client.clone())) {
-            (Some(keyed), Some(listed)) if keyed.port != listed.port || !(keyed.is_wildcard() || keyed == listed) => {
+            (Some(from_key), Some(listed))
+                if from_key.port != listed.port || !(from_key.is_wildcard() || from_key == listed) =>
+            {
                 return Err(properties.error(format!(
-                    "clientPort gives {keyed} but this member's server line gives {listed}; keep one of them"
+                    "clientPort gives {from_key} but this member's server line gives {listed}; keep one of them"
                 )));
             }
-            (keyed, listed) => listed.or(keyed),
+            (from_key, listed) => listed.or(from_key),
         };
         let secure = listener(properties, "secureClientPort")?;
         if plain.is_none() && secure.is_none() {

@@ -8,7 +8,7 @@ use crate::endpoint::{parse_host, split_host};
 use crate::properties::{MAX_INT, Properties};
 use crate::source::{self, Entry};
 use crate::tls::ApacheTls;
-use crate::{Endpoint, Error, Place, Storage, TlsSettings, shown};
+use crate::{Endpoint, Error, Place, Storage, TlsSettings, printable};
 
 /// Clients and tools read a member's id as Java's `long`.
 const MAX_ID: u64 = i64::MAX as u64;
@@ -78,8 +78,8 @@ pub struct Server {
 impl Server {
     fn parse(entry: &Entry, properties: &mut Properties) -> Result<Self, Error> {
         let error = |fault: &str| {
-            let hint = if entry.value.contains('#') { " (a comment needs a line of its own)" } else { "" };
-            entry.error(format!("{fault}; write {}=host:2888:3888{hint}", shown(&entry.key)))
+            let hint = entry.comment_hint();
+            entry.error(format!("{fault}; write {}=host:2888:3888{hint}", printable(&entry.key)))
         };
         let (peer, client) = entry.value.split_once(';').unwrap_or((&entry.value, ""));
         let peer = match peer.split_once('|') {
@@ -98,7 +98,7 @@ impl Server {
         let mut port = |name: &str| match fields.next() {
             None | Some("") => Err(error(&format!("has no {name} port"))),
             Some(text) => text.parse().ok().filter(|&port: &u16| port != 0).ok_or_else(|| {
-                error(&format!("has \"{}\" for its {name} port, which is not from 1 to 65535", shown(text)))
+                error(&format!("has \"{}\" for its {name} port, which is not from 1 to 65535", printable(text)))
             }),
         };
         let (quorum_port, election_port) = (port("quorum")?, port("election")?);
@@ -107,11 +107,13 @@ impl Server {
         }
         let role = match fields.next() {
             None | Some("") => Role::Participant,
-            Some(text) => {
-                ROLES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, role)| role).ok_or_else(
-                    || error(&format!("has the role \"{}\", which is neither participant nor observer", shown(text))),
-                )?
-            }
+            Some(text) => ROLES
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(text))
+                .map(|&(_, role)| role)
+                .ok_or_else(|| {
+                    error(&format!("has the role \"{}\", which is neither participant nor observer", printable(text)))
+                })?,
         };
         if fields.next().is_some() {
             return Err(error("has more fields than a host, two ports and a role"));
@@ -224,7 +226,7 @@ pub(crate) fn add_dynamic_file(properties: &mut Properties) -> Result<(), Error>
             );
         }
     }
-    // A member that took an emptied file at its word would serve alone, beside its ensemble.
+    // A member that accepted an emptied file would serve alone, beside its ensemble.
     if !has_server {
         return Err(Place::File(path).error("has no server lines; add them, or remove dynamicConfigFile to run alone"));
     }
@@ -268,24 +270,24 @@ fn read_id(
 ) -> Result<u64, Error> {
     let path = data_dir.join("myid");
     let file = Place::File(path.clone());
-    let filed = match source::read_text(&path) {
+    let from_myid = match source::read_text(&path) {
         Ok(text) => {
             let line = text.lines().map(source::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
             let line = line.ok_or_else(|| file.error("is empty; write this member's id in it, such as 1"))?;
             let not_a_number =
-                || file.error(format!("holds \"{}\"; write only this member's id, such as 1", shown(line)));
+                || file.error(format!("holds \"{}\"; write only this member's id, such as 1", printable(line)));
             Some(parse_id(line).ok_or_else(not_a_number)?)
         }
-        // What is wrong with a data directory is for storage to say.
+        // Storage reports a missing or unusable data directory.
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
         Err(error) => return Err(file.error(format!("cannot be read: {error}"))),
     };
 
-    let (id, place) = match (properties.take("quorate.id"), filed) {
-        (Some(entry), filed) => {
+    let (id, place) = match (properties.take("quorate.id"), from_myid) {
+        (Some(entry), from_myid) => {
             let id = crate::properties::number(&entry, 0..=MAX_ID)?;
-            if let Some(filed) = filed.filter(|&filed| filed != id) {
-                return Err(entry.error(format!("is {id} but {file} holds {filed}; remove the one that is wrong")));
+            if let Some(from_myid) = from_myid.filter(|&from_myid| from_myid != id) {
+                return Err(entry.error(format!("is {id} but {file} holds {from_myid}; remove the one that is wrong")));
             }
             (id, entry.place)
         }

@@ -7,12 +7,12 @@ use std::iter::Peekable;
 use std::path::Path;
 use std::vec;
 
-use crate::{Error, Place, Secret, shown};
+use crate::{Error, Place, Secret, printable};
 
 #[derive(PartialEq)]
 enum Token {
     Text(String),
-    Mark(char),
+    Punctuation(char),
 }
 
 /// The `user_NAME` options of `section`, or `None` if there is no such section.
@@ -27,7 +27,7 @@ pub(crate) fn users(
     while parser.tokens.peek().is_some() {
         let is_ours = parser.text("a section's name")? == section;
         if is_ours && users.replace(BTreeMap::new()).is_some() {
-            return Err(parser.error(format!("a second {} section starts here; merge the two", shown(section))));
+            return Err(parser.error(format!("a second {} section starts here; merge the two", printable(section))));
         }
         parser.expect('{')?;
         while !parser.accept('}') {
@@ -90,12 +90,12 @@ impl Parser<'_> {
         Some(token)
     }
 
-    fn accept(&mut self, mark: char) -> bool {
-        self.tokens.peek().is_some_and(|(_, token)| *token == Token::Mark(mark)) && self.next().is_some()
+    fn accept(&mut self, punctuation: char) -> bool {
+        self.tokens.peek().is_some_and(|(_, token)| *token == Token::Punctuation(punctuation)) && self.next().is_some()
     }
 
-    fn expect(&mut self, mark: char) -> Result<(), Error> {
-        if self.accept(mark) { Ok(()) } else { Err(self.error(format!("expected {mark}"))) }
+    fn expect(&mut self, punctuation: char) -> Result<(), Error> {
+        if self.accept(punctuation) { Ok(()) } else { Err(self.error(format!("expected {punctuation}"))) }
     }
 
     fn text(&mut self, expected: &str) -> Result<String, Error> {
@@ -108,7 +108,7 @@ impl Parser<'_> {
 
 /// The tokens, each with its line.
 fn tokens(path: &Path, text: &str) -> Result<Vec<(usize, Token)>, Error> {
-    let is_mark = |c| matches!(c, '{' | '}' | ';' | '=');
+    let is_punctuation = |c| matches!(c, '{' | '}' | ';' | '=');
     let mut tokens = Vec::new();
     let mut line = 1;
     let mut rest = text;
@@ -120,8 +120,8 @@ fn tokens(path: &Path, text: &str) -> Result<Vec<(usize, Token)>, Error> {
             comment.find("*/").ok_or_else(|| error("a comment starts here and never ends; close it with */"))? + 4
         } else if rest.starts_with("//") || first == '#' {
             rest.find('\n').unwrap_or(rest.len())
-        } else if is_mark(first) {
-            tokens.push((line, Token::Mark(first)));
+        } else if is_punctuation(first) {
+            tokens.push((line, Token::Punctuation(first)));
             1
         } else if matches!(first, '"' | '\'') {
             let (text, length) =
@@ -134,7 +134,7 @@ fn tokens(path: &Path, text: &str) -> Result<Vec<(usize, Token)>, Error> {
         } else if matches!(first, '“' | '”' | '‘' | '’') {
             return Err(error("a typographic quote would become part of the value; write \" in its place"));
         } else {
-            let length = rest.find(|c: char| c.is_whitespace() || is_mark(c) || c == '"').unwrap_or(rest.len());
+            let length = rest.find(|c: char| c.is_whitespace() || is_punctuation(c) || c == '"').unwrap_or(rest.len());
             tokens.push((line, Token::Text(rest[..length].into())));
             length
         };

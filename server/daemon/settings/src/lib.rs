@@ -29,7 +29,7 @@ pub use clients::Clients;
 pub use endpoint::Endpoint;
 pub use ensemble::{Ensemble, Founding, Role, Server};
 pub use launcher::Environment;
-pub use monitoring::{AdminServer, AdminServerTls, LogFormat, Monitoring, WORDS};
+pub use monitoring::{AdminServer, AdminServerTls, FOUR_LETTER_WORDS, LogFormat, Monitoring};
 pub use security::Security;
 pub use storage::Storage;
 pub use tls::{ClientAuth, Password, Store, StoreFormat, TlsSettings, TlsVersion};
@@ -63,7 +63,7 @@ pub struct Settings {
     pub warnings: Vec<String>,
 }
 
-/// A setting as it was written, fit to be shown.
+/// A setting as it was written, with any secret masked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Given {
     pub key: String,
@@ -161,7 +161,7 @@ pub struct Error {
 enum Place {
     File(PathBuf),
     Line(PathBuf, usize),
-    /// A line in a file of flags.
+    /// A line in a launcher's script, or in a file of JVM arguments.
     Script(PathBuf, usize),
     Variable(String),
 }
@@ -179,23 +179,23 @@ impl Place {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => f.write_str(&shown(&path.to_string_lossy())),
+            Self::File(path) => f.write_str(&printable(&path.to_string_lossy())),
             Self::Line(path, line) | Self::Script(path, line) => {
-                write!(f, "{} line {line}", shown(&path.to_string_lossy()))
+                write!(f, "{} line {line}", printable(&path.to_string_lossy()))
             }
-            Self::Variable(name) => f.write_str(&shown(name)),
+            Self::Variable(name) => f.write_str(&printable(name)),
         }
     }
 }
 
-/// A user's text, made fit for one line of a message.
-fn shown(text: &str) -> String {
+/// A user's text, escaped and shortened for one line of a message.
+fn printable(text: &str) -> String {
     const MAX_CHARS: usize = 200;
-    let mut shown: String = text.chars().take(MAX_CHARS).flat_map(char::escape_debug).collect();
+    let mut printable: String = text.chars().take(MAX_CHARS).flat_map(char::escape_debug).collect();
     if text.chars().nth(MAX_CHARS).is_some() {
-        shown.push_str("...");
+        printable.push_str("...");
     }
-    shown
+    printable
 }
 
 /// Text that must not be shown. It has no `Display`, and its `Debug` hides it.

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use crate::properties::Properties;
 use crate::tls::ApacheTls;
-use crate::{ClientAuth, Endpoint, Error, TlsSettings, shown};
+use crate::{ClientAuth, Endpoint, Error, TlsSettings, printable};
 
 /// Every four-letter word.
-pub const WORDS: [&str; 18] = [
+pub const FOUR_LETTER_WORDS: [&str; 18] = [
     "conf", "cons", "crst", "dirs", "dump", "envi", "gtmk", "hash", "isro", "mntr", "ruok", "srst", "srvr", "stat",
     "stmk", "wchc", "wchp", "wchs",
 ];
@@ -77,10 +77,10 @@ fn read_whitelist(properties: &mut Properties, read_only_mode: bool) -> BTreeSet
     whitelist.extend(read_only_mode.then_some("isro"));
     let Some(entry) = properties.take("4lw.commands.whitelist") else { return whitelist };
     for item in entry.list() {
-        match WORDS.iter().find(|&&word| word == item) {
+        match FOUR_LETTER_WORDS.iter().find(|&&word| word == item) {
             Some(word) => whitelist.extend([word]),
-            None if item == "*" => whitelist.extend(WORDS),
-            None => properties.warn(&entry, format!("lists \"{}\", which is no four-letter word", shown(item))),
+            None if item == "*" => whitelist.extend(FOUR_LETTER_WORDS),
+            None => properties.warn(&entry, format!("lists \"{}\", which is no four-letter word", printable(item))),
         }
     }
     whitelist

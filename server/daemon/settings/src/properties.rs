@@ -1,4 +1,5 @@
-//! All that was given, by key. Each reader takes its keys, and what nobody took earns a warning.
+//! Every setting that was given, by key. Each section takes the keys that it knows, and any that are left cause a
+//! warning.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use crate::launcher::Flags;
 use crate::source::Entry;
-use crate::{Error, Given, Place, sensitive, shown, unsupported};
+use crate::{Error, Given, Place, printable, sensitive, unsupported};
 
 /// Java's `int`, which bounds most of Apache's numbers and all of its times.
 pub(crate) const MAX_INT: u32 = i32::MAX as u32;
@@ -27,13 +28,13 @@ pub(crate) struct Properties {
     file: PathBuf,
     /// By the key as `zoo.cfg` spells it; an entry keeps the spelling that it came with.
     entries: BTreeMap<String, Entry>,
-    /// The value of each of those, which stays when its entry is taken.
+    /// The value of each entry, which stays here when the entry is taken.
     written: BTreeMap<String, String>,
-    /// Every `-D` property by its full name, which a JAAS file may cite.
+    /// Every `-D` property by its full name, which a JAAS file may refer to.
     system: BTreeMap<String, String>,
     /// `-D` properties that are not ZooKeeper's.
-    foreign: BTreeMap<String, Entry>,
-    /// Every key that a reader asked for, given or not: the candidates for a suggestion.
+    jvm_properties: BTreeMap<String, Entry>,
+    /// Every key that was asked for, given or not: the candidates for a suggestion.
     known: BTreeSet<String>,
     given: Vec<Given>,
     warnings: Vec<String>,
@@ -46,7 +47,7 @@ impl Properties {
             entries: BTreeMap::new(),
             written: BTreeMap::new(),
             system: BTreeMap::new(),
-            foreign: BTreeMap::new(),
+            jvm_properties: BTreeMap::new(),
             known: BTreeSet::new(),
             given: Vec::new(),
             warnings: flags.warnings,
@@ -55,7 +56,7 @@ impl Properties {
             properties.system.insert(entry.key.clone(), entry.value.clone());
             match key_of_property(&entry.key) {
                 Some(key) => properties.insert(key.into(), entry),
-                None => _ = properties.foreign.insert(entry.key.clone(), entry),
+                None => _ = properties.jvm_properties.insert(entry.key.clone(), entry),
             }
         }
         entries.into_iter().for_each(|entry| properties.add(entry));
@@ -65,7 +66,7 @@ impl Properties {
                 return Err(place.error(format!(
                     "{} is given here, but no launcher that quorate knows would pass it on; \
                      write it in zoo.cfg, or remove it",
-                    shown(&key)
+                    printable(&key)
                 )));
             }
         }
@@ -78,7 +79,7 @@ impl Properties {
 
     fn insert(&mut self, key: String, entry: Entry) {
         if let Some(earlier) = self.entries.get(&key).filter(|earlier| earlier.value != entry.value) {
-            // An empty value counts as absent, and so must not lift a protection.
+            // An empty value counts as absent, and so must not turn off a protection.
             if entry.value.is_empty() && sensitive::protects(&key, &earlier.value) {
                 return;
             }
@@ -101,8 +102,8 @@ impl Properties {
     }
 
     /// A `-D` property that is the JVM's.
-    pub fn foreign(&self, name: &str) -> Option<&Entry> {
-        self.foreign.get(name)
+    pub fn jvm_property(&self, name: &str) -> Option<&Entry> {
+        self.jvm_properties.get(name)
     }
 
     pub fn system_properties(&self) -> &BTreeMap<String, String> {
@@ -149,7 +150,7 @@ impl Properties {
     pub fn path(&mut self, key: &str) -> Option<PathBuf> {
         let entry = self.take(key)?;
         if entry.value.contains(" #") || entry.value.starts_with(['"', '\'']) {
-            let path = shown(&entry.value);
+            let path = printable(&entry.value);
             self.warn(&entry, format!("names the path {path}: quotes and # are part of a value"));
         }
         Some(entry.value.into())
@@ -195,7 +196,7 @@ impl Properties {
         self.known.iter().map(String::as_str)
     }
 
-    /// Warns of all that nobody took, and yields what was given and every warning.
+    /// Warns of every entry that was not taken, and returns what was given and all warnings.
     pub fn finish(&mut self) -> Result<(Vec<Given>, Vec<String>), Error> {
         for (key, entry) in std::mem::take(&mut self.entries) {
             let predicate = match (unsupported::why_ignored(&key), self.suggestion(&key)) {
@@ -210,7 +211,7 @@ impl Properties {
             };
             self.warn(&entry, predicate);
         }
-        for entry in std::mem::take(&mut self.foreign).into_values() {
+        for entry in std::mem::take(&mut self.jvm_properties).into_values() {
             let predicate = match self.suggestion(&entry.key) {
                 Some(known) if self.would_protect(&known, &entry) => {
                     return Err(entry.error(format!(
@@ -232,7 +233,7 @@ impl Properties {
         Ok((std::mem::take(&mut self.given), std::mem::take(&mut self.warnings)))
     }
 
-    /// Whether a misspelt entry was meant to turn on a requirement of which nothing else speaks.
+    /// Whether a misspelt entry was meant to turn on a requirement that no other entry sets.
     fn would_protect(&self, known: &str, entry: &Entry) -> bool {
         let is_switch = entry.value.eq_ignore_ascii_case("true") && !known.starts_with("ssl.");
         is_switch && sensitive::is_requirement(known) && !self.written.contains_key(known)
@@ -241,12 +242,12 @@ impl Properties {
     fn suggestion(&self, key: &str) -> Option<String> {
         let server = as_server_key(key);
         let candidates = self.known_keys().chain(server.as_deref());
-        candidates.filter_map(|known| Some((slips(key, known)?, known))).min().map(|(_, known)| known.into())
+        candidates.filter_map(|known| Some((typo_distance(key, known)?, known))).min().map(|(_, known)| known.into())
     }
 
     /// The error for a required key that is absent, which points at a misspelling of it if there is one.
     pub fn missing(&self, key: &str, problem: &str) -> Error {
-        match self.entries.iter().find(|(given, _)| slips(given, key).is_some()) {
+        match self.entries.iter().find(|(given, _)| typo_distance(given, key).is_some()) {
             Some((_, entry)) => entry.error(format!("is not a known setting; did you mean {key}?")),
             None => self.error(problem),
         }
@@ -254,7 +255,7 @@ impl Properties {
 
     /// An entry whose key is nearly a server line's, and that key.
     pub fn misspelt_server(&self) -> Option<(&Entry, String)> {
-        let meant = |key| as_server_key(key).filter(|server| slips(key, server).is_some());
+        let meant = |key| as_server_key(key).filter(|server| typo_distance(key, server).is_some());
         self.entries.iter().find_map(|(key, entry)| Some((entry, meant(key)?)))
     }
 }
@@ -265,8 +266,8 @@ fn as_server_key(key: &str) -> Option<String> {
     Some(format!("server.{id}"))
 }
 
-/// How many slips of the hand turn `known` into `given`, if they are few.
-fn slips(given: &str, known: &str) -> Option<usize> {
+/// The edit distance between `known` and `given`, if it is small enough for a typo.
+fn typo_distance(given: &str, known: &str) -> Option<usize> {
     let given = given.strip_prefix("zookeeper.").unwrap_or(given);
     let tolerance = (given.len() / 4).clamp(1, 3);
     (known.len().abs_diff(given.len()) <= tolerance)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::properties::Properties;
-use crate::{Error, Secret, jaas, shown};
+use crate::{Error, Secret, jaas, printable};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Security {
@@ -65,7 +65,7 @@ impl Security {
                     return Err(entry.error(format!(
                         "names {}, a custom provider whose checks cannot run here; \
                          remove it once your ACLs use digest, sasl, x509 or ip",
-                        shown(&entry.value)
+                        printable(&entry.value)
                     )));
                 }
             }
@@ -131,6 +131,6 @@ fn read_sasl_users(properties: &mut Properties) -> Result<Option<BTreeMap<String
     let location = entry.value.trim_start_matches('=');
     let path = Path::new(location.strip_prefix("file:").unwrap_or(location));
     let text = crate::source::read_text(path)
-        .map_err(|error| entry.error(format!("names {}, which cannot be read: {error}", shown(location))))?;
+        .map_err(|error| entry.error(format!("names {}, which cannot be read: {error}", printable(location))))?;
     jaas::users(path, &text, &section, properties.system_properties())
 }

@@ -1,8 +1,8 @@
-//! Which settings bear on security. One of these is never guessed at, and never dropped with a mere warning.
+//! Which settings affect security. Such a setting is never guessed, and never dropped with only a warning.
 //!
-//! Keys are as `zoo.cfg` spells them. One that ends in a dot stands for all that it starts.
+//! Keys are as `zoo.cfg` spells them. One that ends in a dot matches every key with that prefix.
 
-/// Protections that only a server has, so that a flag with one is not meant for some client on the same machine.
+/// Protections that only a server has. A flag that sets one cannot be meant for a client on the same machine.
 const REQUIREMENTS: &[&str] = &[
     "sessionRequireClientSASLAuth",
     "enforce.auth.",
@@ -31,8 +31,8 @@ const OTHER_PROTECTIONS: &[&str] = &[
     "DigestAuthenticationProvider.digestAlg",
 ];
 
-/// Protections whose `false` protects, since they are on by default.
-const OPENINGS: &[&str] = &[
+/// Features that are on by default, so that `false` is the protective value.
+const ENABLED_BY_DEFAULT: &[&str] = &[
     "admin.enableServer",
     "admin.snapshot.enabled",
     "quorate.console.enabled",
@@ -61,13 +61,13 @@ pub(crate) fn is_requirement(key: &str) -> bool {
 }
 
 pub(crate) fn is_security(key: &str) -> bool {
-    [REQUIREMENTS, OTHER_PROTECTIONS, OPENINGS, GRANTS].iter().any(|patterns| is_among(key, patterns))
+    [REQUIREMENTS, OTHER_PROTECTIONS, ENABLED_BY_DEFAULT, GRANTS].iter().any(|patterns| is_among(key, patterns))
 }
 
 /// Whether a member would be more open without this line.
 pub(crate) fn protects(key: &str, value: &str) -> bool {
     let is_off = ["false", "no", "none", "off"].iter().any(|off| value.eq_ignore_ascii_case(off));
-    match is_among(key, OPENINGS) {
+    match is_among(key, ENABLED_BY_DEFAULT) {
         true => is_off,
         false => !is_off && !value.is_empty() && (is_requirement(key) || is_among(key, OTHER_PROTECTIONS)),
     }
@@ -76,8 +76,8 @@ pub(crate) fn protects(key: &str, value: &str) -> bool {
 /// The security settings that `text` seems to give as `-D` flags, however it is quoted or joined. A word processor
 /// turns the hyphen into a dash.
 pub(crate) fn mentioned(text: &str) -> impl Iterator<Item = &str> {
-    let after_marks = ["-D", "–D", "—D"].into_iter().flat_map(|mark| text.split(mark).skip(1));
-    after_marks.filter_map(|rest| {
+    let after_prefixes = ["-D", "–D", "—D"].into_iter().flat_map(|mark| text.split(mark).skip(1));
+    after_prefixes.filter_map(|rest| {
         let name = rest.split(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '_' | '-')).next()?;
         crate::properties::key_of_property(name).filter(|key| is_security(key))
     })

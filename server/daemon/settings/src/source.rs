@@ -7,7 +7,7 @@ use std::path::Path;
 use encoding_rs::UTF_8;
 use java_properties::{LineContent, PropertiesIter};
 
-use crate::{Error, Place, shown};
+use crate::{Error, Place, printable};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -22,13 +22,17 @@ pub(crate) struct Entry {
 impl Entry {
     /// The key followed by `predicate`, which never holds the value unless the caller puts it there.
     pub fn error(&self, predicate: impl AsRef<str>) -> Error {
-        self.place.error(format!("{} {}", shown(&self.key), predicate.as_ref()))
+        self.place.error(format!("{} {}", printable(&self.key), predicate.as_ref()))
     }
 
     /// An error for a value that is no secret and is not what `expected` describes.
     pub fn invalid(&self, expected: &str) -> Error {
-        let hint = if self.value.contains('#') { " (a comment needs a line of its own)" } else { "" };
-        self.error(format!("is \"{}\"; write {expected}{hint}", shown(&self.value)))
+        self.error(format!("is \"{}\"; write {expected}{}", printable(&self.value), self.comment_hint()))
+    }
+
+    /// For an error about a value that seems to end in a comment.
+    pub fn comment_hint(&self) -> &'static str {
+        if self.value.contains('#') { " (a comment needs a line of its own)" } else { "" }
     }
 
     /// `parse` fails with a description of what it expects.

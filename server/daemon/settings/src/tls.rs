@@ -1,4 +1,4 @@
-//! Where certificates and keys are, and what a handshake must show. The files are read elsewhere.
+//! Where certificates and keys are, and what a handshake requires. The files are read elsewhere.
 
 use std::path::PathBuf;
 
@@ -154,7 +154,7 @@ impl ApacheTls {
             ("jdk.tls.server.protocols", format!("use {prefix}.enabledProtocols")),
             ("jdk.tls.server.cipherSuites", format!("use {prefix}.ciphersuites")),
         ] {
-            if let Some(entry) = properties.foreign(name).filter(|entry| !matches!(&*entry.value, "" | "false")) {
+            if let Some(entry) = properties.jvm_property(name).filter(|entry| !matches!(&*entry.value, "" | "false")) {
                 refusal =
                     Some(entry.error(format!("restricts the TLS of a JVM, and there is none; remove it: {instead}")));
             }
@@ -200,7 +200,7 @@ fn read_versions(properties: &mut Properties, prefix: &str) -> Result<Vec<TlsVer
             match name {
                 "TLSv1.2" => versions.push(TlsVersion::Tls12),
                 "TLSv1.3" => versions.push(TlsVersion::Tls13),
-                _ => properties.warn(&entry, format!("lists {}, which is never offered", crate::shown(name))),
+                _ => properties.warn(&entry, format!("lists {}, which is never offered", crate::printable(name))),
             }
         }
         return if versions.is_empty() { Err(entry.invalid("TLSv1.2, TLSv1.3 or both")) } else { Ok(versions) };

@@ -1,4 +1,4 @@
-//! Kinds of node, quotas and the sweep of containers.
+//! Kinds of node, quotas and the cleanup of containers.
 
 use std::time::Duration;
 

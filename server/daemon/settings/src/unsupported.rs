@@ -1,4 +1,4 @@
-//! Apache's settings that we do not follow: those that stop the start, and those that earn a warning.
+//! Apache's settings that we do not follow: those that stop the start, and those that cause a warning.
 
 use crate::Error;
 use crate::properties::Properties;
@@ -56,7 +56,7 @@ pub(crate) fn refuse_unsafe(properties: &mut Properties) -> Result<(), Error> {
     Ok(())
 }
 
-/// Keys that we know and ignore, with the reason. One that ends in a dot stands for all that it starts.
+/// Keys that we know and ignore, with the reason. One that ends in a dot matches every key with that prefix.
 const IGNORED: &[(&str, &[&str])] = &[
     (
         "it is for the JVM",

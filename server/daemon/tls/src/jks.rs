@@ -18,11 +18,11 @@ const TRUSTED_CERTIFICATE: u32 = 2;
 pub(crate) fn open(bytes: &[u8], password: &str) -> Result<Contents, String> {
     const DAMAGED: &str = "is a damaged or unfinished JKS store";
     let password: Vec<u8> = password.encode_utf16().flat_map(u16::to_be_bytes).collect();
-    let (body, seal) = bytes.split_last_chunk::<SHA1_OUTPUT_LEN>().ok_or(DAMAGED)?;
+    let (body, checksum) = bytes.split_last_chunk::<SHA1_OUTPUT_LEN>().ok_or(DAMAGED)?;
     let (protected_key, mut contents) = parse(body).ok_or(DAMAGED)?;
 
     // Like Java, we read a store's certificates unchecked when no password is given.
-    if !password.is_empty() && sha1(&[&password, b"Mighty Aphrodite", body]) != seal {
+    if !password.is_empty() && sha1(&[&password, b"Mighty Aphrodite", body]) != checksum {
         return Err("does not open: the password is wrong, or the file is damaged".into());
     }
     contents.key = protected_key.and_then(|key| unprotect(key, &password));

@@ -57,14 +57,14 @@ pub struct Tls(Arc<Inner>);
 struct Inner {
     settings: TlsSettings,
     configs: RwLock<Configs>,
-    sightings: Mutex<Sightings>,
+    poll_state: Mutex<PollState>,
 }
 
-struct Sightings {
+struct PollState {
     /// What the latest poll read.
     latest: Result<Files, Error>,
     /// What was last loaded or refused, so that each change is tried and reported once.
-    judged: Result<Files, Error>,
+    last_tried: Result<Files, Error>,
 }
 
 impl Tls {
@@ -96,7 +96,7 @@ impl Tls {
         let files = Files::read(settings)?;
         Ok(Self(Arc::new(Inner {
             configs: RwLock::new(Configs::build(settings, &files)?),
-            sightings: Mutex::new(Sightings { latest: Ok(files.clone()), judged: Ok(files) }),
+            poll_state: Mutex::new(PollState { latest: Ok(files.clone()), last_tried: Ok(files) }),
             settings: settings.clone(),
         })))
     }
@@ -107,14 +107,14 @@ impl Tls {
     /// can look whole while it lacks an authority. Contents are compared, since times miss both
     /// quick rewrites and the symbolic links through which Kubernetes updates a Secret.
     pub fn poll(&self) -> Result<bool, Error> {
-        let mut sightings = self.0.sightings.lock();
+        let mut poll_state = self.0.poll_state.lock();
         let files = Files::read(&self.0.settings);
-        let is_steady = sightings.latest == files;
-        sightings.latest.clone_from(&files);
-        if !is_steady || sightings.judged == files {
+        let is_steady = poll_state.latest == files;
+        poll_state.latest.clone_from(&files);
+        if !is_steady || poll_state.last_tried == files {
             return Ok(false);
         }
-        sightings.judged.clone_from(&files);
+        poll_state.last_tried.clone_from(&files);
         let configs = Configs::build(&self.0.settings, &files?)?;
         *self.0.configs.write() = configs;
         Ok(true)

@@ -44,7 +44,7 @@ impl Files {
     pub fn open(&self, store: &Store) -> Result<Contents, Error> {
         let password = match &store.password {
             Password::Given(secret) => secret.expose(),
-            Password::File(path) => str::from_utf8(without_mark(&self.0[path]))
+            Password::File(path) => str::from_utf8(without_bom(&self.0[path]))
                 .map_err(|_| Error::file(path, "is not UTF-8; save the password as UTF-8"))?
                 .trim_end_matches(['\r', '\n']),
         };
@@ -69,7 +69,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-fn without_mark(text: &[u8]) -> &[u8] {
+fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 

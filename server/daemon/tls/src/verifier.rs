@@ -1,6 +1,6 @@
 //! Decides whether the other side is trusted.
 //!
-//! webpki judges all that it can. It refuses three things that Java takes and that ensembles
+//! webpki verifies all that it can. It refuses three things that Java takes and that ensembles
 //! rely on: version 1 certificates, an authority's own certificate used as a leaf, and a host
 //! name that stands only in the common name.
 
@@ -52,9 +52,9 @@ impl Verifier {
         if parsed.version() == X509Version::V1 {
             return version1::verify_chain(parsed, intermediates, &self.trusted, now, self.algorithms.all);
         }
-        let leaf = EndEntityCert::try_from(leaf).map_err(refusal)?;
+        let leaf = EndEntityCert::try_from(leaf).map_err(certificate_error)?;
         let path = leaf.verify_for_usage(self.algorithms.all, &self.roots.roots, intermediates, now, usage, None, None);
-        path.map(drop).map_err(refusal)
+        path.map(drop).map_err(certificate_error)
     }
 
     fn verify_tls12(
@@ -88,7 +88,7 @@ impl Verifier {
 }
 
 /// The reason decides which alert the other side gets, and so what its user reads.
-fn refusal(error: webpki::Error) -> CertificateError {
+fn certificate_error(error: webpki::Error) -> CertificateError {
     match error {
         webpki::Error::UnknownIssuer => CertificateError::UnknownIssuer,
         webpki::Error::CertExpired { .. } => CertificateError::Expired,

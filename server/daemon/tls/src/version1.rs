@@ -10,7 +10,7 @@ use x509_parser::prelude::{ParsedExtension, X509Certificate};
 
 use crate::certificate;
 
-/// Bounds the signatures that a stranger can make us check.
+/// Bounds the signatures that an unauthenticated peer can make us check.
 const MAX_INTERMEDIATES: usize = 6;
 
 type Algorithms<'a> = &'a [&'a dyn SignatureVerificationAlgorithm];

@@ -10,7 +10,7 @@ const ZOOKEEPER_ENV: &str = "zookeeper-env.sh";
 const JAVA_ENV: &str = "java.env";
 const DEBIAN_ENVIRONMENT: &str = "environment";
 
-/// Those that may have been Apache's configuration directory.
+/// The directories that may have been Apache's configuration directory.
 pub(super) fn directories(environment: &Environment, zoo_cfg: Option<&Path>) -> Vec<PathBuf> {
     let mut directories =
         Vec::from_iter(environment.get("ZOOCFGDIR").filter(|path| !path.is_empty()).map(PathBuf::from));
@@ -59,14 +59,14 @@ pub(super) fn read_as_debian<'a>(
     Ok(script)
 }
 
-/// A link that leads nowhere is a missed mount, which must not pass for an absent file.
+/// A dangling link is a missing mount, which must not be treated as an absent file.
 pub(super) fn is_absent(file: &Path) -> bool {
     use std::io::ErrorKind::{NotADirectory, NotFound};
     file.symlink_metadata().is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
 }
 
 fn is_same(directory: &Path, other: &Path) -> bool {
-    // The dot makes something of the empty path.
+    // Joining `.` turns the empty path into the current directory.
     let [directory, other] = [directory, other].map(|path| path.join(".").canonicalize().ok());
     directory.is_some() && directory == other
 }

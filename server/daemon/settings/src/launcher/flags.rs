@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::Flags;
-use super::value::{Doubt, Value};
+use super::value::{Uncertainty, Value};
 use crate::properties::key_of_property;
 use crate::source::{self, Entry};
-use crate::{Error, Place, sensitive, shown};
+use crate::{Error, Place, printable, sensitive};
 
 const MAX_FILES: usize = 32;
-/// A word that starts otherwise may be the second half of a password.
+/// The options that a warning may name. Any other word may be the second half of a password.
 const SHOWN_OPTIONS: [&str; 7] = ["-X", "-server", "-agent", "-javaagent", "-verbose", "--add-", "-ea"];
 
 impl Flags {
@@ -23,7 +23,7 @@ impl Flags {
         for word in words {
             let text = word.text();
             let place = &word.0.iter().find(|piece| !piece.text.is_empty()).unwrap_or(&word.0[0]).place;
-            refuse_buried_flag(&text, place)?;
+            refuse_embedded_flag(&text, place)?;
             if !is_usable(word, &text, &mut self.warnings)? || text.is_empty() {
                 continue;
             }
@@ -46,8 +46,10 @@ impl Flags {
                 let lines = text.split_inclusive('\n').zip(1..);
                 let pieces = lines.flat_map(|(text, line)| Value::known(text, Place::Script(value.into(), line)).0);
                 self.add_words(&split(&Value(pieces.collect()), true)?)?;
-            } else if let Some(key) = without_its_mark(name).filter(|_| text.contains('=')) {
-                return Err(place.error(format!("{} is not a -D flag; write -D directly before its name", shown(key))));
+            } else if let Some(key) = key_without_d_prefix(name).filter(|_| text.contains('=')) {
+                return Err(
+                    place.error(format!("{} is not a -D flag; write -D directly before its name", printable(key)))
+                );
             } else {
                 let is_shown = SHOWN_OPTIONS.iter().any(|start| name.starts_with(start));
                 options.push((place, if is_shown { name } else { "(a word that is no option)" }.into()));
@@ -55,7 +57,7 @@ impl Flags {
         }
         for group in options.chunk_by(|a, b| a.0 == b.0) {
             let names = Vec::from_iter(group.iter().map(|(_, name)| name.as_str()));
-            self.warnings.push(format!("{}: ignored, as there is no JVM: {}", group[0].0, shown(&names.join(" "))));
+            self.warnings.push(format!("{}: ignored, as there is no JVM: {}", group[0].0, printable(&names.join(" "))));
         }
         Ok(())
     }
@@ -77,43 +79,45 @@ fn split(value: &Value, honour_quotes: bool) -> Result<Vec<Value>, Error> {
 }
 
 /// Quotes that became part of a variable, or a missing space, hide a flag inside another word.
-fn refuse_buried_flag(text: &str, place: &Place) -> Result<(), Error> {
+fn refuse_embedded_flag(text: &str, place: &Place) -> Result<(), Error> {
     sensitive::mentioned(text.strip_prefix("-D").unwrap_or(text)).next().map_or(Ok(()), |key| {
         Err(place.error(format!(
             "{} is inside another word and would have no effect; \
              start it with a space and a plain -D, and remove any quotes from the value",
-            shown(key)
+            printable(key)
         )))
     })
 }
 
 /// The security setting in a word such as `-dzookeeper.KEY`, on which a JVM would not have started.
-fn without_its_mark(name: &str) -> Option<&str> {
+fn key_without_d_prefix(name: &str) -> Option<&str> {
     let key = name.split_once("zookeeper.").map_or(name.trim_start_matches('-'), |(_, key)| key);
     sensitive::is_security(key).then_some(key)
 }
 
-/// Whether a word is known well enough to be used. One that is not, and may bear on security, is an error.
+/// Whether a word is known well enough to be used. One that is not, and may affect security, is an error.
 fn is_usable(word: &Value, text: &str, warnings: &mut Vec<String>) -> Result<bool, Error> {
-    let Some((doubt, place)) = word.doubt() else { return Ok(true) };
-    let known_pieces = word.0.iter().take_while(|piece| piece.doubt != Some(Doubt::Computed));
+    let Some((uncertainty, place)) = word.uncertainty() else { return Ok(true) };
+    let known_pieces = word.0.iter().take_while(|piece| piece.uncertainty != Some(Uncertainty::Computed));
     let start: String = known_pieces.map(|piece| piece.text.as_str()).collect();
     let name = start.strip_prefix("-D").map(|rest| rest.split('=').next().unwrap_or(rest));
     let key = name.and_then(key_of_property);
 
-    let has_unknown_name = *doubt == Doubt::Computed && !start.contains('=') && (name.is_some() || start.len() < 2);
+    let has_unknown_name =
+        *uncertainty == Uncertainty::Computed && !start.contains('=') && (name.is_some() || start.len() < 2);
     let names_file = text.starts_with('@') || text.starts_with("-XX:VMOptionsFile");
     let subject = match key.filter(|key| sensitive::is_security(key)) {
-        Some(key) if !has_unknown_name => format!("{} depends", shown(key)),
+        Some(key) if !has_unknown_name => format!("{} depends", printable(key)),
         _ if has_unknown_name || names_file => "flags that may hold security settings depend".into(),
         _ if word.is_certain() => return Ok(true),
         _ => {
-            warnings
-                .extend(key.map(|key| format!("{place}: {} is ignored: it depends on {}", shown(key), doubt.cause())));
+            warnings.extend(
+                key.map(|key| format!("{place}: {} is ignored: it depends on {}", printable(key), uncertainty.cause())),
+            );
             return Ok(false);
         }
     };
-    Err(place.error(format!("{subject} on {}; write the value out in a plain assignment", doubt.cause())))
+    Err(place.error(format!("{subject} on {}; write the value out in a plain assignment", uncertainty.cause())))
 }
 
 /// The arguments in a `java @file`, where `#` starts a comment, and a quotation has escapes and ends with its line.

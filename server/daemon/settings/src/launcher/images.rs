@@ -1,14 +1,14 @@
 //! The variables from which the entry points of container images write `zoo.cfg`.
 //!
-//! If an entry point has run, the file has its lines. If it has not, following only the variables for security would
-//! make a member that is half of what was asked for. So they are checked against the settings, and never applied.
+//! If an entry point has run, `zoo.cfg` already has the settings. If it has not, applying only the security variables
+//! would give a half-configured member. So the variables are checked against the settings, and never applied.
 
 use std::path::Path;
 
 use super::Environment;
 use super::value::Value;
 use crate::properties::Properties;
-use crate::{Error, Place, sensitive, shown, source};
+use crate::{Error, Place, printable, sensitive, source};
 
 /// Bitnami's switches, and the key that shows that each has been acted on.
 const BITNAMI_SWITCHES: [(&str, &str, &str); 4] = [
@@ -19,15 +19,15 @@ const BITNAMI_SWITCHES: [(&str, &str, &str); 4] = [
 ];
 
 /// A variable, and what it asks for.
-struct Wish<'a> {
+struct RequestedSetting<'a> {
     variable: &'a str,
     key: String,
     value: String,
 }
 
-/// Call it once every reader has taken its keys.
+/// Call it once every section has taken its keys.
 pub(crate) fn refuse_unmet(environment: &Environment, properties: &Properties) -> Result<(), Error> {
-    for Wish { variable, key, value } in wishes(environment, properties)? {
+    for RequestedSetting { variable, key, value } in requested_settings(environment, properties)? {
         if sensitive::protects(&key, &value) && !is_met(properties, &key, &value) {
             let advice = match key.starts_with("quorum.auth.") {
                 true => "quorate has no SASL between members, so use sslQuorum=true",
@@ -36,7 +36,7 @@ pub(crate) fn refuse_unmet(environment: &Environment, properties: &Properties) -
             return Err(Place::Variable(variable.into()).error(format!(
                 "asks an image's entry point for {}, which the settings lack or contradict; \
                  {advice}, or unset the variable",
-                shown(&key)
+                printable(&key)
             )));
         }
     }
@@ -50,14 +50,21 @@ pub(super) fn read_from_file(environment: &Environment, name: &str) -> Result<Op
     let Some(path) = path.filter(|_| name == "JVMFLAGS" || name.starts_with("ZOO_")) else { return Ok(None) };
     let place = Place::Variable(variable);
     let text = source::read_regular(Path::new(path))
-        .map_err(|error| place.error(format!("names {}, which cannot be read: {error}", shown(path))))?;
+        .map_err(|error| place.error(format!("names {}, which cannot be read: {error}", printable(path))))?;
     Ok(Some(Value::known(&text, place)))
 }
 
-fn wishes<'a>(environment: &'a Environment, properties: &Properties) -> Result<Vec<Wish<'a>>, Error> {
-    let mut wishes = Vec::new();
-    let mut wish = |variable, key: &str, value: &str| {
-        wishes.push(Wish { variable, key: key.into(), value: source::trim(value).trim_matches(['"', '\'']).into() });
+fn requested_settings<'a>(
+    environment: &'a Environment,
+    properties: &Properties,
+) -> Result<Vec<RequestedSetting<'a>>, Error> {
+    let mut requested_settings = Vec::new();
+    let mut request = |variable, key: &str, value: &str| {
+        requested_settings.push(RequestedSetting {
+            variable,
+            key: key.into(),
+            value: source::trim(value).trim_matches(['"', '\'']).into(),
+        });
     };
     let bitnami =
         |name| Ok::<_, Error>(read_from_file(environment, name)?.or(environment.value(name)).map(|value| value.text()));
@@ -66,34 +73,34 @@ fn wishes<'a>(environment: &'a Environment, properties: &Properties) -> Result<V
         if !matches!(source::trim(&text).trim_matches(['"', '\'']), "yes" | "true" | "1") {
             continue;
         }
-        wish(variable, key, value);
+        request(variable, key, value);
         let (variable, key) = match key {
             "secureClientPort" => ("ZOO_TLS_CLIENT_AUTH", "ssl.clientAuth"),
             "sslQuorum" => ("ZOO_TLS_QUORUM_CLIENT_AUTH", "ssl.quorum.clientAuth"),
             _ => continue,
         };
-        wish(variable, key, &bitnami(variable)?.unwrap_or_default());
+        request(variable, key, &bitnami(variable)?.unwrap_or_default());
     }
 
     // Kubernetes describes each Service in variables such as ZOOKEEPER_SECURE_CLIENT_PORT.
     for (variable, value) in environment.0.iter().filter(|(_, value)| !value.starts_with("tcp://")) {
         if variable == "ZOO_CFG_EXTRA" {
             for (key, value) in value.split_whitespace().filter_map(|line| line.split_once('=')) {
-                wish(variable, key.trim_start_matches(['"', '\'']), value);
+                request(variable, key.trim_start_matches(['"', '\'']), value);
             }
         } else if matches!(variable.as_str(), "ZOO_ADMINSERVER_ENABLED" | "ZOO_ENABLE_ADMIN_SERVER") {
-            wish(variable, "admin.enableServer", value);
+            request(variable, "admin.enableServer", value);
         } else if let Some(name) = ["ZOO_CFG_", "ZOOKEEPER_"].iter().find_map(|prefix| variable.strip_prefix(prefix))
-            && let Some(key) = key_spelt(name, properties)
+            && let Some(key) = key_of_variable(name, properties)
         {
-            wish(variable, &key, value);
+            request(variable, &key, value);
         }
     }
-    Ok(wishes)
+    Ok(requested_settings)
 }
 
 /// The key that a variable's name spells, whatever its case and punctuation.
-fn key_spelt(name: &str, properties: &Properties) -> Option<String> {
+fn key_of_variable(name: &str, properties: &Properties) -> Option<String> {
     let letters = |text: &str| text.replace(['.', '_'], "").to_ascii_lowercase();
     // Confluent's template misspells OCSP.
     let name = letters(&name.replace("OCPS", "OCSP"));

@@ -74,7 +74,7 @@ pub(crate) struct Flags {
     /// `-D` properties by their full names. Of two with one name, the later wins.
     pub properties: Vec<Entry>,
     pub warnings: Vec<String>,
-    /// Requirements that appear as flags anywhere at all, in a variable that counts or not.
+    /// Security requirements that appear as flags anywhere, even in a variable that no launcher reads.
     pub mentions: Vec<(String, Place)>,
     argument_files: usize,
 }
@@ -90,7 +90,8 @@ impl Flags {
 
         let mut first_given = BTreeMap::new();
         for (name, launcher) in VARIABLES {
-            // A file that replaces a variable does not unsay it: whoever set it may not know that the file is read.
+            // The inherited value counts even if a file replaces the variable: whoever set it may not know that the
+            // file is read.
             let inherited = [environment.value(name), images::read_from_file(environment, name)?];
             let assigned = scripts.iter().filter_map(|script| script.assigned(name));
             for value in inherited.iter().flatten().chain(assigned) {

@@ -1,16 +1,16 @@
 //! Follows the assignments in the files that launchers source, and runs nothing.
 //!
-//! No condition is evaluated. What is assigned under one is kept with a [`Doubt`], and whoever uses it decides whether
-//! that matters: it does not for a heap size, and does for a security setting.
+//! No condition is evaluated. What is assigned under one is kept with an [`Uncertainty`], and whoever uses it decides
+//! whether that matters: it does not for a heap size, and does for a security setting.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::files::is_absent;
 use super::shell::{self, Command, End, Part, Word};
-use super::value::{Doubt, Value};
+use super::value::{Uncertainty, Value};
 use super::{Environment, Flags};
-use crate::{Error, Place, sensitive, shown, source};
+use crate::{Error, Place, printable, sensitive, source};
 
 const MAX_SOURCED_FILES: usize = 32;
 /// A few lines can double a variable's length again and again.
@@ -81,7 +81,7 @@ impl<'a> Script<'a> {
                     self.follow(command, words, &context, flags)?;
                 }
             }
-            // Whether the rest runs now depends on whether this did.
+            // After a `return` or an `exit`, the rest of the file runs only if that did not.
             is_conditional |= matches!(words.first().and_then(|word| plain(word)), Some("return" | "exit"));
             is_chained = command.end == End::Chained || (is_chained && command.words.is_empty());
             match command.end {
@@ -144,7 +144,7 @@ impl<'a> Script<'a> {
         let Some((program, arguments)) = rest.split_first() else {
             return assignments.iter().try_for_each(|word| self.assign(word, context));
         };
-        let unfollowed = |what: &str| {
+        let unsupported = |what: &str| {
             Err(place.error(format!(
                 "{what} may set security settings, and quorate runs no shell; write plain assignments in its place"
             )))
@@ -157,7 +157,7 @@ impl<'a> Script<'a> {
                         Some("-x" | "-r" | "-g" | "-rx" | "-xr" | "-gx" | "-a" | "--") => {}
                         Some(name) if shell::name_length(name) == name.len() => {}
                         Some(_) => refuse_stray_flag(command, place)?,
-                        None => return unfollowed("a computed name"),
+                        None => return unsupported("a computed name"),
                     }
                 }
             }
@@ -168,8 +168,8 @@ impl<'a> Script<'a> {
                 }
             }
             Some("." | "source") if !arguments.is_empty() => self.source_named(&arguments[0], context, flags)?,
-            Some("eval") => return unfollowed("eval"),
-            Some(name) if self.functions.contains(name) => return unfollowed("a call of a function"),
+            Some("eval") => return unsupported("eval"),
+            Some(name) if self.functions.contains(name) => return unsupported("a call of a function"),
             Some(name @ ("read" | "readarray" | "mapfile" | "printf" | "for" | "select")) => {
                 refuse_stray_flag(command, place)?;
                 let targets = match name {
@@ -179,7 +179,7 @@ impl<'a> Script<'a> {
                     _ => Some(arguments),
                 };
                 for name in targets.into_iter().flatten().filter_map(|word| plain(word)) {
-                    self.variables.insert(name.into(), Some(Value::doubtful(Doubt::Computed, place.clone())));
+                    self.variables.insert(name.into(), Some(Value::uncertain(Uncertainty::Computed, place.clone())));
                 }
             }
             name => {
@@ -198,10 +198,10 @@ impl<'a> Script<'a> {
 
     fn source_named(&mut self, word: &Word, context: &Context, flags: &mut Flags) -> Result<(), Error> {
         let path = self.expand(word, context)?;
-        if let Some((doubt, _)) = path.doubt() {
+        if let Some((uncertainty, _)) = path.uncertainty() {
             return Err(context.place.error(format!(
                 "sources a file that may hold security settings, and whose name depends on {}; write its path",
-                doubt.cause()
+                uncertainty.cause()
             )));
         }
         self.files += 1;
@@ -250,10 +250,10 @@ impl<'a> Script<'a> {
         for part in word {
             let expanded = match part {
                 Part::Text(text) => Value::known(text, place.clone()),
-                Part::Computed => Value::doubtful(Doubt::Computed, place.clone()),
-                Part::Variable(name) => {
-                    self.get(name, place)?.unwrap_or_else(|| Value::doubtful(Doubt::Unset(name.clone()), place.clone()))
-                }
+                Part::Computed => Value::uncertain(Uncertainty::Computed, place.clone()),
+                Part::Variable(name) => self
+                    .get(name, place)?
+                    .unwrap_or_else(|| Value::uncertain(Uncertainty::Unset(name.clone()), place.clone())),
                 Part::Choice { name, operator, colon, word } => {
                     let held = self.get(name, place)?;
                     let chosen = match held.filter(|held| !(*colon && held.is_certain() && held.text().is_empty())) {
@@ -293,7 +293,7 @@ fn refuse_stray_flag(command: &Command<'_>, place: &Place) -> Result<(), Error> 
     sensitive::mentioned(command.source).next().map_or(Ok(()), |key| {
         Err(place.error(format!(
             "{} is not part of an assignment; write NAME=\"...\", with quotes and with no space around the =",
-            shown(key)
+            printable(key)
         )))
     })
 }

@@ -5,7 +5,7 @@
 const MAX_NESTING: usize = 32;
 
 /// A line number, and what is wrong there.
-pub(super) type Mistake = (usize, &'static str);
+pub(super) type SyntaxError = (usize, &'static str);
 
 pub(super) type Word = Vec<Part>;
 
@@ -41,7 +41,7 @@ pub(super) enum End {
     Close,
 }
 
-pub(super) fn commands(text: &str) -> Result<Vec<Command<'_>>, Mistake> {
+pub(super) fn commands(text: &str) -> Result<Vec<Command<'_>>, SyntaxError> {
     let mut parser = Parser { rest: text, line: 1, nesting: 0 };
     let mut commands = Vec::new();
     while !parser.rest.is_empty() {
@@ -85,7 +85,7 @@ impl<'a> Parser<'a> {
         name
     }
 
-    fn command(&mut self) -> Result<Command<'a>, Mistake> {
+    fn command(&mut self) -> Result<Command<'a>, SyntaxError> {
         let (line, start) = (self.line, self.rest);
         let (mut words, mut length) = (Vec::new(), 0);
         let end = loop {
@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
         Ok(Command { line, source: &start[..length], words, end })
     }
 
-    fn word(&mut self) -> Result<Word, Mistake> {
+    fn word(&mut self) -> Result<Word, SyntaxError> {
         let mut word = Word::new();
         let name = self.name();
         push_text(&mut word, name);
@@ -137,7 +137,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads one character, quotation or expansion.
-    fn part(&mut self, word: &mut Word, in_quotes: bool) -> Result<(), Mistake> {
+    fn part(&mut self, word: &mut Word, in_quotes: bool) -> Result<(), SyntaxError> {
         let line = self.line;
         let unclosed = (line, "a quote opens here and never closes");
         self.nesting += 1;
@@ -171,7 +171,7 @@ impl<'a> Parser<'a> {
     }
 
     /// What follows a `$`.
-    fn expansion(&mut self, in_quotes: bool) -> Result<Part, Mistake> {
+    fn expansion(&mut self, in_quotes: bool) -> Result<Part, SyntaxError> {
         if self.accept("(") {
             return self.skip_to('(', ')');
         }
@@ -204,7 +204,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Passes the bracket that closes the one just read.
-    fn skip_to(&mut self, open: char, close: char) -> Result<Part, Mistake> {
+    fn skip_to(&mut self, open: char, close: char) -> Result<Part, SyntaxError> {
         let (line, mut depth) = (self.line, 1_usize);
         while depth > 0 {
             let c = self.rest.chars().next().ok_or((line, "a bracket opens here and never closes"))?;

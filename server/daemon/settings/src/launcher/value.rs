@@ -1,10 +1,10 @@
 //! The text of a shell variable, as far as it can be known without running anything.
 
-use crate::{Place, shown};
+use crate::{Place, printable};
 
 /// Why a piece of text may not be what a shell would have had.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Doubt {
+pub(super) enum Uncertainty {
     /// Only a launcher that we do not know could have set this variable. The piece is empty, as in a shell.
     Unset(String),
     /// It is there in one branch only.
@@ -13,10 +13,10 @@ pub(super) enum Doubt {
     Computed,
 }
 
-impl Doubt {
+impl Uncertainty {
     pub fn cause(&self) -> String {
         match self {
-            Self::Unset(name) => format!("${}, which is not set", shown(name)),
+            Self::Unset(name) => format!("${}, which is not set", printable(name)),
             Self::Conditional => "a condition, which quorate does not evaluate".into(),
             Self::Computed => "a command or an expansion that quorate does not run".into(),
         }
@@ -28,7 +28,7 @@ impl Doubt {
 pub(super) struct Piece {
     pub text: String,
     pub place: Place,
-    pub doubt: Option<Doubt>,
+    pub uncertainty: Option<Uncertainty>,
 }
 
 #[derive(Clone, Default)]
@@ -36,47 +36,47 @@ pub(super) struct Value(pub Vec<Piece>);
 
 impl Value {
     pub fn known(text: &str, place: Place) -> Self {
-        Self(vec![Piece { text: text.into(), place, doubt: None }])
+        Self(vec![Piece { text: text.into(), place, uncertainty: None }])
     }
 
-    pub fn doubtful(doubt: Doubt, place: Place) -> Self {
-        Self(vec![Piece { text: String::new(), place, doubt: Some(doubt) }])
+    pub fn uncertain(uncertainty: Uncertainty, place: Place) -> Self {
+        Self(vec![Piece { text: String::new(), place, uncertainty: Some(uncertainty) }])
     }
 
     pub fn text(&self) -> String {
         self.0.iter().map(|piece| piece.text.as_str()).collect()
     }
 
-    /// The gravest doubt, and where it arose.
-    pub fn doubt(&self) -> Option<(&Doubt, &Place)> {
-        let doubts = self.0.iter().filter_map(|piece| Some((piece.doubt.as_ref()?, &piece.place)));
-        doubts.min_by_key(|(doubt, _)| match doubt {
-            Doubt::Computed => 0,
-            Doubt::Conditional => 1,
-            Doubt::Unset(_) => 2,
+    /// The most serious uncertainty, and where it arose.
+    pub fn uncertainty(&self) -> Option<(&Uncertainty, &Place)> {
+        let uncertainties = self.0.iter().filter_map(|piece| Some((piece.uncertainty.as_ref()?, &piece.place)));
+        uncertainties.min_by_key(|(uncertainty, _)| match uncertainty {
+            Uncertainty::Computed => 0,
+            Uncertainty::Conditional => 1,
+            Uncertainty::Unset(_) => 2,
         })
     }
 
     /// Whether it is the same in every shell that has our environment.
     pub fn is_certain(&self) -> bool {
-        matches!(self.doubt(), None | Some((Doubt::Unset(_), _)))
+        matches!(self.uncertainty(), None | Some((Uncertainty::Unset(_), _)))
     }
 
     pub fn may_be_empty(&self) -> bool {
-        self.0.iter().all(|piece| piece.text.is_empty() || piece.doubt.is_some())
+        self.0.iter().all(|piece| piece.text.is_empty() || piece.uncertainty.is_some())
     }
 
     /// `place` is the command that may or may not run.
     pub fn conditional(mut self, place: &Place) -> Self {
-        for piece in self.0.iter_mut().filter(|piece| piece.doubt != Some(Doubt::Computed)) {
-            (piece.doubt, piece.place) = (Some(Doubt::Conditional), place.clone());
+        for piece in self.0.iter_mut().filter(|piece| piece.uncertainty != Some(Uncertainty::Computed)) {
+            (piece.uncertainty, piece.place) = (Some(Uncertainty::Conditional), place.clone());
         }
         self
     }
 
     /// Both texts, of which a shell would have had one.
     pub fn either(one: Self, other: Self, place: &Place) -> Self {
-        // An empty side adds no space, so that the doubt stays within the word that the value is put into.
+        // An empty side adds no space, so that the uncertainty stays within the word that the value is put into.
         let gap = if one.text().is_empty() || other.text().is_empty() { "" } else { " " };
         Self([one.0, Self::known(gap, place.clone()).0, other.0].concat()).conditional(place)
     }
@@ -86,7 +86,7 @@ impl Value {
     pub fn words(&self, honour_quotes: bool) -> Option<Vec<Self>> {
         let (mut words, mut word, mut quote) = (Vec::new(), Self::default(), None);
         for piece in &self.0 {
-            let part = |text| Piece { text, place: piece.place.clone(), doubt: piece.doubt.clone() };
+            let part = |text| Piece { text, place: piece.place.clone(), uncertainty: piece.uncertainty.clone() };
             let mut text = String::new();
             for c in piece.text.chars() {
                 match (quote, c) {
@@ -99,9 +99,9 @@ impl Value {
                     _ => text.push(c),
                 }
             }
-            let marks_word = match piece.doubt {
+            let marks_word = match piece.uncertainty {
                 // Appending to a variable that is not set is the usual way to start one.
-                Some(Doubt::Unset(_)) => !word.0.is_empty(),
+                Some(Uncertainty::Unset(_)) => !word.0.is_empty(),
                 Some(_) => piece.text.is_empty(),
                 None => false,
             };

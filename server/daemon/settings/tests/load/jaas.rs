@@ -38,7 +38,7 @@ fn a_file_without_that_section_leaves_sasl_off() {
 }
 
 #[test]
-fn a_fault_is_placed_without_quoting_the_file() {
+fn an_error_names_the_line_without_quoting_the_file() {
     for (jaas, beginning) in [
         (
             "Server {\n com.sun.security.auth.module.Krb5LoginModule required; };",

@@ -73,7 +73,7 @@ fn a_misspelt_requirement_stops_the_start_unless_the_right_key_is_there_too() {
 }
 
 #[test]
-fn java_env_follows_zookeeper_env_and_neither_unsays_the_process_environment() {
+fn java_env_follows_zookeeper_env_and_neither_hides_the_process_environment() {
     let settings = Home::new()
         .variable("JVMFLAGS", REQUIRE_DIGEST)
         .file("zookeeper-env.sh", "JVMFLAGS='-Dzookeeper.maxCnxns=1 -Dzookeeper.snapCount=10'")
@@ -161,7 +161,7 @@ fn a_requirement_in_a_variable_of_no_known_launcher_stops_the_start_unless_it_is
 }
 
 #[test]
-fn an_empty_line_of_a_template_lifts_no_protection() {
+fn an_empty_line_of_a_template_turns_off_no_protection() {
     let settings = Home::new().flags(REQUIRE_DIGEST, "").load(&format!("{ALONE}enforce.auth.enabled=\n")).unwrap();
     assert_eq!(settings.security.required_schemes, ["digest"]);
 }
@@ -180,6 +180,6 @@ fn a_restriction_of_the_jvms_tls_stops_a_member_that_uses_tls() {
 fn no_part_of_a_password_is_shown() {
     let script =
         "PASSWORD='a -hunter2 hunter2'\necho hunter2\nJVMFLAGS=\"-Dzookeeper.ssl.keyStore.password=$PASSWORD\"";
-    let shown = format!("{:?}", Home::new().file("java.env", script).load(ALONE).unwrap());
-    assert!(shown.contains("ssl.keyStore.password") && !shown.contains("hunter2"), "{shown}");
+    let printable = format!("{:?}", Home::new().file("java.env", script).load(ALONE).unwrap());
+    assert!(printable.contains("ssl.keyStore.password") && !printable.contains("hunter2"), "{printable}");
 }

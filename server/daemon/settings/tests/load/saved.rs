@@ -5,11 +5,11 @@ use proptest::test_runner::RngSeed;
 
 use crate::{Home, THREE};
 
-fn savings(text: &str) -> Vec<Vec<u8>> {
+fn encodings(text: &str) -> Vec<Vec<u8>> {
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
-    let mut savings =
+    let mut encodings =
         vec![utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), [b"# caf\xe9 \xb0\xa1\n", text.as_bytes()].concat()];
-    savings.extend(
+    encodings.extend(
         [
             format!("\u{feff}{text}"),
             format!("\u{feff}# 注释, комментарий, 🙂\n\n  # C:\\users\\\n{text}"),
@@ -23,7 +23,7 @@ fn savings(text: &str) -> Vec<Vec<u8>> {
         ]
         .map(String::into_bytes),
     );
-    savings
+    encodings
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn zoo_cfg_means_the_same_however_it_was_saved() {
     let text = home.expand(&format!("{THREE}dataLogDir=/données\n4lw.commands.whitelist=stat, ruok\n"));
     let clean = home.load_bytes(text.as_bytes()).unwrap();
     assert_eq!(clean.storage.log_dir.to_str(), Some("/données"));
-    for saved in savings(&text) {
+    for saved in encodings(&text) {
         assert_eq!(home.load_bytes(&saved).as_ref(), Ok(&clean), "{:?}", String::from_utf8_lossy(&saved));
     }
 }
@@ -40,7 +40,7 @@ fn zoo_cfg_means_the_same_however_it_was_saved() {
 #[test]
 fn myid_means_the_same_however_it_was_saved() {
     let home = Home::new();
-    for saved in savings("3\n") {
+    for saved in encodings("3\n") {
         home.write("myid", &saved);
         assert_eq!(home.load(THREE).map(|settings| settings.id), Ok(3), "{:?}", String::from_utf8_lossy(&saved));
     }

@@ -93,7 +93,7 @@ fn a_file_that_is_there_and_cannot_be_read_stops_the_start() {
 }
 
 #[test]
-fn nothing_is_run_and_what_is_left_out_earns_a_warning() {
+fn nothing_is_run_and_what_is_left_out_causes_a_warning() {
     let home = with("touch DIR/ran\nJVMFLAGS=-Djute.maxbuffer=$(touch DIR/ran)5");
     let settings = home.load(ALONE).unwrap();
     assert_eq!(

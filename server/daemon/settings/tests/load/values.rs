@@ -1,4 +1,4 @@
-//! What settings mean, and what earns a warning.
+//! What settings mean, and what causes a warning.
 
 use std::path::Path;
 use std::time::Duration;
@@ -82,7 +82,7 @@ fn the_dynamic_file_holds_the_members() {
 }
 
 #[test]
-fn the_file_outranks_jvmflags_which_outranks_server_jvmflags() {
+fn the_file_overrides_jvmflags_which_overrides_server_jvmflags() {
     let home = Home::new().flags(
         "-Dzookeeper.snapCount=10 -Dzookeeper.maxCnxns=10 -Djute.maxbuffer=0x400 -Dreadonlymode.enabled=true",
         "-Dzookeeper.snapCount=20\n\t-Dzookeeper.maxCnxns=20",
@@ -133,7 +133,7 @@ fn each_use_of_tls_takes_its_own_stores() {
 }
 
 #[test]
-fn what_has_no_effect_earns_one_warning() {
+fn what_has_no_effect_causes_one_warning() {
     for (line, warning) in [
         ("tickTme=1", "tickTme is not a known setting and is ignored; did you mean tickTime?"),
         ("datalogdir=x", "datalogdir is not a known setting and is ignored; did you mean dataLogDir?"),
@@ -172,6 +172,6 @@ fn no_secret_is_shown() {
         "{ALONE}secureClientPort=1\nssl.keyStore.location=k.jks\nssl.keyStore.password=hunter2\nssl.clientAuth=none\n\
          ssl.trustStore.pasword=hunter2\nDigestAuthenticationProvider.superDigest=super:hunter2"
     ));
-    let shown = format!("{:?}", settings.unwrap());
-    assert!(shown.contains("ssl.trustStore.pasword") && !shown.contains("hunter2"), "{shown}");
+    let printable = format!("{:?}", settings.unwrap());
+    assert!(printable.contains("ssl.trustStore.pasword") && !printable.contains("hunter2"), "{printable}");
 }

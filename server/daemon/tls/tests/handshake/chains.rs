@@ -15,21 +15,23 @@ use crate::pki::{Identity, Side, authority, connect, handshake, leaf};
 type Issue = fn(&Identity, rcgen::CertificateParams) -> Identity;
 const BOTH_VERSIONS: [Issue; 2] = [Identity::issue, Identity::issue_v1];
 
-/// How a server that trusts `root` judges `client`; a client must judge such a server alike.
-fn judge(root: &Identity, identity: &Identity) -> Result<(), CertificateError> {
-    let judge = Side::new(&root.issue(leaf("host")), &[root]).load();
+/// How a server that trusts `root` treats `identity`; a client must treat such a server alike.
+fn verify(root: &Identity, identity: &Identity) -> Result<(), CertificateError> {
+    let verify = Side::new(&root.issue(leaf("host")), &[root]).load();
     let verdicts = [TlsVersion::Tls12, TlsVersion::Tls13].map(|version| {
-        let mut judged = Side::new(identity, &[root]);
-        judged.settings.versions = vec![version];
-        let judged = judged.load();
-        [handshake(&judged, &judge, "host"), handshake(&judge, &judged, "host")].map(|outcome| match outcome {
-            Ok(subject) => {
-                assert_eq!(subject.as_deref(), Some("CN=host"));
-                Ok(())
-            }
-            Err(Error::InvalidCertificate(error)) => Err(error),
-            Err(other) => panic!("{other}"),
-        })
+        let mut last_tried = Side::new(identity, &[root]);
+        last_tried.settings.versions = vec![version];
+        let last_tried = last_tried.load();
+        [handshake(&last_tried, &verify, "host"), handshake(&verify, &last_tried, "host")].map(
+            |outcome| match outcome {
+                Ok(subject) => {
+                    assert_eq!(subject.as_deref(), Some("CN=host"));
+                    Ok(())
+                }
+                Err(Error::InvalidCertificate(error)) => Err(error),
+                Err(other) => panic!("{other}"),
+            },
+        )
     });
     let verdicts = verdicts.as_flattened();
     assert!(verdicts.iter().all(|verdict| verdict.is_ok() == verdicts[0].is_ok()), "{verdicts:?}");
@@ -41,8 +43,8 @@ fn a_leaf_of_either_version_is_accepted_from_the_root_or_through_intermediates()
     let root = Identity::root(authority("root"));
     let lower = root.issue(authority("upper")).issue(authority("lower"));
     for issue in BOTH_VERSIONS {
-        assert_eq!(judge(&root, &issue(&root, leaf("host"))), Ok(()));
-        assert_eq!(judge(&root, &issue(&lower, leaf("host"))), Ok(()));
+        assert_eq!(verify(&root, &issue(&root, leaf("host"))), Ok(()));
+        assert_eq!(verify(&root, &issue(&lower, leaf("host"))), Ok(()));
     }
 }
 
@@ -50,8 +52,8 @@ fn a_leaf_of_either_version_is_accepted_from_the_root_or_through_intermediates()
 fn another_authority_is_refused_even_under_the_same_name() {
     let root = Identity::root(authority("root"));
     for issue in BOTH_VERSIONS {
-        assert_eq!(judge(&root, &issue(&Identity::root(authority("other")), leaf("host"))), Err(UnknownIssuer));
-        let namesake = judge(&root, &issue(&Identity::root(authority("root")), leaf("host")));
+        assert_eq!(verify(&root, &issue(&Identity::root(authority("other")), leaf("host"))), Err(UnknownIssuer));
+        let namesake = verify(&root, &issue(&Identity::root(authority("root")), leaf("host")));
         assert!(matches!(namesake, Err(UnknownIssuer | BadSignature)), "{namesake:?}");
     }
 }
@@ -64,9 +66,9 @@ fn a_certificate_counts_only_while_it_and_its_intermediates_are_valid() {
         expired.not_after = date_time_ymd(2001, 1, 1);
         early.not_before = date_time_ymd(3000, 1, 1);
         lapsed.not_after = date_time_ymd(2001, 1, 1);
-        assert_eq!(judge(&root, &issue(&root, expired)), Err(Expired));
-        assert_eq!(judge(&root, &issue(&root, early)), Err(NotValidYet));
-        assert_eq!(judge(&root, &issue(&root.issue(lapsed), leaf("host"))), Err(Expired));
+        assert_eq!(verify(&root, &issue(&root, expired)), Err(Expired));
+        assert_eq!(verify(&root, &issue(&root, early)), Err(NotValidYet));
+        assert_eq!(verify(&root, &issue(&root.issue(lapsed), leaf("host"))), Err(Expired));
     }
 }
 
@@ -88,7 +90,7 @@ fn only_an_authority_may_issue_and_only_within_its_constraints() {
     ];
     for issue in BOTH_VERSIONS {
         for issuer in &unfit {
-            assert!(judge(&root, &issue(issuer, leaf("host"))).is_err());
+            assert!(verify(&root, &issue(issuer, leaf("host"))).is_err());
         }
         let server = Side::new(&root.issue(leaf("host")), &[&fenced_root]).load();
         assert!(handshake(&Side::new(&issue(&fenced_root, leaf("host")), &[&root]).load(), &server, "host").is_err());

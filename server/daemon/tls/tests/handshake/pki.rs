@@ -1,4 +1,4 @@
-//! Certificates made to order, and a handshake between two loaded configurations.
+//! Generated certificates, and a handshake between two loaded configurations.
 
 use std::fs;
 use std::path::PathBuf;
