@@ -139,7 +139,7 @@ def test_a_backup_killed_half_way_is_no_backup(ensemble, quorate, tmp_path):
         ensemble.client(member).sync("/")
 
     with quorate.start("backup", "--to", store) as backup:
-        # It runs only in steps, so that it cannot finish between two looks.
+        # It runs only in steps, so that it cannot finish between two checks.
         while not any(store.glob("*/backups/*/tree#*")):
             assert backup.poll() is None
             backup.send_signal(signal.SIGCONT)

@@ -62,7 +62,7 @@ def allowed(client, path):
     return found
 
 
-def survey(service, logins, paths):
+def permissions_by_login(service, logins, paths):
     found = {}
     for name, login in logins.items():
         client = service.ensemble.client(**login)
@@ -126,11 +126,11 @@ def test_tenants_boundaries_become_acls(service, tmp_path):
     inside = [team.root, f"{team.root}/open", f"{team.root}/own"]
     paths = ["/", "/public", "/teams", "/zookeeper/quota", f"/zookeeper/quota{team.root}", *inside]
     paths += [f"{tenant.root}/open" for tenant in (rival, removed, fenced)]
-    before = survey(service, logins, paths)
+    before = permissions_by_login(service, logins, paths)
     assert_refused(service, tmp_path, "4 tenants")
 
     printed = move_to_apache(service, "--narrow-acls", jaas_users={team.name: team.password})
-    after = survey(service, logins, paths)
+    after = permissions_by_login(service, logins, paths)
 
     assert not gained(before, after)
     for name in ("team", "team by SASL", "reader"):
@@ -146,12 +146,12 @@ def test_required_authentication_becomes_acls(service, tmp_path):
     set_users(service, {"alice": "secret"}, required=True)
     admitted = {"alice": digest("alice", "secret"), "team": digest(team.name, team.password)}
     paths = ["/", "/public", "/theirs", "/zookeeper/quota", team.root]
-    before = survey(service, admitted, paths)
+    before = permissions_by_login(service, admitted, paths)
     assert_refused(service, tmp_path, "does not require")
 
     move_to_apache(service, "--narrow-acls")
     others = {"anonymous": {}, "stranger": digest("stranger", "secret")}
-    after = survey(service, admitted | others, paths)
+    after = permissions_by_login(service, admitted | others, paths)
 
     assert not gained(before, after)
     assert after["alice"]["/public"] == EVERYTHING
@@ -168,12 +168,12 @@ def test_a_retired_password_does_not_come_back(service, tmp_path):
     # While the ACL means the same on both, nothing needs to be said.
     service.quorate.run("export", "--into", tmp_path / "harmless")
     set_users(service, {"alice": "new"})
-    before = survey(service, logins, ["/hers"])
+    before = permissions_by_login(service, logins, ["/hers"])
     assert_refused(service, tmp_path, '"/hers"')
 
     move_to_apache(service, "--narrow-acls")
 
-    assert survey(service, logins, ["/hers"]) == before
+    assert permissions_by_login(service, logins, ["/hers"]) == before
     assert "read" in before["new"]["/hers"] - before["old"]["/hers"]
 
 

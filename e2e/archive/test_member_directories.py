@@ -79,7 +79,9 @@ def test_the_order_of_the_directories_does_not_matter(stopped, tmp_path):
     assert f"Chose {stopped.leader}." in printed
 
 
-def test_one_member_of_three_is_taken_only_on_the_users_word(stopped, refusal, surviving_writes):
+def test_one_member_of_three_is_taken_only_if_the_user_asserts_it_is_complete(
+    stopped, refusal, surviving_writes
+):
     for directory in (stopped.behind, stopped.leader):
         printed = refusal(directory)
         assert "2 of the voters 1,2,3" in printed and "--assume-complete" in printed
@@ -87,7 +89,7 @@ def test_one_member_of_three_is_taken_only_on_the_users_word(stopped, refusal, s
     assert surviving_writes(stopped.behind, "--assume-complete") == 0
 
 
-def test_the_environment_can_give_that_word(stopped, tmp_path):
+def test_an_environment_variable_can_assert_that_it_is_complete(stopped, tmp_path):
     """The operator's restore does so."""
     assuming = Quorate({"QUORATE_ASSUME_COMPLETE": "true"})
     printed = assuming.run(stopped.command, stopped.leader, "--into", tmp_path / "moved")

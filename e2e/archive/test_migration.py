@@ -8,7 +8,7 @@ from e2e.archive.files import fingerprint
 from e2e.archive.trees import churn, create_special, dump
 from e2e.clients.programs import Java
 from e2e.harness import tools
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import QUICK_JVM, QUIET_LOGGING, Server, apache_classpath
 from e2e.harness.waiting import PATIENCE_S, wait_for
 
@@ -92,13 +92,15 @@ def java(tmp_path_factory):
     ("release", "voters", "compression"),
     [("3.9", 1, "snappy"), ("3.8", 1, "gz"), pytest.param("3.9", 3, "", marks=pytest.mark.full)],
 )
-def test_the_way_in_and_the_way_back(java, make_ensemble, tmp_path, release, voters, compression):
+def test_migration_from_apache_and_back(
+    java, make_ensemble, tmp_path, release, voters, compression
+):
     flags = [*FLAGS, f"-Dzookeeper.snapshot.compression.method={compression}"]
     ensemble = start(
         make_ensemble(voters=voters, settings=SETTINGS, jvm_flags=flags), Apache(release)
     )
     client = load(ensemble)
-    with Dialogue(java.command("LockHolder", ensemble.connect_string)) as holder:
+    with InteractiveProgram(java.command("LockHolder", ensemble.connect_string)) as holder:
         holder.read_until("^acquired$")
         expected, session = dump(client), client.client_id
         sources = stop(ensemble, "apache")
@@ -111,7 +113,7 @@ def test_the_way_in_and_the_way_back(java, make_ensemble, tmp_path, release, vot
         assert fingerprint(source) == untouched
 
         assert_same(read(start(ensemble, Server.QUORATE)), expected)
-        holder.say("well?")
+        holder.send_line("well?")
         assert holder.read_until("^holds")[-1] == "holds: true"
         wait_for("the session to resume", lambda: client.client_id == session)
 

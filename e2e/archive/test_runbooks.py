@@ -28,7 +28,7 @@ def follow(step, **variables):
     )
 
 
-def lasting_nodes(ensemble):
+def persistent_nodes(ensemble):
     """The tree, once the session that wrote it has ended."""
     client = ensemble.client()
     client.sync("/")
@@ -50,7 +50,7 @@ def test_a_whole_ensemble_is_restored(make_ensemble, tmp_path):
     ensemble.start()
     with archiving(quorate, store):
         write(ensemble, seed=1)
-        expected, moment = lasting_nodes(ensemble), a_moment_between_writes()
+        expected, moment = persistent_nodes(ensemble), a_moment_between_writes()
         write(ensemble, seed=2)
         await_archived(quorate, store, moment)
 
@@ -60,7 +60,7 @@ def test_a_whole_ensemble_is_restored(make_ensemble, tmp_path):
     for member in ensemble.members:
         follow(restore, STORE=store, MOMENT=moment.isoformat(), DATA_DIR=member.data_directory)
 
-    assert lasting_nodes(ensemble.start()) == expected
+    assert persistent_nodes(ensemble.start()) == expected
 
 
 def test_a_subtree_is_put_back(make_ensemble, tmp_path):
@@ -91,7 +91,7 @@ def test_an_ensemble_moves_in_and_back(make_ensemble, tmp_path):
     ):
         (move,) = steps("migration.md", runbook)
         write(ensemble, seed)
-        expected, leader = lasting_nodes(ensemble), ensemble.leader()
+        expected, leader = persistent_nodes(ensemble), ensemble.leader()
 
         for follower in ensemble.followers():
             follower.kill()
@@ -103,4 +103,4 @@ def test_an_ensemble_moves_in_and_back(make_ensemble, tmp_path):
             follow(move, SOURCE=source, DATA_DIR=member.data_directory)
             member.server = server
 
-        assert lasting_nodes(ensemble.start()) == expected
+        assert persistent_nodes(ensemble.start()) == expected

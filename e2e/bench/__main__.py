@@ -5,21 +5,22 @@ from pathlib import Path
 
 from e2e.bench.chart import draw
 from e2e.bench.comparisons import COMPARISONS
-from e2e.bench.duel import Method, Row
 from e2e.bench.growth import GROWTHS
+from e2e.bench.pair import Method, Row
 from e2e.harness.tools import REPOSITORY
 
 
-def amount(value: float, unit: str) -> str:
+def format_amount(value: float, unit: str) -> str:
     number = f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
     return number + unit if unit[0] in "/%" else f"{number} {unit}"
 
 
 def line(row: Row) -> str:
-    cells = [amount(row.apache, row.unit), amount(row.quorate, row.unit)]
+    cells = [format_amount(row.apache, row.unit), format_amount(row.quorate, row.unit)]
     if row.p99_ms:
         cells = [
-            f"{cell}, p99 {amount(p99, 'ms')}" for cell, p99 in zip(cells, row.p99_ms, strict=True)
+            f"{cell}, p99 {format_amount(p99, 'ms')}"
+            for cell, p99 in zip(cells, row.p99_ms, strict=True)
         ]
     return f"| {row.name} | {cells[0]} | {cells[1]} | {row.advantage:.1f} |"
 
@@ -49,7 +50,7 @@ def main() -> None:
     if growths := [measure for name, measure in GROWTHS.items() if name in given.only]:
         print("| Change | From | To | Ratio |\n|---|---|---|---|")
         for it in (growth for measure in growths for growth in measure(method)):
-            cells = [it.name, amount(it.base, it.unit), amount(it.grown, it.unit)]
+            cells = [it.name, format_amount(it.base, it.unit), format_amount(it.grown, it.unit)]
             print(f"| {' | '.join(cells)} | {it.grown / it.base:.2f} |", flush=True)
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from e2e.bench.duel import Row
+from e2e.bench.pair import Row
 
 AHEAD, BEHIND = "#2b6cb0", "#c53030"
 
@@ -12,8 +12,8 @@ def draw(rows: Sequence[Row], file: Path) -> None:
     rows = [row for row in rows if row.quorate > 0]
     figure = Figure(figsize=(9, 0.3 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
-    advantages = [row.advantage for row in rows]
-    colours = [AHEAD if advantage >= 1 else BEHIND for advantage in advantages]
+    advantages = [row.speedup for row in rows]
+    colours = [AHEAD if speedup >= 1 else BEHIND for speedup in advantages]
     bars = axes.barh([row.name for row in rows], advantages, color=colours)
     axes.bar_label(bars, fmt="%.1f", padding=3)
     axes.axvline(1, color="black", linewidth=0.8)

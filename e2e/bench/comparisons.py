@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
-from e2e.bench.duel import Method, Row, duel
 from e2e.bench.load import processor_s, resident_mib
+from e2e.bench.pair import Method, Row, ensemble_pair
 from e2e.clients.certificates import Authority, install
 from e2e.harness import tools
 from e2e.harness.member import Host, Member
@@ -21,7 +21,7 @@ POLL_S = 0.005
 
 
 def headline(method: Method) -> Iterator[Row]:
-    with duel(method) as both:
+    with ensemble_pair(method) as both:
         both.start()
         both.warm_up()
         yield both.rate("setData, 32 connections x 32 in flight", WRITES)
@@ -38,7 +38,7 @@ def headline(method: Method) -> Iterator[Row]:
 
 
 def variety(method: Method) -> Iterator[Row]:
-    with duel(method) as both:
+    with ensemble_pair(method) as both:
         both.start()
         both.warm_up()
         yield both.rate("setData of 1 KiB", f"{WRITES} --value-bytes 1024")
@@ -65,7 +65,7 @@ def variety(method: Method) -> Iterator[Row]:
 
 
 def five_members(method: Method) -> Iterator[Row]:
-    with duel(method, voters=5) as both:
+    with ensemble_pair(method, voters=5) as both:
         both.start()
         both.warm_up()
         yield both.rate("setData, five members", WRITES)
@@ -78,7 +78,7 @@ def tls(method: Method) -> Iterator[Row]:
         "ssl.clientAuth": "none",
         "secureClientPortAddress": "127.0.0.1",
     }
-    with tempfile.TemporaryDirectory() as directory, duel(method, settings) as both:
+    with tempfile.TemporaryDirectory() as directory, ensemble_pair(method, settings) as both:
         authority = Authority(Path(directory), "bench")
         identity = authority.issue("member", "/CN=member")
         for server, ensemble in both.ensembles.items():
@@ -98,7 +98,7 @@ def slow_disk(method: Method) -> Iterator[Row]:
     tools.install("strace")
     slowed = "strace -Dfq --seccomp-bpf -o /dev/null -e trace=fsync,fdatasync"
     delay = "-e inject=fsync,fdatasync:delay_exit=2ms"
-    with duel(method, hosts=[Host(enter=f"{slowed} {delay}".split())] * 3) as both:
+    with ensemble_pair(method, hosts=[Host(enter=f"{slowed} {delay}".split())] * 3) as both:
         both.start()
         both.warm_up()
         yield both.rate("setData, when fsync takes 2 ms more", WRITES)
@@ -113,7 +113,7 @@ def milliseconds_until_serving(member: Member) -> float:
 
 
 def footprint(method: Method) -> Iterator[Row]:
-    with duel(method) as both:
+    with ensemble_pair(method) as both:
         both.start()
         theirs, ours = (
             both.ensembles[server].leader() for server in (Server.APACHE, Server.QUORATE)
@@ -130,7 +130,7 @@ def footprint(method: Method) -> Iterator[Row]:
             "an idle leader: resident memory", "MiB", resident_mib(theirs), resident_mib(ours)
         )
 
-    with duel(method, voters=1) as both:
+    with ensemble_pair(method, voters=1) as both:
         both.start()
         members = {server: ensemble.members[0] for server, ensemble in both.ensembles.items()}
         memory = {}
@@ -153,7 +153,7 @@ def footprint(method: Method) -> Iterator[Row]:
 
 
 def catching_up(method: Method) -> Iterator[Row]:
-    with duel(method) as both:
+    with ensemble_pair(method) as both:
         both.start()
         both.warm_up()
         for server in Server:

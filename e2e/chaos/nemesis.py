@@ -9,8 +9,8 @@ from e2e.harness.member import Host, Member
 
 
 class Nemesis:
-    def __init__(self, ensemble: Ensemble, network: Network, dice: random.Random) -> None:
-        self._ensemble, self._network, self._dice = ensemble, network, dice
+    def __init__(self, ensemble: Ensemble, network: Network, rng: random.Random) -> None:
+        self._ensemble, self._network, self._dice = ensemble, network, rng
 
     def faults(self) -> Iterator[Callable[[Member], None]]:
         """Every kind once in random order, and again for ever, so a short run misses few."""
@@ -20,9 +20,9 @@ class Nemesis:
             self.terminate,
             self.kill_all,
             self.isolate,
-            self.unplug,
-            self.deafen,
-            self.mute,
+            self.disconnect,
+            self.drop_incoming,
+            self.drop_outgoing,
             self.cut_one_link,
             self.lose_packets,
         ]
@@ -60,13 +60,13 @@ class Nemesis:
         companions = len(others) // 2 - 1
         self._network.separate([victim.host, *others[:companions]], others[companions:])
 
-    def unplug(self, victim: Member) -> None:
+    def disconnect(self, victim: Member) -> None:
         self._network.separate([victim.host], [CLIENTS, *self._others(victim)])
 
-    def deafen(self, victim: Member) -> None:
+    def drop_incoming(self, victim: Member) -> None:
         self._network.drop(self._others(victim), [victim.host])
 
-    def mute(self, victim: Member) -> None:
+    def drop_outgoing(self, victim: Member) -> None:
         self._network.drop([victim.host], self._others(victim))
 
     def cut_one_link(self, victim: Member) -> None:

@@ -39,7 +39,9 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def torment(nemesis: Nemesis, workload: Workload, dice: random.Random, duration_s: float) -> None:
+def inject_faults(
+    nemesis: Nemesis, workload: Workload, rng: random.Random, duration_s: float
+) -> None:
     started = time.monotonic()
     inflicted: Counter[str] = Counter()
     for fault in nemesis.faults():
@@ -49,11 +51,11 @@ def torment(nemesis: Nemesis, workload: Workload, dice: random.Random, duration_
         print(f"{time.strftime('%X')} {fault.__name__} member {victim.id}", flush=True)
         inflicted[fault.__name__] += 1
         fault(victim)
-        time.sleep(dice.uniform(0.3, 5))
+        time.sleep(rng.uniform(0.3, 5))
         nemesis.heal()
         # Sometimes the next fault strikes while the members are still recovering from this one.
-        if dice.random() < 0.3:
-            time.sleep(dice.uniform(0, 0.3))
+        if rng.random() < 0.3:
+            time.sleep(rng.uniform(0, 0.3))
         else:
             await_progress(workload.history)
     print(f"{inflicted.total()} faults: {dict(inflicted)}")
@@ -65,7 +67,7 @@ def await_progress(history: History) -> None:
 
 
 def run(arguments: argparse.Namespace, directory: Path, history: History) -> None:
-    dice, duration_s = random.Random(arguments.seed), arguments.minutes * 60
+    rng, duration_s = random.Random(arguments.seed), arguments.minutes * 60
     network = Network(arguments.members)
     with Ensemble(
         arguments.server,
@@ -80,9 +82,9 @@ def run(arguments: argparse.Namespace, directory: Path, history: History) -> Non
         clients += [connect(timeout_s=timeout_s) for timeout_s in (4, 4, 10)]
         workload = Workload(history, clients[0], duration_s)
         threads = ThreadPoolExecutor(len(clients))
-        drivers = [threads.submit(workload.drive, c, random.Random(dice.random())) for c in clients]
+        drivers = [threads.submit(workload.drive, c, random.Random(rng.random())) for c in clients]
         try:
-            torment(Nemesis(ensemble, network, dice), workload, dice, duration_s)
+            inject_faults(Nemesis(ensemble, network, rng), workload, rng, duration_s)
         finally:
             workload.finished.set()
         ensemble.start()

@@ -44,14 +44,14 @@ class Workload:
             client.create(_path(register), b"0")
         self._started = time.monotonic()
 
-    def drive(self, client: KazooClient, dice: random.Random) -> None:
+    def drive(self, client: KazooClient, rng: random.Random) -> None:
         versions_seen: dict[int, int] = {}
-        while not self.finished.wait(dice.uniform(0, 2 * THINKING_TIME_S)):
+        while not self.finished.wait(rng.uniform(0, 2 * THINKING_TIME_S)):
             if not client.connected:
                 continue
             age = int((time.monotonic() - self._started) // REGISTER_LIFETIME_S)
             register = min(age, self.registers[-1])
-            choice = dice.random()
+            choice = rng.random()
             if choice < 0.45:
                 version = self.read(client, register)
             elif choice < 0.7:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from e2e.harness.dialogue import Dialogue
 from e2e.harness.ensemble import Ensemble
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import QUICK_JVM, QUIET_LOGGING
 
 SOURCES = Path(__file__).parent
@@ -36,8 +36,8 @@ def run_across_a_leader_kill(command: Sequence[str | Path], ensemble: Ensemble) 
     """
     leader = ensemble.leader()
     members = sorted(ensemble.members, key=lambda member: member is not leader)
-    with Dialogue([*command, ",".join(member.address for member in members)]) as program:
+    with InteractiveProgram([*command, ",".join(member.address for member in members)]) as program:
         said = program.read_until("^kill the leader$")
         ensemble.kill_leader()
-        program.say("done")
+        program.send_line("done")
         return said + program.read_until("^passed$")

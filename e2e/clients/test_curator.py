@@ -1,7 +1,7 @@
 import pytest
 
 from e2e.clients.programs import Java, run_across_a_leader_kill
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import apache_classpath
 
 PROVIDERS = "/shop/dubbo/com.example.Orders/providers"
@@ -25,21 +25,21 @@ def test_a_recipe_works_across_a_leader_kill(java, ensemble, recipe):
 def test_a_consumer_hears_when_a_providers_session_ends(java, ensemble):
     leader, follower = ensemble.leader(), ensemble.followers()[0]
     with (
-        Dialogue(java.command("Registry", "provider", leader.address)) as closing,
-        Dialogue(java.command("Registry", "provider", follower.address)) as crashing,
+        InteractiveProgram(java.command("Registry", "provider", leader.address)) as closing,
+        InteractiveProgram(java.command("Registry", "provider", follower.address)) as crashing,
     ):
         closing.read_until("^registered$")
         crashing.read_until("^registered$")
         witness = ensemble.client(follower)
         witness.sync(PROVIDERS)
-        with Dialogue(java.command("Registry", "consumer", follower.address)) as consumer:
+        with InteractiveProgram(java.command("Registry", "consumer", follower.address)) as consumer:
             assert consumer.read_until("^providers")[-1] == "providers: 2"
 
             ensemble.kill_leader()
             ensemble.leader()
             assert len(witness.retry(witness.get_children, PROVIDERS)) == 2
 
-            closing.say("close")
+            closing.send_line("close")
             assert consumer.read_until("^providers")[-1] == "providers: 1"
             crashing.kill()
             assert consumer.read_until("^providers")[-1] == "providers: 0"

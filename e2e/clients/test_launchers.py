@@ -11,7 +11,7 @@ REQUIRE_SASL = "-Dzookeeper.sessionRequireClientSASLAuth=true"
 
 
 @pytest.fixture
-def lone(make_ensemble):
+def standalone(make_ensemble):
     """Not yet started, with a JAAS file beside its zoo.cfg."""
     settings = {"authProvider.1": f"{PROVIDERS}.SASLAuthenticationProvider"}
     ensemble = make_ensemble(voters=1, settings=settings)
@@ -35,32 +35,32 @@ def assert_only_users_get_in(ensemble):
 
 
 @pytest.mark.parametrize("variable", ["KAFKA_OPTS", "JAVA_OPTS", "JAVA_TOOL_OPTIONS"])
-def test_in_a_variable(lone, monkeypatch, variable):
-    monkeypatch.setenv(variable, flags(lone))
-    assert_only_users_get_in(lone)
+def test_in_a_variable(standalone, monkeypatch, variable):
+    monkeypatch.setenv(variable, flags(standalone))
+    assert_only_users_get_in(standalone)
 
 
-def test_in_a_file_of_the_jvms_arguments(lone, monkeypatch, tmp_path):
-    (tmp_path / "options").write_text(f"# who's allowed\n{flags(lone)}\n")
+def test_in_a_file_of_the_jvms_arguments(standalone, monkeypatch, tmp_path):
+    (tmp_path / "options").write_text(f"# who's allowed\n{flags(standalone)}\n")
     monkeypatch.setenv("JDK_JAVA_OPTIONS", f"@{tmp_path / 'options'}")
-    assert_only_users_get_in(lone)
+    assert_only_users_get_in(standalone)
 
 
 @pytest.mark.parametrize("name", ["java.env", "zookeeper-env.sh", "environment"])
-def test_in_a_file_that_was_saved_on_windows(lone, name):
-    (member,) = lone.members
+def test_in_a_file_that_was_saved_on_windows(standalone, name):
+    (member,) = standalone.members
     script = (
         f'export JVMFLAGS="$JVMFLAGS -Xmx1g {REQUIRE_SASL} \\\n'
         '  -Djava.security.auth.login.config=$ZOOCFGDIR/jaas.conf"\n'
     )
     (member.directory / name).write_text(script, encoding="utf-8-sig", newline="\r\n")
-    assert_only_users_get_in(lone)
+    assert_only_users_get_in(standalone)
     assert f"{name} line 1: taking zookeeper.sessionRequireClientSASLAuth" in member.log.read_text()
 
 
-def test_under_a_condition_it_stops_the_start(lone):
-    (member,) = lone.members
-    (member.directory / "java.env").write_text(f'[ "$PROD" ] && JVMFLAGS="{flags(lone)}"\n')
+def test_under_a_condition_it_stops_the_start(standalone):
+    (member,) = standalone.members
+    (member.directory / "java.env").write_text(f'[ "$PROD" ] && JVMFLAGS="{flags(standalone)}"\n')
     assert "java.env line 1: sessionRequireClientSASLAuth depends on a condition" in refusal(member)
 
 
@@ -73,8 +73,8 @@ def test_under_a_condition_it_stops_the_start(lone):
     ],
     ids=["in stray quotes", "of no launcher", "for an entry point"],
 )
-def test_where_it_would_have_no_effect_it_stops_the_start(lone, monkeypatch, variable, value):
+def test_where_it_would_have_no_effect_it_stops_the_start(standalone, monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
-    line = refusal(lone.members[0])
+    line = refusal(standalone.members[0])
     assert f"{variable}: " in line
     assert "sessionRequireClientSASLAuth" in line

@@ -56,7 +56,7 @@ def mntr(member):
 
 
 @pytest.fixture(scope="module")
-def twins(server, tmp_path_factory):
+def both_ensembles(server, tmp_path_factory):
     """The server under test and Apache, each as two voters and an observer with one busy client."""
     with (
         Ensemble(server, tmp_path_factory.mktemp("ours"), voters=2, observers=1) as ours,
@@ -100,8 +100,8 @@ def fields(value, path=""):
     return set() if ABSENT_FIELDS.search(path) else {(path, type(value))}
 
 
-def test_four_letter_words_have_apaches_form(twins):
-    for ours, apaches in zip(*map(by_role, twins), strict=True):
+def test_four_letter_words_have_apaches_form(both_ensembles):
+    for ours, apaches in zip(*map(by_role, both_ensembles), strict=True):
         for word in ("ruok", "isro", "gtmk", "wchs"):
             assert ours.word(word) == apaches.word(word), word
         for word in ("srvr", "conf", "wchc", "wchp", "dirs", "hash"):
@@ -111,16 +111,16 @@ def test_four_letter_words_have_apaches_form(twins):
             assert sorted(form(ours.word(word))) == sorted(form(apaches.word(word))), word
         assert ours.word("envi").startswith("Environment:\nzookeeper.version=3.9.5-")
 
-    dumps = [ensemble.followers()[0].word("dump") for ensemble in twins]
+    dumps = [ensemble.followers()[0].word("dump") for ensemble in both_ensembles]
     ours, apaches = (form(dump.partition("Connections dump:\n")[0]) for dump in dumps)
     assert ours == apaches
 
 
-def test_mntr_has_apaches_names_and_values(twins):
+def test_mntr_has_apaches_names_and_values(both_ensembles):
     alike = re.compile(
         r"zk_(\w+_state|(znode|watch|ephemerals)_count|synced_\w+|learners|quorum_size)"
     )
-    for members in zip(*map(by_role, twins), strict=True):
+    for members in zip(*map(by_role, both_ensembles), strict=True):
         ours, apaches = map(mntr, members)
         invented = {key for key in ours if key not in apaches}
         assert {key for key in invented if not re.match("zk_(quorate|process)_", key)} == set()
@@ -129,8 +129,8 @@ def test_mntr_has_apaches_names_and_values(twins):
             assert ours[key] == apaches[key], key
 
 
-def test_admin_commands_have_apaches_fields(twins):
-    ours, apaches = (ensemble.leader() for ensemble in twins)
+def test_admin_commands_have_apaches_fields(both_ensembles):
+    ours, apaches = (ensemble.leader() for ensemble in both_ensembles)
     names, apaches_names = (
         re.findall(
             r'<a href="/commands/(\w+)">', get(admin_port(member), "/commands").body.decode()
@@ -192,7 +192,7 @@ def test_a_watched_path_cannot_forge_a_line(make_ensemble):
         assert member.word("wchc").splitlines()[1:] == ["\t/a\\n0x1", ""]
 
 
-def test_probes_and_words_tell_a_member_without_a_quorum(make_ensemble):
+def test_probes_and_four_letter_words_show_a_member_without_a_quorum(make_ensemble):
     ensemble = make_ensemble(voters=2).with_admin_servers()
     member, other = ensemble.members
     port = ensemble.ports.reserve()

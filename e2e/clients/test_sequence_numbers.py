@@ -4,15 +4,15 @@ import pytest
 from kazoo.exceptions import BadArgumentsError, BadVersionError, NotEmptyError
 
 from e2e.archive.command import Quorate
-from e2e.clients.aged import Age, start_aged
+from e2e.clients.counters import Counters, start_with_counters
 from e2e.clients.programs import Java
 from e2e.doctor.command import SETTINGS, examine
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import apache_classpath
 from e2e.harness.waiting import PATIENCE_S
 
 END = 2**31 - 1
-ONE_LEFT = Age(children_created=END - 1)
+ONE_LEFT = Counters(children_created=END - 1)
 CURATOR_RECIPES = (
     "InterProcessMutex",
     "InterProcessReadWriteLock",
@@ -31,7 +31,7 @@ def wins(lock):
 
 @pytest.mark.parametrize("recipe", ["Lock", "WriteLock"])
 def test_a_kazoo_lock_never_has_two_holders(make_ensemble, recipe):
-    client = start_aged(make_ensemble(voters=1), {"/lock": ONE_LEFT}).client()
+    client = start_with_counters(make_ensemble(voters=1), {"/lock": ONE_LEFT}).client()
     first, *rivals = (getattr(client, recipe)("/lock") for _ in range(10))
     assert wins(first)
     first.release()
@@ -46,19 +46,19 @@ def java(tmp_path_factory):
 @pytest.mark.parametrize("left", [1, 0])
 def test_no_curator_recipe_has_two_holders(java, make_ensemble, left):
     parents = [*CURATOR_RECIPES, "InterProcessSemaphoreMutex/locks"]
-    ensemble = start_aged(
-        make_ensemble(voters=1), {f"/{name}": Age(END - left) for name in parents}
+    ensemble = start_with_counters(
+        make_ensemble(voters=1), {f"/{name}": Counters(END - left) for name in parents}
     )
     command = java.command(
         "Contenders", ensemble.connect_string, ",".join(CURATOR_RECIPES), str(left)
     )
-    with Dialogue(command) as program:
+    with InteractiveProgram(command) as program:
         said = [line for line in program.read_until("^passed$") if line.startswith("holders")]
     assert said == [f"holders of {recipe}: {left}" for recipe in CURATOR_RECIPES]
 
 
 def test_creates_in_flight_together_get_no_number_twice(make_ensemble):
-    ensemble = start_aged(make_ensemble(), {"/queue": Age(children_created=END - 3)})
+    ensemble = start_with_counters(make_ensemble(), {"/queue": Counters(children_created=END - 3)})
     client = ensemble.client(ensemble.followers()[0])
     creates = [client.create_async(f"/queue/{name}-", sequence=True) for name in "abcdef"]
     creates[-1].wait(PATIENCE_S)
@@ -72,8 +72,8 @@ def test_creates_in_flight_together_get_no_number_twice(make_ensemble):
 
 
 def test_the_end_is_announced_and_the_way_out_works(make_ensemble):
-    nodes = {"/young": Age(2**30 - 9), "/half": Age(2**30), "/lock": ONE_LEFT}
-    ensemble = start_aged(make_ensemble(voters=1, settings=SETTINGS), nodes)
+    nodes = {"/young": Counters(2**30 - 9), "/half": Counters(2**30), "/lock": ONE_LEFT}
+    ensemble = start_with_counters(make_ensemble(voters=1, settings=SETTINGS), nodes)
     client, (member,) = ensemble.client(), ensemble.members
 
     def used():
@@ -111,7 +111,7 @@ def test_the_end_is_announced_and_the_way_out_works(make_ensemble):
 
 
 def test_of_two_writers_that_read_one_version_one_wins(make_ensemble):
-    client = start_aged(make_ensemble(voters=1), {"/lease": Age(version=-2)}).client()
+    client = start_with_counters(make_ensemble(voters=1), {"/lease": Counters(version=-2)}).client()
     version = client.set("/lease", b"free").version
     client.set("/lease", b"mine", version)
     with pytest.raises(BadVersionError):

@@ -24,7 +24,7 @@ def contents(directory):
     return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
-def test_each_setting_without_effect_earns_one_warning(make_ensemble):
+def test_each_setting_without_effect_gives_one_warning(make_ensemble):
     ensemble = make_ensemble(
         voters=1,
         settings={"maxClientCnxn": "5", "preAllocSize": "1024"},

@@ -17,7 +17,7 @@ KINDS = ["PEM", "PKCS12", "JKS"]
 NETTY = {"serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory"}
 
 
-class Realm:
+class Pki:
     """An authority, with a certificate for members and two for clients."""
 
     def __init__(self, directory, name):
@@ -35,12 +35,12 @@ class Realm:
 
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
-    return Realm(tmp_path_factory.mktemp("ours"), "ours")
+    return Pki(tmp_path_factory.mktemp("ours"), "ours")
 
 
 @pytest.fixture(scope="module")
 def theirs(tmp_path_factory):
-    return Realm(tmp_path_factory.mktemp("theirs"), "theirs")
+    return Pki(tmp_path_factory.mktemp("theirs"), "theirs")
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from e2e.clients.programs import Java
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import QUICK_JVM, apache_classpath
 from e2e.harness.waiting import wait_for
 
@@ -22,15 +22,15 @@ def zkcli(request):
 
 
 class Shell:
-    def __init__(self, dialogue):
-        self.dialogue = dialogue
+    def __init__(self, program):
+        self.program = program
         self.transcript = []
 
     def __call__(self, command):
         """The lines that a command prints; `version`, which needs no server, marks their end."""
-        self.dialogue.say(command)
-        self.dialogue.say("version")
-        lines = self.dialogue.read_until("ZooKeeper CLI version")
+        self.program.send_line(command)
+        self.program.send_line("version")
+        lines = self.program.read_until("ZooKeeper CLI version")
         self.transcript += lines
         return lines
 
@@ -44,8 +44,8 @@ class Shell:
 
 def test_the_shell_works_across_a_leader_kill(zkcli, make_ensemble):
     ensemble = make_ensemble(settings={"enforceQuota": "true"}).start()
-    with Dialogue([*zkcli, "-server", ensemble.connect_string]) as dialogue:
-        shell = Shell(dialogue)
+    with InteractiveProgram([*zkcli, "-server", ensemble.connect_string]) as program:
+        shell = Shell(program)
         shell.await_connection()
         use_every_command(shell, ensemble, "/before")
         shell("create -e /mine one")
@@ -60,8 +60,8 @@ def test_the_shell_works_across_a_leader_kill(zkcli, make_ensemble):
         shell.await_event("NodeDataChanged", "/mine")
         use_every_command(shell, ensemble, "/after")
         shell.await_event("NodeDeleted", "/after/a/b")
-        dialogue.say("quit")
-        dialogue.exit_status()
+        program.send_line("quit")
+        program.exit_status()
 
     witness = ensemble.client()
     wait_for("the ephemeral node to go", lambda: witness.get_children("/") == ["zookeeper"])

@@ -1,4 +1,4 @@
-"""Stages a busy ensemble and photographs each page: python -m e2e.console.picture DIRECTORY.
+"""Takes a screenshot of each page of a busy ensemble: python -m e2e.console.picture DIRECTORY.
 
 docs/console.png is its ensemble-light.png.
 """
@@ -22,7 +22,7 @@ LOAD_S = 60
 SETTINGS = b'{\n  "currency": "EUR",\n  "shards": 12,\n  "features": ["gift-cards"]\n}'
 
 
-def stage(site: Site) -> KazooClient:
+def populate(site: Site) -> KazooClient:
     limits = {"nodes": 400, "bytes": 1 << 20, "connections": 50, "requestsPerSecond": 2000}
     for name, purpose in {"checkout": "Locks for orders", "search": "Index shards"}.items():
         bounds = {measure: {"max": most} for measure, most in limits.items()}
@@ -51,24 +51,24 @@ def load(client: KazooClient, stop: threading.Event) -> None:
             client.set_async("/checkout/counter", b"")
 
 
-def photograph(site: Site, directory: Path) -> None:
+def take_screenshots(site: Site, directory: Path) -> None:
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1100, "height": 700})
 
-        def shoot(name: str) -> None:
+        def save(name: str) -> None:
             for scheme in ("dark", "light"):
                 page.emulate_media(color_scheme=scheme)
                 page.screenshot(path=directory / f"{name}-{scheme}.png")
 
         page.goto(f"http://127.0.0.1:{site.port()}/")
-        shoot("login")
+        save("login")
         submit_login(page, SUPER)
         for tab in ["Ensemble", "Tree", "Sessions", "Locks", "Tenants", "Doctor"]:
             page.get_by_role("link", name=tab, exact=True).click()
             if tab == "Tree":
                 go_to_path(page, "/checkout")
             page.wait_for_timeout(10_000 if tab == "Doctor" else 3_000)
-            shoot(tab.lower())
+            save(tab.lower())
 
 
 def main() -> None:
@@ -79,12 +79,12 @@ def main() -> None:
             ["zone-a", "zone-a", "zone-b", "zone-b", "zone-c"],
         )
         stop = threading.Event()
-        loader = threading.Thread(target=load, args=(stage(site), stop))
+        loader = threading.Thread(target=load, args=(populate(site), stop))
         loader.start()
         cleanup.callback(loader.join)
         cleanup.callback(stop.set)
         time.sleep(LOAD_S)
-        photograph(site, Path(sys.argv[1]))
+        take_screenshots(site, Path(sys.argv[1]))
 
 
 if __name__ == "__main__":

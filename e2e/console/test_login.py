@@ -9,12 +9,12 @@ from playwright.sync_api import expect
 from e2e.console.browser import REMOTE_NAME, log_in, submit_login
 from e2e.console.site import SUPER, Site, password, request
 from e2e.harness import tools
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 
 ROUTES = ["login", "ensemble", "node", "sessions", "session?id=0x1", "locks", "tenants", "doctor"]
 
 
-def test_nothing_is_told_without_a_login(site):
+def test_nothing_is_served_without_a_login(site):
     for route in ROUTES:
         for token in ["", "0" * 64]:
             assert request(site.port(), "GET", f"/console/api/{route}", token=token)[0] == 401
@@ -62,7 +62,7 @@ def test_retiring_a_password_ends_its_logins(site, page):
     expect(page.get_by_role("alert")).to_have_text("Your login has ended. Log in again.")
 
 
-def test_users_of_a_jaas_file_log_in_with_their_rank(make_ensemble, tmp_path):
+def test_users_of_a_jaas_file_log_in_with_their_privileges(make_ensemble, tmp_path):
     users = " ".join(f'user_{name}="{password(name)}"' for name in ["ann", "boss"])
     jaas = tmp_path / "jaas.conf"
     jaas.write_text(
@@ -109,7 +109,7 @@ def test_a_local_ensemble_says_where_its_console_and_password_are(page, tmp_path
     port = free_block(15)
     quorate = tools.built("QUORATE_BINARY", "quorate")
     command = [quorate, "ensemble", "local", "--port", str(port), "--directory", tmp_path]
-    with Dialogue(command) as local:
+    with InteractiveProgram(command) as local:
         said = dict(line.split(":", 1) for line in local.read_until("^Ctrl-C")[:-1])
         file = Path(said["Superuser"].split()[-1])
         assert file.stat().st_mode & 0o077 == 0

@@ -11,7 +11,7 @@ from e2e.clients.programs import Java
 from e2e.console.browser import log_in
 from e2e.console.site import SUPER
 from e2e.harness.clients import session_of
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import apache_classpath
 
 
@@ -62,7 +62,7 @@ def test_kazoos_readers_hold_together_and_the_queue_moves_up(site, page):
 
 def test_curators_mutex_shows_its_holder(site, page, tmp_path):
     java = Java.compile(apache_classpath(), tmp_path, "LockHolder")
-    with Dialogue(java.command("LockHolder", site.first.address)) as holder:
+    with InteractiveProgram(java.command("LockHolder", site.first.address)) as holder:
         holder.read_until("^acquired$")
         client = site.client()
         [name] = client.get_children("/locks/orders")

@@ -1,4 +1,4 @@
-"""The same random requests to Apache ZooKeeper and to quorate must earn the same answers."""
+"""The same random requests to Apache ZooKeeper and to quorate must get the same answers."""
 
 import os
 import subprocess

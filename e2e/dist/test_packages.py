@@ -8,7 +8,7 @@ import pytest
 import yaml
 from kazoo.client import KazooClient
 
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.ports import Ports
 from e2e.harness.tools import E2E, REPOSITORY, built
 from e2e.harness.waiting import PATIENCE_S
@@ -39,7 +39,7 @@ def assert_work(programs, home):
     (home / "zoo.cfg").write_text(
         f"dataDir=data\nclientPort={port}\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\n"
     )
-    with Dialogue(["env", "-i", "-C", home, programs / "quorate", "serve", "zoo.cfg"]):
+    with InteractiveProgram(["env", "-i", "-C", home, programs / "quorate", "serve", "zoo.cfg"]):
         client = KazooClient(f"127.0.0.1:{port}", connection_retry={"max_tries": -1, "backoff": 1})
         client.start(PATIENCE_S)
         client.create("/greeting", b"hello")

@@ -12,7 +12,7 @@ from e2e.harness.waiting import PATIENCE_S
 
 PASSWORD = "root-password"
 SUPER_DIGEST = make_digest_acl_credential("root", PASSWORD)
-# The operator's choices, which keep sessions and paths from the plain words.
+# The operator's choices, which hide sessions and paths from the four-letter words.
 SETTINGS = {
     "DigestAuthenticationProvider.superDigest": SUPER_DIGEST,
     "4lw.commands.whitelist": "ruok, srvr, stat, mntr",

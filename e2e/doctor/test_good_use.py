@@ -7,8 +7,8 @@ import pytest
 from kazoo.exceptions import ConnectionClosedError
 from kazoo.security import make_digest_acl
 
+from e2e.doctor.clients import repeating
 from e2e.doctor.command import APACHES_SETTINGS, SETTINGS, examine
-from e2e.doctor.habits import repeating
 from e2e.harness.servers import Server
 from e2e.harness.waiting import wait_for
 
@@ -47,19 +47,19 @@ def test_locks_registrations_and_watched_settings(make_ensemble, kind, settings,
         with client.Lock("/shop/locks/orders"):
             client.set("/shop/settings", b"%d" % next(turns))
 
-    def come_and_go():
+    def create_and_delete():
         clients[0].delete(clients[0].create("/shop/workers/w-", ephemeral=True, sequence=True))
 
-    def stand(client):
+    def run_for_leader(client):
         with suppress(ConnectionClosedError):
             client.Lock("/shop/leader").acquire()
 
     # The first of these leads, and the others wait behind it all along.
     for client in clients:
-        client.handler.spawn(stand, client)
+        client.handler.spawn(run_for_leader, client)
     contenders = clients[0].Lock("/shop/leader").contenders
     wait_for("the candidates", lambda: len(contenders()) == len(clients))
-    with repeating((0.02, come_and_go), *((0.01, lambda c=c: work(c)) for c in clients)):
+    with repeating((0.02, create_and_delete), *((0.01, lambda c=c: work(c)) for c in clients)):
         report = examine(ensemble.connect_string, window_s=4)
 
     assert next(turns) > 10

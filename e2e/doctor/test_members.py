@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 from kazoo.security import make_digest_acl
 
+from e2e.doctor.clients import BareClient, repeating
 from e2e.doctor.command import APACHES_SETTINGS, FOUND, SETTINGS, examine, run
-from e2e.doctor.habits import BareClient, repeating
 from e2e.harness import tools
 from e2e.harness.member import Host
 from e2e.harness.servers import Server
@@ -19,7 +19,7 @@ BOTH = [
 ]
 
 
-def lone(make_ensemble, *enter, **options):
+def standalone(make_ensemble, *enter, **options):
     return make_ensemble(voters=1, hosts=[Host(enter=enter)], **{"settings": SETTINGS, **options})
 
 
@@ -58,7 +58,7 @@ def slow_syncs(tmp_path, delay_ms):
 
 @pytest.mark.parametrize(("kind", "settings"), BOTH)
 def test_slow_syncs(make_ensemble, tmp_path, kind, settings):
-    ensemble = lone(make_ensemble, *slow_syncs(tmp_path, 80), server=kind, settings=settings)
+    ensemble = standalone(make_ensemble, *slow_syncs(tmp_path, 80), server=kind, settings=settings)
     client = ensemble.start().client()
     for _ in range(12):
         client.set("/", b"")
@@ -90,7 +90,7 @@ def test_a_host_that_runs_out_of_everything(make_ensemble, tmp_path):
     )
     settings = SETTINGS | {"autopurge.purgeInterval": "0", "dataDir": str(tmp_path / "data")}
     enter = [*with_mounts(script, str(tmp_path)), "prlimit", "--nofile=200"]
-    (member,) = lone(make_ensemble, *enter, settings=settings).start().members
+    (member,) = standalone(make_ensemble, *enter, settings=settings).start().members
     with ExitStack() as stack:
         while len(os.listdir(f"/proc/{member.process.pid}/fd")) < 110:
             assert stack.enter_context(BareClient(member.client_port)).open_session()

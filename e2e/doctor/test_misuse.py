@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 from kazoo.security import make_acl, make_digest_acl
 
+from e2e.doctor.clients import BareClient, repeating
 from e2e.doctor.command import APACHES_SETTINGS, FOUND, SETTINGS, examine, run
-from e2e.doctor.habits import BareClient, repeating
 from e2e.harness.clients import session_of
 from e2e.harness.ensemble import Ensemble
 from e2e.harness.servers import Server
@@ -21,7 +21,7 @@ def create_all(client, paths, **options):
         pending.get()
 
 
-def misshape(client):
+def create_bad_nodes(client):
     for size in (1024, 1025, 2048, 2049):
         client.create(f"/values/{size}", bytes(size), makepath=True)
     client.ensure_path("/1/2/3/4/5/6/7")
@@ -34,7 +34,7 @@ def misshape(client):
     create_all(client, ["/queue/job-"] * 1000, sequence=True)
 
 
-def form_a_herd(ensemble):
+def cause_a_herd_effect(ensemble):
     waiters = [ensemble.client(**LOGIN) for _ in range(4)]
     for waiter in waiters:
         waiter.create("/locks/orders/lock-", ephemeral=True, sequence=True, makepath=True)
@@ -51,8 +51,8 @@ def misused(request, tmp_path_factory):
     with Ensemble(request.param, directory, voters=1, settings=settings) as ensemble:
         (member,) = ensemble.start().members
         client, scanner, leaker = (ensemble.client(**LOGIN) for _ in range(3))
-        misshape(client)
-        form_a_herd(ensemble)
+        create_bad_nodes(client)
+        cause_a_herd_effect(ensemble)
         hasty, patient = ensemble.client(timeout_s=9), ensemble.client(timeout_s=31)
         numbers = itertools.count()
 
@@ -69,7 +69,7 @@ def misused(request, tmp_path_factory):
             for pending in [client.set_async("/hot", b"") for _ in range(5)]:
                 pending.get()
 
-        def visit():
+        def open_short_session():
             with BareClient(member.client_port) as visitor:
                 assert visitor.open_session()
                 visitor.exists("/")
@@ -78,17 +78,17 @@ def misused(request, tmp_path_factory):
         leak(1000)
         client.create("/hot", acl=[*OWN, make_acl("world", "anyone", read=True)])
         with ExitStack() as stack:
-            crowd = [stack.enter_context(BareClient(member.client_port)) for _ in range(60)]
-            for watcher in crowd:
+            watchers = [stack.enter_context(BareClient(member.client_port)) for _ in range(60)]
+            for watcher in watchers:
                 assert watcher.open_session()
-                watcher.watch_for_good("/hot")
+                watcher.add_persistent_watch("/hot")
             with repeating(
                 (0.05, leak),
                 (0.05, scan),
                 (0.05, change),
-                (0.02, visit),
+                (0.02, open_short_session),
                 (0.02, lambda: client.create(f"/growing/{next(numbers)}")),
-                (2, lambda: [watcher.stay_alive() for watcher in crowd]),
+                (2, lambda: [watcher.stay_alive() for watcher in watchers]),
             ):
                 report = examine(member.address, "--fail-on=warning", "--rate=5000", window_s=4)
         named = {"scanner": scanner, "leaker": leaker, "hasty": hasty, "patient": patient}
@@ -133,7 +133,7 @@ def test_each_finding_says_what_follows_and_what_to_do(misused):
     assert report.status == FOUND
 
 
-def test_a_crowd_is_found_within_the_budget(make_ensemble):
+def test_a_crowded_parent_is_found_within_the_budget(make_ensemble):
     ensemble = make_ensemble(voters=1, settings=SETTINGS).start()
     client = ensemble.client(**LOGIN)
     client.create("/crowd")

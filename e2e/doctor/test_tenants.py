@@ -1,4 +1,4 @@
-"""The findings that depend on the register of tenants."""
+"""The findings that depend on the declared tenants."""
 
 from e2e.doctor.command import examine
 from e2e.harness.servers import Server

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The release that speaks only feature level 1, built from git history: quorate and
+# The release that supports only feature level 1, built from git history: quorate and
 # quorate-operator, both static so that an image can hold them, and its charts/.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"

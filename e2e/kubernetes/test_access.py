@@ -28,7 +28,7 @@ def test_a_rotated_password_opens_the_old_nodes_and_the_old_one_stops(cluster):
     kubectl.apply_secret("root", {"password": "a superuser's own"})
     root = digest("super", "a superuser's own")
     old, new = digest("billing", "first pass:wörd"), digest("billing", "second")
-    cluster.realise(
+    cluster.apply_and_wait(
         access={
             "superuserSecretName": "root",
             "rotationOverlapSeconds": 25,
@@ -66,7 +66,7 @@ def test_declared_acls_are_put_back_and_authentication_can_be_required(cluster, 
         "users": [{"name": "billing", "secretName": "billing"}],
         "paths": [{"path": "/teams/billing", "acl": acl}],
     }
-    cluster.realise(access=access)
+    cluster.apply_and_wait(access=access)
     cluster.await_condition("AccessSynced")
     before = cluster.processes()
     generated = kubectl.secret("orders-superuser", "password")
@@ -81,7 +81,7 @@ def test_declared_acls_are_put_back_and_authentication_can_be_required(cluster, 
         workload.client.set_acls("/teams/billing", OPEN_ACL_UNSAFE)
         eventually("the ACL", lambda: workload.client.get_acls("/teams/billing")[0] == declared)
 
-        cluster.realise(access={**access, "requireAuthentication": True})
+        cluster.apply_and_wait(access={**access, "requireAuthentication": True})
         cluster.await_condition("AccessSynced")
         for stranger in ({}, digest("billing", "guessed"), digest("nobody", "secret")):
             with (

@@ -1,4 +1,4 @@
-"""Backups to a real S3 server beside the nodes, and the ways back from them."""
+"""Backups to a real S3 server beside the nodes, and restores from them."""
 
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -16,7 +16,7 @@ from e2e.kubernetes.support.workload import working
 
 
 @pytest.fixture
-def elsewhere(kubectl):
+def other_namespace(kubectl):
     """A second namespace, which outlives the first."""
     other = Kubectl(f"{kubectl.namespace}-later")
     other.create_namespace()
@@ -30,13 +30,15 @@ def has_succeeded(kubectl, action):
     return any(each.get("status", {}).get("phase") == "Succeeded" for each in records)
 
 
-def test_a_deleted_namespace_comes_back_at_a_chosen_moment(cluster, kubectl, minio, elsewhere):
+def test_a_deleted_namespace_comes_back_at_a_chosen_moment(
+    cluster, kubectl, minio, other_namespace
+):
     every = {
         "schedule": "*/20 * * * * *",
         "drillSchedule": "10-59/20 * * * * *",
         "timeZone": "Asia/Tokyo",
     }
-    cluster.realise(backup={"destination": store(kubectl, minio), **every})
+    cluster.apply_and_wait(backup={"destination": store(kubectl, minio), **every})
     cluster.await_condition("BackedUp")
     with working(cluster, watch=False) as workload:
         with connected(cluster.service_address()) as client:
@@ -59,15 +61,15 @@ def test_a_deleted_namespace_comes_back_at_a_chosen_moment(cluster, kubectl, min
 
     kubectl("delete", "namespace", kubectl.namespace)
 
-    restored = Cluster(elsewhere, spec=cluster.spec | {"backup": None})
+    restored = Cluster(other_namespace, spec=cluster.spec | {"backup": None})
     source = {
-        "store": store(elsewhere, minio),
+        "store": store(other_namespace, minio),
         "cluster": f"{kubectl.namespace}/orders",
         "time": moment,
     }
     restored.apply(restoreFrom={"backup": source | {"cluster": "no/such"}})
     eventually("the cause", lambda: "no backup" in restored.await_reason("Restoring"))
-    restored.realise(restoreFrom={"backup": source})
+    restored.apply_and_wait(restoreFrom={"backup": source})
     for address in restored.addresses().values():
         with connected(address) as client:
             assert dump(client) == wanted
@@ -75,16 +77,16 @@ def test_a_deleted_namespace_comes_back_at_a_chosen_moment(cluster, kubectl, min
     # The field stays in the manifest, and neither a new volume nor a new resource restores again.
     with connected(restored.service_address()) as client:
         client.create("/since")
-    elsewhere("delete", "coordinationcluster", restored.name, "--cascade=foreground")
-    restored.realise()
+    other_namespace("delete", "coordinationcluster", restored.name, "--cascade=foreground")
+    restored.apply_and_wait()
     with connected(restored.service_address()) as client:
         assert client.exists("/since")
-    assert not elsewhere.all("jobs")
+    assert not other_namespace.all("jobs")
 
 
 @pytest.mark.full
 def test_an_unreachable_store_is_reported_and_costs_no_client_anything(cluster, kubectl, minio):
-    cluster.realise(backup={"destination": store(kubectl, minio)})
+    cluster.apply_and_wait(backup={"destination": store(kubectl, minio)})
     cluster.await_condition("BackedUp")
     with working(cluster):
         minio.stop()
@@ -95,7 +97,7 @@ def test_an_unreachable_store_is_reported_and_costs_no_client_anything(cluster, 
         cluster.await_condition("BackedUp")
     assert request(cluster, "proof", "Drill")["phase"] == "Succeeded"
 
-    cluster.realise(backup=None)
+    cluster.apply_and_wait(backup=None)
     eventually("the archiver to go", lambda: not kubectl.all("deployments"))
 
 
@@ -110,7 +112,7 @@ def test_a_cluster_is_founded_from_apaches_files(cluster, kubectl, machines, mak
     volume = machines.spare_volume(kubectl, "zookeeper", zone="zone-b")
     shutil.copytree(apache.members[0].data_directory, volume / "data")
     source = {"apache": {"data": {"claimName": "zookeeper", "path": "data"}}}
-    cluster.realise(restoreFrom=source, placement={"zones": ["zone-b", "zone-c", "zone-a"]})
+    cluster.apply_and_wait(restoreFrom=source, placement={"zones": ["zone-b", "zone-c", "zone-a"]})
 
     with connected(cluster.service_address()) as client:
         assert dump(client) == wanted

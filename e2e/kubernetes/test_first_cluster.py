@@ -26,7 +26,7 @@ class CreateWithTtl(Create2):
 @pytest.mark.one_node
 def test_the_smallest_manifest_gives_an_ensemble_that_survives_its_pods(operator, kubectl):
     cluster = Cluster(kubectl)
-    cluster.realise(replicas=3)
+    cluster.apply_and_wait(replicas=3)
     check_defaults(cluster)
 
     with working(cluster, watch=False) as workload:
@@ -56,14 +56,14 @@ def check_defaults(cluster):
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert resources["requests"]["memory"] == resources["limits"]["memory"]
 
-    def table_is_true():
+    def table_is_correct():
         headings, values = (line.split() for line in kubectl("get", KIND).splitlines())
         table = dict(zip(headings, values, strict=False))
         expected = {"READY": "3", "LEADER": f"orders-{cluster.leader()}-0", "VERSION": version}
         return expected.items() <= table.items()
 
     version = kubectl("exec", "orders-1-0", "--", "/quorate", "--version").split()[1]
-    eventually("kubectl get to show members, leader and version", table_is_true)
+    eventually("kubectl get to show members, leader and version", table_is_correct)
 
     service = cluster.service_address()
     with connected(service) as client:

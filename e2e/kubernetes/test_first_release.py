@@ -17,10 +17,10 @@ def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
     first = tools.install("first-release")
     first_image = machines.load_image(first, "first-release")
     reinstalled_operator.install("first-release", first / "charts")
-    cluster.realise(backup={"destination": store(cluster.kubectl, minio)})
+    cluster.apply_and_wait(backup={"destination": store(cluster.kubectl, minio)})
     cluster.await_condition("BackedUp")
     tenant = Tenant(cluster.kubectl, "billing", cluster)
-    tenant.realise()
+    tenant.apply_and_wait()
     assert "featureLevel" not in cluster.status()
 
     with working(cluster), tenant.connected() as team:
@@ -28,12 +28,12 @@ def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
 
         check_takeover(cluster, reinstalled_operator, first / "charts")
 
-        cluster.realise(image=IMAGE, featureLevel=1)
+        cluster.apply_and_wait(image=IMAGE, featureLevel=1)
         assert (images(cluster), cluster.status()["featureLevel"]) == ({IMAGE}, 1)
-        cluster.realise(image=None)
+        cluster.apply_and_wait(image=None)
         assert images(cluster) == {first_image}
 
-        cluster.realise(image=IMAGE, featureLevel=2)
+        cluster.apply_and_wait(image=IMAGE, featureLevel=2)
         assert (images(cluster), cluster.status()["featureLevel"]) == ({IMAGE}, 2)
         check_no_way_back(cluster)
 
@@ -41,7 +41,7 @@ def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
 
     # The first release took the backup, and both have archived the log since.
     assert request(cluster, "across-releases", "Drill")["phase"] == "Succeeded"
-    tenant.realise(purpose="Locks, still")
+    tenant.apply_and_wait(purpose="Locks, still")
 
 
 def images(cluster):
@@ -57,14 +57,14 @@ def check_takeover(cluster, operator, first_charts):
     before = kept()
     for turn, release in enumerate([(), ("first-release", first_charts), ()]):
         operator.install(*release)
-        # A change that needs no restart, so that Ready is this operator's word.
-        cluster.realise(service={"annotations": {"example.com/turn": str(turn)}})
+        # A change that needs no restart, so that Ready comes from this operator.
+        cluster.apply_and_wait(service={"annotations": {"example.com/turn": str(turn)}})
         assert kept() == before
     assert cluster.status()["featureLevel"] == 1
 
 
 def check_no_way_back(cluster):
-    def last_words():
+    def exit_message():
         condition = cluster.condition("MembersServing")
         return condition.get("reason") == "Exited" and condition["message"]
 
@@ -74,7 +74,7 @@ def check_no_way_back(cluster):
     assert cluster.processes() == before
 
     cluster.apply(featureLevel=None)
-    assert "newer quorate" in eventually("the old binary's refusal", last_words)
+    assert "newer quorate" in eventually("the old binary's refusal", exit_message)
     cluster.await_reason("RolloutStalled")
-    cluster.realise(image=IMAGE, featureLevel=2)
+    cluster.apply_and_wait(image=IMAGE, featureLevel=2)
     assert len(cluster.processes() & before) == 2

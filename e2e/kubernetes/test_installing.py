@@ -143,8 +143,8 @@ def test_the_health_checks_for_argo_cd_and_flux_read_real_statuses(cluster):
     ready, waiting = Tenant(kubectl, "ready", cluster), Tenant(kubectl, "waiting", broken)
     overlapping = Tenant(kubectl, "overlapping", cluster)
     broken.apply()
-    cluster.realise(replicas=1)
-    ready.realise()
+    cluster.apply_and_wait(replicas=1)
+    ready.apply_and_wait()
     waiting.apply(cluster={"name": "absent"})
     overlapping.apply(root="/ready/inside")
     broken.await_reason("BadInput")
@@ -169,7 +169,7 @@ def test_the_health_checks_for_argo_cd_and_flux_read_real_statuses(cluster):
 @pytest.mark.alone
 @pytest.mark.full
 def test_uninstalling_the_operator_disturbs_no_client(cluster, reinstalled_operator):
-    cluster.realise()
+    cluster.apply_and_wait()
     before = cluster.processes()
 
     with working(cluster):
@@ -177,6 +177,6 @@ def test_uninstalling_the_operator_disturbs_no_client(cluster, reinstalled_opera
         with connected(cluster.service_address()) as client:
             client.create("/without-an-operator")
         reinstalled_operator.install()
-        cluster.realise(service={"annotations": {"example.com/seen": "yes"}})
+        cluster.apply_and_wait(service={"annotations": {"example.com/seen": "yes"}})
 
     assert cluster.processes() == before

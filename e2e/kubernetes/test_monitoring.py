@@ -14,7 +14,7 @@ def as_target(pod):
 
 
 def test_the_pod_monitors_find_the_operator_and_the_members(cluster, operator, tmp_path):
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     chart, namespace = Chart(), cluster.kubectl.namespace
     pods = [as_target(pod) for pod in [*cluster.pods().values(), *operator.pods()]]
     here = {"namespace": namespace, "ensemble": cluster.name}

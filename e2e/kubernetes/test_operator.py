@@ -1,4 +1,4 @@
-"""The operator's own life: crashes, upgrades, scope and appetite."""
+"""The operator itself: crashes, upgrades, scope and resource use."""
 
 import time
 from urllib.request import urlopen
@@ -24,7 +24,7 @@ def test_the_operator_is_killed_again_and_again_in_the_middle_of_changes(
     def is_ready_despite_kills():
         nonlocal kills, killed_at
         [pod] = operator.pods()
-        # Only after new writes, so that each life gets somewhere, and ends in the midst of it.
+        # Only after new writes, so that each run makes progress and is killed in mid-change.
         if is_ready(pod) and len(machines.operator_writes()) > killed_at + 3:
             machines.kill(pod)
             kills += 1
@@ -33,7 +33,7 @@ def test_the_operator_is_killed_again_and_again_in_the_middle_of_changes(
             eventually("its restart", lambda: restart_count(operator) > restarts)
         return cluster.condition("Ready").get("status") == "True"
 
-    cluster.realise()
+    cluster.apply_and_wait()
     with working(cluster) as workload:
         for change in ({"replicas": 5}, {"replicas": 3}, {"pod": {"labels": {"new": "label"}}}):
             killed_at = len(machines.operator_writes())
@@ -51,15 +51,15 @@ def restart_count(operator):
 @pytest.mark.full
 def test_upgrading_the_operator_restarts_no_member(cluster, machines, reinstalled_operator):
     image = machines.tag_image("next")
-    cluster.realise()
+    cluster.apply_and_wait()
     before = cluster.processes()
 
     with working(cluster):
         reinstalled_operator.install(tag="next")
         newer = Cluster(cluster.kubectl, "newer")
-        newer.realise(replicas=1)
+        newer.apply_and_wait(replicas=1)
         # A change that needs no restart, to be sure that the new operator has been here.
-        cluster.realise(service={"annotations": {"example.com/seen": "yes"}})
+        cluster.apply_and_wait(service={"annotations": {"example.com/seen": "yes"}})
 
     assert cluster.processes() == before
     assert cluster.pods()[1]["spec"]["containers"][0]["image"] == IMAGE
@@ -77,19 +77,21 @@ def test_two_operators_share_a_lease_and_keep_to_their_namespace(cluster, reinst
         return next((pod for pod in pods if pod in lease["spec"].get("holderIdentity", "")), None)
 
     operator.install(replicas=2, watchNamespace=cluster.kubectl.namespace)
-    elsewhere = Cluster(Kubectl(f"{cluster.kubectl.namespace}-unwatched"))
-    elsewhere.kubectl.create_namespace()
+    other_namespace = Cluster(Kubectl(f"{cluster.kubectl.namespace}-unwatched"))
+    other_namespace.kubectl.create_namespace()
     try:
-        elsewhere.apply(replicas=1)
-        cluster.realise(replicas=1)
+        other_namespace.apply(replicas=1)
+        cluster.apply_and_wait(replicas=1)
 
         first = eventually("a holder of the lease", holder)
         operator.kubectl("delete", "pod", first)
-        cluster.realise(replicas=3)
+        cluster.apply_and_wait(replicas=3)
         assert holder() not in (first, None)
-        assert elsewhere.status() == {}
+        assert other_namespace.status() == {}
     finally:
-        elsewhere.kubectl("delete", "namespace", elsewhere.kubectl.namespace, "--wait=false")
+        other_namespace.kubectl(
+            "delete", "namespace", other_namespace.kubectl.namespace, "--wait=false"
+        )
 
 
 def test_broken_resources_are_reported_and_stall_nobody(cluster, operator):
@@ -102,7 +104,7 @@ def test_broken_resources_are_reported_and_stall_nobody(cluster, operator):
     for cause, other in others.items():
         other.apply(replicas=1, **broken[cause])
 
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
 
     for cause, other in others.items():
         eventually(f"status to name {cause}", lambda c=cause, o=other: c in str(o.status()))
@@ -121,7 +123,7 @@ def test_fifty_clusters_cost_little_memory_and_no_writes(cluster, machines, oper
         "the clusters of earlier scenarios to go",
         lambda: kubectl("get", KIND, "--all-namespaces", "--output=name") == "",
     )
-    cluster.realise()
+    cluster.apply_and_wait()
     pending = [
         Cluster(kubectl, f"pending-{n}", {"replicas": 3, **UNSCHEDULABLE}) for n in range(49)
     ]

@@ -12,7 +12,7 @@ def test_members_run_under_any_user_with_the_given_options(cluster, machines):
     toleration = {"key": "dedicated", "operator": "Equal", "value": "zk", "effect": "NoSchedule"}
     kubectl("create", "serviceaccount", "members")
     cluster.metadata = {"labels": TRACKING_LABELS, "annotations": TRACKING_ANNOTATIONS}
-    cluster.realise(
+    cluster.apply_and_wait(
         pod={
             "securityContext": {"runAsUser": user, "runAsGroup": user, "fsGroup": user},
             "labels": {"team": "orders"},
@@ -45,7 +45,7 @@ def test_members_run_under_any_user_with_the_given_options(cluster, machines):
 
     before = cluster.processes()
     with working(cluster):
-        cluster.realise(service=None, networkPolicy=None)
+        cluster.apply_and_wait(service=None, networkPolicy=None)
     assert kubectl.get("service", cluster.name)["spec"]["type"] == "ClusterIP"
     assert kubectl.all("networkpolicies") == []
     assert cluster.processes() == before

@@ -56,7 +56,7 @@ def plugin(kubectl):
 
 def test_a_cluster_is_inspected_and_used_from_outside(cluster, plugin, tmp_path):
     assert "no clusters" in plugin("status", code=Exit.NOT_FOUND)
-    cluster.realise()
+    cluster.apply_and_wait()
     assert "only orders" in plugin("ls", "order", code=Exit.NOT_FOUND)
     assert "comes first" in plugin("ls", "/app", code=Exit.USAGE)
 
@@ -172,14 +172,14 @@ def test_a_cluster_that_requires_tls_and_a_login_is_reached(cluster, plugin, own
         clients["secretName"] = "shown"
     cluster.kubectl.apply_secret("root", {"password": "our-own\n"})
     access = {"requireAuthentication": True, "superuserSecretName": "root"}
-    cluster.realise(replicas=1, tls={"clients": clients}, access=access)
+    cluster.apply_and_wait(replicas=1, tls={"clients": clients}, access=access)
     plugin("create", "orders", "/app", "value")
     assert plugin("get", "orders", "/app") == "value"
 
 
 @pytest.mark.full
 def test_members_are_restarted_and_replaced_under_load(cluster, plugin):
-    cluster.realise()
+    cluster.apply_and_wait()
     with working(cluster) as workload:
         before = cluster.processes()
         plugin("restart", "orders")
@@ -196,7 +196,7 @@ def test_members_are_restarted_and_replaced_under_load(cluster, plugin):
 
 @pytest.mark.full
 def test_a_recovery_is_shown_and_then_approved(cluster, plugin, machines):
-    cluster.realise()
+    cluster.apply_and_wait()
     plugin("create", "orders", "/kept", "value")
     eventually("no lag", lambda: [each["lag"] for each in plugin.members().values()] == [0, 0, 0])
     for id in (1, 2):

@@ -21,7 +21,7 @@ def check_every_member(cluster, workload):
 
 @pytest.mark.full
 def test_the_leader_is_replaced_on_request(cluster):
-    cluster.realise()
+    cluster.apply_and_wait()
     leader = cluster.leader()
     with working(cluster) as workload:
         cluster.annotate("replace", leader)
@@ -31,7 +31,7 @@ def test_the_leader_is_replaced_on_request(cluster):
 
 
 def test_a_member_whose_claim_is_deleted_is_rebuilt(cluster):
-    cluster.realise()
+    cluster.apply_and_wait()
     with working(cluster) as workload:
         lost = cluster.claims()[1]["metadata"]
         cluster.kubectl("delete", "pvc", lost["name"], "--wait=false")
@@ -46,7 +46,7 @@ def test_a_member_whose_claim_is_deleted_is_rebuilt(cluster):
 
 @pytest.mark.full
 def test_a_member_whose_files_are_corrupt_is_rebuilt(cluster, machines):
-    cluster.realise()
+    cluster.apply_and_wait()
     with working(cluster) as workload:
         eventually("a log with a middle", lambda: len(workload.acknowledged) > 30)
         files = [path for path in machines.volume(cluster.claims()[2]).rglob("*") if path.is_file()]
@@ -60,7 +60,7 @@ def test_a_member_whose_files_are_corrupt_is_rebuilt(cluster, machines):
 @pytest.mark.alone
 @pytest.mark.full
 def test_a_wiped_first_member_without_dns_founds_nothing(cluster, machines):
-    cluster.realise()
+    cluster.apply_and_wait()
     ensemble = cluster.status()["ensemble"]
     # Without DNS the others could not reach a new leader.
     if cluster.leader() == 1:
@@ -82,7 +82,7 @@ def test_claims_grow_with_the_manifest(cluster):
     def sizes():
         return {c["spec"]["resources"]["requests"]["storage"] for c in cluster.claims().values()}
 
-    cluster.realise(replicas=1, storage={"size": "1Gi"})
+    cluster.apply_and_wait(replicas=1, storage={"size": "1Gi"})
     before = cluster.processes()
     with working(cluster):
         # A volume may be larger than its claim, and the local ones have 100Gi.
@@ -93,7 +93,7 @@ def test_claims_grow_with_the_manifest(cluster):
 
 def test_a_deleted_cluster_keeps_its_volumes_and_adopts_them_again(cluster):
     kubectl = cluster.kubectl
-    cluster.realise()
+    cluster.apply_and_wait()
     with working(cluster) as workload:
         # The members are then no longer those that a new cluster would start with.
         cluster.annotate("replace", 1)
@@ -105,7 +105,7 @@ def test_a_deleted_cluster_keeps_its_volumes_and_adopts_them_again(cluster):
     eventually("the members to go", lambda: not kubectl.all("statefulsets,pods,services"))
     assert uids(kubectl.all("pvc")) == claims
 
-    cluster.realise(storage={"whenDeleted": "Delete"})
+    cluster.apply_and_wait(storage={"whenDeleted": "Delete"})
     assert cluster.status()["ensemble"] == ensemble
     assert uids(kubectl.all("pvc")) == claims
     with connected(cluster.service_address()) as witness:
@@ -125,7 +125,7 @@ def test_the_conditions_say_why_each_member_does_not_serve(cluster):
         condition = cluster.condition("MembersServing")
         return condition if condition.get("reason") == "NoQuorum" else None
 
-    cluster.realise()
+    cluster.apply_and_wait()
     assert cluster.condition("MembersServing")["status"] == "True"
 
     set_image("localhost/quorate:missing")
@@ -140,7 +140,7 @@ def test_the_conditions_say_why_each_member_does_not_serve(cluster):
 
 def test_a_namespace_whose_members_are_all_dead_can_be_deleted(cluster):
     kubectl = cluster.kubectl
-    cluster.realise()
+    cluster.apply_and_wait()
     kubectl("set", "image", "pods", "--all", "quorate=localhost/quorate:missing")
     cluster.await_reason("QuorumLost")
     kubectl("delete", "namespace", kubectl.namespace, f"--timeout={PATIENCE_S}s")

@@ -10,7 +10,7 @@ from e2e.kubernetes.support.workload import working
 
 
 def test_scaling_up_and_down_restarts_nobody(cluster):
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     assert cluster.condition("FaultTolerant")["status"] == "False"
 
     with working(cluster) as workload:
@@ -29,7 +29,7 @@ def test_scaling_up_and_down_restarts_nobody(cluster):
 
 @pytest.mark.full
 def test_seven_members_shrink_to_one(cluster):
-    cluster.realise(replicas=7)
+    cluster.apply_and_wait(replicas=7)
     with working(cluster) as workload:
         assert len(workload.voters()) == 7
         cluster.apply(replicas=1)
@@ -39,9 +39,9 @@ def test_seven_members_shrink_to_one(cluster):
 
 
 def test_an_observer_serves_without_a_vote(cluster):
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     with working(cluster) as workload:
-        cluster.realise(observers=1)
+        cluster.apply_and_wait(observers=1)
         assert cluster.modes()[2] == "observer"
         assert workload.voters() == {1}
         with connected(cluster.addresses()[2]) as reader:
@@ -56,7 +56,7 @@ def test_shrinking_without_a_quorum_deletes_nothing(cluster, machines):
     def owned():
         return uids(cluster.kubectl.all("statefulsets,pods,pvc", cluster.selector))
 
-    cluster.realise()
+    cluster.apply_and_wait()
     before = owned()
     with working(cluster) as workload:
         workload.may_lose_session = True
@@ -72,7 +72,7 @@ def test_growing_while_the_only_member_is_unreachable_founds_nothing(cluster, ma
     def serving():
         return {id for id, mode in cluster.modes().items() if mode}
 
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     ensemble = cluster.status()["ensemble"]
     with working(cluster) as workload:
         with machines.isolated(cluster.pods()[1]):

@@ -14,7 +14,7 @@ from kazoo.exceptions import KazooException, NoAuthError
 from kazoo.security import CREATOR_ALL_ACL
 
 from e2e.clients.programs import Java
-from e2e.harness.dialogue import Dialogue
+from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import apache_classpath
 from e2e.kubernetes.support.certificates import ADMIN_PORT, Identity
 from e2e.kubernetes.support.clients import connected, word
@@ -76,7 +76,9 @@ def test_two_teams_run_curator_and_kazoo_and_reach_nothing_of_each_other(cluster
     search = Tenant(team("search"), "search", cluster)
     billing.apply(limits={"nodes": {"max": 5}})
     search.apply(readOnlyCredentials=True)
-    cluster.realise(tenants={"namespaces": [billing.kubectl.namespace, search.kubectl.namespace]})
+    cluster.apply_and_wait(
+        tenants={"namespaces": [billing.kubectl.namespace, search.kubectl.namespace]}
+    )
     java = Java.compile(apache_classpath(), tmp_path, "MountedSecret")
 
     for tenant, other in [(billing, search), (search, billing)]:
@@ -86,12 +88,12 @@ def test_two_teams_run_curator_and_kazoo_and_reach_nothing_of_each_other(cluster
         hosts.write_text(f"{cluster.service_address()} {secret['connectString'].split(':')[0]}\n")
         directory = str(mount(secret, tmp_path / tenant.name))
         curator = java.command(f"-Djdk.net.hosts.file={hosts}", "MountedSecret", directory)
-        with Dialogue(curator) as program, connected_by(secret) as kazoo:
+        with InteractiveProgram(curator) as program, connected_by(secret) as kazoo:
             program.read_until("^acquired$")
             kazoo.sync("/")
             assert kazoo.get("/by-curator")[0].decode() == secret["username"]
             assert not kazoo.Lock("/locks/run", extra_lock_patterns=["-lock-"]).acquire(False)
-            program.say("release")
+            program.send_line("release")
             assert program.exit_status() == 0
             assert kazoo.Lock("/locks/run", extra_lock_patterns=["-lock-"]).acquire(timeout=60)
 
@@ -118,8 +120,8 @@ def test_two_teams_run_curator_and_kazoo_and_reach_nothing_of_each_other(cluster
 
 def test_credentials_rotate_with_an_overlap_and_open_the_same_nodes(cluster, operator):
     tenant = Tenant(cluster.kubectl, "billing", cluster)
-    cluster.realise(replicas=1)
-    tenant.realise()
+    cluster.apply_and_wait(replicas=1)
+    tenant.apply_and_wait()
     old = tenant.secret()
     with connected_by(old) as client:
         client.create("/own", b"mine", acl=CREATOR_ALL_ACL)
@@ -129,7 +131,7 @@ def test_credentials_rotate_with_an_overlap_and_open_the_same_nodes(cluster, ope
     assert works(new) and works(old)
     eventually("the overlap in status", lambda: "formerCredentialsExpire" in tenant.status())
 
-    tenant.realise(rotationOverlapSeconds=1)
+    tenant.apply_and_wait(rotationOverlapSeconds=1)
     eventually("the old password to stop", lambda: not works(old))
     with connected_by(new) as client:
         assert client.get("/own")[0] == b"mine"
@@ -141,20 +143,20 @@ def test_credentials_rotate_with_an_overlap_and_open_the_same_nodes(cluster, ope
     assert works(new)
 
     cluster.kubectl("delete", "secret", "billing-quorate")
-    tenant.realise(rotationOverlapSeconds=3600)
+    tenant.apply_and_wait(rotationOverlapSeconds=3600)
     assert works(tenant.secret()) and not works(new)
     said = operator.log() + cluster.kubectl("get", f"{KIND},events", "--output=yaml")
     said += cluster.kubectl("logs", "orders-1-0")
     assert old["password"] not in said and new["password"] not in said
 
 
-def test_claims_that_cannot_be_met_are_reported_and_stall_nobody(cluster, team):
+def test_tenants_that_cannot_be_declared_are_reported_and_block_no_others(cluster, team):
     kubectl = cluster.kubectl
     first, foreign = Tenant(kubectl, "first", cluster), Tenant(team("far"), "foreign", cluster)
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     with connected(cluster.service_address()) as client:
         client.create("/legacy/data", makepath=True)
-    first.realise()
+    first.apply_and_wait()
     kubectl.apply_secret("squatted-quorate", {"mine": "yes"})
     refused = {
         "inside": ({"root": "/first/inside"}, "Conflict", "/first"),
@@ -176,7 +178,7 @@ def test_claims_that_cannot_be_met_are_reported_and_stall_nobody(cluster, team):
         first.apply(root="/second")
 
     fenced = Tenant(kubectl, "fenced", cluster)
-    fenced.realise(allowedNetworks=["192.0.2.0/24"])
+    fenced.apply_and_wait(allowedNetworks=["192.0.2.0/24"])
     assert not works(fenced.secret())
 
     cluster.apply(tenants={"namespaces": ["*"], "adoptableRoots": ["/legacy"]})
@@ -195,7 +197,7 @@ def test_claims_that_cannot_be_met_are_reported_and_stall_nobody(cluster, team):
 def test_deletion_revokes_access_and_keeps_data_unless_told_otherwise(cluster, tmp_path):
     kept = Tenant(cluster.kubectl, "kept", cluster)
     dropped = Tenant(cluster.kubectl, "dropped", cluster, {"whenDeleted": "Delete"})
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     by_hand = {"name": f"{cluster.kubectl.namespace}.by-hand", "root": "/by-hand"}
     call_admin_api(cluster, tmp_path, "PUT", by_hand)
     namesake = Tenant(cluster.kubectl, "by-hand", cluster)
@@ -204,7 +206,7 @@ def test_deletion_revokes_access_and_keeps_data_unless_told_otherwise(cluster, t
     namesake.delete()
 
     for tenant in (kept, dropped):
-        tenant.realise()
+        tenant.apply_and_wait()
         secret = tenant.secret()
         with connected_by(secret) as client:
             client.create("/data", b"precious")
@@ -217,15 +219,17 @@ def test_deletion_revokes_access_and_keeps_data_unless_told_otherwise(cluster, t
     register = call_admin_api(cluster, tmp_path, "GET")["tenants"]
     assert [each["root"] for each in register if not each["removed"]] == ["/by-hand"]
 
-    kept.realise()
+    kept.apply_and_wait()
     with kept.connected() as client:
         assert client.get("/data")[0] == b"precious"
 
 
-def test_a_namespace_goes_while_the_members_are_dead_and_its_tenant_once_they_live(cluster, team):
+def test_a_namespace_is_deleted_while_members_are_down_and_its_tenant_once_they_return(
+    cluster, team
+):
     tenant = Tenant(team("billing"), "billing", cluster)
-    cluster.realise(replicas=1, tenants={"namespaces": ["*"]})
-    tenant.realise()
+    cluster.apply_and_wait(replicas=1, tenants={"namespaces": ["*"]})
+    tenant.apply_and_wait()
     secret = tenant.secret()
     assert works(secret)
 
@@ -236,14 +240,16 @@ def test_a_namespace_goes_while_the_members_are_dead_and_its_tenant_once_they_li
     tenant.kubectl("delete", "namespace", tenant.kubectl.namespace)
 
     cluster.kubectl("scale", "statefulset", "orders-1", "--replicas=1")
-    cluster.realise(paused=False)
+    cluster.apply_and_wait(paused=False)
     eventually("access to end", lambda: not works(secret))
 
 
 def test_a_certificate_stands_for_the_tenant_until_it_is_rotated_out(cluster, tmp_path):
     authority = Identity.issue("the clients' authority")
     cluster.kubectl.apply_secret("clients-ca", authority.as_secret(authority))
-    cluster.realise(replicas=1, tls={"clients": {"mode": "Required", "caSecretName": "clients-ca"}})
+    cluster.apply_and_wait(
+        replicas=1, tls={"clients": {"mode": "Required", "caSecretName": "clients-ca"}}
+    )
     tenant = Tenant(cluster.kubectl, "billing", cluster)
 
     def certificate_works(secret):
@@ -251,7 +257,7 @@ def test_a_certificate_stands_for_the_tenant_until_it_is_rotated_out(cluster, tm
         files = {"ca": "ca.crt", "certfile": "tls.crt", "keyfile": "tls.key"}
         return works(secret, use_ssl=True, **{it: str(directory / files[it]) for it in files})
 
-    tenant.realise(clientCertificate="Issued", rotationOverlapSeconds=0)
+    tenant.apply_and_wait(clientCertificate="Issued", rotationOverlapSeconds=0)
     old = tenant.secret()
     assert certificate_works(old)
     tenant.rotate("1")
@@ -261,15 +267,15 @@ def test_a_certificate_stands_for_the_tenant_until_it_is_rotated_out(cluster, tm
     own = Identity.issue(new["username"], authority)
     external = {**new, "tls.crt": own.pem, "tls.key": own.key_pem}
     assert not certificate_works(external)
-    tenant.realise(clientCertificate="External")
+    tenant.apply_and_wait(clientCertificate="External")
     assert certificate_works(external) and "tls.key" not in tenant.secret()
 
 
 @pytest.mark.full
 def test_tenants_at_rest_cost_no_writes(cluster):
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     tenant = Tenant(cluster.kubectl, "billing", cluster)
-    tenant.realise(readOnlyCredentials=True)
+    tenant.apply_and_wait(readOnlyCredentials=True)
 
     def versions():
         objects = cluster.kubectl.all(f"{KIND},secrets")

@@ -40,7 +40,7 @@ def test_the_certificate_and_the_authority_rotate_without_a_restart(cluster, tmp
     def in_use():
         return certificates_in_use(cluster, "orders-tls", tmp_path)
 
-    cluster.realise()
+    cluster.apply_and_wait()
     before, first, first_authority = cluster.processes(), in_use(), authorities(cluster)
 
     with working(cluster) as workload:
@@ -64,7 +64,7 @@ def test_a_mistake_about_the_clients_authority_holds_up_no_renewal(cluster):
     def certificate():
         return cluster.kubectl.secret("orders-tls", "tls.crt")
 
-    cluster.realise(replicas=1)
+    cluster.apply_and_wait(replicas=1)
     for secret, cause in {"missing": "missing", "orders-ca": "members trust too"}.items():
         cluster.apply(tls={"clients": {"caSecretName": secret}})
         assert cause in cluster.await_reason("BadInput")
@@ -75,7 +75,7 @@ def test_a_mistake_about_the_clients_authority_holds_up_no_renewal(cluster):
 
 @pytest.mark.full
 def test_short_lived_certificates_are_renewed_unasked(cluster, tmp_path):
-    cluster.realise(tls={"certificateLifetimeSeconds": 120, "caLifetimeSeconds": 300})
+    cluster.apply_and_wait(tls={"certificateLifetimeSeconds": 120, "caLifetimeSeconds": 300})
     before, first_authority = cluster.processes(), authorities(cluster)
     seen = set()
 
@@ -100,7 +100,7 @@ def test_members_follow_a_secret_that_cert_manager_would_write(cluster, tmp_path
         return set(fingerprints(identity.pem))
 
     first = issue()
-    cluster.realise(tls={"secretName": "issued"})
+    cluster.apply_and_wait(tls={"secretName": "issued"})
     before = cluster.processes()
     assert certificates_in_use(cluster, "issued", tmp_path) == first
 
@@ -119,7 +119,7 @@ def test_client_tls_is_optional_and_then_required(cluster, tmp_path):
     billing = Identity.issue("billing", authority)
     kubectl.apply_secret("clients-ca", {"ca.crt": authority.pem})
     acl = [{"scheme": "x509", "id": "CN=billing", "permissions": ["read"]}]
-    cluster.realise(
+    cluster.apply_and_wait(
         tls={"clients": {"mode": "Optional", "caSecretName": "clients-ca"}},
         access={"paths": [{"path": "/billing", "acl": acl}]},
     )
@@ -140,7 +140,7 @@ def test_client_tls_is_optional_and_then_required(cluster, tmp_path):
         own.write_text(billing.pem + billing.key_pem)
         presented(service, TLS_PORT, f"orders.{kubectl.namespace}.svc", trusted, own)
 
-        cluster.realise(tls={"clients": {"mode": "Required", "caSecretName": "clients-ca"}})
+        cluster.apply_and_wait(tls={"clients": {"mode": "Required", "caSecretName": "clients-ca"}})
 
     for address in cluster.addresses().values():
         with pytest.raises(ConnectionRefusedError):

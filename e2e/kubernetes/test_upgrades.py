@@ -10,7 +10,7 @@ from e2e.kubernetes.support.workload import working
 
 def test_an_upgrade_waits_while_paused_and_then_changes_the_leader_once(cluster, machines):
     image = machines.tag_image("upgraded")
-    cluster.realise()
+    cluster.apply_and_wait()
     before, leader = cluster.processes(), cluster.leader()
 
     with working(cluster) as workload:
@@ -21,7 +21,7 @@ def test_an_upgrade_waits_while_paused_and_then_changes_the_leader_once(cluster,
         assert cluster.status()["nextStep"]
         throughout(8, "nobody restarts", lambda: cluster.processes() == before)
 
-        cluster.realise(paused=False)
+        cluster.apply_and_wait(paused=False)
 
     assert sorted(workload.stopped_voters) == [1, 2, 3]
     assert workload.stopped_voters[-1] == leader
@@ -44,7 +44,7 @@ def test_an_upgrade_waits_while_paused_and_then_changes_the_leader_once(cluster,
     ],
 )
 def test_a_bad_template_costs_one_member_until_it_is_reverted(cluster, mistake, cause):
-    cluster.realise()
+    cluster.apply_and_wait()
     before = cluster.processes()
 
     with working(cluster) as workload:
@@ -54,7 +54,7 @@ def test_a_bad_template_costs_one_member_until_it_is_reverted(cluster, mistake, 
         assert f"member {broken}" in explanation and cause in explanation
         throughout(10, "the others run on", lambda: len(cluster.processes() & before) == 2)
 
-        cluster.realise(**dict.fromkeys(mistake))
+        cluster.apply_and_wait(**dict.fromkeys(mistake))
 
     assert len(cluster.processes() & before) == 2
     assert len(workload.epochs()) == 1
@@ -69,7 +69,7 @@ def test_a_drain_takes_one_voter_and_a_second_drain_waits(cluster):
             "drain", node, selector, "--delete-emptydir-data", f"--timeout={timeout_s}s"
         )
 
-    cluster.realise()
+    cluster.apply_and_wait()
     nodes = {id: pod["spec"]["nodeName"] for id, pod in cluster.pods().items()}
     first = cluster.leader()
     second = min(set(nodes) - {first})

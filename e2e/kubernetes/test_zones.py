@@ -19,7 +19,7 @@ def survivable(cluster):
 
 
 def test_members_move_from_three_zones_to_two(cluster):
-    cluster.realise(replicas=5)
+    cluster.apply_and_wait(replicas=5)
     assert sorted(cluster.members_per_zone().values()) == [1, 2, 2]
     assert survivable(cluster) == {"zone-a": True, "zone-b": True, "zone-c": True}
 
@@ -51,14 +51,14 @@ def test_members_never_share_a_node_if_so_asked(cluster, machines):
     nodes = [pod["spec"].get("nodeName", "") for pod in cluster.pods().values()]
     assert sorted(nodes) == ["", *machines.nodes("zone-a")]
 
-    cluster.realise(placement={"zones": ["zone-a"]})
+    cluster.apply_and_wait(placement={"zones": ["zone-a"]})
     assert cluster.members_per_zone() == {"zone-a": 3}
 
 
 @pytest.mark.alone
 @pytest.mark.full
 def test_the_larger_zone_is_cut_off_and_then_lost(cluster, machines):
-    cluster.realise(replicas=5, placement=TWO_ZONES)
+    cluster.apply_and_wait(replicas=5, placement=TWO_ZONES)
     smaller = {id for id, zone in cluster.zones().items() if zone == "zone-b"}
     larger = set(cluster.pods()) - smaller
     assert len(larger) == 3

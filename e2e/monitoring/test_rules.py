@@ -10,7 +10,7 @@ from e2e.monitoring.chart import Chart, helm_template
 from e2e.monitoring.prometheus import program
 
 # Any other loader would take promtool's `0x30` for a number.
-STORIES = yaml.load((Path(__file__).parent / "stories.yaml").read_text(), yaml.BaseLoader)
+SCENARIOS = yaml.load((Path(__file__).parent / "scenarios.yaml").read_text(), yaml.BaseLoader)
 MEMBER = {"job": "quorate-member", "namespace": "shop", "ensemble": "orders", "pod": "orders-1-0"}
 
 
@@ -25,19 +25,20 @@ def labelled(series):
     return f"{series.partition('{')[0]}{{{matchers}}}"
 
 
-def promtool_test(name, story, case):
+def promtool_test(name, scenario, case):
     firing = f'count(ALERTS{{alertname="{name}", alertstate="firing"}})'
     said = f'count by (said) (ALERTS{{alertname="{name}Said"}})'
-    at = f"{story.get('at', 30)}m"
+    at = f"{scenario.get('at', 30)}m"
     expected = {
         firing: [{"labels": "{}", "value": 1}],
-        said: [{"labels": f'{{said="{story["says"]}"}}', "value": 1}],
+        said: [{"labels": f'{{said="{scenario["says"]}"}}', "value": 1}],
     }
     return {
         "name": f"{name} {case}",
         "interval": "1m",
         "input_series": [
-            {"series": labelled(series), "values": values} for series, values in story[case].items()
+            {"series": labelled(series), "values": values}
+            for series, values in scenario[case].items()
         ],
         "promql_expr_test": [
             {"expr": expr, "eval_time": at, "exp_samples": samples if case == "fires" else []}
@@ -48,13 +49,13 @@ def promtool_test(name, story, case):
 
 
 def test_each_alert_fires_when_it_should_and_not_otherwise(chart, tmp_path):
-    assert set(STORIES) == set(chart.alerts)
+    assert set(SCENARIOS) == set(chart.alerts)
     for name, alert in chart.alerts.items():
-        # A twin carries the summary as a label, where a query can read what a person would.
+        # A copy of the rule has the summary as a label, so that a query can read it.
         summary = {"said": alert["annotations"]["summary"]}
         twin = {"alert": f"{name}Said", "expr": alert["expr"], "labels": summary}
         rules = {"groups": [{"name": name, "rules": [alert, twin]}]}
-        tests = [promtool_test(name, STORIES[name], case) for case in ("fires", "quiet")]
+        tests = [promtool_test(name, SCENARIOS[name], case) for case in ("fires", "quiet")]
         (tmp_path / f"{name}.rules").write_text(yaml.safe_dump(rules))
         (tmp_path / f"{name}.test").write_text(
             yaml.safe_dump({"rule_files": [f"{name}.rules"], "tests": tests})

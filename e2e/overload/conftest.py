@@ -34,7 +34,7 @@ def cleanup():
 
 
 @pytest.fixture
-def rationed(size, cleanup, make_ensemble):
+def memory_limited(size, cleanup, make_ensemble):
     """Starts three members under the limit. None may pass it, or take part in an election."""
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

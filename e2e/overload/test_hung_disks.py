@@ -88,7 +88,7 @@ def test_pings_and_reads_go_on_while_all_disks_hang(on_volumes, size):
     assert metrics(ensemble.leader())["stale_sessions_expired"] == "0"
 
 
-def test_a_leader_whose_disk_hangs_gives_way_at_once(on_volumes, size):
+def test_a_leader_whose_disk_hangs_steps_down_at_once(on_volumes, size):
     ensemble, volumes = on_volumes(syncLimit=1)
     waits_s = []
     for _ in range(size.pick(2, 40)):

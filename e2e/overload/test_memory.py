@@ -1,4 +1,4 @@
-"""No work of clients takes a member past its memory limit. The `rationed` fixture checks that."""
+"""No client load takes a member past its memory limit, as the `memory_limited` fixture checks."""
 
 import asyncio
 import itertools
@@ -10,9 +10,9 @@ from kazoo.exceptions import QuotaExceededError
 
 from e2e.bench.load import load, resident_mib
 from e2e.harness.waiting import wait_for
-from e2e.overload import crowd as ops
+from e2e.overload import open_clients as ops
+from e2e.overload.clients import EVENT_XID, QUOTA_EXCEEDED, Client, open_clients
 from e2e.overload.conftest import Size
-from e2e.overload.crowd import EVENT_XID, QUOTA_EXCEEDED, Client, crowd
 from e2e.overload.machines import peak_mib
 from e2e.tenants.service import metrics
 
@@ -27,7 +27,7 @@ def fill(member, value_bytes, parent="/many"):
     """Creates nodes until they are refused, and returns how many there are."""
 
     async def work():
-        async with crowd([member], 1) as (client,):
+        async with open_clients([member], 1) as (client,):
             await client.call(ops.create(parent))
             requests = (ops.create(f"{parent}/{index}", value_bytes) for index in itertools.count())
             errors = await client.pipeline(requests, until=QUOTA_EXCEEDED)
@@ -37,15 +37,15 @@ def fill(member, value_bytes, parent="/many"):
     return run(work)
 
 
-def test_watchers_of_a_large_node_all_read_it_when_it_changes(rationed, size):
-    members = rationed(link=True).members
+def test_watchers_of_a_large_node_all_read_it_when_it_changes(memory_limited, size):
+    members = memory_limited(link=True).members
 
     async def reread(client):
         assert (await client.receive()).xid == EVENT_XID
         return await client.call(ops.get("/large", watch=True))
 
     async def work():
-        async with crowd(members, size.pick(450, 2100) + 1) as (writer, *watchers):
+        async with open_clients(members, size.pick(450, 2100) + 1) as (writer, *watchers):
             await writer.call(ops.create("/large"))
             for watcher in watchers:
                 await watcher.pipeline([ops.sync(), ops.get("/large", watch=True)])
@@ -55,19 +55,19 @@ def test_watchers_of_a_large_node_all_read_it_when_it_changes(rationed, size):
     assert all(reply.size > 900_000 for reply in run(work))
 
 
-def test_clients_all_write_a_large_value_at_once(rationed, size):
-    members, request = rationed().members, ops.put("/large", 1_000_000)
+def test_clients_all_write_a_large_value_at_once(memory_limited, size):
+    members, request = memory_limited().members, ops.put("/large", 1_000_000)
 
     async def work():
-        async with crowd(members, size.pick(200, 600)) as writers:
+        async with open_clients(members, size.pick(200, 600)) as writers:
             await writers[0].call(ops.create("/large"))
             return await asyncio.gather(*(writer.call(request) for writer in writers))
 
     assert {reply.error for reply in run(work)} == {0}
 
 
-def test_a_client_that_creates_without_end_is_refused_and_can_delete(rationed, size):
-    ensemble = rationed()
+def test_a_client_that_creates_without_end_is_refused_and_can_delete(memory_limited, size):
+    ensemble = memory_limited()
     nodes = fill(ensemble.members[0], 10_000)
     assert nodes * 10_000 > size.pick(50, 270) * 2**20
 
@@ -85,8 +85,8 @@ def test_a_client_that_creates_without_end_is_refused_and_can_delete(rationed, s
 
 
 @pytest.mark.parametrize("value_bytes", [100, 10_000])
-def test_the_budget_tracks_real_memory(rationed, value_bytes):
-    ensemble = rationed()
+def test_the_budget_tracks_real_memory(memory_limited, value_bytes):
+    ensemble = memory_limited()
     member = ensemble.leader()
     fill(member, value_bytes)
     ensemble.followers()[0].restart()
@@ -100,20 +100,20 @@ def test_the_budget_tracks_real_memory(rationed, value_bytes):
 @pytest.mark.full
 @pytest.mark.parametrize("size", [Size(is_full=False)])
 @pytest.mark.parametrize("every", [1000, 20])
-def test_the_room_of_deleted_nodes_is_not_counted_on_twice(rationed, every):
-    member = rationed().leader()
+def test_the_memory_of_deleted_nodes_is_not_counted_as_free_twice(memory_limited, every):
+    member = memory_limited().leader()
     doomed = [index for index in range(fill(member, 0) - ops.PIPELINED) if index % every]
 
     async def work():
-        async with crowd([member], 1) as (client,):
+        async with open_clients([member], 1) as (client,):
             return await client.pipeline(ops.delete(f"/many/{index}") for index in doomed)
 
     assert set(run(work)) == {0}
     assert fill(member, 10_000, "/large") > 1000
 
 
-def test_a_full_tree_survives_readers_writers_and_snapshots_together(rationed, size):
-    members = rationed(link=True, snapCount=2000).members
+def test_a_full_tree_survives_readers_writers_and_snapshots_together(memory_limited, size):
+    members = memory_limited(link=True, snapCount=2000).members
     nodes = fill(members[0], 100_000)
 
     async def churn(index, client):
@@ -125,15 +125,15 @@ def test_a_full_tree_survives_readers_writers_and_snapshots_together(rationed, s
         ]
 
     async def work():
-        async with crowd(members, size.pick(100, 450)) as clients:
+        async with open_clients(members, size.pick(100, 450)) as clients:
             return await asyncio.gather(*itertools.starmap(churn, enumerate(clients)))
 
     assert set(itertools.chain(*run(work))) == {0}
 
 
 @pytest.mark.parametrize("ask", ["children", "multiRead"])
-def test_clients_all_ask_for_a_large_answer_behind_a_sync(rationed, size, ask):
-    members = rationed(link=True).members
+def test_clients_all_ask_for_a_large_answer_behind_a_sync(memory_limited, size, ask):
+    members = memory_limited(link=True).members
     request = ops.children("/many") if ask == "children" else ops.multi_get("/many", 9)
 
     async def read(client):
@@ -141,7 +141,7 @@ def test_clients_all_ask_for_a_large_answer_behind_a_sync(rationed, size, ask):
         return [await client.receive() for _ in range(2)][1]
 
     async def work():
-        async with crowd(members, size.pick(450, 2100)) as clients:
+        async with open_clients(members, size.pick(450, 2100)) as clients:
             await clients[0].call(ops.create("/many", 100_000))
             await clients[0].pipeline(ops.create(f"/many/{index:086}") for index in range(10_000))
             return await asyncio.gather(*map(read, clients))
@@ -149,11 +149,11 @@ def test_clients_all_ask_for_a_large_answer_behind_a_sync(rationed, size, ask):
     assert all(reply.size > 900_000 for reply in run(work))
 
 
-def test_a_client_that_watches_without_end_is_refused(rationed):
-    member = rationed().leader()
+def test_a_client_that_watches_without_end_is_refused(memory_limited):
+    member = memory_limited().leader()
 
     async def work():
-        async with crowd([member], 2) as (greedy, modest):
+        async with open_clients([member], 2) as (greedy, modest):
             watches = (ops.exists(f"/{index:0200}", watch=True) for index in itertools.count())
             await greedy.pipeline(watches, until=QUOTA_EXCEEDED)
             return await modest.call(ops.get("/", watch=True))
@@ -161,30 +161,30 @@ def test_a_client_that_watches_without_end_is_refused(rationed):
     assert run(work).error == 0
 
 
-def test_clients_that_hoard_identities_and_write_with_them(rationed, size):
-    ensemble = rationed()
+def test_clients_that_add_many_identities_and_write_with_them(memory_limited, size):
+    ensemble = memory_limited()
     logins = b"".join(ops.add_auth(f"{index}:x") for index in range(500))
 
-    async def hoard(client):
+    async def add_many_identities(client):
         with suppress(*CLOSED):
             client.writer.write(logins + ops.put("/node", 1) * 20)
             return [(await client.receive()).error for _ in range(520)]
 
     async def work():
-        async with crowd([ensemble.leader()], size.pick(600, 2500)) as clients:
+        async with open_clients([ensemble.leader()], size.pick(600, 2500)) as clients:
             await clients[0].call(ops.create("/node"))
-            return await asyncio.gather(*map(hoard, clients))
+            return await asyncio.gather(*map(add_many_identities, clients))
 
     assert None in run(work)
     assert ensemble.client(ensemble.leader(), auth_data=[("digest", "a:b")]).exists("/node")
 
 
 @pytest.mark.parametrize("said", ["nothing", "half a handshake", "half a write"])
-def test_connections_that_never_finish_keep_nobody_out(rationed, size, said):
-    ensemble = rationed()
+def test_connections_that_never_finish_keep_nobody_out(memory_limited, size, said):
+    ensemble = memory_limited()
     member, half_a_write = ensemble.leader(), ops.put("/", 1_000_000)[:100_000]
 
-    async def dawdle():
+    async def send_slowly():
         if said == "half a write":
             client = await Client.open(member)
             client.writer.write(half_a_write)
@@ -198,7 +198,7 @@ def test_connections_that_never_finish_keep_nobody_out(rationed, size, said):
         dawdlers = []
         for _ in range(count):
             with suppress(*CLOSED):
-                dawdlers.append(await dawdle())
+                dawdlers.append(await send_slowly())
         try:
             return await asyncio.to_thread(lambda: ensemble.client(member).create("/served"))
         finally:

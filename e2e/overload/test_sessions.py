@@ -4,22 +4,22 @@ import asyncio
 import time
 
 from e2e.harness.waiting import wait_for
-from e2e.overload import crowd as ops
-from e2e.overload.crowd import Client
+from e2e.overload import open_clients as ops
+from e2e.overload.clients import Client
 
 
-def test_a_dead_session_with_many_long_ephemerals_releases_its_lock(rationed, size):
-    ensemble, count = rationed(), size.pick(8_000, 40_000)
+def test_a_dead_session_with_many_long_ephemerals_releases_its_lock(memory_limited, size):
+    ensemble, count = memory_limited(), size.pick(8_000, 40_000)
     witness = ensemble.client(ensemble.leader())
     witness.create("/many")
 
-    async def live_and_die():
+    async def create_ephemerals_and_drop():
         owner = await Client.open(ensemble.followers()[0], timeout_ms=size.pick(10_000, 4_000))
         paths = [*(f"/many/{index:03994}" for index in range(count)), "/lock"]
         assert set(await owner.pipeline(ops.create(path, ephemeral=True) for path in paths)) == {0}
         owner.drop()
 
-    asyncio.run(live_and_die())
+    asyncio.run(create_ephemerals_and_drop())
     died = time.monotonic()
     wait_for("the lock to be released", lambda: not witness.exists("/lock"))
     took_s = time.monotonic() - died

@@ -4,14 +4,14 @@ import asyncio
 import os
 
 from e2e.harness.waiting import wait_for
-from e2e.overload import crowd as ops
-from e2e.overload.crowd import crowd
+from e2e.overload import open_clients as ops
+from e2e.overload.clients import open_clients
 from e2e.tenants.service import metrics
 
 
 def rewrite(member, times):
     async def work():
-        async with crowd([member], 1) as (client,):
+        async with open_clients([member], 1) as (client,):
             await client.call(ops.create("/value"))
             return await client.pipeline([ops.put("/value", 100_000)] * times)
 

@@ -10,7 +10,7 @@ from e2e.harness.waiting import wait_for
 from e2e.tenants.service import SUPERUSER, trail_of
 
 
-def test_a_write_is_told_once_by_the_member_that_took_it(service, member):
+def test_a_write_is_audited_once_by_the_member_that_received_it(service, member):
     shop = service.add()
     client, path = service.client(shop, member), f"{shop.root}/node"
     _, stat = client.create("/node", include_data=True)
@@ -60,7 +60,7 @@ def test_a_multi_has_a_line_for_each_change_or_one_for_its_refusal(service):
     assert len({event["zxid"] for event in events[:3]}) == 1
 
 
-def test_refusals_are_told_with_who_was_refused(service):
+def test_refusals_are_audited_with_who_was_refused(service):
     shop, other = service.add(), service.add()
     with pytest.raises(NoAuthError):
         service.log_in(other.credential).get(shop.root)
@@ -84,7 +84,7 @@ def test_a_sessions_end_names_the_nodes_that_went_with_it(service):
     service.await_event(operation="deleteOnSessionClose", path=f"{shop.root}/held", session=session)
 
 
-def test_administrative_acts_are_told(service):
+def test_administrative_actions_are_audited(service):
     shop = service.add()
     service.quorate.refusal("tenant", "declare", "rival", "--root", shop.root)
     service.quorate.run("history", shop.root)

@@ -135,7 +135,7 @@ def listed(service, member, shop, owner):
 
 
 @pytest.mark.parametrize("word", ["dump", "wchc", "wchp"])
-def test_words_name_no_path_of_a_tenant(member, listed, word):
+def test_four_letter_words_name_no_path_of_a_tenant(member, listed, word):
     private, public = listed
     shown = member.word(word).split()
     assert public in shown

@@ -1,4 +1,4 @@
-//! Random requests over a few names, so that they often meet. Most are sound; some are bad in each way that matters.
+//! Random requests over a few names, so that they often collide. Most are valid; some are bad in each way that matters.
 
 use std::borrow::Cow;
 
@@ -55,7 +55,7 @@ const BAD_IDS: &[(&str, &str)] = &[
     ("x509", "CN=ann"),
 ];
 
-/// The corner of the tree in use.
+/// The subtree in use.
 pub struct Area {
     free: String,
     limited: String,
@@ -66,7 +66,7 @@ impl Area {
         Self { free: format!("/free{number}"), limited: format!("/limited{number}") }
     }
 
-    pub fn scaffolding(&self) -> [String; 5] {
+    pub fn setup_requests(&self) -> [String; 5] {
         let Self { free, limited } = self;
         let quota = format!("/zookeeper/quota{limited}");
         [free.clone(), format!("{free}/a"), limited.clone(), quota.clone(), format!("{quota}/a")]

@@ -8,7 +8,7 @@ use crate::requests::{Area, Requests};
 
 pub const SESSIONS: usize = 5;
 
-/// A tree left alone silts up with nodes that nobody may delete, so the script moves on to a fresh corner.
+/// A tree left alone fills with nodes that nobody may delete, so the script moves on to a fresh subtree.
 const ROUNDS_PER_AREA: u64 = 40;
 
 /// Long enough that no session expires by itself. The test raises `maxSessionTimeout` to just under this.
@@ -62,7 +62,7 @@ impl Iterator for Script {
         if round < SESSIONS as u64 {
             return Some(Round { client: round as usize, actions: vec![self.connect(true)] });
         }
-        // The sync brings this client's member level, and collects the events of the others' rounds.
+        // The sync makes this client's member catch up, and collects the events of the others' rounds.
         let mut actions = vec![self.send(Request::Sync { path: Some("/".into()) })];
         actions.extend(match self.random.random_range(0..100) {
             _ if (round - SESSIONS as u64).is_multiple_of(ROUNDS_PER_AREA) => self.move_to_area(round),
@@ -73,7 +73,7 @@ impl Iterator for Script {
             84..88 => self.reconnect(),
             88..91 => self.change_member(),
             91..96 => self.close(),
-            _ => self.offend(),
+            _ => self.probe_limits(),
         });
         Some(Round { client: self.random.random_range(0..SESSIONS), actions })
     }
@@ -97,7 +97,7 @@ impl Script {
     fn move_to_area(&mut self, round: u64) -> Vec<Action> {
         self.requests.area = Area::numbered(round);
         let create = |path| Request::Write(Write::Create(Create::new(path, b"", CreateMode::Persistent)));
-        self.requests.area.scaffolding().into_iter().map(|path| self.send(create(path))).collect()
+        self.requests.area.setup_requests().into_iter().map(|path| self.send(create(path))).collect()
     }
 
     fn pipeline(&mut self) -> Vec<Action> {
@@ -159,7 +159,7 @@ impl Script {
     }
 
     /// Requests at the edge of what is allowed. Those past it cost the connection, and not the session.
-    fn offend(&mut self) -> Vec<Action> {
+    fn probe_limits(&mut self) -> Vec<Action> {
         let path = self.requests.path();
         let offence = match self.random.random_range(0..7) {
             0 => self.send(Request::Auth { scheme: "unknown".into(), credential: b"x" }),

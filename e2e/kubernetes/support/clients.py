@@ -1,4 +1,4 @@
-"""Short visits to a member or a Service."""
+"""Short connections to a member or a Service."""
 
 import re
 import socket

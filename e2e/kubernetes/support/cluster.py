@@ -42,7 +42,7 @@ class Cluster:
         self.spec.update(fields)
         self.kubectl.apply(self.manifest())
 
-    def realise(self, **fields: Any) -> None:
+    def apply_and_wait(self, **fields: Any) -> None:
         self.apply(**fields)
         self.await_ready()
 

@@ -21,7 +21,7 @@ def eventually(what: str, probe: Callable[[], T | None]) -> T:
 
 
 def throughout(duration_s: float, what: str, probe: Callable[[], object]) -> None:
-    """Fails unless `probe` is true at every look during that time."""
+    """Fails unless `probe` is true at every call during that time."""
     deadline = time.monotonic() + duration_s
     while time.monotonic() < deadline:
         assert probe(), f"no longer true: {what}"

@@ -59,7 +59,7 @@ class Tenant:
         head = {"apiVersion": "quorate.dev/v1alpha1", "kind": "CoordinationTenant"}
         self.kubectl.apply({**head, "metadata": {"name": self.name}, "spec": spec})
 
-    def realise(self, **fields: Any) -> None:
+    def apply_and_wait(self, **fields: Any) -> None:
         self.apply(**fields)
         self.await_ready()
 

@@ -20,7 +20,7 @@ pub enum Outcome {
     Read { value: u64, version: u32 },
     /// An acknowledged `setData`.
     Written { value: u64, expected: Option<u32>, version: u32 },
-    /// A `setData` that earned BadVersion.
+    /// A `setData` that failed with BadVersion.
     Refused { expected: u32 },
     /// A `setData` whose connection was lost. It takes effect at any later time, or never.
     Unanswered { value: u64, expected: Option<u32> },

@@ -19,7 +19,7 @@ class BareClient(RawClient):
     def close_session(self) -> None:
         self._request(1, CLOSE_SESSION, b"")
 
-    def watch_for_good(self, path: str) -> None:
+    def add_persistent_watch(self, path: str) -> None:
         assert self._request(1, ADD_WATCH, len(path).to_bytes(4) + path.encode() + bytes(4)) == 0
 
     def stay_alive(self) -> None:
@@ -29,7 +29,7 @@ class BareClient(RawClient):
 
 
 @contextmanager
-def repeating(*habits: tuple[float, Callable[[], object]]) -> Iterator[None]:
+def repeating(*steps: tuple[float, Callable[[], object]]) -> Iterator[None]:
     """Repeats each step, with its pause in seconds, on a thread of its own."""
     stop = threading.Event()
 
@@ -37,11 +37,11 @@ def repeating(*habits: tuple[float, Callable[[], object]]) -> Iterator[None]:
         while not stop.wait(pause_s):
             step()
 
-    with ThreadPoolExecutor(len(habits)) as pool:
-        running = [pool.submit(repeat, *habit) for habit in habits]
+    with ThreadPoolExecutor(len(steps)) as pool:
+        running = [pool.submit(repeat, pause_s, step) for pause_s, step in steps]
         try:
             yield
         finally:
             stop.set()
-        for habit in running:
-            habit.result()
+        for step in running:
+            step.result()

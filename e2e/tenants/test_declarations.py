@@ -9,7 +9,7 @@ from e2e.harness.waiting import wait_for
 from e2e.tenants.service import Tenant, metrics
 
 
-def test_a_declaration_that_cannot_stand_says_why(service):
+def test_a_refused_declaration_says_why(service):
     shop = service.add("--subject", "CN=taken")
     superuser = service.superuser()
     superuser.create("/occupied/node", makepath=True)
@@ -36,7 +36,7 @@ def test_a_declaration_that_cannot_stand_says_why(service):
     assert service.register().keys() == before
 
 
-def test_a_change_leaves_the_rest_and_the_list_is_the_register(service):
+def test_a_change_keeps_the_other_fields_and_the_list_shows_it(service):
     shop = service.add("--owner", "ann@example.com", "--limit", "nodes=5")
     service.declare(shop, "--purpose", "Locks")
 

@@ -14,7 +14,7 @@ from typing import Self
 from e2e.harness.waiting import PATIENCE_S
 
 
-class Dialogue:
+class InteractiveProgram:
     """Everything that the program says is printed too, so a failed test shows it."""
 
     def __init__(self, command: Sequence[str | Path]) -> None:
@@ -27,7 +27,7 @@ class Dialogue:
             start_new_session=True,
         )
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._read_output, daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -35,7 +35,7 @@ class Dialogue:
     def __exit__(self, *_: object) -> None:
         self.kill()
 
-    def say(self, line: str) -> None:
+    def send_line(self, line: str) -> None:
         assert self._process.stdin is not None
         print(f"> {line}")
         print(line, file=self._process.stdin, flush=True)
@@ -63,7 +63,7 @@ class Dialogue:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 
-    def _listen(self) -> None:
+    def _read_output(self) -> None:
         assert self._process.stdout is not None
         for line in self._process.stdout:
             print(line, end="")

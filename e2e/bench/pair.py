@@ -1,4 +1,4 @@
-"""Two ensembles from one zoo.cfg, which take the same load in turn."""
+"""Two ensembles from one zoo.cfg, which take the same load alternately."""
 
 import sys
 import tempfile
@@ -33,14 +33,14 @@ class Row:
     p99_ms: tuple[float, float] | None = None
 
     @property
-    def advantage(self) -> float:
+    def speedup(self) -> float:
         """How many times better quorate is. More is better only for a rate."""
         if self.unit == "/s":
             return self.quorate / self.apache
         return self.apache / self.quorate if self.quorate else float("inf")
 
 
-class Duel:
+class EnsemblePair:
     def __init__(self, method: Method, ensembles: dict[Server, Ensemble]) -> None:
         self.method, self.ensembles = method, ensembles
         # What each is reached at, and how.
@@ -83,7 +83,9 @@ class Duel:
 
 
 @contextmanager
-def duel(method: Method, settings: dict[str, str] | None = None, **options: Any) -> Iterator[Duel]:
+def ensemble_pair(
+    method: Method, settings: dict[str, str] | None = None, **options: Any
+) -> Iterator[EnsemblePair]:
     """`options` are those of an ensemble. Nothing runs until `start`."""
     with tempfile.TemporaryDirectory() as directory, ExitStack() as stack:
         ensembles = {
@@ -94,4 +96,4 @@ def duel(method: Method, settings: dict[str, str] | None = None, **options: Any)
             )
             for server in Server
         }
-        yield Duel(method, ensembles)
+        yield EnsemblePair(method, ensembles)

@@ -14,12 +14,12 @@ OPEN_ACL = -1
 
 
 @dataclass(frozen=True)
-class Age:
+class Counters:
     children_created: int = 0
     version: int = 0
 
 
-def start_aged(ensemble: Ensemble, nodes: Mapping[str, Age]) -> Ensemble:
+def start_with_counters(ensemble: Ensemble, nodes: Mapping[str, Counters]) -> Ensemble:
     """`nodes` has parents first."""
     for member in ensemble.members:
         is_apache = member.server is Server.APACHE
@@ -32,11 +32,13 @@ def start_aged(ensemble: Ensemble, nodes: Mapping[str, Age]) -> Ensemble:
     return ensemble.start()
 
 
-def _snapshot(nodes: Mapping[str, Age]) -> bytes:
+def _snapshot(nodes: Mapping[str, Counters]) -> bytes:
     """In Apache's format, with no sessions and no table of ACLs."""
     content = b"ZKSN" + struct.pack(">iqii", 2, -1, 0, 0)
-    for path, age in {**dict.fromkeys(BUILT_IN, Age()), **nodes}.items():
-        stat = struct.pack(">4q3i2q", 1, 1, 0, 0, age.version, age.children_created, 0, 0, 1)
+    for path, counters in {**dict.fromkeys(BUILT_IN, Counters()), **nodes}.items():
+        stat = struct.pack(
+            ">4q3i2q", 1, 1, 0, 0, counters.version, counters.children_created, 0, 0, 1
+        )
         content += _text(path) + _text("") + struct.pack(">q", OPEN_ACL) + stat
     content += _text("/")
     return content + struct.pack(">q", zlib.adler32(content)) + _text("/")

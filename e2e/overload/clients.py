@@ -1,4 +1,4 @@
-"""Clients light enough to run by the thousand. None reconnects, so an answer proves a survival."""
+"""Clients light enough to run by the thousand. None reconnects, so any drop is noticed."""
 
 import asyncio
 import struct
@@ -114,8 +114,8 @@ class Client:
 
 
 @asynccontextmanager
-async def crowd(members: Sequence[Member], size: int) -> AsyncIterator[list[Client]]:
-    """Sessions dealt to the members in turn."""
+async def open_clients(members: Sequence[Member], size: int) -> AsyncIterator[list[Client]]:
+    """Opens sessions on the members, round-robin."""
     clients = [await Client.open(members[index % len(members)]) for index in range(size)]
     try:
         yield clients
