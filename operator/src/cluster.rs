@@ -1,28 +1,33 @@
-use std::collections::BTreeMap;
-use std::fmt::Debug;
+//! One CoordinationCluster resource.
 
-use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::core::v1::Secret;
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::{CoordinationCluster, Spec, WhenDeleted};
-use crate::digest::short_digest;
-use crate::error::{Error, unless_gone};
+use crate::api::{self, CoordinationCluster, Spec, WhenDeleted};
+use crate::error::Error;
+use crate::objects::{FIELD_MANAGER, Object};
 use crate::record::MemberId;
 use crate::resources::keys;
 
-pub const FIELD_MANAGER: &str = "quorate-operator";
-
-pub trait Object:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
-{
+/// Untyped, so that a resource which does not parse can still get a status that says so. One that is being deleted
+/// counts as gone.
+pub async fn read(client: &Client, namespace: &str, name: &str) -> Result<Option<DynamicObject>, Error> {
+    let kind = ApiResource::erase::<CoordinationCluster>(&());
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
+    Ok(api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none()))
 }
 
-impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned> Object for K {}
+pub fn parse(object: &DynamicObject) -> Result<Cluster, Error> {
+    let spec = object.data.get("spec").cloned().unwrap_or_else(|| json!({}));
+    let spec =
+        serde_json::from_value(spec).map_err(|cause| Error::InvalidSpec(format!("spec is malformed: {cause}")))?;
+    api::validate(&spec).map_err(Error::InvalidSpec)?;
+    Ok(Cluster::new(CoordinationCluster { metadata: object.metadata.clone(), spec, status: None }))
+}
 
 /// One valid resource: its spec, and the names and metadata of what belongs to it.
 pub struct Cluster {
@@ -38,7 +43,8 @@ impl Cluster {
         Self {
             name: resource.name_any(),
             namespace: resource.namespace().unwrap_or_default(),
-            // Blocking the owner's deletion would need a right to its finalizers, and we have no use for it.
+            // `blockOwnerDeletion` is left unset: it needs the right to update the owner's finalizers, and we have no
+            // use for it.
             owner: OwnerReference { controller: Some(true), ..resource.owner_ref(&()).unwrap_or_default() },
             annotations: resource.metadata.annotations.unwrap_or_default(),
             spec: resource.spec,
@@ -85,114 +91,35 @@ impl Cluster {
         .into()
     }
 
-    /// For an object that goes when the resource does.
+    /// For an object that is deleted with the resource.
     pub fn metadata(&self, name: &str) -> Value {
         json!({"name": name, "labels": self.labels(), "ownerReferences": [self.owner]})
     }
 
-    /// For an object that lives as long as the data.
-    pub fn lasting_metadata(&self, name: &str) -> Value {
+    /// For an object that `spec.storage.whenDeleted` may retain: a claim, or a generated Secret.
+    pub fn retainable_metadata(&self, name: &str) -> Value {
         match self.spec.storage.when_deleted {
             WhenDeleted::Delete => self.metadata(name),
             WhenDeleted::Retain => json!({"name": name, "labels": self.labels()}),
         }
     }
 
-    /// The owners that an existing object which lives as long as the data should have.
-    pub fn lasting_owners(&self, metadata: &ObjectMeta) -> Vec<OwnerReference> {
+    /// The owner references that an existing retainable object should have.
+    pub fn retainable_owners(&self, metadata: &ObjectMeta) -> Vec<OwnerReference> {
         let others = metadata.owner_references.iter().flatten().filter(|owner| owner.uid != self.owner.uid);
         let ours = (self.spec.storage.when_deleted == WhenDeleted::Delete).then_some(&self.owner);
         others.chain(ours).cloned().collect()
     }
 
-    /// Refuses an object that is someone else's, or that is about to be collected with an earlier resource.
-    pub fn check_ours<K: Object>(&self, object: &K) -> Result<(), Error> {
+    /// Refuses an object that is someone else's, or that is about to be garbage-collected with an earlier resource of
+    /// this name.
+    pub fn check_owned<K: Object>(&self, object: &K) -> Result<(), Error> {
         let name = || format!("{} {}", K::kind(&()), object.name_any());
         if object.labels().get(keys::CLUSTER) != Some(&self.name) {
             return Err(Error::NameTaken(name()));
         }
         let is_predecessor = |owner: &OwnerReference| owner.kind == self.owner.kind && owner.uid != self.owner.uid;
         if object.owner_references().iter().any(is_predecessor) { Err(Error::Predecessor(name())) } else { Ok(()) }
-    }
-}
-
-/// A cluster's objects in Kubernetes. Reads are never cached, since a stale one could cost a quorum.
-pub struct Objects<'a> {
-    pub client: &'a Client,
-    pub cluster: &'a Cluster,
-}
-
-impl Objects<'_> {
-    pub fn api<K: Object>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), &self.cluster.namespace)
-    }
-
-    pub async fn get<K: Object>(&self, name: &str) -> Result<Option<K>, Error> {
-        let object = self.api::<K>().get_opt(name).await?;
-        object.iter().try_for_each(|object| self.cluster.check_ours(object))?;
-        Ok(object)
-    }
-
-    /// A Secret that the spec names.
-    pub async fn users_secret(&self, name: &str) -> Result<Secret, Error> {
-        let secret = self.api::<Secret>().get_opt(name).await?;
-        secret.ok_or_else(|| Error::BadInput(format!("Secret {name} does not exist")))
-    }
-
-    pub async fn apply<K: Object>(&self, desired: &Value) -> Result<K, Error> {
-        let name = desired["metadata"]["name"].as_str().expect("builders name their objects");
-        Ok(self.api().patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(desired)).await?)
-    }
-
-    /// Applies an object, unless it is as we last applied it.
-    pub async fn ensure<K: Object + serde::Serialize>(
-        &self,
-        live: Option<&K>,
-        mut desired: Value,
-    ) -> Result<(), Error> {
-        // The digest notices fields that are no longer wanted, which a comparison with the live object cannot.
-        desired["metadata"]["annotations"][keys::APPLIED] = short_digest(&desired).into();
-        if !live.is_some_and(|live| contains(&json!(live), &desired)) {
-            self.apply::<K>(&desired).await?;
-        }
-        Ok(())
-    }
-
-    pub async fn delete<K: Object>(&self, object: Option<&K>) -> Result<(), Error> {
-        let Some(object) = object else { return Ok(()) };
-        unless_gone(self.api::<K>().delete(&object.name_any(), &exactly(object)).await)
-    }
-
-    pub async fn merge<K: Object>(&self, object: &K, mut patch: Value) -> Result<(), Error> {
-        patch["metadata"]["uid"] = json!(object.uid());
-        self.api::<K>().patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
-        Ok(())
-    }
-}
-
-/// Deletes this very object, and no successor of the same name.
-pub fn exactly(object: &impl Object) -> DeleteParams {
-    DeleteParams::background().preconditions(Preconditions { uid: object.uid(), resource_version: None })
-}
-
-pub fn secret_key<'a>(secret: &'a Secret, key: &str) -> Result<&'a [u8], Error> {
-    let value = secret.data.as_ref().and_then(|data| data.get(key));
-    value
-        .map(|value| &value.0[..])
-        .ok_or_else(|| Error::BadInput(format!("Secret {} has no key {key}", secret.name_any())))
-}
-
-/// Whether `live` has all that `desired` has. The API server adds defaults, and drops what is empty.
-fn contains(live: &Value, desired: &Value) -> bool {
-    match desired {
-        Value::Null => true,
-        Value::String(text) if text.is_empty() && live.is_null() => true,
-        Value::Object(fields) => fields.iter().all(|(key, value)| contains(&live[key], value)),
-        Value::Array(items) => {
-            live.as_array().map_or(0, Vec::len) == items.len()
-                && items.iter().enumerate().all(|(index, item)| contains(&live[index], item))
-        }
-        scalar => live == scalar,
     }
 }
 
@@ -205,21 +132,15 @@ pub fn example(spec: Value) -> Cluster {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use k8s_openapi::api::core::v1::Secret;
 
-    #[test]
-    fn defaults_are_not_drift_and_edits_are() {
-        let desired = json!({"ports": [{"port": 2181}], "from": [], "annotations": {}, "class": null, "value": ""});
-        assert!(contains(&json!({"ports": [{"port": 2181, "protocol": "TCP"}], "clusterIP": "x"}), &desired));
-        assert!(!contains(&json!({"ports": [{"port": 2182}]}), &desired));
-        assert!(!contains(&json!({"ports": [{"port": 2181}], "from": [{}]}), &desired));
-    }
+    use super::*;
 
     #[test]
     fn an_object_of_the_same_name_is_not_taken_over() {
         let cluster = example(json!({}));
         let check =
-            |metadata| cluster.check_ours::<Secret>(&serde_json::from_value(json!({"metadata": metadata})).unwrap());
+            |metadata| cluster.check_owned::<Secret>(&serde_json::from_value(json!({"metadata": metadata})).unwrap());
         assert!(check(cluster.metadata("orders-tls")).is_ok());
         assert!(matches!(check(json!({"name": "orders-tls"})), Err(Error::NameTaken(_))));
 

@@ -1,9 +1,9 @@
-//! Decides when each cluster is looked at. Watches carry only metadata, so memory does not grow with what is watched.
+//! Decides when each cluster is reconciled. Watches carry only metadata, so memory does not grow with what is watched.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures_util::StreamExt;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
@@ -11,13 +11,14 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use tracing::warn;
 
 use crate::api::CoordinationCluster;
-use crate::cluster::Object;
+use crate::context::Context;
 use crate::error::Error;
-use crate::reconcile::{Context, reconcile};
+use crate::objects::{Object, api};
+use crate::reconcile::reconcile_resource;
 use crate::resources::keys;
 
 type Trigger = PartialObjectMeta<CoordinationCluster>;
@@ -32,7 +33,7 @@ pub async fn run(context: Arc<Context>, namespace: Option<&str>) {
     let controller = also_watch::<Job>(controller, client, namespace);
     let controller = also_watch::<Service>(controller, client, namespace);
 
-    let mut outcomes = std::pin::pin!(controller.run(look, retry, context.clone()));
+    let mut outcomes = std::pin::pin!(controller.run(reconcile, error_policy, context.clone()));
     while let Some(outcome) = outcomes.next().await {
         match outcome {
             Err(controller::Error::ObjectNotFound(gone)) => {
@@ -42,10 +43,6 @@ pub async fn run(context: Arc<Context>, namespace: Option<&str>) {
             _ => {}
         }
     }
-}
-
-pub fn api<K: Object>(client: &Client, namespace: Option<&str>) -> Api<K> {
-    namespace.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
 }
 
 fn also_watch<K: Object + Send + 'static>(
@@ -59,16 +56,17 @@ fn also_watch<K: Object + Send + 'static>(
     })
 }
 
-async fn look(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Action, Error> {
+async fn reconcile(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Action, Error> {
     let _timer = context.metrics.reconcile_seconds.start_timer();
     // Boxed, since the future is large and the controller would otherwise copy it about its stack.
-    Box::pin(reconcile(&context, &trigger.namespace().unwrap_or_default(), &trigger.name_any()))
+    Box::pin(reconcile_resource(&context, &trigger.namespace().unwrap_or_default(), &trigger.name_any()))
         .await
         .map(Action::requeue)
 }
 
-/// Every other failure is written to status, and retried at the pace that status sets.
-fn retry(trigger: Arc<Trigger>, error: &Error, context: Arc<Context>) -> Action {
+/// Only for a failure to read the resource or to write its status. Any other failure is reported in status, and retried
+/// after `requeue_delay`.
+fn error_policy(trigger: Arc<Trigger>, error: &Error, context: Arc<Context>) -> Action {
     warn!(cluster = %ObjectRef::from_obj(&*trigger), %error, "cannot read the resource or write its status");
     context.metrics.count_error(error);
     Action::requeue(Duration::from_secs(5))

@@ -40,7 +40,7 @@ impl Error {
 }
 
 /// For a request whose object may have gone meanwhile.
-pub fn unless_gone<T>(outcome: Result<T, impl Into<Error>>) -> Result<(), Error> {
+pub fn ignore_not_found<T>(outcome: Result<T, impl Into<Error>>) -> Result<(), Error> {
     match outcome.map_err(Into::into) {
         Err(Error::Kubernetes(kube::Error::Api(status))) if status.is_not_found() => Ok(()),
         other => other.map(drop),

@@ -1,27 +1,43 @@
 //! The Kubernetes operator for quorate.
 //!
-//! `observe` asks what is true, `plan` turns that and the spec into one step, and `act` takes it. `reconcile` joins
-//! them. Whatever must be remembered is in the `record`, so the operator may die between any two calls.
+//! Each reconcile of a cluster reads the live state (`observe`), chooses one step from that and the spec (`plan`), and
+//! makes the step's calls (`execute`). Whatever must be remembered is in the `record`, so the operator may be killed
+//! between any two calls.
+//!
+//! | To change | Go to |
+//! |---|---|
+//! | A step: anything that adds, removes, restarts or reconfigures members | `plan`, whose comment lists what to add |
+//! | A field of a custom resource | `api`, then run `make crds` |
+//! | What a StatefulSet, Service, Job or `zoo.cfg` contains | `resources` |
+//! | Users, certificates, Services or volume sizes, which need no restart | `sync` |
+//! | A cluster's status and conditions | `report` |
+//! | When a cluster is reconciled | `controller` for watches, `reconcile` for polling |
+//! | CoordinationBackups and CoordinationTenants, which have their own controllers | `backup`, `tenant` |
 
-mod act;
 mod api;
 mod backup;
 mod cluster;
+mod conditions;
+mod context;
 mod controller;
+mod diagnosis;
 mod digest;
 mod error;
+mod events;
+mod execute;
 mod memory;
 mod metrics;
 mod nodes;
+mod objects;
 mod observe;
 mod plan;
+mod pods;
 mod reconcile;
 mod record;
 mod report;
 mod resources;
+mod sync;
 mod tenant;
-mod trouble;
-mod upkeep;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
@@ -31,7 +47,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::routing::get;
 use clap::{Parser, ValueEnum};
-use futures::StreamExt;
+use futures_util::StreamExt;
 use kube::runtime::events::{Recorder, Reporter};
 use kube_lease_manager::LeaseManagerBuilder;
 use tokio::net::TcpListener;
@@ -39,9 +55,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 use tracing_subscriber::EnvFilter;
 
+use crate::context::Context;
 use crate::metrics::Metrics;
 use crate::nodes::Nodes;
-use crate::reconcile::Context;
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -85,7 +101,7 @@ async fn main() -> ExitCode {
         LogFormat::Text => logs.init(),
         LogFormat::Json => logs.json().init(),
     }
-    upkeep::pki::provider().install_default().expect("no provider has been installed yet");
+    sync::pki::provider().install_default().expect("no provider has been installed yet");
 
     match Box::pin(run(arguments)).await {
         Ok(()) => ExitCode::SUCCESS,
@@ -115,7 +131,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
 
     let (nodes, node_errors) = Nodes::watch(client.clone());
     tokio::spawn(node_errors.for_each(async |error| warn!(%error, "cannot watch nodes")));
-    let reporter = Reporter { controller: cluster::FIELD_MANAGER.into(), instance: Some(arguments.identity) };
+    let reporter = Reporter { controller: objects::FIELD_MANAGER.into(), instance: Some(arguments.identity) };
     let events = Recorder::new(client.clone(), reporter);
     let context = Arc::new(Context { client, nodes, events, metrics, image: arguments.image, namespace });
 
@@ -126,7 +142,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
         context.nodes.loaded().await;
         tokio::select! {
             () = controller::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
-            () = backup::run::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
+            () = backup::controller::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
             () = tenant::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
             _ = is_leader.wait_for(|is_leader| !*is_leader) => Err("lost the Lease".into()),
         }

@@ -1,27 +1,27 @@
-//! Whether the tree has room to grow, from what the members say of their budgets.
+//! Whether the tree has room to grow, from the memory budgets that the members report.
 
 use k8s_openapi::api::core::v1::Pod;
 use quorate_admin::Memory;
 
-use crate::record::MemberId;
+use crate::record::{MemberId, join_ids};
 
-/// A finer figure would make each look a write.
+/// A more precise figure would cause a status write at every reconcile.
 const PERCENT_STEP: u64 = 5;
 
 pub struct Budget {
     pub member: MemberId,
     pub memory: Memory,
-    /// Whether its container has a limit. If not, it takes its node's whole memory for its own.
+    /// Whether its container has a limit. If not, it assumes that it may use all of its node's memory.
     pub has_limit: bool,
 }
 
-/// The pod is asked, not the spec, since a LimitRange may have added one.
+/// Read from the pod and not from the spec, since a LimitRange may have added one.
 pub fn has_limit(pod: &Pod) -> bool {
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers).filter(|container| container.name == "quorate");
     containers.filter_map(|it| it.resources.as_ref()?.limits.as_ref()).any(|limits| limits.contains_key("memory"))
 }
 
-/// Whether the condition holds, its reason and its message. `None` if no member tells.
+/// Whether the condition holds, its reason and its message. `None` if no member reports a budget.
 pub fn condition(budgets: &[Budget]) -> Option<(bool, &'static str, String)> {
     let fullest = budgets.iter().map(|budget| budget.memory).max_by_key(Memory::percent_used)?;
     let least_bytes = budgets.iter().map(|budget| budget.memory.limit_bytes).min()?;
@@ -47,9 +47,9 @@ pub fn condition(budgets: &[Budget]) -> Option<(bool, &'static str, String)> {
     })
 }
 
-fn members(budgets: &[Budget], is_meant: impl Fn(&Budget) -> bool) -> String {
-    let ids: Vec<_> = budgets.iter().filter(|budget| is_meant(budget)).map(|it| it.member.to_string()).collect();
-    format!("{} {}", if ids.len() == 1 { "member" } else { "members" }, ids.join(", "))
+fn members(budgets: &[Budget], is_included: impl Fn(&Budget) -> bool) -> String {
+    let ids: Vec<_> = budgets.iter().filter(|budget| is_included(budget)).map(|it| it.member).collect();
+    format!("{} {}", if ids.len() == 1 { "member" } else { "members" }, join_ids(&ids))
 }
 
 #[cfg(test)]
@@ -80,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn a_request_is_no_limit() {
+    fn a_memory_request_is_not_a_limit() {
         let has = |resources| {
             let pod = json!({"spec": {"containers": [{"name": "quorate", "resources": resources}]}});
             has_limit(&serde_json::from_value(pod).unwrap())

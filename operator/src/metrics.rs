@@ -29,7 +29,8 @@ impl Metrics {
         let by_reason = |name, help| register(&registry, IntCounterVec::new(opts(name, help), &["reason"]));
         let by_cluster =
             |name, help| register(&registry, IntGaugeVec::new(opts(name, help), &["namespace", "cluster"]));
-        let duration = HistogramOpts::from(opts("reconcile_duration_seconds", "The time of one look at one cluster."));
+        let duration =
+            HistogramOpts::from(opts("reconcile_duration_seconds", "The duration of one reconcile of one cluster."));
         Self {
             leader: register(&registry, IntGauge::with_opts(opts("leader", "Whether this replica holds the Lease."))),
             reconcile_seconds: register(&registry, Histogram::with_opts(duration)),
@@ -49,7 +50,7 @@ impl Metrics {
         self.steps.with_label_values(&[step.reason()]).inc();
     }
 
-    pub fn note_status(&self, namespace: &str, cluster: &str, status: &Status) {
+    pub fn record_status(&self, namespace: &str, cluster: &str, status: &Status) {
         for (gauge, kind) in [(&self.ready, "Ready"), (&self.available, "Available")] {
             let holds = status.conditions.iter().any(|condition| condition.type_ == kind && condition.status == "True");
             gauge.with_label_values(&[namespace, cluster]).set(holds.into());
@@ -58,7 +59,7 @@ impl Metrics {
 
     pub fn forget(&self, namespace: &str, cluster: &str) {
         for gauge in [&self.ready, &self.available] {
-            // It fails only if the cluster was never looked at.
+            // It fails only if the cluster was never reconciled.
             let _ = gauge.remove_label_values(&[namespace, cluster]);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use futures::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Taint, Toleration};
 use kube::api::ObjectMeta;
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -39,7 +39,7 @@ impl Nodes {
         let nodes = self.0.state();
         nodes
             .iter()
-            .filter(|node| admits(node, spec))
+            .filter(|node| is_schedulable(node, spec))
             .filter_map(|node| node.labels().get(keys::NODE_ZONE))
             .cloned()
             .collect()
@@ -53,7 +53,7 @@ fn keep_only_what_is_used(node: &mut Node) {
 }
 
 /// Kubernetes marks nodes that are cordoned or not ready with taints, so those are covered too.
-fn admits(node: &Node, spec: &Spec) -> bool {
+fn is_schedulable(node: &Node, spec: &Spec) -> bool {
     let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     spec.pod.node_selector.iter().all(|(key, value)| node.labels().get(key) == Some(value))
         && taints
@@ -90,7 +90,7 @@ mod tests {
             (json!({"tolerations": [{"operator": "Exists"}], "nodeSelector": {"pool": "state"}}), true),
             (json!({"tolerations": [{"operator": "Exists"}], "nodeSelector": {"pool": "web"}}), false),
         ] {
-            assert_eq!(admits(&node, &from_value(json!({"pod": pod})).unwrap()), expected, "{pod}");
+            assert_eq!(is_schedulable(&node, &from_value(json!({"pod": pod})).unwrap()), expected, "{pod}");
         }
     }
 }

@@ -1,11 +1,11 @@
-//! Asks Kubernetes and the members what is true now.
+//! Reads the live state from Kubernetes and from the members.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures_util::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod};
@@ -16,17 +16,20 @@ use kube::api::ListParams;
 use quorate_admin::{Role, Status};
 use rustls::ClientConfig;
 
-use crate::cluster::{Cluster, Object, Objects};
+use crate::cluster::Cluster;
 use crate::digest::short_digest;
 use crate::error::Error;
+use crate::objects::{Object, Objects};
 use crate::plan::{self, Observation};
+use crate::pods;
 use crate::record::{MemberId, Record};
 use crate::resources::{self, keys, ports};
 
 pub const RECORD_KEY: &str = "record.json";
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The objects and answers themselves. Acts are conditional on these, so none can hit a successor of the same name.
+/// The live objects and the members' statuses. Calls are conditional on these objects' UIDs, so none can affect a later
+/// object of the same name.
 pub struct Observed {
     pub record_map: Option<ConfigMap>,
     pub record: Option<Record>,
@@ -36,7 +39,7 @@ pub struct Observed {
     pub budget: Option<PodDisruptionBudget>,
     pub restore: Option<Restore>,
     /// For each member whose container runs, its status or why there is none.
-    pub answers: BTreeMap<MemberId, Result<Status, String>>,
+    pub statuses: BTreeMap<MemberId, Result<Status, String>>,
     clients: BTreeMap<MemberId, quorate_admin::Client>,
 }
 
@@ -64,8 +67,9 @@ pub async fn observe(objects: &Objects<'_>, tls: Option<Arc<ClientConfig>>) -> R
 
     let clients: BTreeMap<_, _> =
         pods.iter().filter_map(|(id, pod)| Some((*id, admin_client(cluster, *id, pod, tls.clone()?)?))).collect();
-    let answers = join_all(clients.iter().map(|(id, client)| ask(*id, client.clone()))).await.into_iter().collect();
-    Ok(Observed { record_map, record, sets, claims, pods, budget, restore, answers, clients })
+    let statuses =
+        join_all(clients.iter().map(|(id, client)| fetch_status(*id, client.clone()))).await.into_iter().collect();
+    Ok(Observed { record_map, record, sets, claims, pods, budget, restore, statuses, clients })
 }
 
 async fn find_restore(objects: &Objects<'_>) -> Result<Option<Restore>, Error> {
@@ -85,10 +89,11 @@ async fn list<K: Object>(
 ) -> Result<BTreeMap<MemberId, K>, Error> {
     let mut found = BTreeMap::new();
     for mut object in objects.api::<K>().list(&ListParams::default().labels(&objects.cluster.selector())).await? {
-        // Going by the name too leaves out copies, such as those of `kubectl debug` or of a volume clone.
+        // Checking the name as well as the label leaves out copies, such as those of `kubectl debug` or of a volume
+        // clone.
         let id = object.labels().get(keys::MEMBER).and_then(|id| id.parse().ok());
         if let Some(id) = id.filter(|id| name(*id) == object.name_any()) {
-            objects.cluster.check_ours(&object)?;
+            objects.cluster.check_owned(&object)?;
             object.meta_mut().managed_fields = None;
             found.insert(id, object);
         }
@@ -98,23 +103,20 @@ async fn list<K: Object>(
 
 /// Members are dialled by address, so the operator sees them even while DNS is down.
 fn admin_client(cluster: &Cluster, id: MemberId, pod: &Pod, tls: Arc<ClientConfig>) -> Option<quorate_admin::Client> {
-    let status = pod.status.as_ref()?;
-    let container = status.container_statuses.as_ref()?.iter().find(|container| container.name == "quorate")?;
-    container.state.as_ref()?.running.as_ref()?;
-    let address = SocketAddr::new(status.pod_ip.as_ref()?.parse::<IpAddr>().ok()?, ports::ADMIN);
+    let address = SocketAddr::new(pods::address(pod).filter(|_| pods::is_running(pod))?, ports::ADMIN);
     Some(quorate_admin::Client::new(address).with_tls(tls, cluster.host(id).try_into().ok()?))
 }
 
-async fn ask(id: MemberId, client: quorate_admin::Client) -> (MemberId, Result<Status, String>) {
-    let answer = match client.with_timeout(STATUS_TIMEOUT).status().await {
+async fn fetch_status(id: MemberId, client: quorate_admin::Client) -> (MemberId, Result<Status, String>) {
+    let status = match client.with_timeout(STATUS_TIMEOUT).status().await {
         Ok(status) if status.id != id => Err(format!("member {} answers at its address", status.id)),
-        // It has yet to read its files, so its having no ensemble means nothing.
+        // It has not read its files yet, so it may belong to an ensemble although it reports none.
         Ok(status) if status.disk.is_empty() && status.disk_trouble.is_none() => {
             Err(status.stall.map_or("it is opening its files".into(), |stall| stall.message))
         }
         other => other.map_err(|error| error.to_string()),
     };
-    (id, answer)
+    (id, status)
 }
 
 impl Observed {
@@ -127,19 +129,18 @@ impl Observed {
         self.pods.get(&id)?.spec.as_ref()?.node_name.as_deref()
     }
 
-    /// Names what a restore would now put where. Until it is done, only the founder has a claim.
-    pub fn restore_purpose(&self, cluster: &Cluster) -> String {
-        let enrolled = |id| self.record.as_ref().is_some_and(|record| record.roster.contains_key(id));
-        let claim = self.claims.iter().find(|(id, _)| enrolled(id)).map(|(_, claim)| claim.uid());
+    /// A digest of the restore's source, destination and pod options. Until the restore is done, only the founder has a
+    /// claim.
+    pub fn restore_digest(&self, cluster: &Cluster) -> String {
+        let is_in_roster = |id| self.record.as_ref().is_some_and(|record| record.roster.contains_key(id));
+        let claim = self.claims.iter().find(|(id, _)| is_in_roster(id)).map(|(_, claim)| claim.uid());
         let spec = &cluster.spec;
         short_digest(&(claim, &spec.restore_from, &spec.image, &spec.resources, &spec.pod))
     }
 
     fn summarise_restore(&self, cluster: &Cluster, job: &Job) -> plan::Restore {
         match job.status.as_ref().and_then(|status| status.succeeded) {
-            _ if job.annotations().get(keys::APPLIED) != Some(&self.restore_purpose(cluster)) => {
-                plan::Restore::Outdated
-            }
+            _ if job.annotations().get(keys::APPLIED) != Some(&self.restore_digest(cluster)) => plan::Restore::Outdated,
             Some(1..) => plan::Restore::Done,
             _ => plan::Restore::Running,
         }
@@ -152,7 +153,7 @@ impl Observed {
             claim: self.claims.get(id).map(|claim| summarise_claim(cluster, claim)),
             set: self.sets.get(id).filter(|set| set.metadata.deletion_timestamp.is_none()).and_then(summarise_set),
             pod: self.pods.get(id).map(summarise_pod),
-            status: self.answers.get(id).cloned().and_then(Result::ok),
+            status: self.statuses.get(id).cloned().and_then(Result::ok),
         };
         Observation {
             record: self.record.clone(),

@@ -1,7 +1,7 @@
 //! The facts that the operator must not forget, which it keeps in a ConfigMap.
 //!
-//! Each is written before the act that depends on it, and only over the version that was read. If the record is
-//! lost, as it is when a cluster is deleted and applied again, it is rebuilt from the claims and the members.
+//! Each is written before the call that depends on it, and only over the version that was read. If the record is lost,
+//! as it is when a cluster is deleted and applied again, it is rebuilt from the claims and the members.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,6 +12,11 @@ pub type MemberId = u64;
 
 const FORMAT: u32 = 1;
 
+/// For messages.
+pub fn join_ids<'a>(ids: impl IntoIterator<Item = &'a MemberId>) -> String {
+    ids.into_iter().map(MemberId::to_string).collect::<Vec<_>>().join(", ")
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -21,17 +26,17 @@ pub struct Record {
     /// The disks of the founding voters, from before the call to found until a leader has been seen.
     pub founding: Option<BTreeMap<MemberId, String>>,
     /// The members that should have a pod and a claim.
-    pub roster: BTreeMap<MemberId, Enrolled>,
-    /// Ids are given out in turn, so that a newcomer is not mistaken for a member that has just left.
+    pub roster: BTreeMap<MemberId, RosterEntry>,
+    /// Ids are assigned in sequence, so that a new member is not mistaken for one that has just been removed.
     pub last_id: MemberId,
     pub recovery: Option<Recovery>,
-    /// Ensembles that a recovery gave up, until this one is whole again.
+    /// Ensembles that a recovery gave up, until this one has all its members again.
     pub abandoned: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Enrolled {
+pub struct RosterEntry {
     pub role: Role,
     pub zone: Option<String>,
     /// The last revision at which it was seen healthy.
@@ -56,7 +61,7 @@ struct Versioned<T> {
     content: T,
 }
 
-impl Enrolled {
+impl RosterEntry {
     pub fn new(role: Role, zone: Option<String>) -> Self {
         Self { role, zone, proven: None, lost: false }
     }

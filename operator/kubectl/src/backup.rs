@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::cluster::Name;
-use crate::kubernetes::{Kubernetes, explain, our_resource};
+use crate::kubernetes::{Kubernetes, custom_resource, explain};
 use crate::resource;
 use crate::waiting::{Progress, Waiting};
 
@@ -16,10 +16,10 @@ const KIND: &str = "CoordinationBackup";
 pub struct Backup {
     #[command(flatten)]
     cluster: Name,
-    /// Take none, but prove the newest by restoring it into scratch space
+    /// Take no backup, but test the newest by restoring it into scratch space
     #[arg(long)]
     drill: bool,
-    /// The name of the CoordinationBackup [default: the cluster's, with a random ending]
+    /// The name of the CoordinationBackup [default: the cluster's, with a random suffix]
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
@@ -33,14 +33,14 @@ impl Backup {
             return Err(Exit::Conflict.because(format!("{} has nowhere to keep one; set spec.backup", cluster.name)));
         }
         let (action, done) = if self.drill { ("Drill", "Proved") } else { ("Backup", "Took") };
-        let mut request = DynamicObject::new("", &our_resource(KIND))
+        let mut request = DynamicObject::new("", &custom_resource(KIND))
             .data(json!({"spec": {"cluster": cluster.name, "action": action}}));
         request.metadata.generate_name = self.name.is_none().then(|| format!("{}-", cluster.name));
         request.metadata.name = self.name;
-        let backups = kubernetes.ours(KIND);
+        let backups = kubernetes.custom_api(KIND);
         let name = backups.create(&PostParams::default(), &request).await.map_err(explain)?.name_any();
         output::remark(format!("Created {KIND} {name}."));
-        let look = async || {
+        let poll = async || {
             let backup = backups.get(&name).await.map_err(explain)?;
             let field = |key: &str| backup.data["status"][key].as_str();
             match field("phase") {
@@ -54,7 +54,7 @@ impl Backup {
                 phase => Ok(Progress::Pending(field("message").or(phase).map(String::from))),
             }
         };
-        self.waiting.until(look).await
+        self.waiting.until(poll).await
     }
 }
 

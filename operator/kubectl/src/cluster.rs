@@ -20,7 +20,7 @@ pub struct Name {
     cluster: String,
 }
 
-/// Also tells someone who wrote a path first what is missing.
+/// The error helps someone who left out the cluster and began with a znode's path.
 pub fn parse_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
     is_name.then(|| text.to_owned()).ok_or("the name of a cluster comes first; `kubectl quorate status` shows them")
@@ -42,7 +42,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn read(kubernetes: &Kubernetes, name: &str) -> anyhow::Result<Self> {
-        match kubernetes.ours(KIND).get(name).await.map_err(explain) {
+        match kubernetes.custom_api(KIND).get(name).await.map_err(explain) {
             Ok(object) => Self::new(kubernetes, object),
             Err(error) if Exit::of(&error) == Some(Exit::NotFound) => {
                 let names: Vec<_> = Self::all(kubernetes).await?.into_iter().map(|cluster| cluster.name).collect();
@@ -54,7 +54,7 @@ impl Cluster {
     }
 
     pub async fn all(kubernetes: &Kubernetes) -> anyhow::Result<Vec<Self>> {
-        let objects = kubernetes.ours(KIND).list(&ListParams::default()).await.map_err(explain)?;
+        let objects = kubernetes.custom_api(KIND).list(&ListParams::default()).await.map_err(explain)?;
         objects.into_iter().map(|object| Self::new(kubernetes, object)).collect()
     }
 
@@ -101,7 +101,7 @@ impl Cluster {
         }
         let parameters = PatchParams { field_manager: Some("kubectl-quorate".to_owned()), ..PatchParams::default() };
         let patch = Patch::Merge(json!({"metadata": metadata}));
-        self.kubernetes.ours(KIND).patch(&self.name, &parameters, &patch).await.map(drop).map_err(explain)
+        self.kubernetes.custom_api(KIND).patch(&self.name, &parameters, &patch).await.map(drop).map_err(explain)
     }
 }
 

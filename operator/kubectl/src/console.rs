@@ -26,7 +26,7 @@ impl Console {
         let member = match &self.member {
             Some(name) => cluster.member(name)?,
             None => {
-                let members = cluster.likely_members()?;
+                let members = cluster.candidate_members()?;
                 members.iter().copied().find(|member| member.state == "Leading").unwrap_or(members[0])
             }
         };

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use crate::kubernetes::explain;
 
 /// Each is a connection to the API server. Further ones wait in the listener's backlog.
-const MOST_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 
 #[derive(Clone)]
 pub struct Destination {
@@ -28,7 +28,7 @@ pub struct Destination {
 /// Dropping it closes the port and its connections.
 pub struct Forward {
     pub address: SocketAddr,
-    trouble: Arc<OnceLock<(Exit, String)>>,
+    first_error: Arc<OnceLock<(Exit, String)>>,
     _accepting: JoinSet<()>,
 }
 
@@ -37,28 +37,28 @@ impl Forward {
     pub async fn open(destination: Destination, port: u16) -> anyhow::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
-        let (address, trouble, mut accepting) = (listener.local_addr()?, Arc::default(), JoinSet::new());
-        accepting.spawn(accept(listener, destination, Arc::clone(&trouble)));
-        Ok(Self { address, trouble, _accepting: accepting })
+        let (address, first_error, mut accepting) = (listener.local_addr()?, Arc::default(), JoinSet::new());
+        accepting.spawn(accept(listener, destination, Arc::clone(&first_error)));
+        Ok(Self { address, first_error, _accepting: accepting })
     }
 
     /// Why the first connection that failed did not reach the pod. Its client saw only that it was closed.
-    pub fn trouble(&self) -> Option<anyhow::Error> {
-        self.trouble.get().map(|(exit, message)| exit.because(message))
+    pub fn first_error(&self) -> Option<anyhow::Error> {
+        self.first_error.get().map(|(exit, message)| exit.because(message))
     }
 }
 
-async fn accept(listener: TcpListener, destination: Destination, trouble: Arc<OnceLock<(Exit, String)>>) {
+async fn accept(listener: TcpListener, destination: Destination, first_error: Arc<OnceLock<(Exit, String)>>) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => {
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
                 let Ok((mut local, _)) = accepted else { return };
-                let (destination, trouble) = (destination.clone(), trouble.clone());
+                let (destination, first_error) = (destination.clone(), first_error.clone());
                 connections.spawn(async move {
-                    if let Err(error) = destination.carry(&mut local).await {
-                        _ = trouble.set((Exit::of(&error).unwrap_or(Exit::Unreachable), format!("{error:#}")));
+                    if let Err(error) = destination.relay(&mut local).await {
+                        _ = first_error.set((Exit::of(&error).unwrap_or(Exit::Unreachable), format!("{error:#}")));
                     }
                 });
             }
@@ -79,15 +79,15 @@ impl Destination {
         connecting.await.with_context(|| format!("cannot forward a port to {}", self.pod))
     }
 
-    async fn carry(&self, local: &mut TcpStream) -> anyhow::Result<()> {
+    async fn relay(&self, local: &mut TcpStream) -> anyhow::Result<()> {
         local.set_nodelay(true)?;
-        // From here on, an end is for the two parties to judge.
+        // Once connected, a closed or broken stream is for the client and the member to handle.
         _ = tokio::io::copy_bidirectional(local, &mut self.connect().await?).await;
         Ok(())
     }
 }
 
-/// A refused upgrade comes with a status, but not with the API server's sentence.
+/// A refused upgrade comes with a status, but not with the API server's message.
 fn explain_tunnel(error: kube::Error) -> anyhow::Error {
     let kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status)) = error else {
         return explain(error);

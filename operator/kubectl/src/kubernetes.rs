@@ -38,14 +38,14 @@ impl Flags {
         let mut config = self.config().await.map_err(|error| Exit::Usage.because(format!("{error}")))?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let namespace = self.namespace.unwrap_or_else(|| config.default_namespace.clone());
-        let mut again = format!("--namespace {namespace}");
-        again.extend(self.context.map(|context| format!(" --context {context}")));
-        again.extend(self.kubeconfig.map(|file| format!(" --kubeconfig {}", file.display())));
+        let mut flags = format!("--namespace {namespace}");
+        flags.extend(self.context.map(|context| format!(" --context {context}")));
+        flags.extend(self.kubeconfig.map(|file| format!(" --kubeconfig {}", file.display())));
         if self.as_user.is_some() {
             config.auth_info.impersonate = self.as_user;
             config.auth_info.impersonate_groups = Some(self.as_group);
         }
-        Ok(Kubernetes { client: config.try_into().context("cannot use the kubeconfig")?, namespace, flags: again })
+        Ok(Kubernetes { client: config.try_into().context("cannot use the kubeconfig")?, namespace, flags })
     }
 
     async fn config(&self) -> anyhow::Result<Config> {
@@ -81,8 +81,8 @@ impl Kubernetes {
     }
 
     /// For one of the operator's kinds.
-    pub fn ours(&self, kind: &str) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), &self.namespace, &our_resource(kind))
+    pub fn custom_api(&self, kind: &str) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &self.namespace, &custom_resource(kind))
     }
 
     /// The values of a Secret's keys. Those that it lacks are `None`.
@@ -92,11 +92,11 @@ impl Kubernetes {
     }
 }
 
-pub fn our_resource(kind: &str) -> ApiResource {
+pub fn custom_resource(kind: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk("quorate.dev", "v1alpha1", kind))
 }
 
-/// The API server's own sentence, with our exit code.
+/// The API server's own message, with our exit code.
 pub fn explain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => match status.code {

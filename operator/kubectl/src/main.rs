@@ -1,4 +1,4 @@
-//! `kubectl quorate`: looking at a CoordinationCluster, asking things of its operator, and reaching its members.
+//! `kubectl quorate`: inspects a CoordinationCluster, sends requests to its operator, and connects to its members.
 //!
 //! Whatever changes pods or volumes is a request to the operator, which alone knows when a step is safe. Members are
 //! reached through the API server's port-forward, so this works wherever kubectl does.
@@ -23,9 +23,9 @@ use clap::{Parser, Subcommand};
 use quorate_shell::EXIT_CODES;
 
 use crate::kubernetes::Flags;
-use crate::members::Visit;
+use crate::members::SessionOptions;
 
-/// Looks after the quorate clusters in Kubernetes.
+/// Manages the quorate clusters in Kubernetes.
 #[derive(Parser)]
 #[command(name = "kubectl-quorate", bin_name = "kubectl quorate", version, after_help = EXIT_CODES)]
 struct Arguments {
@@ -39,9 +39,9 @@ struct Arguments {
 enum Command {
     /// Show the members by zone, the losses that are survivable, the backups and the operator's next step
     Status(status::Show),
-    /// Have the leader pass the lead on, with no client cut off
+    /// Transfer leadership to another member, without disconnecting clients
     Handover(handover::Handover),
-    /// Restart the members in turn, the leader last
+    /// Restart the members one at a time, the leader last
     Restart(restart::Restart),
     /// Replace a member and its volume with new ones
     Replace(replace::Replace),
@@ -49,17 +49,17 @@ enum Command {
     Backup(backup::Backup),
     /// Show what a recovery from a lost majority would keep, or approve it
     Recover(recover::Recover),
-    /// Bring the web console to this machine
+    /// Forward a local port to the web console
     Console(console::Console),
     /// Examine every member, and the tree, for misuse
     Doctor {
         #[command(flatten)]
-        visit: Visit,
+        session: SessionOptions,
         #[command(flatten)]
         options: quorate_doctor::Options,
     },
     #[command(flatten)]
-    Znodes(quorate_shell::Command<Visit>),
+    Znodes(quorate_shell::Command<SessionOptions>),
 }
 
 impl Arguments {
@@ -73,8 +73,8 @@ impl Arguments {
             Command::Backup(command) => command.run(&kubernetes).await,
             Command::Recover(command) => command.run(&kubernetes).await,
             Command::Console(command) => command.run(&kubernetes).await,
-            Command::Doctor { visit, options } => {
-                return visit.run(&kubernetes, async |target| options.run(target).await).await;
+            Command::Doctor { session, options } => {
+                return session.run(&kubernetes, async |target| options.run(target).await).await;
             }
             Command::Znodes(command) => {
                 command.place().clone().run(&kubernetes, async |target| command.run(target).await).await

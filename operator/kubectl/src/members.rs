@@ -39,14 +39,14 @@ impl Admin {
         match error {
             quorate_admin::Error::Refused { refusal, .. } => Exit::Conflict.because(refusal.to_string()),
             quorate_admin::Error::NoAnswer { cause, .. } => {
-                self.forward.trouble().unwrap_or_else(|| Exit::Unreachable.because(format!("no answer: {cause}")))
+                self.forward.first_error().unwrap_or_else(|| Exit::Unreachable.because(format!("no answer: {cause}")))
             }
         }
     }
 }
 
 /// Each member's own status, in the order given.
-pub async fn ask(admins: &[Admin]) -> Vec<anyhow::Result<Status>> {
+pub async fn statuses(admins: &[Admin]) -> Vec<anyhow::Result<Status>> {
     join_all(admins.iter().map(Admin::status)).await
 }
 
@@ -77,8 +77,8 @@ impl Cluster {
         Destination { pods: self.kubernetes.api(), pod: member.pod.clone(), port, tls: None }
     }
 
-    /// Those that are ready. If none is, all: the operator's view may be old.
-    pub fn likely_members(&self) -> anyhow::Result<Vec<&Member>> {
+    /// Those that are ready. If none is, all: the operator's status may be out of date.
+    pub fn candidate_members(&self) -> anyhow::Result<Vec<&Member>> {
         let members = &self.status.members;
         if members.is_empty() {
             return Err(Exit::Unreachable.because(format!("{} has no members yet", self.name)));
@@ -96,7 +96,7 @@ impl Cluster {
     }
 
     async fn client_destinations(&self) -> anyhow::Result<Vec<Destination>> {
-        let members = self.likely_members()?.into_iter();
+        let members = self.candidate_members()?.into_iter();
         if self.spec.tls.clients.mode != "Required" {
             return Ok(members.map(|member| self.destination(member, CLIENT_PORT)).collect());
         }
@@ -130,9 +130,9 @@ fn first_name(chain: &str) -> Option<String> {
     Some(webpki::EndEntityCert::try_from(&leaf).ok()?.valid_dns_names().next()?.replace('*', "any"))
 }
 
-/// A cluster, and who to be there.
+/// The cluster to open a session on, and the credentials to use.
 #[derive(Clone, clap::Args)]
-pub struct Visit {
+pub struct SessionOptions {
     #[command(flatten)]
     cluster: Name,
     /// Log in with this Secret's username and password, not as the superuser. With a tenant's, / is the tenant's root
@@ -140,7 +140,7 @@ pub struct Visit {
     secret: Option<String>,
 }
 
-impl Visit {
+impl SessionOptions {
     pub async fn run<T>(
         &self,
         kubernetes: &Kubernetes,
@@ -154,7 +154,7 @@ impl Visit {
         let servers = ConnectString { addresses: forwards.iter().map(address).collect(), chroot };
         let outcome = work(&Target { servers, tls: None, login: Some(login), timeout: SESSION_TIMEOUT }).await;
         outcome.map_err(|error| match Exit::of(&error) {
-            Some(Exit::Unreachable) => forwards.iter().find_map(Forward::trouble).unwrap_or(error),
+            Some(Exit::Unreachable) => forwards.iter().find_map(Forward::first_error).unwrap_or(error),
             _ => error,
         })
     }

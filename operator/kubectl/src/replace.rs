@@ -12,7 +12,7 @@ const ATTEMPTS: usize = 5;
 pub struct Replace {
     #[command(flatten)]
     cluster: Name,
-    /// The member's id or pod. Its successor gets a new id
+    /// The member's id or pod. Its replacement gets a new id
     member: String,
     #[command(flatten)]
     waiting: Waiting,
@@ -20,10 +20,10 @@ pub struct Replace {
 
 impl Replace {
     pub async fn run(self, kubernetes: &Kubernetes) -> anyhow::Result<()> {
-        let mut outcome = self.ask(kubernetes).await;
+        let mut outcome = self.request(kubernetes).await;
         for _ in 1..ATTEMPTS {
             if outcome.as_ref().err().and_then(Exit::of) == Some(Exit::Conflict) {
-                outcome = self.ask(kubernetes).await;
+                outcome = self.request(kubernetes).await;
             }
         }
         let (cluster, id) = outcome?;
@@ -36,13 +36,13 @@ impl Replace {
         self.waiting.for_cluster(&cluster, outcome).await
     }
 
-    async fn ask(&self, kubernetes: &Kubernetes) -> anyhow::Result<(Cluster, u64)> {
+    async fn request(&self, kubernetes: &Kubernetes) -> anyhow::Result<(Cluster, u64)> {
         let cluster = self.cluster.read(kubernetes).await?;
         let id = cluster.member(&self.member)?.id;
-        // Earlier requests stand until their members have gone.
+        // Earlier requests stay in the annotation until their members have gone.
         let earlier = cluster.annotation(ANNOTATION).unwrap_or_default().split(',');
-        let standing = earlier.filter_map(|name| Some(cluster.member(name.trim()).ok()?.id));
-        let ids: Vec<_> = standing.filter(|other| *other != id).chain([id]).map(|id| id.to_string()).collect();
+        let pending = earlier.filter_map(|name| Some(cluster.member(name.trim()).ok()?.id));
+        let ids: Vec<_> = pending.filter(|other| *other != id).chain([id]).map(|id| id.to_string()).collect();
         cluster.request(ANNOTATION, &ids.join(","), true).await?;
         Ok((cluster, id))
     }

@@ -11,8 +11,9 @@ use crate::kubernetes::Kubernetes;
 use crate::members;
 use crate::resource::{Backups, Member};
 
-/// Each has lines of its own, or is part of the first.
-const SHOWN_APART: [&str; 6] = ["Ready", "Available", "MembersServing", "Progressing", "FaultTolerant", "ZoneTolerant"];
+/// Conditions that have their own lines in the output, or that its first line sums up.
+const SHOWN_SEPARATELY: [&str; 6] =
+    ["Ready", "Available", "MembersServing", "Progressing", "FaultTolerant", "ZoneTolerant"];
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -49,11 +50,11 @@ impl Show {
                 }
             }
         }
-        let unwell: Vec<_> = reports.iter().filter(|it| !it.is_ready()).map(|it| it.cluster.name.as_str()).collect();
-        if unwell.is_empty() {
+        let not_ready: Vec<_> = reports.iter().filter(|it| !it.is_ready()).map(|it| it.cluster.name.as_str()).collect();
+        if not_ready.is_empty() {
             Ok(())
         } else {
-            Err(Exit::Degraded.because(format!("not ready: {}", unwell.join(", "))))
+            Err(Exit::Degraded.because(format!("not ready: {}", not_ready.join(", "))))
         }
     }
 }
@@ -63,7 +64,7 @@ struct Report {
     /// By zone.
     members: Vec<Row>,
     /// Why the members were not asked.
-    unasked: Option<String>,
+    why_not_asked: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -80,13 +81,13 @@ impl Report {
         let row = |member: &Member| Row { member: member.clone(), zxid: None, lag: None, version: None };
         let mut rows: Vec<_> = cluster.status.members.iter().map(row).collect();
         // Someone who may only read the resource still gets the operator's view.
-        let unasked = if rows.is_empty() { None } else { Self::ask(&cluster, &mut rows).await.err() };
+        let why_not_asked = if rows.is_empty() { None } else { Self::add_live_status(&cluster, &mut rows).await.err() };
         rows.sort_by_key(|row| (row.member.zone.is_none(), row.member.zone.clone(), row.member.id));
-        Self { cluster, members: rows, unasked: unasked.map(|error| format!("{error:#}")) }
+        Self { cluster, members: rows, why_not_asked: why_not_asked.map(|error| format!("{error:#}")) }
     }
 
-    async fn ask(cluster: &Cluster, rows: &mut [Row]) -> anyhow::Result<()> {
-        let mut answers = members::ask(&cluster.admins().await?).await;
+    async fn add_live_status(cluster: &Cluster, rows: &mut [Row]) -> anyhow::Result<()> {
+        let mut answers = members::statuses(&cluster.admins().await?).await;
         let is_denied = |answer: &anyhow::Result<_>| answer.as_ref().err().and_then(Exit::of) == Some(Exit::Denied);
         if let Some(denied) = answers.iter().position(is_denied) {
             return answers.swap_remove(denied).map(drop);
@@ -120,7 +121,7 @@ impl Report {
         let Cluster { name, kubernetes, status, .. } = &self.cluster;
         json!({
             "name": name, "namespace": kubernetes.namespace, "ready": self.is_ready(),
-            "connectString": status.connect_string, "members": self.members, "membersNotAsked": self.unasked,
+            "connectString": status.connect_string, "members": self.members, "membersNotAsked": self.why_not_asked,
             "conditions": status.conditions, "backup": status.backup, "recovery": status.recovery,
             "featureLevel": status.feature_level, "nextStep": status.next_step,
         })
@@ -129,15 +130,16 @@ impl Report {
     fn show(&self) -> anyhow::Result<()> {
         let Cluster { name, kubernetes, .. } = &self.cluster;
         let ready = self.members.iter().filter(|row| row.member.ready).count();
-        let verdict = match self.is_ready() {
+        let summary = match self.is_ready() {
             true => "ready",
             false if ready > 0 => "serving, but not ready",
             false => "not serving",
         };
         let (namespace, all) = (&kubernetes.namespace, self.members.len());
-        output::line(format!("{name} in {namespace} is {verdict}: {ready} of {all} members serve.\n"))?;
+        output::line(format!("{name} in {namespace} is {summary}: {ready} of {all} members serve.\n"))?;
         if !self.members.is_empty() {
-            let heads = ["ZONE", "MEMBER", "POD", "ROLE", "STATE", "ZXID", "LAG", "VERSION", "NODE"].map(String::from);
+            let headings =
+                ["ZONE", "MEMBER", "POD", "ROLE", "STATE", "ZXID", "LAG", "VERSION", "NODE"].map(String::from);
             let rows = self.members.iter().map(|Row { member, zxid, lag, version }| {
                 [
                     or_dash(member.zone.as_ref()),
@@ -151,16 +153,16 @@ impl Report {
                     or_dash(member.node.as_ref()),
                 ]
             });
-            output::table([heads].into_iter().chain(rows))?;
+            output::table([headings].into_iter().chain(rows))?;
             output::line("")?;
         }
-        output::table(self.facts().into_iter().map(|(label, text)| [label + ":", text]))
+        output::table(self.details().into_iter().map(|(label, text)| [label + ":", text]))
     }
 
     fn feature_level(&self) -> Option<String> {
         let level = self.cluster.status.feature_level?;
-        let spoken_by_all = self.members.iter().map(|row| row.member.highest_feature_level).min().flatten();
-        Some(match (self.cluster.spec.feature_level, spoken_by_all) {
+        let supported_by_all = self.members.iter().map(|row| row.member.highest_feature_level).min().flatten();
+        Some(match (self.cluster.spec.feature_level, supported_by_all) {
             (Some(wanted), _) if wanted == level => format!("{level}, held by spec.featureLevel"),
             (None, Some(next)) if next > level => {
                 format!("{level}; it rises to {next} a day after the upgrade, unless spec.featureLevel holds it")
@@ -169,10 +171,10 @@ impl Report {
         })
     }
 
-    fn facts(&self) -> Vec<(String, String)> {
+    fn details(&self) -> Vec<(String, String)> {
         let Cluster { name, kubernetes, spec, status, .. } = &self.cluster;
-        let mut facts = Vec::new();
-        let mut add = |label: &str, text: Option<String>| facts.extend(text.map(|text| (label.to_owned(), text)));
+        let mut details = Vec::new();
+        let mut add = |label: &str, text: Option<String>| details.extend(text.map(|text| (label.to_owned(), text)));
         let message = |kind| status.conditions.iter().find(|it| it.kind == kind).map(|it| it.message.clone());
 
         add("Connect to", status.connect_string.clone());
@@ -189,13 +191,17 @@ impl Report {
         for Row { member, .. } in &self.members {
             add(&format!("Member {}", member.id), member.message.clone());
         }
-        for condition in status.conditions.iter().filter(|it| it.status != "True" && !SHOWN_APART.contains(&&*it.kind))
+        for condition in
+            status.conditions.iter().filter(|it| it.status != "True" && !SHOWN_SEPARATELY.contains(&&*it.kind))
         {
             add(&format!("Not {}", condition.kind), Some(condition.message.clone()));
         }
         let offer = format!("offered; see `kubectl quorate recover {name} {}`", kubernetes.flags);
         add("Recovery", status.recovery.as_ref().map(|_| offer));
-        add("Not asked", self.unasked.as_ref().map(|why| format!("this is the operator's last view, since {why}")));
+        add(
+            "Not asked",
+            self.why_not_asked.as_ref().map(|why| format!("this is the operator's last view, since {why}")),
+        );
         let next = match &status.next_step {
             _ if self.cluster.condition("Ready").is_none() => "the operator has not seen this spec yet; is it running?",
             Some(step) => step,
@@ -203,6 +209,6 @@ impl Report {
             None => "nothing to do",
         };
         add("Next", Some(next.to_owned()));
-        facts
+        details
     }
 }

@@ -38,14 +38,14 @@ impl Waiting {
         .await
     }
 
-    pub async fn until(&self, look: impl AsyncFn() -> anyhow::Result<Progress>) -> anyhow::Result<()> {
+    pub async fn until(&self, poll: impl AsyncFn() -> anyhow::Result<Progress>) -> anyhow::Result<()> {
         if self.no_wait {
             return Ok(());
         }
-        let looking = async {
+        let polling = async {
             let mut shown = None;
             loop {
-                let step = match look().await {
+                let step = match poll().await {
                     Ok(Progress::Done(line)) => return output::line(line),
                     Ok(Progress::Pending(step)) => step,
                     // An API server that restarts does not stop the operator's work.
@@ -59,7 +59,7 @@ impl Waiting {
                 tokio::time::sleep(POLL_INTERVAL).await;
             }
         };
-        tokio::time::timeout(self.timeout, looking).await.map_err(|_| {
+        tokio::time::timeout(self.timeout, polling).await.map_err(|_| {
             let waited = humantime::format_duration(self.timeout);
             Exit::Unknown.because(format!("not done after {waited}; the request stands, and the operator carries on"))
         })?

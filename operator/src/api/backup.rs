@@ -1,4 +1,4 @@
-//! Backups: a cluster's policy, the resource that records each one, and the way back from them.
+//! Backups: a cluster's policy, the resource that records each backup, and the sources of a restore.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
@@ -22,7 +22,8 @@ pub struct BackupPolicy {
     #[serde(default = "utc")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: String,
-    /// What is deleted after each backup. The newest backup, and the newest proven one, always stay.
+    /// What is deleted after each backup. The newest backup is always kept, and so is the newest that a drill has
+    /// restored.
     #[serde(default)]
     pub retention: Retention,
 }
@@ -45,7 +46,7 @@ pub struct Retention {
     /// Keep at least this many backups, and the log since the oldest.
     #[schemars(range(min = 1))]
     pub count: i32,
-    /// Also keep what it takes to restore to any moment this many days back.
+    /// Also keep whatever is needed to restore to any moment in this many past days.
     #[schemars(range(min = 0, max = 36_500))]
     pub days: i32,
 }
@@ -62,7 +63,7 @@ pub struct Store {
     /// `s3://BUCKET/PREFIX`, `gs://BUCKET/PREFIX` or `az://CONTAINER/PREFIX`.
     #[schemars(length(max = 1024), regex(pattern = r"^(s3|gs|az)://[^/@\s]+(/\S*)?$"))]
     pub url: String,
-    /// For a store that speaks S3 and is not Amazon's, its address.
+    /// The address of an S3-compatible store other than Amazon's.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), regex(pattern = r"^https?://[^@\s]+$"))]
     pub endpoint: Option<String>,
@@ -75,7 +76,7 @@ pub struct Store {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub credentials_secret_name: Option<String>,
-    /// The service account of the pods that reach the store. Members never do.
+    /// The service account of the pods that access the store. Members never access it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub service_account_name: Option<String>,
@@ -100,7 +101,8 @@ pub struct RestoreFrom {
     /// A backup, or a moment in the archived log. Sessions and their ephemeral nodes are not restored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupSource>,
-    /// The files of a stopped Apache ZooKeeper, best its last leader's. Sessions carry over. What they lack is lost.
+    /// The files of a stopped Apache ZooKeeper server, preferably the last leader. Sessions carry over. Writes that
+    /// these files lack are lost.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apache: Option<ApacheSource>,
 }
@@ -159,7 +161,7 @@ pub struct BackupSummary {
     pub last_backup: Option<BackupDetails>,
     /// When a drill last restored a backup.
     pub last_proven: Option<String>,
-    /// The start of the newest unbroken stretch that can be restored to.
+    /// The start of the newest period in which every moment can be restored.
     pub recoverable_from: Option<String>,
     /// Its end. Absent while the log is archived as it is written.
     pub recoverable_until: Option<String>,
@@ -169,7 +171,7 @@ pub struct BackupSummary {
 pub struct BackupDetails {
     /// Its id in the store.
     pub id: String,
-    /// The moment that it shows.
+    /// The time of the state that it holds.
     pub time: String,
     /// Its last entry.
     pub zxid: String,
@@ -186,7 +188,7 @@ impl From<quorate_admin::BackupReport> for BackupDetails {
     }
 }
 
-/// What to do, once.
+/// The backup or drill to run, once.
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
 #[kube(
     group = "quorate.dev",
@@ -223,7 +225,7 @@ pub enum Action {
     Drill,
 }
 
-/// How it went.
+/// Its outcome.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupStatus {
@@ -231,7 +233,7 @@ pub struct BackupStatus {
     pub phase: Phase,
     /// What it waits for, or why it failed.
     pub message: Option<String>,
-    /// The backup that was taken or proven.
+    /// The backup that was taken, or that the drill restored.
     pub backup: Option<BackupDetails>,
     /// `Ready`, which holds once it has succeeded.
     #[serde(default)]

@@ -1,4 +1,4 @@
-//! Keeps the files that are generated from the types true. `make crds` rewrites them.
+//! Checks that the files generated from the types are up to date. `make crds` rewrites them.
 
 use std::fmt::Write;
 use std::path::Path;

@@ -31,7 +31,7 @@ pub use validate::validate;
 pub mod requests {
     /// Ids of members to replace, separated by commas.
     pub const REPLACE: &str = "quorate.dev/replace";
-    /// Any new value restarts the members in turn.
+    /// Any new value restarts the members one at a time.
     pub const RESTART: &str = "quorate.dev/restart";
     /// The value of `status.recovery.approval`.
     pub const APPROVE_RECOVERY: &str = "quorate.dev/approve-recovery";

@@ -30,7 +30,7 @@ impl Schedule {
         }
     }
 
-    /// When it last fell due. Both times are in seconds since 1970.
+    /// When it was last due. Both times are in seconds since 1970.
     pub fn latest(&self, now: i64) -> Option<i64> {
         let now = Timestamp::from_second(now).ok()?.to_zoned_datetime(self.zone.clone());
         Some(self.cron.find_previous_occurrence(&now, true).ok()?.timestamp().as_second())
@@ -57,7 +57,7 @@ mod tests {
     }
 
     #[test]
-    fn each_fault_is_named() {
+    fn each_mistake_is_named() {
         for (cron, zone, cause) in
             [("nightly", "UTC", "is not cron"), ("0 2 * * *", "Oslo", "timeZone"), ("0 2 30 2 *", "UTC", "never")]
         {

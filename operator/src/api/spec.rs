@@ -12,7 +12,7 @@ use super::tenant::Tenancy;
 use super::tls::Tls;
 use super::{Access, BackupPolicy, RestoreFrom, Status};
 
-/// The ensemble that is wanted. Every field has a default.
+/// The desired ensemble. Every field has a default.
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
 #[kube(
     group = "quorate.dev",
@@ -56,8 +56,9 @@ pub struct Spec {
     /// The members' image. Without it they run `status.defaultImage`.
     #[schemars(length(min = 1))]
     pub image: Option<String>,
-    /// The ensemble's feature level. It is held there, and raised to it once every member speaks it. Without it, the
-    /// level rises by itself a day after an upgrade. It never falls, and changing this restarts the members in turn.
+    /// The ensemble's feature level. The level is raised to this once every member supports it, and no higher. If
+    /// unset, the level rises automatically a day after an upgrade. It never falls. Changing this field restarts the
+    /// members one at a time.
     #[schemars(range(min = 1, max = 65_535))]
     pub feature_level: Option<i32>,
     /// When nodes pull the image.
@@ -70,11 +71,11 @@ pub struct Spec {
     pub storage: Storage,
     /// Where members run.
     pub placement: Placement,
-    /// The members' settings. Changing one restarts them in turn.
+    /// The members' settings. Changing one restarts them one at a time.
     pub settings: Settings,
     /// The removal of old snapshots and logs.
     pub autopurge: Autopurge,
-    /// Options for the members' pods. Changing one restarts them in turn.
+    /// Options for the members' pods. Changing one restarts them one at a time.
     pub pod: PodOptions,
     /// The Service for clients.
     pub service: ServiceOptions,
@@ -88,7 +89,8 @@ pub struct Spec {
     pub tls: Tls,
     /// Scheduled backups, continuous archiving of the log, and restore drills.
     pub backup: Option<BackupPolicy>,
-    /// The data that a new ensemble is founded with. Once there is an ensemble this has no effect, so it may stay.
+    /// The data that a new ensemble starts with. Once the ensemble exists this has no effect, so it may stay in the
+    /// manifest.
     pub restore_from: Option<RestoreFrom>,
     /// The DNS domain of the Kubernetes cluster, for certificates and the connect string.
     #[schemars(
@@ -155,7 +157,7 @@ pub struct Storage {
     /// The storage class of volumes that are not yet bound. Without it, the cluster's default class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class_name: Option<String>,
-    /// What becomes of the volumes and generated Secrets when this resource is deleted.
+    /// What happens to the volumes and generated Secrets when this resource is deleted.
     pub when_deleted: WhenDeleted,
 }
 
@@ -174,8 +176,8 @@ pub enum WhenDeleted {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Placement {
-    /// Values of the node label `topology.kubernetes.io/zone`. Members are dealt to them in order, so with two zones
-    /// the first holds the majority and the leader. Without a list, each new member goes to the zone that has fewest.
+    /// Values of the node label `topology.kubernetes.io/zone`. Members are assigned to them round-robin, so with two
+    /// zones the first holds the majority and the leader. If empty, each new member goes to the zone with the fewest.
     #[schemars(
         length(max = 7),
         inner(length(max = 63), regex(pattern = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")),
@@ -272,7 +274,7 @@ pub enum ServiceType {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default)]
 pub struct NetworkPolicyOptions {
-    /// Whether to keep the peer ports to members, and the admin port to the operator.
+    /// Whether to allow only members on the peer ports, and only the operator and backup pods on the admin port.
     pub enabled: bool,
     /// Who may reach the client ports. When empty, anyone.
     pub clients: Vec<NetworkPolicyPeer>,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::BackupSummary;
 
-/// What the operator last saw. It is a report: losing it loses nothing.
+/// The state that the operator last observed. It can be rebuilt, so it needs no backup.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
@@ -20,7 +20,7 @@ pub struct Status {
     /// The number of voters in the ensemble.
     #[serde(default)]
     pub replicas: i32,
-    /// The number of members, observers included, that serve and are level with the leader.
+    /// The number of members, observers included, that serve and have caught up with the leader.
     #[serde(default)]
     pub ready_members: i32,
     /// The label selector of the voters' pods.
@@ -29,7 +29,7 @@ pub struct Status {
     pub leader: Option<String>,
     /// The releases that members run.
     pub version: Option<String>,
-    /// The ensemble's feature level. A release that does not speak it cannot open the members' volumes.
+    /// The ensemble's feature level. A release that does not support it cannot open the members' volumes.
     pub feature_level: Option<i32>,
     /// The ensemble's id. Only a recovery changes it.
     pub ensemble: Option<String>,
@@ -45,7 +45,7 @@ pub struct Status {
     pub zones: Vec<ZoneStatus>,
     /// The certificates that members are given.
     pub certificates: Option<CertificateStatus>,
-    /// The last backup, the last proven restore, and the moments that can be restored to.
+    /// The last backup, the last successful drill, and the moments that can be restored to.
     pub backup: Option<BackupSummary>,
     /// What a forced recovery would keep. Present only while quorum is lost.
     pub recovery: Option<RecoveryStatus>,
@@ -58,7 +58,7 @@ pub struct MemberStatus {
     pub id: i64,
     /// Its pod.
     pub pod: String,
-    /// Its place in the ensemble.
+    /// Its role in the ensemble.
     pub role: MemberRole,
     /// The zone of its node.
     pub zone: Option<String>,
@@ -66,11 +66,11 @@ pub struct MemberStatus {
     pub node: Option<String>,
     /// `Leading`, `Following`, `Observing`, `Synchronising`, `Looking`, or `Unknown` if it does not answer.
     pub state: String,
-    /// Whether it serves and is level with the leader.
+    /// Whether it serves and has caught up with the leader.
     pub ready: bool,
     /// Whether its pod matches the spec.
     pub up_to_date: bool,
-    /// The highest feature level that it speaks, which `spec.featureLevel` caps.
+    /// The highest feature level that it supports, which `spec.featureLevel` caps.
     pub highest_feature_level: Option<i32>,
     /// What is wrong with it.
     pub message: Option<String>,
@@ -113,7 +113,7 @@ pub struct RecoveryStatus {
     pub zxid: String,
     /// The members that answer and hold history.
     pub survivors: Vec<SurvivorStatus>,
-    /// The members that would be given up.
+    /// The members that would be treated as lost for good.
     pub lost: Vec<i64>,
 }
 

@@ -11,7 +11,7 @@ const NAME_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 /// Narrower than ZooKeeper's paths, since a root is pasted into connect strings, and those into anything.
 const ROOT_PATTERN: &str = r"^(/[A-Za-z0-9_][-A-Za-z0-9_.]*)+$";
 
-/// The root, credentials and limits that are wanted.
+/// The desired root, credentials and limits.
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
 #[kube(
     group = "quorate.dev",
@@ -43,7 +43,7 @@ pub struct TenantSpec {
         {"rule": "self != '/zookeeper' && !self.startsWith('/zookeeper/')", "message": "/zookeeper is the server's own"},
     ]))]
     pub root: String,
-    /// Whom to ask about this root.
+    /// The contact for this root.
     #[schemars(length(min = 1, max = 256))]
     pub owner: String,
     /// What it is used for.
@@ -55,22 +55,22 @@ pub struct TenantSpec {
     /// Whether to write the Secret `NAME-quorate-reader` too, whose credentials can only read.
     #[serde(default)]
     pub read_only_credentials: bool,
-    /// Addresses or CIDR ranges. Unless this is empty, the credentials count only from these.
+    /// Addresses or CIDR ranges. Unless this is empty, the credentials are accepted only from these.
     #[serde(default)]
     #[schemars(length(max = 32), inner(length(max = 43), regex(pattern = r"^[0-9A-Fa-f:.]+(/[0-9]{1,3})?$")))]
     pub allowed_networks: Vec<String>,
-    /// Whether the Secret names the TLS port even if the cluster has a plain one too.
+    /// Whether the Secret's connect string uses the TLS port even if the cluster has a plain one too.
     #[serde(default)]
     pub tls: bool,
     /// With `Issued`, the Secret holds a certificate from the cluster's `tls.clients.caSecretName`. With `External`,
-    /// any from that authority counts whose subject is `CN=NAMESPACE.NAME`. Either implies `tls`.
+    /// any certificate from that authority with the subject `CN=NAMESPACE.NAME` is accepted. Either implies `tls`.
     #[serde(default)]
     pub client_certificate: ClientCertificate,
     /// How long credentials are still accepted after the annotation `quorate.dev/rotate-credentials` replaced them.
     #[serde(default = "an_hour_in_seconds")]
     #[schemars(range(min = 0))]
     pub rotation_overlap_seconds: i32,
-    /// What becomes of the data when this resource is deleted. A change counts once the tenant is `Ready` again.
+    /// What happens to the data when this resource is deleted. A change takes effect once the tenant is `Ready` again.
     #[serde(default = "retain")]
     pub when_deleted: WhenDeleted,
 }
@@ -148,7 +148,7 @@ pub enum LimitAction {
     Warn,
 }
 
-/// What the operator last saw. It is a report: losing it loses nothing.
+/// The state that the operator last observed. It can be rebuilt, so it needs no backup.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TenantStatus {

@@ -17,10 +17,10 @@ pub struct Tls {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub secret_name: Option<String>,
-    /// The life of a certificate that the operator issues. It is renewed after two thirds of it.
+    /// The lifetime of a certificate that the operator issues. It is renewed after two thirds of it.
     #[schemars(range(min = 60))]
     pub certificate_lifetime_seconds: i32,
-    /// The life of the operator's authority. It is replaced after two thirds of it.
+    /// The lifetime of the operator's authority. It is replaced after two thirds of it.
     #[schemars(range(min = 120))]
     pub ca_lifetime_seconds: i32,
     /// TLS between clients and members.
@@ -51,7 +51,7 @@ pub struct ClientTls {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub ca_secret_name: Option<String>,
-    /// How long a new authority stands in the ConfigMap `NAME-ca` before clients are shown a certificate from it.
+    /// How long a new authority is published in the ConfigMap `NAME-ca` before clients are shown a certificate from it.
     #[schemars(range(min = 0))]
     pub trust_delay_seconds: i32,
 }

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 
 use super::{Access, AclEntry, Action, Schedule, Scheme, Spec};
 
-/// Checks what the schema cannot, and again what would do harm if the schema were out of date.
+/// Checks what the schema cannot. Also repeats the schema's checks that prevent harm, in case the CRD is out of date.
 pub fn validate(spec: &Spec) -> Result<(), String> {
     if ![1, 3, 5, 7].contains(&spec.replicas) {
         return Err(format!("spec.replicas is {}; it must be 1, 3, 5 or 7", spec.replicas));
@@ -63,7 +63,7 @@ mod tests {
     }
 
     #[test]
-    fn sound_specs_pass() {
+    fn valid_specs_pass() {
         assert_eq!(check(json!({})), Ok(()));
         for (scheme, id) in [("digest", "app"), ("ip", "10.0.0.1"), ("ip", "fd00::/8"), ("world", "anyone")] {
             assert_eq!(check(with_entry(scheme, id)), Ok(()));
@@ -71,7 +71,7 @@ mod tests {
     }
 
     #[test]
-    fn each_fault_is_named() {
+    fn each_mistake_is_named() {
         for (spec, cause) in [
             (json!({"replicas": 4}), "spec.replicas is 4"),
             (json!({"observers": -1}), "spec.observers is -1"),

@@ -1,4 +1,4 @@
-//! Keeps the values schema of the chart quorate-cluster true to the resources that it declares.
+//! Checks that the values schema of the chart quorate-cluster matches the resources that it declares.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};

@@ -1,5 +1,5 @@
 //! Backups. `policy` keeps a cluster's archiver running and asks for each scheduled backup and drill by making a
-//! CoordinationBackup; `run` carries those out, whoever made them.
+//! CoordinationBackup; `controller` runs those, whoever made them.
 
+pub mod controller;
 pub mod policy;
-pub mod run;

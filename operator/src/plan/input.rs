@@ -1,3 +1,5 @@
+//! The planner's inputs: the desired state and the observed state, as plain data.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_admin::{Role, Status};
@@ -6,11 +8,11 @@ use crate::record::{MemberId, Record};
 
 /// What the resource asks for.
 #[derive(Clone, Debug, Default)]
-pub struct Goal {
+pub struct Desired {
     pub voters: usize,
     pub observers: usize,
     pub zones: Vec<String>,
-    /// Names everything in the spec that takes a restart to change.
+    /// A digest of everything in the spec that takes a restart to change.
     pub revision: String,
     pub default_image: String,
     /// Without one, the members decide when the level rises.
@@ -19,7 +21,7 @@ pub struct Goal {
     pub approval: Option<String>,
     /// Whether a new ensemble is to begin with data.
     pub restores: bool,
-    /// Whether status has ever shown an ensemble. It can only forbid founding, should the record be lost.
+    /// Whether status has ever shown an ensemble. If the record is lost, this prevents founding a second one.
     pub was_founded: bool,
 }
 
@@ -27,7 +29,7 @@ pub struct Goal {
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub record: Option<Record>,
-    /// Every id for which any object exists, enrolled or not.
+    /// Every id for which any object exists, whether or not it is in the roster.
     pub members: BTreeMap<MemberId, Member>,
     /// The voters that the disruption budget covers.
     pub budget: Option<BTreeSet<MemberId>>,
@@ -50,7 +52,7 @@ pub struct Member {
     pub claim: Option<Claim>,
     pub set: Option<StatefulSet>,
     pub pod: Option<Pod>,
-    /// Its own report, if it answered.
+    /// Its status from the admin API, if it answered.
     pub status: Option<Status>,
 }
 

@@ -1,143 +1,145 @@
-//! Moves the ensemble towards the selected members.
+//! Reconfigures the ensemble until it has the members that `placement` selects.
 //!
-//! A joiner is enrolled, provisioned, seated as an observer, and promoted once it is level. A leaver loses its seat,
-//! and only then its pod and claim. After founding, none of this happens without a leader.
+//! A new member is added to the roster, gets its claim and pod, and enters the configuration as an observer. It is
+//! promoted to voter once it has caught up. A member that is being removed leaves the configuration first, and only
+//! then loses its pod and claim. Once the ensemble is founded, none of this happens without a leader.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_admin::Role;
 
-use super::placement::{self, must_go, wanted};
-use super::view::Leader;
-use super::{Step, View, founding, quorum};
-use crate::record::{Enrolled, MemberId};
+use super::placement::{self, needs_replacement, wanted};
+use super::state::Leader;
+use super::{ClusterState, Step, founding, quorum};
+use crate::record::{MemberId, RosterEntry};
 
 /// Session ids have one byte for the member that made them.
 const MAX_ID: MemberId = 254;
 
-type Seats = BTreeMap<MemberId, Role>;
+type Roles = BTreeMap<MemberId, Role>;
 
-fn steady_leader<'a>(view: &'a View) -> Option<&'a Leader<'a>> {
-    view.leader.as_ref().filter(|leader| !leader.configuration.changing)
+fn stable_leader<'a>(state: &'a ClusterState) -> Option<&'a Leader<'a>> {
+    state.leader.as_ref().filter(|leader| !leader.configuration.changing)
 }
 
-fn seats(leader: &Leader) -> Seats {
-    leader.configuration.members.iter().map(|seat| (seat.id, seat.role)).collect()
+fn roles(leader: &Leader) -> Roles {
+    leader.configuration.members.iter().map(|server| (server.id, server.role)).collect()
 }
 
-fn voters(seats: &Seats) -> BTreeSet<MemberId> {
-    seats.iter().filter(|(_, role)| **role == Role::Voter).map(|(id, _)| *id).collect()
+fn voters(roles: &Roles) -> BTreeSet<MemberId> {
+    roles.iter().filter(|(_, role)| **role == Role::Voter).map(|(id, _)| *id).collect()
 }
 
 /// Whether the ensemble has exactly the members that the spec asks for.
-pub fn is_settled(view: &View) -> bool {
-    view.selection.vacancies.is_empty()
-        && view.ids().all(|id| view.selection.kept.contains(&id) && view.has_joined(id))
-        && steady_leader(view).is_some_and(|leader| leader.configuration.members.len() == view.record.roster.len())
+pub fn matches_spec(state: &ClusterState) -> bool {
+    state.selection.vacancies.is_empty()
+        && state.ids().all(|id| state.selection.kept.contains(&id) && state.has_joined(id))
+        && stable_leader(state).is_some_and(|leader| leader.configuration.members.len() == state.record.roster.len())
 }
 
-pub fn enrol(view: &View) -> Option<Step> {
-    if steady_leader(view).is_none() && !founding::is_open(view) {
+pub fn add_to_roster(state: &ClusterState) -> Option<Step> {
+    if stable_leader(state).is_none() && !founding::may_change_roster_freely(state) {
         return None;
     }
-    let mut record = view.record.clone();
+    let mut record = state.record.clone();
     let mut members = Vec::new();
-    for (role, zone) in &view.selection.vacancies {
-        // One beyond what is wanted, so that members move one at a time, adding before removing.
-        let enrolled = record.roster.values().filter(|enrolled| enrolled.role == *role).count();
-        if enrolled > wanted(view, *role) {
+    for (role, zone) in &state.selection.vacancies {
+        // Allow only one more than the spec asks for, so that members are replaced one at a time, adding before
+        // removing.
+        let count = record.roster.values().filter(|entry| entry.role == *role).count();
+        if count > wanted(state, *role) {
             continue;
         }
         let is_free = |id: &MemberId| {
             !record.roster.contains_key(id)
-                && !view.observation.members.contains_key(id)
-                && !view.goal.replace.contains(id)
-                && view.seat(*id).is_none()
+                && !state.observation.members.contains_key(id)
+                && !state.desired.replace.contains(id)
+                && state.server(*id).is_none()
         };
         let id = (record.last_id + 1..=MAX_ID).chain(1..=record.last_id).find(is_free)?;
-        record.roster.insert(id, Enrolled::new(*role, zone.clone()));
+        record.roster.insert(id, RosterEntry::new(*role, zone.clone()));
         record.last_id = id;
         members.push(id);
     }
-    (!members.is_empty()).then_some(Step::Enrol { members, record })
+    (!members.is_empty()).then_some(Step::AddMembers { members, record })
 }
 
-pub fn discard(view: &View) -> Option<Step> {
-    let is_bound = |id| view.member(id).claim.as_ref().is_some_and(|claim| claim.bound);
-    // An empty volume may still have a seat, if a member that does not answer has founded.
-    let is_unfounded = !view.goal.was_founded && view.ids().all(|id| !is_bound(id) || view.is_empty(id));
-    let is_dispensable = |id| match steady_leader(view) {
-        Some(_) => view.seat(id).is_none(),
-        None => founding::is_open(view) && (!is_bound(id) || is_unfounded),
+pub fn delete_removed_member(state: &ClusterState) -> Option<Step> {
+    let is_bound = |id| state.member(id).claim.as_ref().is_some_and(|claim| claim.bound);
+    // A member with an empty volume may still be in a configuration, if one that does not answer has founded.
+    let is_unfounded = !state.desired.was_founded && state.ids().all(|id| !is_bound(id) || state.has_empty_disk(id));
+    let may_delete = |id| match stable_leader(state) {
+        Some(_) => state.server(id).is_none(),
+        None => founding::may_change_roster_freely(state) && (!is_bound(id) || is_unfounded),
     };
-    let member = view.ids().find(|id| !view.selection.kept.contains(id) && is_dispensable(*id))?;
+    let member = state.ids().find(|id| !state.selection.kept.contains(id) && may_delete(*id))?;
     // These may hold writes that the ensemble lacks.
-    let is_unique = view.record.roster[&member].lost
-        || view.is_foreign(member)
-        || view.member(member).claim.as_ref().is_some_and(|claim| claim.abandoned);
-    let record = view.amend(|record| drop(record.roster.remove(&member)));
-    Some(Step::Discard { member, keep_claim: is_unique && is_bound(member), record })
+    let may_hold_unique_writes = state.record.roster[&member].lost
+        || state.is_foreign(member)
+        || state.member(member).claim.as_ref().is_some_and(|claim| claim.abandoned);
+    let record = state.record_with(|record| drop(record.roster.remove(&member)));
+    Some(Step::DeleteMember { member, keep_claim: may_hold_unique_writes && is_bound(member), record })
 }
 
-pub fn change(view: &View) -> Option<Step> {
-    let Some(leader) = steady_leader(view) else {
-        let voters = view.roster().filter(|(_, enrolled)| enrolled.role == Role::Voter).map(|(id, _)| id);
-        let is_unprotected = view.observation.budget.is_none() && !view.record.roster.is_empty();
-        return is_unprotected.then(|| Step::Protect(voters.collect()));
+pub fn reconfigure(state: &ClusterState) -> Option<Step> {
+    let Some(leader) = stable_leader(state) else {
+        let voters = state.roster().filter(|(_, entry)| entry.role == Role::Voter).map(|(id, _)| id);
+        let lacks_budget = state.observation.budget.is_none() && !state.record.roster.is_empty();
+        return lacks_budget.then(|| Step::ApplyDisruptionBudget(voters.collect()));
     };
-    let present = seats(leader);
-    let next = [with_leavers_unseated, with_joiners_seated, with_joiners_promoted]
+    let current = roles(leader);
+    let next = [without_removed_members, with_new_members_observing, with_new_voters_promoted]
         .iter()
-        .map(|proposal| proposal(view, &present))
-        .find(|next| *next != present)
-        .unwrap_or_else(|| present.clone());
+        .map(|proposal| proposal(state, &current))
+        .find(|next| *next != current)
+        .unwrap_or_else(|| current.clone());
 
     // The budget must cover a voter from before it has its vote until after it has lost it.
-    let covered = &voters(&present) | &voters(&next);
-    if view.observation.budget.as_ref() != Some(&covered) {
-        return Some(Step::Protect(covered));
+    let covered = &voters(&current) | &voters(&next);
+    if state.observation.budget.as_ref() != Some(&covered) {
+        return Some(Step::ApplyDisruptionBudget(covered));
     }
 
     let from = leader.status.id;
-    let preferred = placement::preferred(view, &voters(&next));
+    let preferred = placement::preferred(state, &voters(&next));
     let is_preference_stale = preferred != leader.configuration.preferred;
     let members = match (next.contains_key(&from), is_preference_stale) {
-        (true, false) if next == present => return None,
+        (true, false) if next == current => return None,
         (true, _) => next,
-        // While the leader is preferred, its successor would hand the lead straight back.
-        (false, true) => present,
-        (false, false) => return Some(Step::HandOver { from, to: successor(view, &voters(&next))? }),
+        // While the leader is preferred, the transferee would hand leadership straight back.
+        (false, true) => current,
+        (false, false) => return Some(Step::HandOver { from, to: transferee(state, &voters(&next))? }),
     };
     Some(Step::ChangeMembers { leader: from, from_version: leader.configuration.version, members, preferred })
 }
 
 /// The best healthy voter to lead next.
-pub fn successor(view: &View, among: &BTreeSet<MemberId>) -> Option<MemberId> {
-    let preferred = &view.configuration()?.preferred;
+pub fn transferee(state: &ClusterState, among: &BTreeSet<MemberId>) -> Option<MemberId> {
+    let preferred = &state.configuration()?.preferred;
     (among.iter().copied())
-        .filter(|id| view.is_healthy(*id) && !view.is_leader(*id))
-        .min_by_key(|id| (!preferred.contains(id), !view.selection.kept.contains(id), !view.is_current(*id)))
+        .filter(|id| state.is_healthy(*id) && !state.is_leader(*id))
+        .min_by_key(|id| (!preferred.contains(id), !state.selection.kept.contains(id), !state.is_up_to_date(*id)))
 }
 
-fn with_leavers_unseated(view: &View, present: &Seats) -> Seats {
-    let mut next = present.clone();
+fn without_removed_members(state: &ClusterState, current: &Roles) -> Roles {
+    let mut next = current.clone();
     for role in [Role::Observer, Role::Voter] {
-        let joined = |id: &MemberId| present[id] == role && view.has_joined(*id);
-        let mut surplus = present.keys().filter(|id| joined(id)).count().saturating_sub(wanted(view, role));
-        let mut leavers: Vec<_> =
-            present.keys().copied().filter(|id| present[id] == role && !view.selection.kept.contains(id)).collect();
-        leavers.sort_by_key(|id| (view.is_healthy(*id), view.is_leader(*id)));
+        let joined = |id: &MemberId| current[id] == role && state.has_joined(*id);
+        let mut surplus = current.keys().filter(|id| joined(id)).count().saturating_sub(wanted(state, role));
+        let mut removing: Vec<_> =
+            current.keys().copied().filter(|id| current[id] == role && !state.selection.kept.contains(id)).collect();
+        removing.sort_by_key(|id| (state.is_healthy(*id), state.is_leader(*id)));
 
         let mut proposal = next.clone();
-        for id in leavers {
-            // A member that is down, and is to go anyway, helps nobody by keeping its seat and its node.
-            let is_useless = !joined(&id) || (must_go(view, id) && !view.is_healthy(id));
-            if is_useless || surplus > 0 {
+        for id in removing {
+            // A member that is down and must be replaced anyway is removed at once, which also frees its node.
+            let is_removable_now = !joined(&id) || (needs_replacement(state, id) && !state.is_healthy(id));
+            if is_removable_now || surplus > 0 {
                 proposal.remove(&id);
                 surplus = surplus.saturating_sub(usize::from(joined(&id)));
             }
         }
-        if is_no_more_fragile(view, &voters(&next), &voters(&proposal)) {
+        if keeps_fault_tolerance(state, &voters(&next), &voters(&proposal)) {
             next = proposal;
         }
     }
@@ -145,30 +147,30 @@ fn with_leavers_unseated(view: &View, present: &Seats) -> Seats {
 }
 
 /// A smaller ensemble may tolerate fewer failures for being smaller, but not for having members that are down.
-fn is_no_more_fragile(view: &View, before: &BTreeSet<MemberId>, after: &BTreeSet<MemberId>) -> bool {
+fn keeps_fault_tolerance(state: &ClusterState, before: &BTreeSet<MemberId>, after: &BTreeSet<MemberId>) -> bool {
     let at_best = after.len() as isize - quorum(after.len()) as isize;
-    before == after || view.slack(after) >= view.slack(before).min(at_best).max(0)
+    before == after || state.spare_voters(after) >= state.spare_voters(before).min(at_best).max(0)
 }
 
-fn with_joiners_seated(view: &View, present: &Seats) -> Seats {
-    let mut next = present.clone();
-    for &id in &view.selection.kept {
-        if view.is_empty(id) || view.report(id).is_some() {
+fn with_new_members_observing(state: &ClusterState, current: &Roles) -> Roles {
+    let mut next = current.clone();
+    for &id in &state.selection.kept {
+        if state.has_empty_disk(id) || state.ensemble_status(id).is_some() {
             next.entry(id).or_insert(Role::Observer);
         }
     }
     next
 }
 
-fn with_joiners_promoted(view: &View, present: &Seats) -> Seats {
-    let mut next = present.clone();
-    for &id in &view.selection.kept {
-        if view.record.roster[&id].role == Role::Voter && view.is_healthy(id) {
+fn with_new_voters_promoted(state: &ClusterState, current: &Roles) -> Roles {
+    let mut next = current.clone();
+    for &id in &state.selection.kept {
+        if state.record.roster[&id].role == Role::Voter && state.is_healthy(id) {
             next.insert(id, Role::Voter);
         }
     }
-    // Two voters stop when either does, so one voter waits for two joiners. After a recovery the others may be a long
-    // time coming, and a second copy of each write matters more.
-    let is_halfway = voters(&next).len() == 2 && view.goal.voters > 2 && view.record.abandoned.is_empty();
-    if is_halfway || view.slack(&voters(&next)) < 0 { present.clone() } else { next }
+    // An ensemble of two voters stops when either fails, so a sole voter waits until two can be promoted together. The
+    // exception is after a recovery: the others may take long to arrive, and a second copy of each write matters more.
+    let stops_at_two = voters(&next).len() == 2 && state.desired.voters > 2 && state.record.abandoned.is_empty();
+    if stops_at_two || state.spare_voters(&voters(&next)) < 0 { current.clone() } else { next }
 }

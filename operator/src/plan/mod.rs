@@ -1,7 +1,16 @@
-//! Decides the next step from what is wanted and what is true. Nothing here does I/O or reads a clock.
+//! Decides the next step from the desired and the observed state. Nothing here does I/O or reads a clock.
 //!
-//! Each rule is a function that may yield a step, and the first that does wins. A step disturbs at most one member,
-//! and every prefix of its calls leaves a state from which the same rules carry on.
+//! Each rule is a function that may return a step, and the first that does wins. A step disturbs at most one member.
+//! If the operator stops after any of a step's calls, the same rules must be able to continue from there.
+//!
+//! To add a step:
+//!
+//! 1. Add a variant to `Step` in `step.rs`, with its calls, its reason and its message.
+//! 2. Write the rule that returns it, in the file for its subject, and add the rule to `RULES` below.
+//! 3. If it needs a new `Call`, make the request in `crate::execute`, and give `model.rs` its effect.
+//! 4. If it needs a new fact, add that to `input.rs`. `crate::observe` fills in `Observation`, and
+//!    `crate::reconcile` fills in `Desired`.
+//! 5. Add a test to `scenarios.rs`.
 
 mod feature_level;
 mod founding;
@@ -13,69 +22,71 @@ mod placement;
 #[cfg(test)]
 mod properties;
 mod recovery;
+mod restore;
 mod rollout;
-mod seeding;
-mod step;
 #[cfg(test)]
-mod stories;
-mod view;
+mod scenarios;
+mod state;
+mod step;
+mod wait;
 
-pub use input::{Claim, Goal, Member, Observation, Pod, Restore, StatefulSet};
-pub use recovery::Offer;
-pub use step::{Call, Step, Wait};
-pub use view::{View, quorum};
+pub use input::{Claim, Desired, Member, Observation, Pod, Restore, StatefulSet};
+pub use recovery::recovery_offer;
+pub use state::{ClusterState, quorum};
+pub use step::{Call, Step};
+pub use wait::Wait;
 
 use crate::record::MemberId;
 
-pub fn plan(goal: &Goal, observation: &Observation) -> Step {
-    let Some(view) = View::new(goal, observation) else {
-        return founding::adopt(goal, observation);
+type Rule = fn(&ClusterState) -> Option<Step>;
+
+/// In order of priority.
+const RULES: &[Rule] = &[
+    feature_level::refuse_to_lower,
+    recovery::run_approved,
+    founding::record_ensemble,
+    founding::found,
+    rollout::record_proven_revisions,
+    membership::delete_removed_member,
+    recovery::reset_survivors,
+    membership::reconfigure,
+    restore::fill_first_volume,
+    provision,
+    membership::add_to_roster,
+    rollout::restart_broken,
+    rollout::restart_next,
+    recovery::finish,
+    feature_level::raise,
+];
+
+pub fn plan(desired: &Desired, observation: &Observation) -> Step {
+    let Some(state) = ClusterState::new(desired, observation) else {
+        return founding::create_record(desired, observation);
     };
-    let rules = [
-        feature_level::refuse_to_lower,
-        recovery::carry_out,
-        founding::learn_ensemble,
-        founding::found,
-        rollout::note_proven,
-        membership::discard,
-        recovery::reset_survivors,
-        membership::change,
-        seeding::seed,
-        provision,
-        membership::enrol,
-        rollout::repair,
-        rollout::advance,
-        recovery::conclude,
-        feature_level::raise,
-    ];
-    rules.iter().find_map(|rule| rule(&view)).or_else(|| reason_to_wait(&view).map(Step::Wait)).unwrap_or(Step::Idle)
+    RULES.iter().find_map(|rule| rule(&state)).or_else(|| reason_to_wait(&state).map(Step::Wait)).unwrap_or(Step::Idle)
 }
 
-/// The recovery that a person could approve now.
-pub fn recovery_offer(view: &View) -> Option<Offer> {
-    recovery::offer(view)
-}
-
-/// Gives enrolled members what they lack. An empty volume is harmless: it has no vote until a quorum admits it.
-fn provision(view: &View) -> Option<Step> {
+/// Creates the claims and StatefulSets that members in the roster lack. An empty volume is harmless: it has no vote
+/// until a quorum admits it.
+fn provision(state: &ClusterState) -> Option<Step> {
     let lacking = |has: fn(&Member) -> bool| -> Vec<MemberId> {
-        view.roster().filter(|(id, enrolled)| !enrolled.lost && !has(view.member(*id))).map(|(id, _)| id).collect()
+        state.roster().filter(|(id, entry)| !entry.lost && !has(state.member(*id))).map(|(id, _)| id).collect()
     };
     let claims = lacking(|member| member.claim.is_some());
     let sets = lacking(|member| member.set.as_ref().is_some_and(|set| set.running));
     (!claims.is_empty() || !sets.is_empty()).then_some(Step::Provision { claims, sets })
 }
 
-fn reason_to_wait(view: &View) -> Option<Wait> {
-    if let Some(wait) = founding::reason_to_wait(view) {
+fn reason_to_wait(state: &ClusterState) -> Option<Wait> {
+    if let Some(wait) = founding::reason_to_wait(state) {
         return Some(wait);
     }
-    let Some(leader) = &view.leader else {
-        return Some(recovery::reason_to_wait(view));
+    let Some(leader) = &state.leader else {
+        return Some(recovery::reason_to_wait(state));
     };
-    if let Some(member) = view.ids().find(|id| !view.is_healthy(*id)) {
-        let is_on_trial = rollout::is_on_trial(view, member) && view.ids().any(|id| !view.is_current(id));
-        return Some(if is_on_trial { Wait::OnTrial(member) } else { Wait::MemberNotReady(member) });
+    if let Some(member) = state.ids().find(|id| !state.is_healthy(*id)) {
+        let is_unproven = rollout::is_unproven(state, member) && state.ids().any(|id| !state.is_up_to_date(id));
+        return Some(if is_unproven { Wait::RevisionUnproven(member) } else { Wait::MemberNotReady(member) });
     }
-    (leader.configuration.changing || !membership::is_settled(view)).then_some(Wait::MembershipChanging)
+    (leader.configuration.changing || !membership::matches_spec(state)).then_some(Wait::MembershipChanging)
 }

@@ -1,16 +1,16 @@
-//! A small Kubernetes and a small ZAB for the planner to act on. It fails the test at any call that does harm.
+//! A small model of Kubernetes and of an ensemble, for the planner's tests. Any harmful call fails the test.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_admin::{Configuration, FeatureLevels, Follower, Role, Seat, State, Status, Zxid};
+use quorate_admin::{Configuration, FeatureLevels, Follower, QuorumServer, Role, State, Status, Zxid};
 
-use super::{Call, Claim, Goal, Member, Observation, Pod, Restore, StatefulSet, Step, View, plan, quorum};
+use super::{Call, Claim, ClusterState, Desired, Member, Observation, Pod, Restore, StatefulSet, Step, plan, quorum};
 use crate::record::{MemberId, Record};
 use crate::resources::min_available;
 
 /// A revision whose pods never start.
 pub const BAD: &str = "bad";
-/// A revision whose pods speak only feature level 1. All others speak 2.
+/// A revision whose pods support only feature level 1. All others support 2.
 pub const OLD: &str = "old";
 pub const ZONES: [&str; 3] = ["a", "b", "c"];
 
@@ -21,7 +21,7 @@ pub struct Disk {
     pub zxid: u64,
     pub configuration: Option<Configuration>,
     pub is_failing: bool,
-    pub is_doubtful: bool,
+    pub maybe_stale: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,12 +45,12 @@ pub struct Ensemble {
 
 #[derive(Debug, Default)]
 pub struct World {
-    pub goal: Goal,
+    pub desired: Desired,
     pub record: Option<Record>,
     pub machines: BTreeMap<MemberId, Machine>,
     pub ensemble: Option<Ensemble>,
     pub restore: Option<Restore>,
-    pub taken: Vec<Step>,
+    pub executed: Vec<Step>,
     budget: Option<BTreeSet<MemberId>>,
     names: u32,
 }
@@ -72,17 +72,17 @@ impl Machine {
 impl World {
     pub fn new(voters: usize, zones: &[&str]) -> Self {
         let zones = zones.iter().map(|zone| zone.to_string()).collect();
-        Self { goal: Goal { voters, zones, revision: "first".into(), ..Goal::default() }, ..Self::default() }
+        Self { desired: Desired { voters, zones, revision: "first".into(), ..Desired::default() }, ..Self::default() }
     }
 
     pub fn settled(voters: usize, zones: &[&str]) -> Self {
         let mut world = Self::new(voters, zones);
         assert_eq!(world.run(), Step::Idle);
-        world.taken.clear();
+        world.executed.clear();
         world
     }
 
-    /// Lets the operator work until it can do no more, and returns what it then says.
+    /// Runs the planner until it has nothing more to execute, and returns its last step.
     pub fn run(&mut self) -> Step {
         let mut waits = 0;
         for _ in 0..1000 {
@@ -92,18 +92,18 @@ impl World {
             if waits == 4 {
                 return step;
             }
-            step.calls().into_iter().for_each(|call| self.make_harmlessly(call));
-            self.taken.extend((waits == 0).then_some(step));
+            step.calls().into_iter().for_each(|call| self.execute_checked(call));
+            self.executed.extend((waits == 0).then_some(step));
         }
-        panic!("the operator never rests: {:#?}", &self.taken[self.taken.len() - 6..]);
+        panic!("the operator never finishes: {:#?}", &self.executed[self.executed.len() - 6..]);
     }
 
     pub fn plan(&self) -> Step {
-        plan(&self.goal, &self.observe())
+        plan(&self.desired, &self.observe())
     }
 
-    pub fn offer(&self) -> Option<super::Offer> {
-        super::recovery_offer(&View::new(&self.goal, &self.observe())?)
+    pub fn offer(&self) -> Option<super::recovery::Offer> {
+        super::recovery_offer(&ClusterState::new(&self.desired, &self.observe())?)
     }
 
     pub fn machine(&mut self, id: MemberId) -> &mut Machine {
@@ -114,30 +114,30 @@ impl World {
         self.ensemble.as_ref()?.leader
     }
 
-    fn seats(&self) -> &[Seat] {
+    fn servers(&self) -> &[QuorumServer] {
         self.ensemble.as_ref().map_or(&[], |ensemble| &ensemble.configuration.members)
     }
 
-    pub fn seated(&self, role: Role) -> BTreeSet<MemberId> {
-        self.seats().iter().filter(|seat| seat.role == role).map(|seat| seat.id).collect()
+    pub fn configured(&self, role: Role) -> BTreeSet<MemberId> {
+        self.servers().iter().filter(|server| server.role == role).map(|server| server.id).collect()
     }
 
-    /// The voters that run on the disk that their seat names.
-    pub fn able(&self) -> BTreeSet<MemberId> {
-        let is_able = |seat: &&Seat| {
-            let machine = self.machines.get(&seat.id).filter(|machine| machine.runs() && !machine.disk.is_doubtful);
-            seat.role == Role::Voter && machine.is_some_and(|machine| seat.disk.as_ref() == Some(&machine.disk.id))
+    /// The voters that run on the disk that the configuration records for them.
+    pub fn eligible(&self) -> BTreeSet<MemberId> {
+        let is_eligible = |server: &&QuorumServer| {
+            let machine = self.machines.get(&server.id).filter(|machine| machine.runs() && !machine.disk.maybe_stale);
+            server.role == Role::Voter && machine.is_some_and(|machine| server.disk.as_ref() == Some(&machine.disk.id))
         };
-        self.seats().iter().filter(is_able).map(|seat| seat.id).collect()
+        self.servers().iter().filter(is_eligible).map(|server| server.id).collect()
     }
 
     fn has_quorum(&self) -> bool {
-        self.able().len() >= quorum(self.seated(Role::Voter).len())
+        self.eligible().len() >= quorum(self.configured(Role::Voter).len())
     }
 
     pub fn voters_by_zone(&self) -> Vec<usize> {
         let zones: Vec<_> =
-            self.seated(Role::Voter).iter().map(|id| self.machines[id].claim.clone().unwrap().zone).collect();
+            self.configured(Role::Voter).iter().map(|id| self.machines[id].claim.clone().unwrap().zone).collect();
         ZONES.iter().map(|zone| zones.iter().filter(|it| it.as_deref() == Some(zone)).count()).collect()
     }
 
@@ -166,31 +166,34 @@ impl World {
         self.elect();
         let Some(ensemble) = self.ensemble.as_mut().filter(|ensemble| ensemble.leader.is_some()) else { return };
         ensemble.zxid += 1;
-        self.goal.was_founded = true;
+        self.desired.was_founded = true;
         for index in 0..ensemble.configuration.members.len() {
-            let seat = &mut ensemble.configuration.members[index];
-            let Some(Machine { disk, .. }) = self.machines.get_mut(&seat.id).filter(|it| it.runs()) else { continue };
+            let server = &mut ensemble.configuration.members[index];
+            let Some(Machine { disk, .. }) = self.machines.get_mut(&server.id).filter(|it| it.runs()) else { continue };
             if *disk.ensemble.get_or_insert_with(|| ensemble.id.clone()) == ensemble.id {
-                seat.disk = Some(disk.id.clone());
-                (disk.zxid, disk.is_doubtful) = (ensemble.zxid, false);
+                server.disk = Some(disk.id.clone());
+                (disk.zxid, disk.maybe_stale) = (ensemble.zxid, false);
                 disk.configuration = Some(ensemble.configuration.clone());
             }
         }
     }
 
     pub fn elect(&mut self) {
-        let able = if self.has_quorum() { self.able() } else { BTreeSet::new() };
+        let eligible = if self.has_quorum() { self.eligible() } else { BTreeSet::new() };
         let Some(ensemble) = &mut self.ensemble else { return };
         let rank = |id: &MemberId| (ensemble.configuration.preferred.contains(id), ensemble.leader == Some(*id));
-        let leader = able.into_iter().max_by_key(rank);
+        let leader = eligible.into_iter().max_by_key(rank);
         ensemble.epoch += u32::from(leader.is_some() && leader != ensemble.leader);
         ensemble.leader = leader;
     }
 
     pub fn serves(&self, id: MemberId) -> bool {
         let (Some(ensemble), machine) = (&self.ensemble, &self.machines[&id]) else { return false };
-        let is_level = machine.disk.ensemble.as_ref() == Some(&ensemble.id) && machine.disk.zxid == ensemble.zxid;
-        ensemble.leader.is_some() && machine.runs() && is_level && self.seats().iter().any(|seat| seat.id == id)
+        let is_caught_up = machine.disk.ensemble.as_ref() == Some(&ensemble.id) && machine.disk.zxid == ensemble.zxid;
+        ensemble.leader.is_some()
+            && machine.runs()
+            && is_caught_up
+            && self.servers().iter().any(|server| server.id == id)
     }
 
     fn status(&self, id: MemberId) -> Status {
@@ -202,7 +205,7 @@ impl World {
             last_zxid: Zxid(disk.zxid),
             configuration: disk.configuration.clone(),
             disk_trouble: disk.is_failing.then(|| "full".into()),
-            doubtful: disk.is_doubtful,
+            doubtful: disk.maybe_stale,
             feature_levels: Some(FeatureLevels {
                 current: self.ensemble.as_ref().map_or(1, |ensemble| ensemble.level),
                 highest: self.machines[&id].highest_level(),
@@ -242,49 +245,52 @@ impl World {
     }
 
     /// For a call that follows its observation with no failure in between.
-    pub fn make_harmlessly(&mut self, call: Call) {
-        let (voters, able, had_quorum) = (self.seated(Role::Voter), self.able(), self.has_quorum());
-        self.make(call);
+    pub fn execute_checked(&mut self, call: Call) {
+        let (voters, eligible, had_quorum) = (self.configured(Role::Voter), self.eligible(), self.has_quorum());
+        self.execute(call);
         if had_quorum && voters.len() > 1 {
             assert!(self.has_quorum(), "{call:?} broke the quorum");
         }
-        if had_quorum && matches!(call, Call::EvictPod(_) | Call::DeletePod(_)) && self.able() != able {
-            assert_eq!(able, voters, "{call:?} stopped a voter while another was down");
+        if had_quorum && matches!(call, Call::EvictPod(_) | Call::DeletePod(_)) && self.eligible() != eligible {
+            assert_eq!(eligible, voters, "{call:?} stopped a voter while another was down");
         }
     }
 
-    pub fn make(&mut self, call: Call) {
+    pub fn execute(&mut self, call: Call) {
         match call {
-            Call::Save(record) => self.record = Some(record.clone()),
+            Call::SaveRecord(record) => self.record = Some(record.clone()),
             Call::CreateClaim(id) => {
-                let enrolled = self.record.as_ref().unwrap().roster[&id].clone();
-                let (role, zone) = (enrolled.role, enrolled.zone);
+                let entry = self.record.as_ref().unwrap().roster[&id].clone();
+                let (role, zone) = (entry.role, entry.zone);
                 let claim = Claim { role, zone, bound: false, deleting: false, unusable: false, abandoned: false };
                 assert!(self.machine(id).claim.replace(claim).is_none());
                 self.wipe(id);
             }
             Call::AbandonClaim(id) => self.machine(id).claim.iter_mut().for_each(|claim| claim.abandoned = true),
             Call::DeleteClaim(id) => {
-                assert!(self.seats().iter().all(|seat| seat.id != id), "the volume of seated member {id} was deleted");
+                assert!(
+                    self.servers().iter().all(|server| server.id != id),
+                    "the volume of configured member {id} was deleted"
+                );
                 self.machine(id).claim.iter_mut().for_each(|claim| claim.deleting = true);
             }
-            Call::ApplySet(id) => {
-                self.machine(id).set = Some(StatefulSet { revision: self.goal.revision.clone(), running: true });
+            Call::ApplyStatefulSet(id) => {
+                self.machine(id).set = Some(StatefulSet { revision: self.desired.revision.clone(), running: true });
             }
-            Call::DeleteSet(id) => {
+            Call::DeleteStatefulSet(id) => {
                 self.machine(id).set = None;
-                self.make(Call::DeletePod(id));
+                self.execute(Call::DeletePod(id));
             }
             Call::EvictPod(id) => {
                 let covered = self.budget.clone().unwrap_or_default();
                 let ready = covered.iter().filter(|id| self.machines.contains_key(id) && self.serves(**id)).count();
                 if !covered.contains(&id) || ready > min_available(covered.len()) {
-                    self.make(Call::DeletePod(id));
+                    self.execute(Call::DeletePod(id));
                 }
             }
             Call::DeletePod(id) => self.machine(id).pod.iter_mut().for_each(|pod| pod.deleting = true),
             Call::UnlabelPod(id) => self.machine(id).pod = None,
-            Call::ApplyBudget(voters) => self.budget = Some(voters.clone()),
+            Call::ApplyDisruptionBudget(voters) => self.budget = Some(voters.clone()),
             Call::CreateRestoreJob(_) => self.restore = Some(Restore::Running),
             Call::DeleteRestoreJob => self.restore = None,
             Call::Found { founder, members, preferred, .. } => {
@@ -301,21 +307,21 @@ impl World {
                 }
             }
             Call::HandOver { from, to } => {
-                if self.leader() == Some(from) && self.able().contains(&to) {
+                if self.leader() == Some(from) && self.eligible().contains(&to) {
                     let ensemble = self.ensemble.as_mut().unwrap();
                     (ensemble.leader, ensemble.epoch) = (Some(to), ensemble.epoch + 1);
                 }
             }
             Call::RaiseLevel { level, .. } => {
-                let mut machines = self.seats().iter().map(|seat| &self.machines[&seat.id]);
-                assert!(machines.all(|machine| machine.highest_level() >= level), "a member does not speak {level}");
+                let mut machines = self.servers().iter().map(|server| &self.machines[&server.id]);
+                assert!(machines.all(|machine| machine.highest_level() >= level), "a member does not support {level}");
                 self.ensemble.as_mut().unwrap().level = level;
             }
             Call::Recover { survivor, .. } => {
                 let may_return =
                     |id: &&MemberId| **id != survivor && self.machines.get(id).is_some_and(|it| it.set.is_some());
-                let voters = self.seated(Role::Voter);
-                let is_clean = |id: &&MemberId| !self.machines[*id].disk.is_doubtful;
+                let voters = self.configured(Role::Voter);
+                let is_clean = |id: &&MemberId| !self.machines[*id].disk.maybe_stale;
                 let remaining = voters.iter().filter(may_return).filter(is_clean).count();
                 assert!(remaining < quorum(voters.len()), "the old ensemble could come back");
                 self.found(survivor, &[(survivor, Role::Voter)].into(), &[]);
@@ -326,23 +332,27 @@ impl World {
     }
 
     fn configuration(&self, members: &BTreeMap<MemberId, Role>, preferred: &[MemberId]) -> Configuration {
-        let seat = |(&id, &role): (&MemberId, &Role)| {
-            let disk = self.seats().iter().find(|seat| seat.id == id).and_then(|seat| seat.disk.clone());
-            Seat { id, address: String::new(), role, disk }
+        let server = |(&id, &role): (&MemberId, &Role)| {
+            let disk = self.servers().iter().find(|server| server.id == id).and_then(|server| server.disk.clone());
+            QuorumServer { id, address: String::new(), role, disk }
         };
-        Configuration { members: members.iter().map(seat).collect(), preferred: preferred.into(), ..Default::default() }
+        Configuration {
+            members: members.iter().map(server).collect(),
+            preferred: preferred.into(),
+            ..Default::default()
+        }
     }
 
     fn found(&mut self, founder: MemberId, members: &BTreeMap<MemberId, Role>, preferred: &[MemberId]) {
         let (id, mut configuration) = (self.name(), self.configuration(members, preferred));
         let zxid = self.machines[&founder].disk.zxid + 1000;
-        for seat in &mut configuration.members {
-            seat.disk = Some(self.machines[&seat.id].disk.id.clone());
+        for server in &mut configuration.members {
+            server.disk = Some(self.machines[&server.id].disk.id.clone());
         }
         let disk = &mut self.machine(founder).disk;
-        (disk.ensemble, disk.zxid, disk.is_doubtful) = (Some(id.clone()), zxid, false);
+        (disk.ensemble, disk.zxid, disk.maybe_stale) = (Some(id.clone()), zxid, false);
         disk.configuration = Some(configuration.clone());
-        let highest = self.machines[&founder].highest_level().min(self.goal.feature_level.unwrap_or(u16::MAX));
+        let highest = self.machines[&founder].highest_level().min(self.desired.feature_level.unwrap_or(u16::MAX));
         let level = self.ensemble.as_ref().map_or(highest, |recovered| recovered.level);
         self.ensemble = Some(Ensemble { id, configuration, leader: None, epoch: 0, level, zxid });
     }

@@ -9,41 +9,43 @@ use super::model::{BAD, World, ZONES};
 use super::{Call, Step};
 
 const SEEDS: u64 = 400;
-const LOOKS: usize = 150;
+const RECONCILES: usize = 150;
 
 fn edit(world: &mut World, random: &mut ChaCha8Rng) {
-    let goal = &mut world.goal;
+    let desired = &mut world.desired;
     match random.random_range(0..6) {
-        0 => goal.voters = *[1, 3, 5, 7].choose(random).unwrap(),
-        1 => goal.observers = random.random_range(0..3),
+        0 => desired.voters = *[1, 3, 5, 7].choose(random).unwrap(),
+        1 => desired.observers = random.random_range(0..3),
         2 => {
             let count = random.random_range(0..=3);
-            goal.zones = ZONES.choose_multiple(random, count).map(|zone| zone.to_string()).collect();
+            desired.zones = ZONES.choose_multiple(random, count).map(|zone| zone.to_string()).collect();
         }
-        3 => goal.revision = (*["first", "second", "third"].choose(random).unwrap()).into(),
-        4 => goal.revision = BAD.into(),
-        _ => goal.replace = world.machines.keys().copied().choose(random).into_iter().collect(),
+        3 => desired.revision = (*["first", "second", "third"].choose(random).unwrap()).into(),
+        4 => desired.revision = BAD.into(),
+        _ => desired.replace = world.machines.keys().copied().choose(random).into_iter().collect(),
     }
 }
 
 fn fail(world: &mut World, random: &mut ChaCha8Rng) {
     let Some(id) = world.machines.keys().copied().choose(random) else { return };
-    let voters = world.seated(Role::Voter);
+    let voters = world.configured(Role::Voter);
     match random.random_range(0..6) {
         0 | 1 => world.machine(id).is_down = true,
         2 | 3 => world.machines.values_mut().for_each(|machine| machine.is_down = false),
         // More loss than this is for a person to recover from.
-        4 if voters.len() >= 3 && world.able() == voters && voters.iter().all(|id| world.serves(*id)) => world.wipe(id),
+        4 if voters.len() >= 3 && world.eligible() == voters && voters.iter().all(|id| world.serves(*id)) => {
+            world.wipe(id)
+        }
         5 => world.record = None,
         _ => {}
     }
     world.elect();
 }
 
-fn play(seed: u64) -> World {
+fn simulate(seed: u64) -> World {
     let random = &mut ChaCha8Rng::seed_from_u64(seed);
     let mut world = World::new(*[1, 3, 5].choose(random).unwrap(), &[]);
-    for _ in 0..LOOKS {
+    for _ in 0..RECONCILES {
         if random.random_ratio(1, 12) {
             edit(&mut world, random);
         }
@@ -55,12 +57,13 @@ fn play(seed: u64) -> World {
         }
         let (step, mut is_stale) = (world.plan(), false);
         let is_led = world.leader().is_some();
-        let up: Vec<_> = world.able().into_iter().filter(|id| !is_led || world.serves(*id)).collect();
+        let up: Vec<_> = world.eligible().into_iter().filter(|id| !is_led || world.serves(*id)).collect();
         for call in step.calls() {
             match random.random_range(0..20) {
                 0 | 1 => break,
                 2 => world.tick(),
-                // No planner can answer for a failure that came after it looked, but it must recover from one.
+                // The planner cannot be blamed for a failure that came after its observation, but it must recover from
+                // one.
                 3 if !matches!(step, Step::Found { .. } | Step::ChangeMembers { .. }) => {
                     let record = world.record.clone();
                     fail(&mut world, random);
@@ -70,9 +73,9 @@ fn play(seed: u64) -> World {
             }
             // A broken member may come up just as it is restarted, which leaves things no worse than they were seen.
             if is_stale || matches!(call, Call::DeletePod(id) if !up.contains(&id)) {
-                world.make(call)
+                world.execute(call)
             } else {
-                world.make_harmlessly(call)
+                world.execute_checked(call)
             }
         }
     }
@@ -84,23 +87,23 @@ fn the_planner_never_breaks_a_quorum_and_always_converges() {
     let mut reasons = std::collections::BTreeSet::new();
     for seed in 0..SEEDS {
         println!("seed {seed}");
-        let mut world = play(seed);
+        let mut world = simulate(seed);
         world.machines.values_mut().for_each(|machine| machine.is_down = false);
-        world.goal.revision = "last".into();
+        world.desired.revision = "last".into();
 
         assert_eq!(world.run(), Step::Idle, "{world:#?}");
 
-        let (voters, goal) = (world.seated(Role::Voter), &world.goal);
-        assert_eq!((voters.len(), world.seated(Role::Observer).len()), (goal.voters, goal.observers));
-        assert_eq!(world.able(), voters);
-        assert!(voters.is_disjoint(&goal.replace));
+        let (voters, desired) = (world.configured(Role::Voter), &world.desired);
+        assert_eq!((voters.len(), world.configured(Role::Observer).len()), (desired.voters, desired.observers));
+        assert_eq!(world.eligible(), voters);
+        assert!(voters.is_disjoint(&desired.replace));
         let pods: Vec<_> = world.machines.values().filter_map(|machine| machine.pod.as_ref()).collect();
-        assert!(pods.len() == goal.voters + goal.observers && pods.iter().all(|pod| pod.revision == "last"));
-        for (place, zone) in goal.zones.iter().enumerate() {
-            let expected = (place..goal.voters).step_by(goal.zones.len()).count();
+        assert!(pods.len() == desired.voters + desired.observers && pods.iter().all(|pod| pod.revision == "last"));
+        for (place, zone) in desired.zones.iter().enumerate() {
+            let expected = (place..desired.voters).step_by(desired.zones.len()).count();
             assert_eq!(world.voters_by_zone()[ZONES.iter().position(|it| it == zone).unwrap()], expected);
         }
-        reasons.extend(world.taken.iter().map(Step::reason));
+        reasons.extend(world.executed.iter().map(Step::reason));
     }
     for reason in ["AddingMembers", "ChangingMembership", "HandingOver", "Restarting", "RemovingMember", "Founding"] {
         assert!(reasons.contains(reason), "no seed reached {reason}");

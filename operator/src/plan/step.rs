@@ -1,41 +1,53 @@
+//! The steps that the planner can choose, and the calls that each consists of.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use quorate_admin::{Role, Zxid};
 
-use crate::record::{MemberId, Record};
+use super::Wait;
+use crate::record::{MemberId, Record, join_ids};
 
-/// A decision, in the terms in which it is shown to a person.
+/// What the planner has decided. It is shown in `status.nextStep` and as an Event.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
+    /// The cluster matches its spec.
     Idle,
     Wait(Wait),
-    Adopt(Record),
-    /// Records something that was seen.
-    Note(Record),
-    Enrol {
+    /// Writes the first record, from any claims that already exist.
+    CreateRecord(Record),
+    /// Records something that was observed.
+    UpdateRecord(Record),
+    /// Adds members to the roster. They have no objects yet.
+    AddMembers {
         members: Vec<MemberId>,
         record: Record,
     },
+    /// Creates claims, and applies StatefulSets.
     Provision {
         claims: Vec<MemberId>,
         sets: Vec<MemberId>,
     },
-    Protect(BTreeSet<MemberId>),
-    Restore(MemberId),
-    EndRestore,
+    /// Makes the PodDisruptionBudget cover these voters.
+    ApplyDisruptionBudget(BTreeSet<MemberId>),
+    /// Starts filling this member's volume from `spec.restoreFrom`.
+    CreateRestoreJob(MemberId),
+    DeleteRestoreJob,
+    /// Creates a new ensemble on an empty member.
     Found {
         founder: MemberId,
         disk: String,
         members: BTreeMap<MemberId, Role>,
         preferred: Vec<MemberId>,
     },
+    /// Asks the leader for a new configuration.
     ChangeMembers {
         leader: MemberId,
         from_version: Zxid,
         members: BTreeMap<MemberId, Role>,
         preferred: Vec<MemberId>,
     },
+    /// Transfers leadership.
     HandOver {
         from: MemberId,
         to: MemberId,
@@ -43,64 +55,50 @@ pub enum Step {
     /// Restarts a healthy member at the spec's revision.
     Restart(MemberId),
     /// Restarts a broken member at the spec's revision.
-    Repair(MemberId),
+    RestartBroken(MemberId),
     RaiseLevel {
         leader: MemberId,
         level: u16,
     },
-    Discard {
+    /// Deletes the objects of a member that is not in the configuration.
+    DeleteMember {
         member: MemberId,
         keep_claim: bool,
         record: Record,
     },
+    /// Records that a person has approved a forced recovery.
     BeginRecovery(Record),
     CancelRecovery(Record),
+    /// Stops a member that a recovery gives up.
     Fence(MemberId),
+    /// Makes the survivor the only voter of a new ensemble.
     Recover {
         survivor: MemberId,
         ensemble: String,
         zxid: Zxid,
     },
+    /// Makes a member quarantine its data, so that it can join the recovered ensemble.
     Reset {
         member: MemberId,
         disk: String,
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    MembersStarting(MemberId),
-    Leftover(MemberId),
-    Restoring(MemberId),
-    NotRestored,
-    SeveralEnsembles,
-    DataLost,
-    Electing,
-    Unreachable(MemberId),
-    QuorumLost { able: usize, voters: usize },
-    Recovering(MemberId),
-    MemberNotReady(MemberId),
-    OnTrial(MemberId),
-    MembershipChanging,
-    LevelCannotFall { current: u16, wanted: u16 },
-    LevelNotSpoken { member: MemberId, highest: u16, wanted: u16 },
-}
-
 /// One request to Kubernetes or to a member. The operator may die after any of them.
 #[derive(Clone, Copy, Debug)]
 pub enum Call<'a> {
-    Save(&'a Record),
+    SaveRecord(&'a Record),
     CreateClaim(MemberId),
     AbandonClaim(MemberId),
     DeleteClaim(MemberId),
-    ApplySet(MemberId),
-    DeleteSet(MemberId),
+    ApplyStatefulSet(MemberId),
+    DeleteStatefulSet(MemberId),
     /// Unlike a deletion, an eviction respects the budget, and so cannot race a drain.
     EvictPod(MemberId),
     DeletePod(MemberId),
-    /// Takes a pod out of both Services, and out of the operator's sight.
+    /// Takes a pod out of both Services, and out of what the operator lists.
     UnlabelPod(MemberId),
-    ApplyBudget(&'a BTreeSet<MemberId>),
+    ApplyDisruptionBudget(&'a BTreeSet<MemberId>),
     CreateRestoreJob(MemberId),
     DeleteRestoreJob,
     Found {
@@ -138,17 +136,20 @@ impl Step {
     pub fn calls(&self) -> Vec<Call<'_>> {
         match *self {
             Step::Idle | Step::Wait(_) => Vec::new(),
-            Step::Adopt(ref record)
-            | Step::Note(ref record)
-            | Step::Enrol { ref record, .. }
+            Step::CreateRecord(ref record)
+            | Step::UpdateRecord(ref record)
+            | Step::AddMembers { ref record, .. }
             | Step::BeginRecovery(ref record)
-            | Step::CancelRecovery(ref record) => vec![Call::Save(record)],
-            Step::Provision { ref claims, ref sets } => {
-                claims.iter().copied().map(Call::CreateClaim).chain(sets.iter().copied().map(Call::ApplySet)).collect()
-            }
-            Step::Protect(ref voters) => vec![Call::ApplyBudget(voters)],
-            Step::Restore(member) => vec![Call::CreateRestoreJob(member)],
-            Step::EndRestore => vec![Call::DeleteRestoreJob],
+            | Step::CancelRecovery(ref record) => vec![Call::SaveRecord(record)],
+            Step::Provision { ref claims, ref sets } => claims
+                .iter()
+                .copied()
+                .map(Call::CreateClaim)
+                .chain(sets.iter().copied().map(Call::ApplyStatefulSet))
+                .collect(),
+            Step::ApplyDisruptionBudget(ref voters) => vec![Call::ApplyDisruptionBudget(voters)],
+            Step::CreateRestoreJob(member) => vec![Call::CreateRestoreJob(member)],
+            Step::DeleteRestoreJob => vec![Call::DeleteRestoreJob],
             Step::Found { founder, ref disk, ref members, ref preferred } => {
                 vec![Call::Found { founder, disk, members, preferred }]
             }
@@ -156,17 +157,20 @@ impl Step {
                 vec![Call::ChangeMembers { leader, from_version, members, preferred }]
             }
             Step::HandOver { from, to } => vec![Call::HandOver { from, to }],
-            Step::Restart(member) => vec![Call::ApplySet(member), Call::EvictPod(member)],
-            Step::Repair(member) => vec![Call::ApplySet(member), Call::DeletePod(member)],
+            Step::Restart(member) => vec![Call::ApplyStatefulSet(member), Call::EvictPod(member)],
+            Step::RestartBroken(member) => vec![Call::ApplyStatefulSet(member), Call::DeletePod(member)],
             Step::RaiseLevel { leader, level } => vec![Call::RaiseLevel { leader, level }],
-            // Keeping comes first: once the pod is gone, the member can no longer tell us that it is foreign.
-            Step::Discard { member, keep_claim: true, ref record } => {
-                vec![Call::AbandonClaim(member), Call::DeleteSet(member), Call::Save(record)]
+            // The claim is labelled first: once the pod is gone, the member can no longer tell us that it holds another
+            // ensemble.
+            Step::DeleteMember { member, keep_claim: true, ref record } => {
+                vec![Call::AbandonClaim(member), Call::DeleteStatefulSet(member), Call::SaveRecord(record)]
             }
-            Step::Discard { member, keep_claim: false, ref record } => {
-                vec![Call::DeleteSet(member), Call::DeleteClaim(member), Call::Save(record)]
+            Step::DeleteMember { member, keep_claim: false, ref record } => {
+                vec![Call::DeleteStatefulSet(member), Call::DeleteClaim(member), Call::SaveRecord(record)]
             }
-            Step::Fence(member) => vec![Call::DeleteSet(member), Call::DeletePod(member), Call::UnlabelPod(member)],
+            Step::Fence(member) => {
+                vec![Call::DeleteStatefulSet(member), Call::DeletePod(member), Call::UnlabelPod(member)]
+            }
             Step::Recover { survivor, ref ensemble, zxid } => vec![Call::Recover { survivor, ensemble, zxid }],
             Step::Reset { member, ref disk } => vec![Call::Reset { member, disk }],
         }
@@ -177,60 +181,23 @@ impl Step {
         match self {
             Step::Idle => "Ready",
             Step::Wait(wait) => wait.reason(),
-            Step::Adopt(record) if !record.roster.is_empty() => "Adopting",
-            Step::Adopt(_) => "Creating",
-            Step::Note(_) => "Recording",
-            Step::Enrol { .. } => "AddingMembers",
+            Step::CreateRecord(record) if !record.roster.is_empty() => "Adopting",
+            Step::CreateRecord(_) => "Creating",
+            Step::UpdateRecord(_) => "Recording",
+            Step::AddMembers { .. } => "AddingMembers",
             Step::Provision { .. } => "Provisioning",
-            Step::Protect(_) => "UpdatingBudget",
-            Step::Restore(_) | Step::EndRestore => "Restoring",
+            Step::ApplyDisruptionBudget(_) => "UpdatingBudget",
+            Step::CreateRestoreJob(_) | Step::DeleteRestoreJob => "Restoring",
             Step::Found { .. } => "Founding",
             Step::ChangeMembers { .. } => "ChangingMembership",
             Step::HandOver { .. } => "HandingOver",
-            Step::Restart(_) | Step::Repair(_) => "Restarting",
+            Step::Restart(_) | Step::RestartBroken(_) => "Restarting",
             Step::RaiseLevel { .. } => "RaisingFeatureLevel",
-            Step::Discard { .. } => "RemovingMember",
+            Step::DeleteMember { .. } => "RemovingMember",
             Step::BeginRecovery(_) | Step::Fence(_) | Step::Recover { .. } | Step::Reset { .. } => "Recovering",
             Step::CancelRecovery(_) => "RecoveryCancelled",
         }
     }
-}
-
-impl Wait {
-    fn reason(self) -> &'static str {
-        match self {
-            Wait::MembersStarting(_) => "MembersStarting",
-            Wait::Leftover(_) => "LeftoverMember",
-            Wait::Restoring(_) => "Restoring",
-            Wait::NotRestored => "NotRestored",
-            Wait::SeveralEnsembles => "SeveralEnsembles",
-            Wait::DataLost => "DataLost",
-            Wait::Electing => "Electing",
-            Wait::Unreachable(_) => "Unreachable",
-            Wait::QuorumLost { .. } => "QuorumLost",
-            Wait::Recovering(_) => "Recovering",
-            Wait::MemberNotReady(_) => "MemberNotReady",
-            Wait::OnTrial(_) => "Restarting",
-            Wait::MembershipChanging => "ChangingMembership",
-            Wait::LevelCannotFall { .. } | Wait::LevelNotSpoken { .. } => "InvalidSpec",
-        }
-    }
-
-    /// The member whose trouble explains the wait.
-    pub fn member(self) -> Option<MemberId> {
-        match self {
-            Wait::MembersStarting(id)
-            | Wait::Unreachable(id)
-            | Wait::Recovering(id)
-            | Wait::MemberNotReady(id)
-            | Wait::OnTrial(id) => Some(id),
-            _ => None,
-        }
-    }
-}
-
-fn list<'a>(ids: impl IntoIterator<Item = &'a MemberId>) -> String {
-    ids.into_iter().map(MemberId::to_string).collect::<Vec<_>>().join(", ")
 }
 
 impl fmt::Display for Step {
@@ -238,95 +205,44 @@ impl fmt::Display for Step {
         match self {
             Step::Idle => write!(f, "The ensemble is as the spec describes"),
             Step::Wait(wait) => wait.fmt(f),
-            Step::Adopt(record) if record.roster.is_empty() => write!(f, "Begin a new cluster"),
-            Step::Adopt(record) => write!(f, "Adopt the volumes of members {}", list(record.roster.keys())),
-            Step::Note(_) => write!(f, "Record the ensemble's progress"),
-            Step::Enrol { members, .. } => write!(f, "Add members {}", list(members)),
+            Step::CreateRecord(record) if record.roster.is_empty() => write!(f, "Begin a new cluster"),
+            Step::CreateRecord(record) => write!(f, "Adopt the volumes of members {}", join_ids(record.roster.keys())),
+            Step::UpdateRecord(_) => write!(f, "Record the ensemble's progress"),
+            Step::AddMembers { members, .. } => write!(f, "Add members {}", join_ids(members)),
             Step::Provision { claims, sets } => {
-                write!(f, "Provision members {}", list(claims.iter().chain(sets).collect::<BTreeSet<_>>()))
+                write!(f, "Provision members {}", join_ids(claims.iter().chain(sets).collect::<BTreeSet<_>>()))
             }
-            Step::Protect(voters) => write!(f, "Cover voters {} with the disruption budget", list(voters)),
-            Step::Restore(member) => write!(f, "Fill the volume of member {member} from spec.restoreFrom"),
-            Step::EndRestore => write!(f, "Delete the restore's Job"),
-            Step::Found { members, .. } => write!(f, "Found a new ensemble of members {}", list(members.keys())),
+            Step::ApplyDisruptionBudget(voters) => {
+                write!(f, "Cover voters {} with the disruption budget", join_ids(voters))
+            }
+            Step::CreateRestoreJob(member) => write!(f, "Fill the volume of member {member} from spec.restoreFrom"),
+            Step::DeleteRestoreJob => write!(f, "Delete the restore's Job"),
+            Step::Found { members, .. } => write!(f, "Found a new ensemble of members {}", join_ids(members.keys())),
             Step::ChangeMembers { members, preferred, .. } => {
-                let having = |role| list(members.keys().filter(|id| members[id] == role));
+                let having = |role| join_ids(members.keys().filter(|id| members[id] == role));
                 write!(f, "Change the membership to voters {}", having(Role::Voter))?;
-                for (name, ids) in [("observers", having(Role::Observer)), ("preferred leaders", list(preferred))] {
+                for (name, ids) in [("observers", having(Role::Observer)), ("preferred leaders", join_ids(preferred))] {
                     if !ids.is_empty() {
                         write!(f, "; {name} {ids}")?;
                     }
                 }
                 Ok(())
             }
-            Step::HandOver { from, to } => write!(f, "Hand the lead from member {from} to member {to}"),
+            Step::HandOver { from, to } => write!(f, "Transfer leadership from member {from} to member {to}"),
             Step::Restart(member) => write!(f, "Restart member {member} to update it"),
-            Step::Repair(member) => write!(f, "Restart member {member}, which is down, to update it"),
+            Step::RestartBroken(member) => write!(f, "Restart member {member}, which is down, to update it"),
             Step::RaiseLevel { level, .. } => write!(f, "Raise the feature level to {level}"),
-            Step::Discard { member, keep_claim: true, .. } => write!(f, "Delete member {member}, keeping its volume"),
-            Step::Discard { member, .. } => write!(f, "Delete member {member}, which has no seat, and its volume"),
+            Step::DeleteMember { member, keep_claim: true, .. } => {
+                write!(f, "Delete member {member}, keeping its volume")
+            }
+            Step::DeleteMember { member, .. } => {
+                write!(f, "Delete member {member}, which is not in the configuration, and its volume")
+            }
             Step::BeginRecovery(_) => write!(f, "Begin the approved recovery"),
             Step::CancelRecovery(_) => write!(f, "Cancel the recovery, since the survivor has changed or has a leader"),
             Step::Fence(member) => write!(f, "Stop lost member {member} and take it out of the Services"),
             Step::Recover { survivor, zxid, .. } => write!(f, "Recover from member {survivor} at zxid {zxid}"),
             Step::Reset { member, .. } => write!(f, "Rebuild member {member} from the recovered ensemble"),
-        }
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Wait::MembersStarting(id) => {
-                write!(f, "Waiting for member {id}, since nothing is founded until every member shows an empty volume")
-            }
-            Wait::Leftover(id) => write!(f, "Waiting for the pod and claim of former member {id} to be deleted"),
-            Wait::Restoring(id) => {
-                write!(f, "Waiting for the volume of member {id} to be filled from spec.restoreFrom")
-            }
-            Wait::NotRestored => write!(
-                f,
-                "The members started on empty volumes, and spec.restoreFrom asks for data; delete this resource and \
-                 its claims, and apply it again"
-            ),
-            Wait::SeveralEnsembles => write!(
-                f,
-                "The volumes hold different ensembles; delete the claims and pods of the members that are not wanted"
-            ),
-            Wait::DataLost => write!(
-                f,
-                "Every volume is empty, though an ensemble was founded; restore the volumes, or delete this resource \
-                 and apply it again to start with no data"
-            ),
-            Wait::Electing => write!(f, "Waiting for the members to elect a leader"),
-            Wait::Unreachable(id) => {
-                write!(f, "No leader is in sight, but member {id} is Ready, so the ensemble may be serving without us")
-            }
-            Wait::QuorumLost { voters: 0, .. } => {
-                write!(f, "Quorum is lost, and no member that holds history answers; nothing changes until one does")
-            }
-            Wait::QuorumLost { able, voters } => write!(
-                f,
-                "Quorum is lost: {able} of {voters} voters can vote, and {} must. The membership is left alone. If the \
-                 others are stopped for good, see status.recovery",
-                super::quorum(*voters)
-            ),
-            Wait::Recovering(id) => write!(f, "Waiting for member {id} to finish the recovery"),
-            Wait::MemberNotReady(id) => write!(f, "Waiting for member {id} to be ready"),
-            Wait::OnTrial(id) => {
-                write!(f, "No other member is restarted until member {id} works with the new spec; reverting undoes it")
-            }
-            Wait::MembershipChanging => write!(f, "Waiting for a change of membership to finish"),
-            Wait::LevelCannotFall { current, wanted } => write!(
-                f,
-                "spec.featureLevel is {wanted}, but the ensemble is at {current} and a level never falls; set it to \
-                 {current}, or remove it"
-            ),
-            Wait::LevelNotSpoken { member, highest, wanted } => write!(
-                f,
-                "spec.featureLevel is {wanted}, but member {member} speaks only up to {highest}; lower it, or set \
-                 spec.image to a later release"
-            ),
         }
     }
 }

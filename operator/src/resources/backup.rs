@@ -32,21 +32,21 @@ struct Invocation {
 }
 
 /// Kubernetes would expand `$(NAME)`, and so put a credential where the spec's author can read it.
-fn literal(text: &str) -> String {
+fn escape_variables(text: &str) -> String {
     text.replace('$', "$$")
 }
 
 impl Invocation {
     fn new(words: &[&str]) -> Self {
-        Self { arguments: words.iter().map(|word| literal(word)).collect(), ..Self::default() }
+        Self { arguments: words.iter().map(|word| escape_variables(word)).collect(), ..Self::default() }
     }
 
     fn flag(&mut self, name: &str, value: &str) {
-        self.arguments.push(format!("--{name}={}", literal(value)));
+        self.arguments.push(format!("--{name}={}", escape_variables(value)));
     }
 
     fn variable(&mut self, name: &str, value: &str) {
-        self.variables.push(json!({"name": name, "value": literal(value)}));
+        self.variables.push(json!({"name": name, "value": escape_variables(value)}));
     }
 
     /// Returns where it is mounted.
@@ -62,7 +62,7 @@ impl Invocation {
         format!("{}/{key}", self.mount(name, "secret", source))
     }
 
-    fn reach_store(&mut self, flag: &str, store: &Store) {
+    fn add_store_access(&mut self, flag: &str, store: &Store) {
         self.flag(flag, &store.url);
         if let Some(endpoint) = &store.endpoint {
             self.variable("AWS_ENDPOINT", endpoint);
@@ -84,10 +84,10 @@ impl Invocation {
         self.service_account.clone_from(&store.service_account_name);
     }
 
-    fn reach_members(&mut self, Source { cluster, policy, members, .. }: &Source) {
+    fn add_member_access(&mut self, Source { cluster, policy, members, .. }: &Source) {
         let addresses: Vec<_> = members.iter().map(|id| format!("{}:{}", cluster.host(*id), ports::ADMIN)).collect();
         let tls = self.mount("tls", "secret", json!({"secretName": cluster.child("tls")}));
-        self.reach_store("to", &policy.destination);
+        self.add_store_access("to", &policy.destination);
         self.flag("name", &format!("{}/{}", cluster.namespace, cluster.name));
         self.flag("admin", &addresses.join(","));
         for (flag, file) in [("certificate", "tls.crt"), ("key", "tls.key"), ("ca", "ca.crt")] {
@@ -128,11 +128,12 @@ fn streaming_resources() -> Value {
     json!({"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}})
 }
 
-/// `certificates` names the members' Secret as it is now: a new pod sees a change at once, and an old one a minute late.
+/// `certificates` is a digest of the members' Secret, so that a change replaces the pod. A running pod would see the
+/// new Secret up to a minute late.
 pub fn archiver(source: &Source, certificates: &str) -> Value {
     let cluster = source.cluster;
     let mut run = Invocation::new(&["backup", "follow"]);
-    run.reach_members(source);
+    run.add_member_access(source);
     run.flag("http", &format!("[::]:{}", ports::HTTP));
     let mut template = run.template(cluster, keys::ARCHIVER, source.image, streaming_resources());
     template["metadata"]["annotations"][keys::CERTIFICATES] = certificates.into();
@@ -157,7 +158,7 @@ pub fn backup_job(source: &Source, action: Action, ensemble: &str, owner: &Owner
     let (mut run, resources) = match action {
         Action::Backup => {
             let mut run = Invocation::new(&["backup"]);
-            run.reach_members(source);
+            run.add_member_access(source);
             run.flag("keep", &policy.retention.count.to_string());
             run.flag("keep-for", &format!("{}d", policy.retention.days));
             (run, streaming_resources())
@@ -165,7 +166,7 @@ pub fn backup_job(source: &Source, action: Action, ensemble: &str, owner: &Owner
         Action::Drill => {
             let mut run = Invocation::new(&["backup", "drill"]);
             let scratch = run.mount("scratch", "emptyDir", json!({}));
-            run.reach_store("from", &policy.destination);
+            run.add_store_access("from", &policy.destination);
             run.flag("ensemble", ensemble);
             run.flag("scratch", &scratch);
             (run, json!(cluster.spec.resources))
@@ -194,11 +195,11 @@ pub fn restore_job(
     image: &str,
     member: MemberId,
     zone: Option<&str>,
-    purpose: &str,
+    digest: &str,
 ) -> Value {
     let mut run = Invocation::new(&[if from.apache.is_some() { "import" } else { "restore" }, "--if-empty"]);
     if let Some(backup) = &from.backup {
-        run.reach_store("from", &backup.store);
+        run.add_store_access("from", &backup.store);
         let choices =
             [("name", &backup.cluster), ("backup", &backup.id), ("time", &backup.time), ("zxid", &backup.zxid)];
         choices
@@ -208,8 +209,9 @@ pub fn restore_job(
     }
     if let Some(apache) = &from.apache {
         let data = run.mount_claim("apache", &apache.data);
-        run.arguments.push(literal(&data));
-        // Naming one member's claim is the user's word for it. A variable, since an older image would refuse the flag.
+        run.arguments.push(escape_variables(&data));
+        // By naming one member's claim, the user asserts that it is complete. This is a variable because an older image
+        // would refuse the flag.
         run.variable("QUORATE_ASSUME_COMPLETE", "true");
         let log = apache.log.as_ref().map(|log| match log.claim_name == apache.data.claim_name {
             // A pod that names one claim in two volumes never starts.
@@ -225,7 +227,7 @@ pub fn restore_job(
     template["spec"]["restartPolicy"] = "OnFailure".into();
     template["spec"]["affinity"] = json!({"nodeAffinity": zone.map(zone_affinity)});
     let mut metadata = cluster.metadata(&cluster.child("restore"));
-    metadata["annotations"] = json!({keys::APPLIED: purpose});
+    metadata["annotations"] = json!({keys::APPLIED: digest});
     json!({
         "apiVersion": "batch/v1",
         "kind": "Job",

@@ -8,10 +8,10 @@ use super::{keys, ports, zoo_cfg};
 use crate::api::{ClientTlsMode, NodeSpread, requests};
 use crate::cluster::Cluster;
 use crate::digest::short_digest;
-use crate::record::{Enrolled, MemberId};
+use crate::record::{MemberId, RosterEntry};
 
-/// Names the parts of the spec that take a restart to change. It is made from those and not from the template that
-/// they give, so that an operator which builds templates differently restarts nobody.
+/// A digest of the parts of the spec that take a restart to change. It does not cover the pod template, so that an
+/// operator release which builds templates differently restarts no member.
 pub fn revision(cluster: &Cluster, default_image: &str) -> String {
     let spec = &cluster.spec;
     let clients = &spec.tls.clients;
@@ -31,8 +31,8 @@ pub fn image<'a>(cluster: &'a Cluster, default_image: &'a str) -> &'a str {
     cluster.spec.image.as_deref().unwrap_or(default_image)
 }
 
-fn labels(cluster: &Cluster, member: MemberId, enrolled: &Enrolled) -> BTreeMap<String, String> {
-    let role = match enrolled.role {
+fn labels(cluster: &Cluster, member: MemberId, entry: &RosterEntry) -> BTreeMap<String, String> {
+    let role = match entry.role {
         quorate_admin::Role::Voter => "voter",
         quorate_admin::Role::Observer => "observer",
     };
@@ -42,10 +42,10 @@ fn labels(cluster: &Cluster, member: MemberId, enrolled: &Enrolled) -> BTreeMap<
 }
 
 /// It carries the member's role and zone, from which a lost record is rebuilt.
-pub fn claim(cluster: &Cluster, member: MemberId, enrolled: &Enrolled) -> Value {
-    let mut metadata = cluster.lasting_metadata(&cluster.child(member));
-    metadata["labels"] = json!(labels(cluster, member, enrolled));
-    if let Some(zone) = &enrolled.zone {
+pub fn claim(cluster: &Cluster, member: MemberId, entry: &RosterEntry) -> Value {
+    let mut metadata = cluster.retainable_metadata(&cluster.child(member));
+    metadata["labels"] = json!(labels(cluster, member, entry));
+    if let Some(zone) = &entry.zone {
         metadata["labels"][keys::ZONE] = json!(zone);
     }
     json!({
@@ -60,24 +60,25 @@ pub fn claim(cluster: &Cluster, member: MemberId, enrolled: &Enrolled) -> Value 
     })
 }
 
-pub fn stateful_set(cluster: &Cluster, member: MemberId, enrolled: &Enrolled, default_image: &str) -> Value {
+pub fn stateful_set(cluster: &Cluster, member: MemberId, entry: &RosterEntry, default_image: &str) -> Value {
     let options = &cluster.spec.pod;
     let mut metadata = cluster.metadata(&cluster.child(member));
-    metadata["labels"] = json!(labels(cluster, member, enrolled));
+    metadata["labels"] = json!(labels(cluster, member, entry));
 
     let mut pod_labels = options.labels.clone();
-    pod_labels.extend(labels(cluster, member, enrolled));
+    pod_labels.extend(labels(cluster, member, entry));
     pod_labels.extend(spread_label(cluster));
     let mut annotations = options.annotations.clone();
     annotations.insert(keys::REVISION.into(), revision(cluster, default_image));
-    // In the template and not in a ConfigMap, so that a member's settings change on its turn and at no other time.
-    annotations.insert(keys::ZOO_CFG.into(), zoo_cfg::render(cluster, member, enrolled.zone.as_deref()));
+    // In the template and not in a ConfigMap, so that a member's settings change only when the operator restarts that
+    // member.
+    annotations.insert(keys::ZOO_CFG.into(), zoo_cfg::render(cluster, member, entry.zone.as_deref()));
 
     let (volumes, mounts) = volumes(cluster, member);
     let mut pod = spec_for(cluster);
     pod["containers"] = json!([container(cluster, default_image, mounts)]);
     pod["volumes"] = volumes.into();
-    pod["affinity"] = affinity(cluster, enrolled);
+    pod["affinity"] = affinity(cluster, entry);
     pod["serviceAccountName"] = json!(options.service_account_name);
     json!({
         "apiVersion": "apps/v1",
@@ -153,13 +154,13 @@ fn volumes(cluster: &Cluster, member: MemberId) -> (Vec<Value>, Vec<Value>) {
         .unzip()
 }
 
-/// A pod's required anti-affinity also repels those that come later. It names only pods that bear this label, or a
-/// member that cannot be scheduled would stay so after the spec was relaxed.
+/// Required anti-affinity is symmetric: it also keeps later pods away. So it selects only pods with this label.
+/// Otherwise an unschedulable member would stay so after the spec was relaxed.
 fn spread_label(cluster: &Cluster) -> Option<(String, String)> {
     matches!(cluster.spec.placement.node_spread, NodeSpread::Required).then(|| (keys::SPREAD.into(), "required".into()))
 }
 
-fn affinity(cluster: &Cluster, enrolled: &Enrolled) -> Value {
+fn affinity(cluster: &Cluster, entry: &RosterEntry) -> Value {
     let mut others = BTreeMap::from([(keys::CLUSTER.to_owned(), cluster.name.clone())]);
     others.extend(spread_label(cluster));
     let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": others}});
@@ -169,7 +170,7 @@ fn affinity(cluster: &Cluster, enrolled: &Enrolled) -> Value {
             json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]})
         }
     }});
-    if let Some(zone) = &enrolled.zone {
+    if let Some(zone) = &entry.zone {
         affinity["nodeAffinity"] = zone_affinity(zone);
     }
     affinity
@@ -216,7 +217,7 @@ mod tests {
 
     #[test]
     fn a_claim_has_no_owner_and_none_of_the_resources_labels() {
-        let claim = claim(&example(json!({})), 1, &Enrolled::new(Role::Voter, None));
+        let claim = claim(&example(json!({})), 1, &RosterEntry::new(Role::Voter, None));
         assert_eq!(claim["metadata"]["ownerReferences"], Value::Null);
         assert!(!claim.to_string().contains("argocd"));
     }
@@ -224,7 +225,7 @@ mod tests {
     #[test]
     fn a_users_label_cannot_move_a_pod_to_another_cluster() {
         let cluster = example(json!({"pod": {"labels": {keys::CLUSTER: "other"}}}));
-        let set = stateful_set(&cluster, 1, &Enrolled::new(Role::Voter, None), "quorate:1");
+        let set = stateful_set(&cluster, 1, &RosterEntry::new(Role::Voter, None), "quorate:1");
         assert_eq!(set["spec"]["template"]["metadata"]["labels"][keys::CLUSTER], "orders");
     }
 }

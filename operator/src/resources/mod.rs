@@ -55,8 +55,8 @@ pub fn peer_address(cluster: &Cluster, member: MemberId) -> String {
     format!("{}:{}:{}", cluster.host(member), ports::QUORUM, ports::ELECTION)
 }
 
-/// Names its members, so that a joiner that is ready but has no vote does not count.
-pub fn budget(cluster: &Cluster, voters: &BTreeSet<MemberId>) -> Value {
+/// Names its members, so that a new member that is ready but has no vote does not count.
+pub fn disruption_budget(cluster: &Cluster, voters: &BTreeSet<MemberId>) -> Value {
     let members: Vec<_> = voters.iter().map(MemberId::to_string).collect();
     json!({
         "apiVersion": "policy/v1",

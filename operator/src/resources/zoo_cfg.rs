@@ -9,8 +9,8 @@ pub const TLS: &str = "/etc/quorate/tls";
 pub const CLIENT_TLS: &str = "/etc/quorate/client-tls";
 pub const CLIENT_CA: &str = "/etc/quorate/client-ca";
 
-/// It names no other member, so that scaling restarts nobody, and no client address, or Curator would bypass the
-/// Service.
+/// It lists no other member, so that scaling restarts nobody. It gives no client address, since Curator would use that
+/// and bypass the Service.
 pub fn render(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String {
     let (settings, autopurge) = (&cluster.spec.settings, &cluster.spec.autopurge);
     let log_format = match settings.log_format {

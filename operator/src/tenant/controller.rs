@@ -1,9 +1,10 @@
-//! Decides when tenants are looked at. It is apart from the clusters' controller, so that no tenant delays a repair.
+//! Decides when tenants are reconciled. It is separate from the clusters' controller, so that no tenant delays a
+//! repair.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures_util::StreamExt;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
@@ -11,12 +12,12 @@ use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use tracing::warn;
 
-use super::claim::{self, Claim};
-use super::{Problem, register, report};
+use super::resource::{self, TenantResource};
+use super::{Problem, reconcile, report};
 use crate::api::{CoordinationCluster, CoordinationTenant};
-use crate::controller::api;
+use crate::context::Context;
 use crate::error::Error;
-use crate::reconcile::Context;
+use crate::objects::api;
 
 type ClusterTrigger = PartialObjectMeta<CoordinationCluster>;
 type TenantTrigger = PartialObjectMeta<CoordinationTenant>;
@@ -34,17 +35,19 @@ pub async fn run(context: Arc<Context>, watched: Option<&str>) {
 
     let clusters = Controller::new(api(client, watched), paged.clone())
         .with_config(config.clone())
-        .watches_with(claim::api(client, watched), claim::kind(), paged.clone(), |tenant| {
-            Claim(tenant).cluster().map(|it| ObjectRef::new(&it.name).within(&it.namespace.unwrap_or_default()))
+        .watches_with(resource::api(client, watched), resource::kind(), paged.clone(), |tenant| {
+            TenantResource(tenant)
+                .cluster()
+                .map(|it| ObjectRef::new(&it.name).within(&it.namespace.unwrap_or_default()))
         })
-        .run(keep_register, retry, scope.clone())
+        .run(reconcile_cluster_tenants, error_policy, scope.clone())
         .map(Result::err);
     let tenants = Controller::new(api(client, watched), paged)
         .with_config(config)
-        .run(notice_missing_cluster, retry, scope)
+        .run(report_missing_cluster, error_policy, scope)
         .map(Result::err);
 
-    let mut failures = std::pin::pin!(futures::stream::select(clusters, tenants));
+    let mut failures = std::pin::pin!(futures_util::stream::select(clusters, tenants));
     while let Some(failure) = failures.next().await {
         if let Some(controller::Error::QueueError(error)) = failure {
             warn!(%error, "a watch for tenants failed");
@@ -52,25 +55,27 @@ pub async fn run(context: Arc<Context>, watched: Option<&str>) {
     }
 }
 
-async fn keep_register(cluster: Arc<ClusterTrigger>, scope: Arc<Scope>) -> Result<Action, Error> {
+async fn reconcile_cluster_tenants(cluster: Arc<ClusterTrigger>, scope: Arc<Scope>) -> Result<Action, Error> {
     let (namespace, name) = (cluster.namespace().unwrap_or_default(), cluster.name_any());
-    Box::pin(register::keep(&scope.context, scope.watched.as_deref(), &namespace, &name)).await.map(Action::requeue)
+    Box::pin(reconcile::reconcile_tenants(&scope.context, scope.watched.as_deref(), &namespace, &name))
+        .await
+        .map(Action::requeue)
 }
 
-/// A tenant whose cluster exists is told all else by `keep_register`.
-async fn notice_missing_cluster(tenant: Arc<TenantTrigger>, scope: Arc<Scope>) -> Result<Action, Error> {
+/// If the cluster exists, `reconcile_cluster_tenants` writes the tenant's status.
+async fn report_missing_cluster(tenant: Arc<TenantTrigger>, scope: Arc<Scope>) -> Result<Action, Error> {
     let client = &scope.context.client;
-    let found = claim::api(client, tenant.namespace().as_deref()).get_opt(&tenant.name_any()).await?;
-    if let Some(claim) = found.map(Claim).filter(|claim| !claim.is_deleting())
-        && let Some(message) = why_missing(&scope, &claim).await?
+    let found = resource::api(client, tenant.namespace().as_deref()).get_opt(&tenant.name_any()).await?;
+    if let Some(resource) = found.map(TenantResource).filter(|resource| !resource.is_deleting())
+        && let Some(message) = why_missing(&scope, &resource).await?
     {
-        report::write(&scope.context, &claim, Err(Problem::new("ClusterNotFound", message))).await?;
+        report::write(&scope.context, &resource, Err(Problem::new("ClusterNotFound", message))).await?;
     }
     Ok(Action::requeue(Duration::from_secs(60)))
 }
 
-async fn why_missing(scope: &Scope, claim: &Claim) -> Result<Option<String>, Error> {
-    let Some(ObjectRef { name, namespace: Some(namespace), .. }) = claim.cluster() else {
+async fn why_missing(scope: &Scope, resource: &TenantResource) -> Result<Option<String>, Error> {
+    let Some(ObjectRef { name, namespace: Some(namespace), .. }) = resource.cluster() else {
         return Ok(Some("spec.cluster names no cluster".into()));
     };
     if scope.watched.as_ref().is_some_and(|watched| *watched != namespace) {
@@ -81,8 +86,8 @@ async fn why_missing(scope: &Scope, claim: &Claim) -> Result<Option<String>, Err
     Ok(is_missing.then(|| format!("There is no CoordinationCluster {name} in the namespace {namespace}")))
 }
 
-fn retry<K: ResourceExt>(object: Arc<K>, error: &Error, scope: Arc<Scope>) -> Action {
-    warn!(namespace = object.namespace(), name = object.name_any(), %error, "cannot look at tenants");
+fn error_policy<K: ResourceExt>(object: Arc<K>, error: &Error, scope: Arc<Scope>) -> Action {
+    warn!(namespace = object.namespace(), name = object.name_any(), %error, "cannot reconcile tenants");
     scope.context.metrics.count_error(error);
     Action::requeue(Duration::from_secs(5))
 }

@@ -1,16 +1,16 @@
-//! Tenants: from `CoordinationTenant` resources to an ensemble's register, and to the Secrets that clients mount.
+//! Tenants: declares each `CoordinationTenant` in its ensemble, and writes the Secrets that its clients mount.
 //!
-//! All of one cluster's tenants are kept in one look, so that no two acts on a root race. There is no finalizer, or
-//! dead members could hold up the deletion of a namespace. Instead each tenant in the ensemble bears a `mark`, and one
-//! whose resource has gone is removed whenever the ensemble next answers.
+//! All of one cluster's tenants are reconciled together, so that two changes to a root cannot race. There is no
+//! finalizer, since dead members could then block the deletion of a namespace. Instead each tenant in the ensemble
+//! records which resource owns it (`ownership`). One whose resource has gone is removed when the ensemble next answers.
 
-mod claim;
 mod controller;
+mod credentials;
 mod declare;
-mod keyring;
-mod mark;
-mod register;
+mod ownership;
+mod reconcile;
 mod report;
+mod resource;
 mod secret;
 
 pub use controller::run;
@@ -29,8 +29,8 @@ impl Problem {
         Self { reason, message: message.to_string() }
     }
 
-    /// Whether it may end soon, and with no event in Kubernetes.
-    fn is_passing(&self) -> bool {
+    /// Whether it may end soon without any Kubernetes event, and so needs polling.
+    fn is_transient(&self) -> bool {
         ["ClusterUnavailable", "AwaitingDeletion", "KubernetesError"].contains(&self.reason)
     }
 }

@@ -10,35 +10,40 @@ use quorate_admin::{TenantReport, TenantUsage};
 use serde_json::json;
 
 use super::Problem;
-use super::claim::{self, Claim};
 use super::declare::Declared;
+use super::resource::{self, TenantResource};
 use crate::api::{TenantStatus, Usage};
-use crate::error::{Error, unless_gone};
-use crate::reconcile::{Context, publish};
-use crate::report::put_condition;
+use crate::conditions::set_condition_in;
+use crate::context::Context;
+use crate::error::{Error, ignore_not_found};
+use crate::events::publish;
 
-/// Writing status brings on another look, so a busy tenant's figures would otherwise be written without pause.
+/// Writing status triggers another reconcile, so a busy tenant's figures would otherwise be written without pause.
 const USAGE_INTERVAL_SECONDS: i64 = 10;
 
-pub struct Kept {
+pub struct Reconciled {
     pub declared: Declared,
     /// Each member's, the leader's first. There is none of a tenant that has only just been declared.
     pub reports: Vec<TenantReport>,
 }
 
-pub async fn write(context: &Context, claim: &Claim, outcome: Result<Kept, Problem>) -> Result<(), Error> {
-    let before: TenantStatus = serde_json::from_value(claim.0.data["status"].clone()).unwrap_or_default();
-    let status = next(&before, claim, &outcome, Timestamp::now().as_second());
+pub async fn write(
+    context: &Context,
+    resource: &TenantResource,
+    outcome: Result<Reconciled, Problem>,
+) -> Result<(), Error> {
+    let before: TenantStatus = serde_json::from_value(resource.0.data["status"].clone()).unwrap_or_default();
+    let status = next(&before, resource, &outcome, Timestamp::now().as_second());
     if status == before {
         return Ok(());
     }
-    let patch = Patch::Merge(json!({"metadata": {"uid": claim.uid()}, "status": status}));
-    let api = claim::api(&context.client, Some(claim.namespace()));
-    unless_gone(api.patch_status(&claim.0.name_any(), &PatchParams::default(), &patch).await)?;
+    let patch = Patch::Merge(json!({"metadata": {"uid": resource.uid()}, "status": status}));
+    let api = resource::api(&context.client, Some(resource.namespace()));
+    ignore_not_found(api.patch_status(&resource.0.name_any(), &PatchParams::default(), &patch).await)?;
 
-    let is_news = |problem: &Problem| before.conditions.iter().all(|condition| condition.reason != problem.reason);
-    if let Some(problem) = outcome.err().filter(|problem| !problem.is_passing() && is_news(problem)) {
-        let reference = ObjectReference { resource_version: None, ..claim.0.object_ref(&claim::kind()) };
+    let is_new = |problem: &Problem| before.conditions.iter().all(|condition| condition.reason != problem.reason);
+    if let Some(problem) = outcome.err().filter(|problem| !problem.is_transient() && is_new(problem)) {
+        let reference = ObjectReference { resource_version: None, ..resource.0.object_ref(&resource::kind()) };
         publish(context, &reference, EventType::Warning, problem.reason, problem.message).await;
     }
     Ok(())
@@ -48,14 +53,19 @@ fn time(seconds: i64) -> Time {
     Time(Timestamp::from_second(seconds).unwrap_or_default())
 }
 
-fn next(before: &TenantStatus, claim: &Claim, outcome: &Result<Kept, Problem>, now: i64) -> TenantStatus {
-    let generation = claim.0.metadata.generation;
+fn next(
+    before: &TenantStatus,
+    resource: &TenantResource,
+    outcome: &Result<Reconciled, Problem>,
+    now: i64,
+) -> TenantStatus {
+    let generation = resource.0.metadata.generation;
     let mut status = TenantStatus { observed_generation: generation, ..before.clone() };
     let mut set = |kind, holds, reason, message: &str| {
-        put_condition(&mut status.conditions, generation, kind, holds, reason, message);
+        set_condition_in(&mut status.conditions, generation, kind, holds, reason, message);
     };
-    let Kept { declared, reports } = match outcome {
-        Ok(kept) => kept,
+    let Reconciled { declared, reports } = match outcome {
+        Ok(reconciled) => reconciled,
         Err(problem) => {
             set("Ready", false, problem.reason, &problem.message);
             return status;
@@ -70,7 +80,7 @@ fn next(before: &TenantStatus, claim: &Claim, outcome: &Result<Kept, Problem>, n
     let usage = Usage { nodes, bytes, watches, connections, since: time(now) };
     let is_recent = before.usage.as_ref().is_some_and(|old| now < old.since.0.as_second() + USAGE_INTERVAL_SECONDS);
     if !is_recent {
-        match reached(reports).join(", ").as_str() {
+        match reached_limits(reports).join(", ").as_str() {
             "" => set("WithinLimits", true, "WithinLimits", "No limit is reached"),
             measures => set("WithinLimits", false, "LimitReached", &format!("At or over the limit on {measures}")),
         }
@@ -78,13 +88,13 @@ fn next(before: &TenantStatus, claim: &Claim, outcome: &Result<Kept, Problem>, n
             status.usage = Some(usage);
         }
     }
-    status.username = Some(claim.username());
+    status.username = Some(resource.username());
     status.secret_name = Some(declared.secret_name.clone());
     status.former_credentials_expire = declared.former_credentials_expire.map(time);
     status
 }
 
-fn reached(reports: &[TenantReport]) -> Vec<&'static str> {
+fn reached_limits(reports: &[TenantReport]) -> Vec<&'static str> {
     let limits = reports.iter().take(1).flat_map(|report| &report.tenant.limits);
     let is_reached = |measure, max| reports.iter().any(|report| report.usage.of(measure) >= Some(max));
     limits.filter(|(measure, limit)| is_reached(**measure, limit.max)).map(|(measure, _)| measure.name()).collect()
@@ -97,7 +107,7 @@ mod tests {
     use super::*;
 
     /// With these many connections to each member, and a limit of 5.
-    fn look(before: &TenantStatus, connections: &[u64], now: i64) -> TenantStatus {
+    fn status_after(before: &TenantStatus, connections: &[u64], now: i64) -> TenantStatus {
         let reports = connections.iter().map(|&connections| {
             let usage = TenantUsage { nodes: 7, connections, ..TenantUsage::default() };
             let mut report = TenantReport { usage, ..TenantReport::default() };
@@ -105,21 +115,27 @@ mod tests {
             report
         });
         let declared = Declared { secret_name: "billing-quorate".into(), former_credentials_expire: None };
-        next(before, &claim::example("shop", "t1", json!({})), &Ok(Kept { declared, reports: reports.collect() }), now)
+        next(
+            before,
+            &resource::example("shop", "t1", json!({})),
+            &Ok(Reconciled { declared, reports: reports.collect() }),
+            now,
+        )
     }
 
     #[test]
-    fn status_changes_only_with_the_figures_and_not_at_every_look() {
-        let first = look(&TenantStatus::default(), &[1, 1], 100);
-        assert_eq!(look(&first, &[1, 1], 5000), first);
-        assert_eq!(look(&first, &[2, 1], 109), first);
-        let usage = look(&first, &[2, 1], 110).usage.unwrap();
+    fn status_changes_only_with_the_figures_and_not_at_every_reconcile() {
+        let first = status_after(&TenantStatus::default(), &[1, 1], 100);
+        assert_eq!(status_after(&first, &[1, 1], 5000), first);
+        assert_eq!(status_after(&first, &[2, 1], 109), first);
+        let usage = status_after(&first, &[2, 1], 110).usage.unwrap();
         assert_eq!((usage.nodes, usage.connections), (7, 3));
     }
 
     #[test]
     fn a_limit_that_holds_on_each_member_is_not_reached_by_the_sum() {
-        let message = |connections| look(&TenantStatus::default(), connections, 0).conditions[1].message.clone();
+        let message =
+            |connections| status_after(&TenantStatus::default(), connections, 0).conditions[1].message.clone();
         assert_eq!(message(&[4, 4]), "No limit is reached");
         assert_eq!(message(&[0, 5]), "At or over the limit on connections");
     }

@@ -10,20 +10,20 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 
 use super::Problem;
-use super::claim::{self, Claim};
-use super::keyring::{Keyring, ROTATION_KEY};
+use super::credentials::{ROTATION_KEY, UserCredentials};
+use super::resource::{self, TenantResource};
 use crate::api::{ClientCertificate, ClientTlsMode, TenantSpec};
-use crate::cluster::{FIELD_MANAGER, Objects, exactly, secret_key};
-use crate::error::{Error, unless_gone};
+use crate::error::{Error, ignore_not_found};
+use crate::objects::{FIELD_MANAGER, Objects, delete_params_for, secret_key};
 use crate::resources::{keys, ports};
-use crate::upkeep::certificates::{Bundle, read_certificates, read_identity};
-use crate::upkeep::pki::{Certificates, Identity};
+use crate::sync::certificates::{Bundle, read_certificates, read_identity};
+use crate::sync::pki::{Certificates, Identity};
 
 /// `None` for a key that must be absent. Keys that others add are left alone.
 pub type Contents = BTreeMap<&'static str, Option<ByteString>>;
 
 /// How a tenant's clients reach the cluster.
-pub struct Entrance {
+pub struct ConnectionInfo {
     connect_string: String,
     root: String,
     is_secure: bool,
@@ -36,7 +36,7 @@ struct Issuer {
     lifetime_seconds: i64,
 }
 
-impl Entrance {
+impl ConnectionInfo {
     /// `members` is what the members present and trust among themselves.
     pub async fn find(objects: &Objects<'_>, members: &Bundle, spec: &TenantSpec) -> Result<Self, Error> {
         let (cluster, tls) = (objects.cluster, &objects.cluster.spec.tls);
@@ -48,7 +48,7 @@ impl Entrance {
         let authorities = match &tls.clients.secret_name {
             _ if !is_secure => None,
             // A certificate from a public authority comes without one.
-            Some(name) => read_certificates(&objects.users_secret(name).await?, "ca.crt").ok(),
+            Some(name) => read_certificates(&objects.referenced_secret(name).await?, "ca.crt").ok(),
             None => Some(members.authorities.clone()),
         };
         let issuer = match &tls.clients.ca_secret_name {
@@ -57,7 +57,7 @@ impl Entrance {
                 return Err(Error::BadInput(message.into()));
             }
             Some(name) if spec.client_certificate == ClientCertificate::Issued => Some(Issuer {
-                bundle: Bundle::read(&objects.users_secret(name).await?)?,
+                bundle: Bundle::read(&objects.referenced_secret(name).await?)?,
                 lifetime_seconds: tls.certificate_lifetime_seconds.into(),
             }),
             _ => None,
@@ -69,17 +69,18 @@ impl Entrance {
 
     pub fn contents(
         &self,
-        keyring: &Keyring,
+        credentials: &UserCredentials,
         live: Option<&Secret>,
         members: &Bundle,
         now: i64,
     ) -> Result<Contents, Error> {
-        let Keyring { user, password, .. } = keyring;
+        let UserCredentials { user, password, .. } = credentials;
         let jaas = format!(
             "Client {{\n  org.apache.zookeeper.server.auth.DigestLoginModule required\n  \
              username=\"{user}\"\n  password=\"{password}\";\n}};\n"
         );
-        let identity = self.issuer.as_ref().map(|issuer| issuer.certify(keyring, live, members, now)).transpose()?;
+        let identity =
+            self.issuer.as_ref().map(|issuer| issuer.certificate_for(credentials, live, members, now)).transpose()?;
         let chain = identity.as_ref().map(|identity| identity.chain.pem());
         let key = identity.map(|identity| String::from_utf8_lossy(&identity.key_pem).into_owned());
         let contents = [
@@ -94,26 +95,32 @@ impl Entrance {
             ("keystore.pem", key.as_ref().zip(chain.as_ref()).map(|(key, chain)| format!("{key}{chain}"))),
             ("tls.crt", chain),
             ("tls.key", key),
-            (ROTATION_KEY, Some(keyring.rotation_text())),
+            (ROTATION_KEY, Some(credentials.rotation_text())),
         ];
         Ok(contents.map(|(key, text)| (key, text.map(|text| ByteString(text.into())))).into())
     }
 }
 
 impl Issuer {
-    fn certify(&self, keyring: &Keyring, live: Option<&Secret>, members: &Bundle, now: i64) -> Result<Identity, Error> {
+    fn certificate_for(
+        &self,
+        credentials: &UserCredentials,
+        live: Option<&Secret>,
+        members: &Bundle,
+        now: i64,
+    ) -> Result<Identity, Error> {
         let Bundle { identity: authority, authorities } = &self.bundle;
         let is_of_this_password =
-            |live: &&Secret| secret_key(live, "password").ok() == Some(keyring.password.as_bytes());
-        let is_sound = |it: &Identity| !it.leaf().has_used_sixths(4, now) && it.verify(authorities, &[], now).is_ok();
-        if let Some(held) = live.filter(is_of_this_password).and_then(|it| read_identity(it).ok()).filter(is_sound) {
+            |live: &&Secret| secret_key(live, "password").ok() == Some(credentials.password.as_bytes());
+        let is_valid = |it: &Identity| !it.leaf().is_due_for_renewal(now) && it.verify(authorities, &[], now).is_ok();
+        if let Some(held) = live.filter(is_of_this_password).and_then(|it| read_identity(it).ok()).filter(is_valid) {
             return Ok(held);
         }
 
         let unusable = |cause: String| {
             Error::BadInput(format!("the cluster's tls.clients.caSecretName cannot issue certificates: {cause}"))
         };
-        let name = &keyring.common_names(ClientCertificate::Issued)[0];
+        let name = &credentials.common_names(ClientCertificate::Issued)[0];
         let mut issued = (authority.issue(name, &[], now, self.lifetime_seconds))
             .map_err(|cause| unusable(format!("{cause} (tls.key must be in PKCS #8)")))?;
         issued.chain.0.extend(authority.chain.0.iter().filter(|it| !authorities.0.contains(it)).cloned());
@@ -126,22 +133,23 @@ impl Issuer {
 }
 
 /// One of a tenant's Secrets, as it was read.
-pub struct Slot {
+pub struct TenantSecret {
     api: Api<Secret>,
     owner: OwnerReference,
     pub name: String,
     pub live: Option<Secret>,
 }
 
-impl Slot {
-    pub async fn read(client: &Client, claim: &Claim, suffix: &str) -> Result<Self, Error> {
-        let (api, name) = (Api::namespaced(client.clone(), claim.namespace()), claim.0.name_any() + suffix);
-        let owner = OwnerReference { controller: Some(true), ..claim.0.owner_ref(&claim::kind()).unwrap_or_default() };
+impl TenantSecret {
+    pub async fn read(client: &Client, resource: &TenantResource, suffix: &str) -> Result<Self, Error> {
+        let (api, name) = (Api::namespaced(client.clone(), resource.namespace()), resource.0.name_any() + suffix);
+        let owner =
+            OwnerReference { controller: Some(true), ..resource.0.owner_ref(&resource::kind()).unwrap_or_default() };
         Ok(Self { live: api.get_opt(&name).await?, api, owner, name })
     }
 
-    /// A labelled one without an owner is taken, since tools that restore a namespace drop the owners.
-    pub fn check_ours(&self) -> Result<(), Problem> {
+    /// A labelled Secret without an owner is adopted, since tools that restore a namespace drop the owners.
+    pub fn check_owned(&self) -> Result<(), Problem> {
         let (Some(live), name) = (&self.live, &self.name) else { return Ok(()) };
         if live.labels().get(keys::TENANT) != Some(&self.owner.name) {
             let message = format!("Secret {name} exists and is not this tenant's; delete it, or rename the tenant");
@@ -178,9 +186,9 @@ impl Slot {
         Ok(())
     }
 
-    pub async fn delete_if_ours(&self) -> Result<(), Error> {
-        let Some(live) = self.live.as_ref().filter(|_| self.check_ours().is_ok()) else { return Ok(()) };
-        unless_gone(self.api.delete(&self.name, &exactly(live)).await)
+    pub async fn delete_if_owned(&self) -> Result<(), Error> {
+        let Some(live) = self.live.as_ref().filter(|_| self.check_owned().is_ok()) else { return Ok(()) };
+        ignore_not_found(self.api.delete(&self.name, &delete_params_for(live)).await)
     }
 }
 
@@ -195,31 +203,37 @@ mod tests {
         Bundle { authorities: identity.chain.clone(), identity }
     }
 
-    fn entrance(bundle: Bundle) -> Entrance {
+    fn connection(bundle: Bundle) -> ConnectionInfo {
         let issuer = Some(Issuer { bundle, lifetime_seconds: 600 });
-        Entrance { connect_string: "h:2281/a".into(), root: "/a".into(), is_secure: true, authorities: None, issuer }
+        ConnectionInfo {
+            connect_string: "h:2281/a".into(),
+            root: "/a".into(),
+            is_secure: true,
+            authorities: None,
+            issuer,
+        }
     }
 
     #[test]
     fn a_certificate_is_kept_until_it_is_due_or_the_password_or_the_authority_changes() {
-        let (members, ours, keyring) = (authority(), entrance(authority()), Keyring::new("a.b", None));
-        let first = ours.contents(&keyring, None, &members, NOW).unwrap();
+        let (members, ours, credentials) = (authority(), connection(authority()), UserCredentials::new("a.b", None));
+        let first = ours.contents(&credentials, None, &members, NOW).unwrap();
         let data: BTreeMap<_, _> = first.iter().filter(|(_, value)| value.is_some()).collect();
         let live: Secret = serde_json::from_value(json!({"data": data})).unwrap();
-        let is_kept = |entrance: &Entrance, keyring: &Keyring, now| {
-            entrance.contents(keyring, Some(&live), &members, now).unwrap()["tls.crt"] == first["tls.crt"]
+        let is_kept = |connection: &ConnectionInfo, credentials: &UserCredentials, now| {
+            connection.contents(credentials, Some(&live), &members, now).unwrap()["tls.crt"] == first["tls.crt"]
         };
 
-        assert!(is_kept(&ours, &keyring, NOW + 399));
-        assert!(!is_kept(&ours, &keyring, NOW + 400));
-        assert!(!is_kept(&ours, &keyring.clone().advance(Some("1"), NOW, 60), NOW));
-        assert!(!is_kept(&entrance(authority()), &keyring, NOW));
+        assert!(is_kept(&ours, &credentials, NOW + 399));
+        assert!(!is_kept(&ours, &credentials, NOW + 400));
+        assert!(!is_kept(&ours, &credentials.clone().rotate_if_requested(Some("1"), NOW, 60), NOW));
+        assert!(!is_kept(&connection(authority()), &credentials, NOW));
     }
 
     #[test]
-    fn no_tenant_is_given_a_certificate_that_members_would_take_for_a_peers() {
+    fn no_tenant_is_given_a_certificate_that_members_would_accept_from_a_peer() {
         let members = authority();
-        let outcome = entrance(members.clone()).contents(&Keyring::new("a.b", None), None, &members, NOW);
+        let outcome = connection(members.clone()).contents(&UserCredentials::new("a.b", None), None, &members, NOW);
         assert!(outcome.is_err_and(|error| error.to_string().contains("admin API")));
     }
 }

@@ -44,7 +44,7 @@ pub struct Point {
     pub time: String,
 }
 
-/// A stretch of history, to any point of which one can restore.
+/// A period in which every point can be restored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Window {
     pub from: Point,

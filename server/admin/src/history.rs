@@ -1,4 +1,4 @@
-//! What the retained log says of one path.
+//! The changes to one path that the retained log holds, which `quorate history` prints.
 
 use serde::{Deserialize, Serialize};
 

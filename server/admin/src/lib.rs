@@ -26,7 +26,9 @@ pub use client::{Client, Download, Error};
 pub use history::{History, PathChange};
 pub use refusal::{Code, Refusal};
 pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
-pub use status::{Configuration, FeatureLevels, Follower, Memory, Seat, Stall, State, Status, Tls, Zxid, fingerprint};
+pub use status::{
+    Configuration, FeatureLevels, Follower, Memory, QuorumServer, Stall, State, Status, Tls, Zxid, fingerprint,
+};
 pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
 };

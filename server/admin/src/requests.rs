@@ -41,15 +41,15 @@ pub struct ChangeMembers {
     pub preferred: Vec<u64>,
 }
 
-/// Asks the leader to pass the lead on.
+/// Asks the leader to transfer leadership.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HandOver {
-    /// Its successor. The leader chooses when this is absent.
+    /// The transferee. The leader chooses when this is absent.
     pub to: Option<u64>,
 }
 
-/// Asks the leader to raise the ensemble's feature level, which every member must speak. It answers once that is
+/// Asks the leader to raise the ensemble's feature level, which every member must support. It answers once that is
 /// committed. A level never falls.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -68,7 +68,7 @@ pub struct Recover {
     pub last_zxid: Zxid,
 }
 
-/// Makes a member set its data aside and become an empty joiner of no ensemble.
+/// Makes a member quarantine its data and start again empty, in no ensemble.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reset {

@@ -13,15 +13,15 @@ pub struct Status {
     pub version: String,
     /// The identity of its data directory. Opaque: only compare it.
     pub disk: String,
-    /// The ensemble that this disk belongs to, or belonged to before it was set aside as corrupt.
-    /// Absent only on a member that was never founded and never joined. Opaque.
+    /// The ensemble that this disk belongs to, or belonged to before it was quarantined as corrupt. Absent only on a
+    /// member that was never founded and never joined. Opaque.
     pub ensemble: Option<String>,
     pub state: State,
     /// Whether it answers clients now.
     pub serving: bool,
     /// Why it does not serve, once that has lasted for longer than an election takes.
     pub stall: Option<Stall>,
-    /// Absent on a member of the first release, which speaks level 1 alone.
+    /// Absent on a member of the first release, which supports only level 1.
     pub feature_levels: Option<FeatureLevels>,
     pub leader: Option<u64>,
     pub epoch: u32,
@@ -30,14 +30,15 @@ pub struct Status {
     pub applied_zxid: Zxid,
     /// The newest configuration in its log.
     pub configuration: Option<Configuration>,
-    /// On a leader, everyone that follows it, with a seat or without.
+    /// On a leader, everyone that follows it, whether or not it is in the configuration.
     #[serde(default)]
     pub followers: Vec<Follower>,
     /// Why the member cannot use its disk, while it cannot.
     pub disk_trouble: Option<String>,
     /// Absent while it loads its data, and on a member of the first release, which has no budget.
     pub memory: Option<Memory>,
-    /// It dropped a damaged end of its log, and until it has resynchronised it counts only if every voter attends.
+    /// Its data is possibly stale: for example, it dropped a damaged end of its log. Until it has resynchronised, its
+    /// vote counts only in an election in which every voter takes part.
     #[serde(default)]
     pub doubtful: bool,
     /// Peers that were refused for belonging to another ensemble.
@@ -60,7 +61,7 @@ impl Status {
 pub struct Stall {
     /// One word in upper camel case, such as `NoQuorum`.
     pub reason: String,
-    /// The cause, and the way out.
+    /// The cause, and what to do about it.
     pub message: String,
 }
 
@@ -68,7 +69,7 @@ pub struct Stall {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Memory {
-    /// What this member divides: `quorate.memoryLimitMb`, or else the limit of its cgroup or machine.
+    /// The memory that this member may use: `quorate.memoryLimitMb`, or else the limit of its cgroup or machine.
     pub limit_bytes: u64,
     pub tree_bytes: u64,
     /// Growth beyond this is refused. It follows from the least limit among the members, less what their watches and
@@ -105,7 +106,7 @@ pub enum State {
     /// It has no leader.
     #[default]
     Looking,
-    /// It has a leader, or is one, and is not yet level with it.
+    /// It has a leader, or is one, and has not finished synchronising.
     Synchronising,
     Following,
     /// It follows without a vote.
@@ -122,7 +123,7 @@ pub enum State {
 #[serde(rename_all = "camelCase")]
 pub struct Configuration {
     pub version: Zxid,
-    pub members: Vec<Seat>,
+    pub members: Vec<QuorumServer>,
     /// The voters of the previous configuration, while their quorum is still needed too.
     #[serde(default)]
     pub outgoing: Vec<u64>,
@@ -133,9 +134,10 @@ pub struct Configuration {
     pub changing: bool,
 }
 
+/// One `server.N` entry of a configuration.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Seat {
+pub struct QuorumServer {
     pub id: u64,
     /// `host:quorumPort:electionPort`.
     pub address: String,

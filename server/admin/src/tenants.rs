@@ -59,7 +59,7 @@ pub struct Tenant {
     /// Subjects that count as its reader.
     #[serde(default)]
     pub reader_subjects: Vec<String>,
-    /// Addresses or CIDR blocks. Unless this is empty, its credentials count only from these.
+    /// Addresses or CIDR blocks. Unless this is empty, its credentials are accepted only from these.
     #[serde(default)]
     pub allowed_networks: Vec<String>,
     #[serde(default)]
@@ -108,7 +108,7 @@ pub enum LimitAction {
     Warn,
 }
 
-/// The register, in order of name.
+/// All tenants, in order of name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tenants {

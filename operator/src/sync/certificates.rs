@@ -1,4 +1,4 @@
-//! Keeps the Secret that members mount, from the operator's own authority or from a user's Secret.
+//! Maintains the TLS Secret that members mount, from the operator's own authority or from a user's Secret.
 //!
 //! A change of authority has three stages: trust the new one too; present a certificate from it; trust only it. The
 //! stage is read from the Secret itself, and each begins only once the members report that they have loaded the last.
@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use super::pki::{Certificates, Identity};
 use super::{Outcome, Progress};
 use crate::api::{ClientTlsMode, requests};
-use crate::cluster::{Cluster, Objects, secret_key};
+use crate::cluster::Cluster;
 use crate::digest::short_digest;
-use crate::error::{Error, unless_gone};
+use crate::error::{Error, ignore_not_found};
+use crate::objects::{Objects, secret_key};
 use crate::observe::Observed;
 use crate::resources::{self, keys};
 
@@ -39,7 +40,7 @@ impl Bundle {
     }
 
     /// The next stage on the way to `wanted`.
-    fn towards(&self, wanted: &Bundle, may_advance: bool) -> Bundle {
+    fn next_stage(&self, wanted: &Bundle, may_advance: bool) -> Bundle {
         let mut next = self.clone();
         next.authorities.0.extend(wanted.authorities.0.iter().filter(|it| !self.authorities.0.contains(it)).cloned());
         if next == *self && may_advance {
@@ -65,19 +66,19 @@ fn request<'a>(cluster: &'a Cluster, key: &str) -> Option<&'a str> {
     cluster.annotations.get(key).map(String::as_str)
 }
 
-/// The Secret notes the last request that it answered.
+/// The Secret's own annotation holds the last request that was handled.
 fn is_requested(cluster: &Cluster, key: &str, secret: Option<&Secret>) -> bool {
-    request(cluster, key).is_some_and(|request| answered(secret, key) != Some(request))
+    request(cluster, key).is_some_and(|request| handled_request(secret, key) != Some(request))
 }
 
-fn answered<'a>(secret: Option<&'a Secret>, key: &str) -> Option<&'a str> {
+fn handled_request<'a>(secret: Option<&'a Secret>, key: &str) -> Option<&'a str> {
     secret?.annotations().get(key).map(String::as_str)
 }
 
-fn secret(cluster: &Cluster, suffix: &str, bundle: &Bundle, key: &str, answered: Option<&str>) -> Value {
-    let mut metadata = cluster.lasting_metadata(&cluster.child(suffix));
-    if let Some(answered) = answered {
-        metadata["annotations"][key] = json!(answered);
+fn secret(cluster: &Cluster, suffix: &str, bundle: &Bundle, key: &str, handled: Option<&str>) -> Value {
+    let mut metadata = cluster.retainable_metadata(&cluster.child(suffix));
+    if let Some(handled) = handled {
+        metadata["annotations"][key] = json!(handled);
     }
     let (chain, authorities) = (bundle.identity.chain.pem(), bundle.authorities.pem());
     let data =
@@ -86,44 +87,45 @@ fn secret(cluster: &Cluster, suffix: &str, bundle: &Bundle, key: &str, answered:
 }
 
 /// `live` is the members' Secret, as it was when they were asked.
-pub async fn keep(objects: &Objects<'_>, observed: &Observed, live: Option<&Secret>, now: i64) -> Outcome {
+pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, live: Option<&Secret>, now: i64) -> Outcome {
     let cluster = objects.cluster;
     let current = live.and_then(|live| Bundle::read(live).ok());
     let renew = is_requested(cluster, requests::ROTATE_CERTIFICATE, live);
     let (wanted, usable_at) = match &cluster.spec.tls.secret_name {
-        Some(name) => (users_bundle(objects, name, now).await?, now),
-        None => own_bundle(objects, current.as_ref().filter(|_| !renew), now).await?,
+        Some(name) => (provided_bundle(objects, name, now).await?, now),
+        None => issued_bundle(objects, current.as_ref().filter(|_| !renew), now).await?,
     };
     let clients = clients_authorities(objects).await;
-    // Only new trust waits for this. A mistake about clients must not let the members' own certificate expire.
+    // Only a change of authorities is blocked by this check. A mistake in the clients' authority must not let the
+    // members' own certificate expire.
     if current.as_ref().is_none_or(|current| current.authorities != wanted.authorities)
         && let Ok(clients) = &clients
     {
-        check_strangers(clients, &wanted)?;
+        check_separate_authorities(clients, &wanted)?;
     }
 
-    let report = |id| observed.answers.get(id)?.as_ref().ok()?.peer_tls.as_ref();
-    let behind: Vec<_> = (observed.answers.keys())
+    let report = |id| observed.statuses.get(id)?.as_ref().ok()?.peer_tls.as_ref();
+    let behind: Vec<_> = (observed.statuses.keys())
         .filter(|id| current.as_ref().is_some_and(|current| !current.is_loaded_in(report(id))))
         .collect();
     let next = current.as_ref().map_or_else(
         || wanted.clone(),
         |current| {
             // A member that never answers must not make the certificate of all the others expire.
-            let is_urgent = current.identity.leaf().has_used_sixths(5, now);
-            let is_mere_renewal = current.authorities == wanted.authorities;
-            current.towards(&wanted, is_mere_renewal || is_urgent || (behind.is_empty() && now >= usable_at))
+            let is_urgent = current.identity.leaf().is_near_expiry(now);
+            let is_only_renewal = current.authorities == wanted.authorities;
+            current.next_stage(&wanted, is_only_renewal || is_urgent || (behind.is_empty() && now >= usable_at))
         },
     );
 
     let key = requests::ROTATE_CERTIFICATE;
-    let answered = request(cluster, key).filter(|_| next.identity == wanted.identity).or(answered(live, key));
-    objects.ensure(live, secret(cluster, "tls", &next, key, answered)).await?;
+    let handled = request(cluster, key).filter(|_| next.identity == wanted.identity).or(handled_request(live, key));
+    objects.ensure(live, secret(cluster, "tls", &next, key, handled)).await?;
     let name = cluster.child("ca");
-    let published = resources::config_map(cluster.lasting_metadata(&name), "ca.crt", &next.authorities.pem());
+    let published = resources::config_map(cluster.retainable_metadata(&name), "ca.crt", &next.authorities.pem());
     objects.ensure(objects.get::<ConfigMap>(&name).await?.as_ref(), published).await?;
 
-    check_strangers(&clients?, &wanted)?;
+    check_separate_authorities(&clients?, &wanted)?;
     if current.as_ref().is_some_and(|current| *current != next) {
         return Ok(Progress::Waiting("Members have been given new certificates".into()));
     }
@@ -131,7 +133,9 @@ pub async fn keep(objects: &Objects<'_>, observed: &Observed, live: Option<&Secr
     let version = short_digest(&(next.identity.chain.fingerprints(), next.authorities.fingerprints()));
     for pod in behind.iter().filter(|id| report(id).is_some()).map(|id| &observed.pods[id]) {
         if pod.annotations().get(keys::CERTIFICATES) != Some(&version) {
-            unless_gone(objects.merge(pod, json!({"metadata": {"annotations": {keys::CERTIFICATES: version}}})).await)?;
+            ignore_not_found(
+                objects.merge(pod, json!({"metadata": {"annotations": {keys::CERTIFICATES: version}}})).await,
+            )?;
         }
     }
     Ok(match behind.first() {
@@ -143,13 +147,13 @@ pub async fn keep(objects: &Objects<'_>, observed: &Observed, live: Option<&Secr
 
 async fn clients_authorities(objects: &Objects<'_>) -> Result<Certificates, Error> {
     match &objects.cluster.spec.tls.clients.ca_secret_name {
-        Some(name) => read_certificates(&objects.users_secret(name).await?, "ca.crt"),
+        Some(name) => read_certificates(&objects.referenced_secret(name).await?, "ca.crt"),
         None => Ok(Certificates(Vec::new())),
     }
 }
 
 /// Members admit to their peer and admin ports whoever holds a certificate from one of their authorities.
-fn check_strangers(clients: &Certificates, members: &Bundle) -> Result<(), Error> {
+fn check_separate_authorities(clients: &Certificates, members: &Bundle) -> Result<(), Error> {
     if clients.0.iter().any(|authority| members.authorities.0.contains(authority)) {
         return Err(Error::BadInput(
             "spec.tls.clients.caSecretName holds an authority that members trust too, so any client could use the \
@@ -160,8 +164,8 @@ fn check_strangers(clients: &Certificates, members: &Bundle) -> Result<(), Error
     Ok(())
 }
 
-async fn users_bundle(objects: &Objects<'_>, name: &str, now: i64) -> Result<Bundle, Error> {
-    let bundle = Bundle::read(&objects.users_secret(name).await?)?;
+async fn provided_bundle(objects: &Objects<'_>, name: &str, now: i64) -> Result<Bundle, Error> {
+    let bundle = Bundle::read(&objects.referenced_secret(name).await?)?;
     let peers = format!("*.{}", objects.cluster.peer_domain());
     bundle.identity.verify(&bundle.authorities, std::slice::from_ref(&peers), now).map_err(|cause| {
         Error::BadInput(format!(
@@ -171,12 +175,12 @@ async fn users_bundle(objects: &Objects<'_>, name: &str, now: i64) -> Result<Bun
     Ok(bundle)
 }
 
-/// Also gives the time from which clients may be shown it.
-async fn own_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64) -> Result<(Bundle, i64), Error> {
+/// Also returns the time from which it may be presented to clients.
+async fn issued_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64) -> Result<(Bundle, i64), Error> {
     let (cluster, tls) = (objects.cluster, &objects.cluster.spec.tls);
     let is_fresh = |identity: &Identity, lifetime_seconds: i32| {
         let leaf = identity.leaf();
-        !leaf.has_used_sixths(4, now) && leaf.expires_at - leaf.issued_at() <= lifetime_seconds.into()
+        !leaf.is_due_for_renewal(now) && leaf.expires_at - leaf.issued_at() <= lifetime_seconds.into()
     };
 
     let key = requests::ROTATE_CA;
@@ -186,8 +190,8 @@ async fn own_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64) -
         _ => Identity::new_authority(&cluster.name, now, tls.ca_lifetime_seconds.into())?,
     };
     let authority = Bundle { authorities: authority.chain.clone(), identity: authority };
-    let answered = request(cluster, key).or(answered(live.as_ref(), key));
-    objects.ensure(live.as_ref(), secret(cluster, "ca", &authority, key, answered)).await?;
+    let handled = request(cluster, key).or(handled_request(live.as_ref(), key));
+    objects.ensure(live.as_ref(), secret(cluster, "ca", &authority, key, handled)).await?;
 
     let (peers, service) = (format!("*.{}", cluster.peer_domain()), format!("{}.{}", cluster.name, cluster.namespace));
     let names = [
@@ -198,11 +202,11 @@ async fn own_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64) -
         service,
         cluster.name.clone(),
     ];
-    let is_sound = |identity: &&Identity| {
+    let is_valid = |identity: &&Identity| {
         is_fresh(identity, tls.certificate_lifetime_seconds)
             && identity.verify(&authority.authorities, &names, now).is_ok()
     };
-    let identity = match current.map(|current| &current.identity).filter(is_sound) {
+    let identity = match current.map(|current| &current.identity).filter(is_valid) {
         Some(identity) => identity.clone(),
         None => authority.identity.issue(&cluster.name, &names, now, tls.certificate_lifetime_seconds.into())?,
     };
@@ -230,7 +234,7 @@ mod tests {
     fn members_one_stage_apart_trust_each_other_throughout_a_change_of_authority() {
         let (mut stage, wanted) = (bundle(), bundle());
         for _ in 0..3 {
-            let next = stage.towards(&wanted, true);
+            let next = stage.next_stage(&wanted, true);
             assert!(next != stage);
             assert_eq!(stage.identity.verify(&next.authorities, &names(), NOW), Ok(()));
             assert_eq!(next.identity.verify(&stage.authorities, &names(), NOW), Ok(()));
@@ -240,9 +244,9 @@ mod tests {
     }
 
     #[test]
-    fn nothing_is_presented_until_everyone_trusts_it() {
+    fn no_certificate_is_presented_until_every_member_trusts_its_authority() {
         let (old, wanted) = (bundle(), bundle());
-        let held = old.towards(&wanted, false).towards(&wanted, false);
+        let held = old.next_stage(&wanted, false).next_stage(&wanted, false);
         assert!(held.identity == old.identity && held.authorities.0.len() == 2);
     }
 
@@ -259,8 +263,8 @@ mod tests {
     #[test]
     fn renewal_falls_due_after_two_thirds_of_the_life() {
         let bundle = bundle();
-        assert!(!bundle.identity.leaf().has_used_sixths(4, NOW + 399));
-        assert!(bundle.identity.leaf().has_used_sixths(4, NOW + 400));
+        assert!(!bundle.identity.leaf().is_due_for_renewal(NOW + 399));
+        assert!(bundle.identity.leaf().is_due_for_renewal(NOW + 400));
     }
 
     #[test]

@@ -12,39 +12,39 @@ use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Progress, without_bom};
 use crate::api::{Access, AclEntry, Permission, Scheme};
-use crate::cluster::{Objects, secret_key};
 use crate::error::Error;
+use crate::objects::{Objects, secret_key};
 use crate::observe::Observed;
 use crate::record::MemberId;
 use crate::resources;
 
-const LEDGER_KEY: &str = "credentials.v1.json";
+const HISTORY_KEY: &str = "credentials.v1.json";
 
 /// The passwords that are accepted for each user. It is stored, since a Secret forgets its former value.
-type Ledger = BTreeMap<String, Passwords>;
+type PasswordHistory = BTreeMap<String, Passwords>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Passwords {
     current: Credential,
-    former: Vec<Former>,
+    former: Vec<FormerPassword>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Former {
+struct FormerPassword {
     credential: Credential,
     /// In seconds since 1970.
     replaced_at: i64,
 }
 
-pub async fn keep(objects: &Objects<'_>, observed: &Observed, leader: Option<MemberId>, now: i64) -> Outcome {
+pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, leader: Option<MemberId>, now: i64) -> Outcome {
     let access = &objects.cluster.spec.access;
-    let (ledger, unreadable) = keep_ledger(objects, now).await?;
+    let (history, unreadable) = update_history(objects, now).await?;
     let Some(leader) = leader else {
         return unreadable.map_or(Ok(Progress::Waiting("Users and ACLs wait for a leader".into())), Err);
     };
 
-    let users = ledger.iter().map(|(name, passwords)| admin::User {
+    let users = history.iter().map(|(name, passwords)| admin::User {
         name: name.clone(),
         superuser: name == Access::SUPERUSER,
         credentials: [&passwords.current]
@@ -56,7 +56,7 @@ pub async fn keep(objects: &Objects<'_>, observed: &Observed, leader: Option<Mem
     let users = admin::Access { users: users.collect(), require_authentication: access.require_authentication };
     let paths = access.paths.iter().map(|path| admin::PathAcl {
         path: path.path.clone(),
-        acl: path.acl.iter().map(|entry| resolve(entry, &ledger)).collect(),
+        acl: path.acl.iter().map(|entry| resolve_acl_entry(entry, &history)).collect(),
     });
     let acls = admin::Acls { paths: paths.collect() };
 
@@ -70,37 +70,39 @@ pub async fn keep(objects: &Objects<'_>, observed: &Observed, leader: Option<Mem
 }
 
 /// A Secret that cannot be read is reported, and its user keeps the password that was last seen.
-async fn keep_ledger(objects: &Objects<'_>, now: i64) -> Result<(Ledger, Option<Error>), Error> {
+async fn update_history(objects: &Objects<'_>, now: i64) -> Result<(PasswordHistory, Option<Error>), Error> {
     let (cluster, access) = (objects.cluster, &objects.cluster.spec.access);
     let name = cluster.child("credentials");
     let live = objects.get::<Secret>(&name).await?;
-    let mut stored: Ledger = match &live {
-        Some(live) => serde_json::from_slice(secret_key(live, LEDGER_KEY)?)
+    let mut stored: PasswordHistory = match &live {
+        Some(live) => serde_json::from_slice(secret_key(live, HISTORY_KEY)?)
             .map_err(|_| Error::BadInput(format!("Secret {name} is damaged; delete it, and it will be rebuilt")))?,
-        None => Ledger::new(),
+        None => PasswordHistory::new(),
     };
 
     let mut read = vec![(Access::SUPERUSER, superuser(objects).await)];
     for user in &access.users {
-        let secret = objects.users_secret(&user.secret_name).await;
+        let secret = objects.referenced_secret(&user.secret_name).await;
         read.push((&user.name, secret.and_then(|secret| credential(&user.name, &secret, &user.key))));
     }
 
-    let (mut ledger, mut unreadable) = (Ledger::new(), None);
+    let (mut history, mut unreadable) = (PasswordHistory::new(), None);
     for (user, credential) in read {
         let credential = credential.map_err(|error| unreadable = Some(error)).ok();
-        let passwords = advance(stored.remove(user), credential, now, access.rotation_overlap_seconds.into());
-        ledger.extend(passwords.map(|passwords| (user.to_owned(), passwords)));
+        let passwords = rotate(stored.remove(user), credential, now, access.rotation_overlap_seconds.into());
+        history.extend(passwords.map(|passwords| (user.to_owned(), passwords)));
     }
-    let text = serde_json::to_vec(&ledger).expect("a ledger is plain data");
-    objects.ensure(live.as_ref(), resources::secret(cluster.lasting_metadata(&name), &[(LEDGER_KEY, &text)])).await?;
-    Ok((ledger, unreadable))
+    let text = serde_json::to_vec(&history).expect("a password history is plain data");
+    objects
+        .ensure(live.as_ref(), resources::secret(cluster.retainable_metadata(&name), &[(HISTORY_KEY, &text)]))
+        .await?;
+    Ok((history, unreadable))
 }
 
 async fn superuser(objects: &Objects<'_>) -> Result<Credential, Error> {
     let cluster = objects.cluster;
     if let Some(name) = &cluster.spec.access.superuser_secret_name {
-        return credential(Access::SUPERUSER, &objects.users_secret(name).await?, Access::PASSWORD_KEY);
+        return credential(Access::SUPERUSER, &objects.referenced_secret(name).await?, Access::PASSWORD_KEY);
     }
     let name = cluster.child("superuser");
     let live = objects.get::<Secret>(&name).await?;
@@ -109,7 +111,7 @@ async fn superuser(objects: &Objects<'_>) -> Result<Credential, Error> {
         None => URL_SAFE_NO_PAD.encode(random::<24>()).into_bytes(),
     };
     let data = [("username", Access::SUPERUSER.as_bytes()), (Access::PASSWORD_KEY, &password)];
-    objects.ensure(live.as_ref(), resources::secret(cluster.lasting_metadata(&name), &data)).await?;
+    objects.ensure(live.as_ref(), resources::secret(cluster.retainable_metadata(&name), &data)).await?;
     hash(Access::SUPERUSER, &password).ok_or_else(|| Error::BadInput(format!("Secret {name} has an empty password")))
 }
 
@@ -135,21 +137,22 @@ pub fn hash(user: &str, file: &[u8]) -> Option<Credential> {
     })
 }
 
-fn advance(known: Option<Passwords>, read: Option<Credential>, now: i64, overlap_seconds: i64) -> Option<Passwords> {
+fn rotate(known: Option<Passwords>, read: Option<Credential>, now: i64, overlap_seconds: i64) -> Option<Passwords> {
     let Some(Passwords { current: previous, mut former }) = known else {
         return read.map(|current| Passwords { current, former: Vec::new() });
     };
     let current = read.unwrap_or_else(|| previous.clone());
-    former.push(Former { credential: previous, replaced_at: now });
+    former.push(FormerPassword { credential: previous, replaced_at: now });
     former.retain(|former| former.credential != current && now < former.replaced_at + overlap_seconds);
     Some(Passwords { current, former })
 }
 
-fn resolve(entry: &AclEntry, ledger: &Ledger) -> admin::AclEntry {
+fn resolve_acl_entry(entry: &AclEntry, history: &PasswordHistory) -> admin::AclEntry {
     let id = entry.id.clone();
-    let (scheme, id) = match (entry.scheme, ledger.get(&id)) {
+    let (scheme, id) = match (entry.scheme, history.get(&id)) {
         (Scheme::Digest, Some(passwords)) => ("digest", format!("{id}:{}", passwords.current.digest)),
-        // Until its password is known, the user's name keeps the path closed to everyone else.
+        // Until its password is known there is no digest. A SASL entry for the same user keeps the path closed to
+        // everyone else.
         (Scheme::Digest | Scheme::Sasl, _) => ("sasl", id),
         (Scheme::X509, _) => ("x509", id),
         (Scheme::Ip, _) => ("ip", id),
@@ -180,20 +183,20 @@ mod tests {
     #[test]
     fn a_replaced_password_is_accepted_for_the_overlap_and_no_longer() {
         let (old, new) = (hash("app", b"old"), hash("app", b"new"));
-        let rotated = advance(advance(None, old.clone(), 0, 60), new.clone(), 100, 60);
+        let rotated = rotate(rotate(None, old.clone(), 0, 60), new.clone(), 100, 60);
 
-        let during = advance(rotated.clone(), new.clone(), 159, 60);
+        let during = rotate(rotated.clone(), new.clone(), 159, 60);
         assert_eq!(during, rotated);
         assert_eq!(Some(during.unwrap().former.remove(0).credential), old);
         assert_eq!(
-            advance(rotated, new.clone(), 160, 60),
+            rotate(rotated, new.clone(), 160, 60),
             Some(Passwords { current: new.unwrap(), former: Vec::new() })
         );
     }
 
     #[test]
     fn a_secret_that_goes_missing_locks_nobody_out() {
-        let known = advance(None, hash("app", b"old"), 0, 60);
-        assert_eq!(advance(known.clone(), None, 1000, 60), known);
+        let known = rotate(None, hash("app", b"old"), 0, 60);
+        assert_eq!(rotate(known.clone(), None, 1000, 60), known);
     }
 }

@@ -1,5 +1,5 @@
-//! What can be kept true without disturbing a member. A failure in one of these holds up neither the others nor the
-//! planner.
+//! The parts of the spec that are applied at every reconcile, since they disturb no member. A failure in one blocks
+//! neither the others nor the planner.
 
 pub mod access;
 pub mod certificates;

@@ -1,6 +1,7 @@
 //! Reading, checking and issuing certificates.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
@@ -13,7 +14,6 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore};
-use time::OffsetDateTime;
 
 use super::without_bom;
 
@@ -59,8 +59,17 @@ impl Certificate {
         self.not_before + SKEW_SECONDS
     }
 
-    /// Whether it has used this many sixths of its life.
-    pub fn has_used_sixths(&self, sixths: i64, now: i64) -> bool {
+    /// After two thirds of its lifetime.
+    pub fn is_due_for_renewal(&self, now: i64) -> bool {
+        self.has_used_sixths(4, now)
+    }
+
+    /// After five sixths of its lifetime.
+    pub fn is_near_expiry(&self, now: i64) -> bool {
+        self.has_used_sixths(5, now)
+    }
+
+    fn has_used_sixths(&self, sixths: i64, now: i64) -> bool {
         (now - self.issued_at()) * 6 >= (self.expires_at - self.issued_at()) * sixths
     }
 }
@@ -113,8 +122,7 @@ impl Identity {
     /// Checks that members with these names could both accept and dial with it.
     pub fn verify(&self, authorities: &Certificates, names: &[String], now: i64) -> Result<(), String> {
         self.client_config(authorities)?;
-        let (chain, now) =
-            (self.ders(), UnixTime::since_unix_epoch(std::time::Duration::from_secs(now.unsigned_abs())));
+        let (chain, now) = (self.ders(), UnixTime::since_unix_epoch(Duration::from_secs(now.unsigned_abs())));
         let unusable = |cause| format!("ca.crt is unusable: {cause}");
         let as_server = WebPkiServerVerifier::builder_with_provider(authorities.roots(), provider().into())
             .build()
@@ -164,7 +172,10 @@ impl Identity {
 }
 
 fn params(subject: &str, names: Vec<String>, now: i64, expires_at: i64) -> Result<CertificateParams, rcgen::Error> {
-    let date = |seconds| OffsetDateTime::from_unix_timestamp(seconds).map_err(|_| rcgen::Error::Time);
+    let date = |seconds: i64| {
+        let seconds = u64::try_from(seconds).map_err(|_| rcgen::Error::Time)?;
+        Ok::<_, rcgen::Error>(rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds))
+    };
     let mut params = CertificateParams::new(names)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, subject);

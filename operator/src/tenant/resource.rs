@@ -1,4 +1,5 @@
-//! A tenant's resource, kept untyped so that one which does not parse can still be told so, and is not taken for gone.
+//! A tenant's resource, kept untyped so that one which does not parse still gets a status, and is not treated as
+//! deleted.
 
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::runtime::reflector::ObjectRef;
@@ -9,7 +10,7 @@ use crate::api::{CoordinationCluster, CoordinationTenant, TenantSpec};
 use crate::cluster::Cluster;
 use crate::error::Error;
 
-pub struct Claim(pub DynamicObject);
+pub struct TenantResource(pub DynamicObject);
 
 pub fn kind() -> ApiResource {
     ApiResource::erase::<CoordinationTenant>(&())
@@ -24,20 +25,23 @@ pub fn api(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
 
 /// Oldest first, so that of two which want one root the earlier gets it. Never from a cache, since a tenant that is
 /// missing here may have its data deleted.
-pub async fn list(api: &Api<DynamicObject>, keep: impl Fn(&Claim) -> bool) -> Result<Vec<Claim>, Error> {
-    let (mut claims, mut params) = (Vec::new(), ListParams::default().limit(200));
+pub async fn list(
+    api: &Api<DynamicObject>,
+    keep: impl Fn(&TenantResource) -> bool,
+) -> Result<Vec<TenantResource>, Error> {
+    let (mut resources, mut params) = (Vec::new(), ListParams::default().limit(200));
     loop {
         let page = api.list(&params).await?;
-        claims.extend(page.items.into_iter().map(Claim).filter(&keep));
+        resources.extend(page.items.into_iter().map(TenantResource).filter(&keep));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            claims.sort_by_key(|claim| claim.0.creation_timestamp());
-            return Ok(claims);
+            resources.sort_by_key(|resource| resource.0.creation_timestamp());
+            return Ok(resources);
         }
     }
 }
 
-impl Claim {
+impl TenantResource {
     pub fn namespace(&self) -> &str {
         self.0.metadata.namespace.as_deref().unwrap_or_default()
     }
@@ -57,7 +61,7 @@ impl Claim {
         Some(ObjectRef::new(reference["name"].as_str()?).within(namespace))
     }
 
-    pub fn is_on(&self, namespace: &str, cluster: &str) -> bool {
+    pub fn targets(&self, namespace: &str, cluster: &str) -> bool {
         self.cluster() == Some(ObjectRef::new(cluster).within(namespace))
     }
 
@@ -77,11 +81,11 @@ impl Claim {
 }
 
 #[cfg(test)]
-pub fn example(namespace: &str, uid: &str, spec: serde_json::Value) -> Claim {
+pub fn example(namespace: &str, uid: &str, spec: serde_json::Value) -> TenantResource {
     let mut object = serde_json::json!({
         "metadata": {"name": "billing", "namespace": namespace, "uid": uid},
         "spec": {"cluster": {"name": "orders", "namespace": "shop"}, "root": "/billing", "owner": "o", "purpose": "p"},
     });
     object["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
-    Claim(serde_json::from_value(object).unwrap())
+    TenantResource(serde_json::from_value(object).unwrap())
 }
