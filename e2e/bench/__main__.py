@@ -22,7 +22,7 @@ def line(row: Row) -> str:
             f"{cell}, p99 {format_amount(p99, 'ms')}"
             for cell, p99 in zip(cells, row.p99_ms, strict=True)
         ]
-    return f"| {row.name} | {cells[0]} | {cells[1]} | {row.advantage:.1f} |"
+    return f"| {row.name} | {cells[0]} | {cells[1]} | {row.speedup:.1f} |"
 
 
 def main() -> None:

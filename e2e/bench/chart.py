@@ -12,9 +12,9 @@ def draw(rows: Sequence[Row], file: Path) -> None:
     rows = [row for row in rows if row.quorate > 0]
     figure = Figure(figsize=(9, 0.3 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
-    advantages = [row.speedup for row in rows]
-    colours = [AHEAD if speedup >= 1 else BEHIND for speedup in advantages]
-    bars = axes.barh([row.name for row in rows], advantages, color=colours)
+    speedups = [row.speedup for row in rows]
+    colours = [AHEAD if speedup >= 1 else BEHIND for speedup in speedups]
+    bars = axes.barh([row.name for row in rows], speedups, color=colours)
     axes.bar_label(bars, fmt="%.1f", padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.invert_yaxis()

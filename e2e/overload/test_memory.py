@@ -10,7 +10,7 @@ from kazoo.exceptions import QuotaExceededError
 
 from e2e.bench.load import load, resident_mib
 from e2e.harness.waiting import wait_for
-from e2e.overload import open_clients as ops
+from e2e.overload import clients as ops
 from e2e.overload.clients import EVENT_XID, QUOTA_EXCEEDED, Client, open_clients
 from e2e.overload.conftest import Size
 from e2e.overload.machines import peak_mib
@@ -184,7 +184,7 @@ def test_connections_that_never_finish_keep_nobody_out(memory_limited, size, sai
     ensemble = memory_limited()
     member, half_a_write = ensemble.leader(), ops.put("/", 1_000_000)[:100_000]
 
-    async def send_slowly():
+    async def connect_and_stall():
         if said == "half a write":
             client = await Client.open(member)
             client.writer.write(half_a_write)
@@ -195,14 +195,14 @@ def test_connections_that_never_finish_keep_nobody_out(memory_limited, size, sai
 
     async def work():
         count = size.pick(400, 1500) if said == "half a write" else size.pick(7000, 18_000)
-        dawdlers = []
+        stalled = []
         for _ in range(count):
             with suppress(*CLOSED):
-                dawdlers.append(await send_slowly())
+                stalled.append(await connect_and_stall())
         try:
             return await asyncio.to_thread(lambda: ensemble.client(member).create("/served"))
         finally:
-            for dawdler in dawdlers:
+            for dawdler in stalled:
                 dawdler.drop()
 
     assert run(work) == "/served"

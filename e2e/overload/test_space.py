@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from e2e.harness.waiting import wait_for
-from e2e.overload import open_clients as ops
+from e2e.overload import clients as ops
 from e2e.overload.clients import open_clients
 from e2e.tenants.service import metrics
 
