@@ -21,8 +21,8 @@ DISKS = [
     before(
         "",
         "A member whose disk has hung takes part in elections",
-        "zab/src/node.rs",
-        "let is_sound = |voter, disk|",
+        "zab/src/local_member.rs",
+        "let is_healthy = |voter, disk|",
         "return false;",
     ),
     instead(
@@ -46,7 +46,7 @@ DISKS = [
         "A full member frees no space when it starts",
         "storage/src/recovery.rs",
         "let purged = {};",
-        "archive.make_room_to_open(0)?",
+        "handle.make_room_to_open(0)?",
         "crate::Purged::default()",
     ),
     instead(

@@ -29,7 +29,7 @@ MUTATIONS = [
     before(
         "335, 1653, 2307",
         "The accepted epoch is not stored",
-        "zab/src/node.rs",
+        "zab/src/local_member.rs",
         "self.epochs.accepted = epoch;",
         "let old = self.epochs; self.epochs.accepted = epoch;"
         " self.epochs.accepted_from = Some(leader);"
@@ -40,8 +40,8 @@ MUTATIONS = [
         "The current epoch is not stored",
         "zab/src/synchronisation.rs",
         "Write::SaveEpochs({})",
-        "node.epochs",
-        "crate::Epochs { current: crate::Epoch(0), ..node.epochs }",
+        "local.epochs",
+        "crate::Epochs { current: crate::Epoch(0), ..local.epochs }",
     ),
     instead(
         "1549, 4882",
@@ -62,7 +62,7 @@ MUTATIONS = [
     instead(
         "2355, 2845",
         "A member's position comes from its tree",
-        "zab/src/node.rs",
+        "zab/src/local_member.rs",
         "current: self.epochs.current, last: {} }",
         "self.log.last()",
         "self.log.delivered()",
@@ -71,45 +71,45 @@ MUTATIONS = [
         "3023, 3911, 4646",
         "A proposal is acknowledged before the fsync",
         "zab/src/follower.rs",
-        "self.handle_commit(node, committed)?;",
-        "if let Stage::Receiving { acked, .. } = &mut self.stage { *acked = node.log.last(); }"
-        " node.send(self.stream, Message::Ack(node.log.last()));",
+        "self.handle_commit(local, committed)?;",
+        "if let Stage::Receiving { acked, .. } = &mut self.stage { *acked = local.log.last(); }"
+        " local.send(self.stream, Message::Ack(local.log.last()));",
     ),
     before(
         "3023, 3911, 4646",
         "NEWLEADER is acknowledged before the epoch is durable",
         "zab/src/synchronisation.rs",
-        "*self = Self::Saving(node.write(",
-        "node.write(Write::SaveEpochs(node.epochs)); *self = Self::Done; return true;",
+        "*self = Self::Saving(local.write(",
+        "local.write(Write::SaveEpochs(local.epochs)); *self = Self::Done; return true;",
     ),
     before(
         "4643, 4785",
         "The current epoch is stored before the history",
         "zab/src/synchronisation.rs",
-        "if through < node.log.last() {",
-        "node.epochs.current = node.epochs.accepted; node.write(Write::SaveEpochs(node.epochs));",
+        "if through < local.log.last() {",
+        "local.epochs.current = local.epochs.accepted; local.write(Write::SaveEpochs(local.epochs));",
     ),
     instead(
         "4394, 4685",
         "Acknowledgements count before NEWLEADER's",
         "zab/src/learner.rs",
-        "{}.map(|feed| feed.acked)",
-        "self.synchronised_at().and(self.feed())",
-        "self.feed()",
+        "{}.map(|replication| replication.acked)",
+        "self.synchronised_at().and(self.replication())",
+        "self.replication()",
     ),
     instead(
         "4394, 4685",
         "A commit covers all that has been received",
         "zab/src/broadcast.rs",
-        "node.log.commit({});",
+        "local.log.commit({});",
         "zxid",
-        "node.log.last()",
+        "local.log.last()",
     ),
     before(
         "4712",
         "A disk completion vouches for later writes too",
-        "zab/src/journal.rs",
-        "self.completed = self.completed.max(ticket);",
+        "zab/src/pending_writes.rs",
+        "self.completed = self.completed.max(write_id);",
         "self.durable = self.written; self.appends.clear();",
     ),
     before(
@@ -118,22 +118,22 @@ MUTATIONS = [
         "zab/src/synchronisation.rs",
         "let method = if shared == history.position.last {",
         "let last = history.position.last;"
-        " if comparable && last < log.last() { return Ok((Method::Diff, last)); }",
+        " if comparable && last < log.last() { return Ok((SyncMethod::Diff, last)); }",
     ),
     before(
         "3104, 3642",
         "A received snapshot replaces the log before it is whole",
         "storage/src/store.rs",
         "self.staged = Some((self.create_staged()?, 0));",
-        "let start = self.archive.0.catalog.lock().snapshots.last().copied().unwrap_or_default();"
+        "let start = self.handle.0.catalog.lock().snapshots.last().copied().unwrap_or_default();"
         " self.truncate(start)?;",
     ),
     instead(
         "1277",
         "The counter runs past its limit",
         "zab/src/broadcast.rs",
-        "node.log.last().counter() < {}",
-        "node.settings.last_counter",
+        "local.log.last().counter() < {}",
+        "local.settings.last_counter",
         "u32::MAX",
     ),
     instead(
@@ -147,24 +147,24 @@ MUTATIONS = [
     instead(
         "1675",
         "`sync` is answered without a quorum round",
-        "zab/src/barrier.rs",
+        "zab/src/read_barrier.rs",
         "if !{} {",
-        "node.configuration().is_quorum(answered)",
+        "local.configuration().is_quorum(answered)",
         "true",
     ),
     instead(
         "261",
         "A wiped member votes",
         "zab/src/election.rs",
-        "backing(member).filter(|(backer, _)| {})",
-        "*backer == disk",
+        "supporter(member).filter(|(its, _)| {})",
+        "*its == disk",
         "true",
     ),
     before(
         "1699",
         "The new members' quorum is enough during a change",
         "zab/src/configuration.rs",
-        "self.sides().map(|seats| reached_by_majority(seats, &value))",
-        "return reached_by_majority(&self.members, &value);",
+        "self.server_sets().map(|servers| majority_value(servers, &value))",
+        "return majority_value(&self.members, &value);",
     ),
 ]

@@ -49,7 +49,8 @@ impl From<kube::Error> for Problem {
 
 impl From<quorate_admin::Error> for Problem {
     fn from(error: quorate_admin::Error) -> Self {
-        use quorate_admin::{Code, Error::Refused};
+        use quorate_admin::Code;
+        use quorate_admin::Error::Refused;
         match error {
             Refused { refusal, .. } if refusal.code == Code::Conflict => Self::new("Conflict", refusal),
             Refused { refusal, .. } if refusal.code == Code::Invalid => Self::new("InvalidSpec", refusal),

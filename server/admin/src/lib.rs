@@ -27,7 +27,9 @@ pub use history::{History, PathChange};
 pub use quorate_zxid::Zxid;
 pub use refusal::{Code, Refusal};
 pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
-pub use status::{Configuration, FeatureLevels, Follower, Memory, QuorumServer, Stall, State, Status, Tls, fingerprint};
+pub use status::{
+    Configuration, FeatureLevels, Follower, Memory, QuorumServer, Stall, State, Status, Tls, fingerprint,
+};
 pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
 };

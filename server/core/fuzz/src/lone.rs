@@ -6,7 +6,7 @@ use std::task::Waker;
 use quorate_member::{Connection, Effect, Flow, Input, Member, Now, Peer, Poll, Settings};
 use quorate_storage::{MemoryDisk, Options, Store};
 use quorate_tree::Policy;
-use quorate_zab::{Address, DiskId, MemberId, Membership, Role, Seat, Time};
+use quorate_zab::{Address, DiskId, MemberId, Membership, QuorumServer, Role, Time};
 
 pub struct Lone {
     member: Member,
@@ -16,7 +16,7 @@ pub struct Lone {
 
 fn settings() -> Settings {
     let address = Address { host: "localhost".into(), quorum_port: 2888, election_port: 3888, client: None };
-    let members = [(MemberId(1), Seat { address, role: Role::Voter, disk: None })].into();
+    let members = [(MemberId(1), QuorumServer { address, role: Role::Voter, disk: None })].into();
     let file = Membership { members, ..Membership::default() };
     let mut settings = Settings::new(quorate_zab::Settings::new(MemberId(1), file));
     settings.policy =
@@ -29,7 +29,7 @@ fn settings() -> Settings {
 impl Lone {
     /// Returns `None` if the member refuses the disk. Each start on one disk needs a seed of its own.
     pub fn open(disk: &MemoryDisk, seed: u8) -> Option<Self> {
-        let options = Options { prepare_bytes: 64, ..Options::new("/data") };
+        let options = Options { preallocate_bytes: 64, ..Options::new("/data") };
         let recovery = Store::open(Arc::new(disk.clone()), &options, DiskId(seed.into())).ok()?;
         let now = Now { monotonic: Time(0), wall_ms: 1_000_000 };
         let (member, store) = Member::open(settings(), recovery, [seed; 32], now).ok()?;
@@ -63,7 +63,7 @@ impl Lone {
 
     pub fn take_snapshot(&mut self) {
         let snapshot = self.member.snapshot().expect("there is something to save");
-        self.store.archive().write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)).unwrap();
+        self.store.handle().write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)).unwrap();
     }
 
     /// Runs until the member has nothing more to write, and returns whether it wrote anything.
@@ -72,14 +72,14 @@ impl Lone {
         loop {
             let mut last = None;
             while let Poll::Effect(effect) = self.member.poll(|| self.now) {
-                if let Effect::Zab(quorate_zab::Effect::Write { ticket, write }) = effect {
+                if let Effect::Zab(quorate_zab::Effect::Write { write_id, write }) = effect {
                     self.store.write(&write).unwrap();
-                    last = Some(ticket);
+                    last = Some(write_id);
                 }
             }
-            let Some(ticket) = last else { return wrote };
+            let Some(write_id) = last else { return wrote };
             self.store.sync().unwrap();
-            self.member.handle_input(self.now.monotonic, Input::Written(ticket));
+            self.member.handle_input(self.now.monotonic, Input::Written(write_id));
             wrote = true;
         }
     }

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use quorate_zab::{Configuration, MemberId, Role, Zxid};
-
 use quorate_record as record;
+use quorate_zab::{Configuration, MemberId, Role, Zxid};
 
 /// Busy members are never at the same zxid when they speak, so each remembers the same few.
 const CHECKPOINT_INTERVAL: u32 = 1024;
@@ -66,7 +65,7 @@ impl Digests {
 
 #[cfg(test)]
 mod tests {
-    use quorate_zab::{Address, EnsembleId, Epoch, Seat};
+    use quorate_zab::{Address, EnsembleId, Epoch, QuorumServer};
 
     use super::*;
 
@@ -78,17 +77,17 @@ mod tests {
     }
 
     fn verdict(heard: [(u64, Digests); 2]) -> Option<Zxid> {
-        let seat = |role| Seat { address: Address::default(), role, disk: None };
+        let seat = |role| QuorumServer { address: Address::default(), role, disk: None };
         let roles = [Role::Voter, Role::Voter, Role::Voter, Role::Observer];
         let configuration = Configuration {
             ensemble: EnsembleId(1),
             level: quorate_zab::Level::FIRST,
-            sealed: true,
+            founded: true,
             version: Zxid::ZERO,
             members: (1..).map(MemberId).zip(roles.map(seat)).collect(),
             outgoing: None,
             preferred: [].into(),
-            cause: Bytes::new(),
+            request_tag: Bytes::new(),
         };
         let mut own = at(1030, 1);
         for (member, digests) in heard {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use quorate_record::Origin;
 use quorate_tree::{Actor, Identities, Session, TenantRequest, User};
 use quorate_wire::{Acl, Password, SessionId};
-use quorate_zab::{MemberId, Seats, Zxid};
+use quorate_zab::{MemberId, QuorumServers, Zxid};
 use serde::{Deserialize, Serialize};
 
 /// What a member sends to the leader. Each yields exactly one entry that bears its origin.
@@ -40,7 +40,7 @@ pub(crate) enum Ask<'a> {
     },
     Members {
         from_version: Zxid,
-        members: Seats,
+        members: QuorumServers,
         preferred: BTreeSet<MemberId>,
     },
     Access {

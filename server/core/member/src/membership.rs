@@ -1,7 +1,7 @@
 //! A membership as ZooKeeper's clients write it, in the arguments of `reconfig`.
 
 use quorate_wire::Reconfig;
-use quorate_zab::{Address, Configuration, MemberId, Membership, Role, Seat, Seats};
+use quorate_zab::{Address, Configuration, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
 /// Every ballot and configuration entry grows with the membership.
 const MEMBERS: usize = 255;
@@ -12,7 +12,7 @@ const LINE_BYTES: usize = 600;
 /// What a `reconfig` asks for, or `None` if its arguments are bad.
 pub fn requested(current: &Configuration, request: &Reconfig<'_>, min_voters: usize) -> Option<Membership> {
     let members = match &request.members {
-        Some(members) => items(members).map(server).collect::<Option<Seats>>()?,
+        Some(members) => items(members).map(server).collect::<Option<QuorumServers>>()?,
         None => {
             let mut members = current.members.clone();
             for id in items(request.leaving.as_deref().unwrap_or_default()) {
@@ -36,7 +36,7 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Reads `server.N=host:quorumPort:electionPort[:role];[host:]clientPort`.
-fn server(line: &str) -> Option<(MemberId, Seat)> {
+fn server(line: &str) -> Option<(MemberId, QuorumServer)> {
     if line.len() > LINE_BYTES {
         return None;
     }
@@ -56,7 +56,8 @@ fn server(line: &str) -> Option<(MemberId, Seat)> {
     };
     let address = Address { host: host.to_owned(), quorum_port, election_port, client: Some(client) };
     let id = MemberId(id.trim().parse().ok()?);
-    (fields.next().is_none() && quorum_port != election_port).then_some((id, Seat { address, role, disk: None }))
+    (fields.next().is_none() && quorum_port != election_port)
+        .then_some((id, QuorumServer { address, role, disk: None }))
 }
 
 /// The host, without brackets, and what follows its colon.
@@ -84,12 +85,12 @@ mod tests {
         Configuration {
             ensemble: EnsembleId(1),
             level: quorate_zab::Level::FIRST,
-            sealed: true,
+            founded: true,
             version: Zxid(0x1_0000_000a),
             members: lines.iter().map(|line| server(line).unwrap()).collect(),
             outgoing: None,
             preferred: [MemberId(1), MemberId(2)].into(),
-            cause: bytes::Bytes::new(),
+            request_tag: bytes::Bytes::new(),
         }
     }
 

@@ -7,8 +7,8 @@ use quorate_record::{Committed, Content, FormatError, Inconsistency, drop_sessio
 use quorate_storage::{Reader, Recovery};
 use quorate_tree::{DecodeError, HashKey, Policy, Tree};
 use quorate_zab::{
-    Address, Body, Checkpoint, Configuration, EnsembleId, Entry, Epoch, Epochs, Identity, Log, MemberId, Role, Seat,
-    Zxid,
+    Address, Body, Checkpoint, Configuration, EnsembleId, Entry, Epoch, Epochs, Identity, Log, MemberId, QuorumServer,
+    Role, Zxid,
 };
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -57,7 +57,7 @@ pub(crate) struct Growth {
 impl Growth {
     pub fn add(&mut self, entry: &Entry) {
         self.entries += 1;
-        self.bytes += entry.weight() as u64;
+        self.bytes += entry.memory_bytes() as u64;
     }
 }
 
@@ -143,7 +143,7 @@ pub struct Whole {
 /// Nothing is written.
 pub fn read_whole(reader: &mut Reader, seed: [u8; 32]) -> Result<Whole, OpenError> {
     let mut replay = Replay::run(reader, Policy::default(), &mut ChaCha20Rng::from_seed(seed))?;
-    let sealed = replay.log.configuration().filter(|configuration| configuration.sealed);
+    let sealed = replay.log.configuration().filter(|configuration| configuration.founded);
     let configuration = sealed.ok_or(OpenError::NothingToRecover)?.clone();
     // The tail may have been acknowledged by members that we cannot ask.
     replay.apply_through(replay.log.last())?;
@@ -176,18 +176,18 @@ pub fn recover(
     let configuration = Configuration {
         ensemble,
         level: recovery.level(),
-        sealed: true,
+        founded: true,
         version: zxid,
-        members: [(id, Seat { address, role: Role::Voter, disk: Some(recovery.identity().disk) })].into(),
+        members: [(id, QuorumServer { address, role: Role::Voter, disk: Some(recovery.identity().disk) })].into(),
         outgoing: None,
         preferred: [].into(),
-        cause: Bytes::new(),
+        request_tag: Bytes::new(),
     };
     drop_sessions(&mut tree, zxid, now.wall_ms);
     let _ = Committed { zxid, content: Content::Configuration(&configuration) }.apply(&mut tree, |_| {});
 
     let checkpoint = Checkpoint { zxid, configuration: Some(Arc::new(configuration)) };
-    let epochs = Epochs { accepted: epoch, accepted_from: Some(id), current: epoch, doubtful: false };
+    let epochs = Epochs { accepted: epoch, accepted_from: Some(id), current: epoch, maybe_stale: false };
     recovery.finish()?.replace(&checkpoint, epochs, |out| tree.snapshot().encode(out))?;
     Ok(Recovered { ensemble, kept_through, zxid })
 }

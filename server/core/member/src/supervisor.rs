@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use quorate_storage::{Disk, Error, Options, Purged, Recovery, Start, Store};
-use quorate_zab::{Configuration, DiskId, Edit, Founding, MemberId, Seats, Zxid, voters};
+use quorate_storage::{Disk, Error, Options, Purged, Recovery, StartRecord, Store};
+use quorate_zab::{Configuration, DiskId, FileEdit, Founding, MemberId, QuorumServers, Zxid, voters};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use tracing::{error, warn};
@@ -97,7 +97,7 @@ impl Supervisor {
             )));
         }
         let fresh = self.fresh_disk();
-        Store::set_aside(self.disk.clone(), &self.options, fresh)?;
+        Store::quarantine(self.disk.clone(), &self.options, fresh)?;
         warn!(cause, "set this member's data aside, to fetch it again from its peers");
         self.quarantine_reason = None;
         Ok(self.load(&clock)?)
@@ -118,7 +118,7 @@ impl Supervisor {
         let mut recovery = self.examine()?;
         let (member, file) = (self.settings.zab.id, self.settings.zab.file.clone());
         let address = file.members.get(&member).map(|seat| seat.address.clone()).unwrap_or_default();
-        recovery.record_start(Start { member, file, edit: None });
+        recovery.record_start(StartRecord { member, file, edit: None });
         let recovered = crate::recover(recovery, member, address, self.seed(), now)?;
         let Recovered { ensemble, kept_through, .. } = recovered;
         warn!(%ensemble, %kept_through, "recovered: this member is the sole voter of a new ensemble");
@@ -167,21 +167,21 @@ impl Supervisor {
 
 /// A member that is short of space frees it before it takes any write, which could use up the room for that.
 fn compact(member: &Member, store: &mut Store) -> Result<(), Error> {
-    let (archive, bytes) = (store.archive(), member.shared().snapshot_bytes());
-    if report_room(archive.make_room_to_open(bytes)?).wants_snapshot
+    let (store_handle, bytes) = (store.handle(), member.shared().snapshot_bytes());
+    if report_room(store_handle.make_room_to_open(bytes)?).wants_snapshot
         && let Some(snapshot) = member.snapshot()
     {
-        match archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)) {
+        match store_handle.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)) {
             Ok(_) => store.end_segment()?,
             // The log may yet have room, and deletes would make the next attempt smaller.
             Err(error) => warn!(%error, "cannot write a snapshot to free space"),
         }
-        report_room(archive.make_room(bytes)?);
+        report_room(store_handle.make_room(bytes)?);
     }
     Ok(())
 }
 
-/// Logs what [`Archive::make_room`](quorate_storage::Archive::make_room) gave up.
+/// Logs what [`Archive::make_room`](quorate_storage::StoreHandle::make_room) gave up.
 pub fn report_room(purged: Purged) -> Purged {
     if purged.files > 0 {
         warn!(files = purged.files, "short of disk space: purged snapshots and log that would have been kept");
@@ -202,18 +202,22 @@ fn founding(configured: Founding, is_new: bool) -> Founding {
 }
 
 /// Whether some other voter can make up for what this member has lost.
-pub(crate) fn has_peers(id: MemberId, logged: Option<&Configuration>, listed: &Seats) -> bool {
+pub(crate) fn has_peers(id: MemberId, logged: Option<&Configuration>, listed: &QuorumServers) -> bool {
     voters(logged.map_or(listed, |configuration| &configuration.members)).any(|(member, _)| member != id)
 }
 
 /// What to remember of this start.
-pub(crate) fn start(settings: &quorate_zab::Settings, last: Option<&Start>, logged: Option<&Configuration>) -> Start {
+pub(crate) fn start(
+    settings: &quorate_zab::Settings,
+    last: Option<&StartRecord>,
+    logged: Option<&Configuration>,
+) -> StartRecord {
     let edit = logged.and_then(|logged| match last {
-        Some(last) => Edit::after(last.edit, &last.file, &settings.file, logged),
+        Some(last) => FileEdit::after(last.edit, &last.file, &settings.file, logged),
         // The first release recorded nothing. Only a founding's membership is sure to have come from a file.
-        None => is_as_founded(logged).then_some(Edit { base: logged.base(), changes_roles: true }),
+        None => is_as_founded(logged).then_some(FileEdit { base_version: logged.base_version(), changes_roles: true }),
     });
-    Start { member: settings.id, file: settings.file.clone(), edit }
+    StartRecord { member: settings.id, file: settings.file.clone(), edit }
 }
 
 fn is_as_founded(configuration: &Configuration) -> bool {

@@ -39,7 +39,7 @@ impl<'a> Committed<'a> {
     #[inline]
     pub fn decode(entry: &'a Entry) -> Result<Self, FormatError> {
         let content = match &entry.body {
-            Body::Opening => Content::Opening,
+            Body::EpochStart => Content::Opening,
             Body::Configuration(configuration) => Content::Configuration(configuration),
             Body::Payload(payload) => Content::Record(Record::decode(payload)?),
         };

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use quorate_zab::{Address, Configuration, Role, Seat, is_standalone};
+use quorate_zab::{Address, Configuration, QuorumServer, Role, is_standalone};
 
 /// The data of `/zookeeper/config`. It is part of the replicated tree, so it depends on nothing but the log.
 pub fn configuration_text(configuration: &Configuration) -> String {
@@ -10,7 +10,7 @@ pub fn configuration_text(configuration: &Configuration) -> String {
     if is_standalone(&configuration.members) {
         return text;
     }
-    for (id, Seat { address, role, .. }) in &configuration.members {
+    for (id, QuorumServer { address, role, .. }) in &configuration.members {
         let Address { host, quorum_port, election_port, client } = address;
         let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
         let role = if *role == Role::Voter { "participant" } else { "observer" };

@@ -7,12 +7,11 @@ mod apply;
 mod configuration;
 mod payload;
 
-use quorate_tree::{Actor, Change, Op, Owner, Txn};
-use serde::{Deserialize, Serialize};
-
 pub use apply::{Applied, Committed, Content, Inconsistency, drop_sessions};
 pub use configuration::configuration_text;
 pub use payload::{Arena, FormatError, decode, encode};
+use quorate_tree::{Actor, Change, Op, Owner, Txn};
+use serde::{Deserialize, Serialize};
 
 /// Identifies one forwarded request for ever, so that its member can tell from the log whether it took effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

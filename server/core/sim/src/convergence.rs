@@ -2,7 +2,7 @@
 
 use quorate_tree::{Change, Kind, Op, Tree, Txn};
 use quorate_wire::{Acl, SessionId};
-use quorate_zab::{self as zab, Configuration, Role, Seat, Seats};
+use quorate_zab::{self as zab, Configuration, QuorumServer, QuorumServers, Role};
 use tracing::info;
 
 use crate::agenda::MS;
@@ -57,7 +57,7 @@ impl World {
             }
             let status = node.status().filter(|status| status.ready).ok_or(format!("m{member} has no leader"))?;
             let last = self.checks.history.last();
-            if (status.zab.last, status.zab.delivered) != (last, last) || status.zab.epochs.doubtful {
+            if (status.zab.last, status.zab.delivered) != (last, last) || status.zab.epochs.maybe_stale {
                 return Err(format!("m{member} is not level with entry {last}"));
             }
             if seat.role == Role::Voter && seat.disk != Some(status.zab.disk) {
@@ -87,11 +87,12 @@ impl World {
         let is_lost = |configuration: &Configuration| {
             let sides = || std::iter::once(&configuration.members).chain(&configuration.outgoing);
             let status = |member| statuses.iter().find(|status| status.id == member);
-            let is_named = |disk| sides().flat_map(Seats::values).any(|seat| seat.disk == Some(disk));
-            let is_gone =
-                |(member, seat): (_, &Seat)| seat.disk.is_some() && !status(member).is_some_and(|it| is_named(it.disk));
-            let is_sure = |(member, seat): &(_, &Seat)| {
-                status(*member).is_some_and(|it| seat.disk == Some(it.disk) && !it.epochs.doubtful)
+            let is_named = |disk| sides().flat_map(QuorumServers::values).any(|seat| seat.disk == Some(disk));
+            let is_gone = |(member, seat): (_, &QuorumServer)| {
+                seat.disk.is_some() && !status(member).is_some_and(|it| is_named(it.disk))
+            };
+            let is_sure = |(member, seat): &(_, &QuorumServer)| {
+                status(*member).is_some_and(|it| seat.disk == Some(it.disk) && !it.epochs.maybe_stale)
             };
             let is_short = |seats| 2 * zab::voters(seats).filter(is_sure).count() <= zab::voters(seats).count();
             sides().flat_map(zab::voters).any(is_gone) && sides().any(is_short)
@@ -145,8 +146,10 @@ impl World {
         };
         let txn = Txn { session: SessionId::NONE, change: Change::Op(stray) };
         tree.apply(snapshot.checkpoint.zxid, 0, &txn, |_| {}).expect("its parent is built in");
-        let archive = process.store.archive();
-        archive.write_snapshot(&snapshot.checkpoint, |out| tree.snapshot().encode(out)).expect("the disk is mended");
+        let store_handle = process.store.handle();
+        store_handle
+            .write_snapshot(&snapshot.checkpoint, |out| tree.snapshot().encode(out))
+            .expect("the disk is mended");
 
         info!("{} FAULT m{} diverges", self.now, member_id(node));
         self.end_process(node, self.plan.seed.is_multiple_of(2));

@@ -178,7 +178,7 @@ impl World {
             let start = (last_used(&bytes) + 1).saturating_sub(BLANKED_BYTES);
             info!("{} is blank from byte {start}", path.display());
             let (disk, zeros) = (&self.nodes[node].disk, vec![0; bytes.len() - start]);
-            disk.mend();
+            disk.clear_fault();
             let file = disk.open(&path).expect("it was just listed");
             file.write(start as u64, &zeros).and_then(|()| file.sync()).expect("the disk is mended");
             self.note_damage(node, true);
@@ -203,7 +203,7 @@ impl World {
 
     fn rot_byte(&mut self, node: usize, path: &Path, offset: usize) {
         info!("byte {offset} rots in {}", path.display());
-        self.nodes[node].disk.rot(path, offset).expect("it was just listed");
+        self.nodes[node].disk.flip_bit(path, offset).expect("it was just listed");
         self.tally.note(Seen::Rot);
         self.note_damage(node, true);
     }
@@ -227,9 +227,9 @@ impl World {
         let is_readmitted = |damage: &Damage| {
             let machine = &self.nodes[damage.node];
             let counts = |status: quorate_zab::Status| {
-                !status.epochs.doubtful
+                !status.epochs.maybe_stale
                     && status.phase == Phase::Broadcast
-                    && configuration.counts(status.id, status.disk)
+                    && configuration.has_voter(status.id, status.disk)
             };
             let admitted = machine.status().is_some_and(|status| counts(status.zab));
             !damage.is_rot && machine.life() != damage.life && admitted && configuration.is_final()
@@ -249,7 +249,7 @@ impl World {
     /// Whether it runs, and is one of several voters, both in the history and as far as it knows.
     fn is_seated_voter(&self, node: usize) -> bool {
         let Some(status) = self.nodes[node].status().map(|status| status.zab) else { return false };
-        let counts = |logged: &Configuration| logged.counts(status.id, status.disk) && voters(logged).len() > 1;
+        let counts = |logged: &Configuration| logged.has_voter(status.id, status.disk) && voters(logged).len() > 1;
         [status.configuration.as_ref(), self.checks.history.configuration()]
             .iter()
             .all(|it| it.is_some_and(|it| counts(it)))

@@ -21,9 +21,9 @@ impl Process {
 
     /// Returns how many files were purged.
     fn store_snapshot(&mut self, retain: Option<usize>) -> Result<usize, Error> {
-        let (Some(snapshot), archive) = (self.snapshot.take(), self.store.archive()) else { return Ok(0) };
-        archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out))?;
-        retain.map_or(Ok(0), |retain| archive.purge(retain).map(|purged| purged.files))
+        let (Some(snapshot), store_handle) = (self.snapshot.take(), self.store.handle()) else { return Ok(0) };
+        store_handle.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out))?;
+        retain.map_or(Ok(0), |retain| store_handle.purge(retain).map(|purged| purged.files))
     }
 }
 
@@ -52,8 +52,8 @@ impl World {
         if let Err(error) = process.write() {
             return self.handle_disk_error(node, &error);
         }
-        let (ticket, _) = *process.writing.last().expect("a batch has writes");
-        let room = process.store.archive().make_room(process.member.shared().snapshot_bytes()).unwrap_or_default();
+        let (write_id, _) = *process.writing.last().expect("a batch has writes");
+        let room = process.store.handle().make_room(process.member.shared().snapshot_bytes()).unwrap_or_default();
         self.tally.add(Seen::PurgeForSpace, room.files as u64);
         if room.wants_snapshot {
             process.tell(quorate_member::Input::SnapshotWanted);
@@ -62,7 +62,7 @@ impl World {
             self.tally.add(Seen::Trunc, matches!(write, Write::Truncate { .. }).into());
             self.checks.durability.written(node, write)?;
         }
-        self.post(life, Input::Written(ticket))
+        self.post(life, Input::Written(write_id))
     }
 
     fn handle_disk_error(&mut self, node: usize, error: &Error) -> Verdict {
@@ -89,7 +89,7 @@ impl World {
 
     pub fn finish_read(&mut self, life: Life, stream: StreamId, read: &Read) -> Verdict {
         let Some(process) = self.process(life) else { return Ok(()) };
-        let outcome = match process.store.archive().read(read) {
+        let outcome = match process.store.handle().read(read) {
             Err(error) if error.is_corruption() => return self.handle_disk_error(life.node, &error),
             outcome => outcome.unwrap_or(ReadOutcome::Missing),
         };
@@ -124,6 +124,6 @@ impl World {
             drop(process.store_snapshot(self.plan.storage.retain_snapshots));
         }
         drop(process.write());
-        machine.disk.mend();
+        machine.disk.clear_fault();
     }
 }

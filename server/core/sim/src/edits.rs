@@ -1,6 +1,6 @@
 //! What people do to `zoo.cfg`: new addresses, more members, fewer, or other roles.
 
-use quorate_zab::{Membership, Role, Seats, voters};
+use quorate_zab::{Membership, QuorumServers, Role, voters};
 use tracing::info;
 
 use crate::Seen;
@@ -15,7 +15,8 @@ impl World {
     }
 
     fn is_in_force(&self, edited: &Membership) -> bool {
-        let lines = |seats: &Seats| Vec::from_iter(seats.iter().map(|(id, it)| (*id, it.role, it.address.clone())));
+        let lines =
+            |seats: &QuorumServers| Vec::from_iter(seats.iter().map(|(id, it)| (*id, it.role, it.address.clone())));
         self.nodes.iter().filter(|node| node.file.is_some()).all(|node| {
             let status = node.status().map(|status| status.zab).filter(|zab| !zab.changing && !node.awaits_restart);
             let logged = status.and_then(|zab| zab.configuration.filter(|logged| logged.version <= zab.durable));

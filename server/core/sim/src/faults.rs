@@ -260,7 +260,7 @@ impl World {
         info!("{} CALM", self.now);
         self.calm = true;
         for (node, machine) in self.nodes.iter_mut().enumerate() {
-            machine.disk.mend();
+            machine.disk.clear_fault();
             machine.disk.set_full(false);
             machine.down_until = self.now;
             machine.rots_when_stopped = false;

@@ -110,7 +110,7 @@ impl World {
         }
         let opened = self.open(node, file);
         if cut_short {
-            self.nodes[node].disk.mend();
+            self.nodes[node].disk.clear_fault();
         }
         match opened {
             Ok((member, store)) => {
@@ -128,7 +128,7 @@ impl World {
                 (machine.awaits_restart, machine.intact) = (false, None);
                 machine.lives += 1;
                 let life = Life { node, number: machine.lives };
-                self.tally.add(Seen::Doubt, contents.epochs.doubtful.into());
+                self.tally.add(Seen::Doubt, contents.epochs.maybe_stale.into());
                 self.checks.durability.opened(node, contents, is_damaged)?;
                 self.checks.leadership.opened(node);
                 self.nodes[node].process = Some(Box::new(Process::new(life, member, store, snapshot)));

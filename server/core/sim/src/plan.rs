@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use quorate_member::Settings;
 use quorate_storage::Options;
-use quorate_zab::{Address, Founding, Level, MemberId, Membership, Role, Seat, Seats};
+use quorate_zab::{Address, Founding, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
 use crate::agenda::MS;
 use crate::faults::{Kind, Moment};
@@ -90,9 +90,9 @@ pub fn node_of(member: MemberId) -> usize {
     member.0 as usize - 1
 }
 
-pub fn seat(node: usize, role: Role) -> (MemberId, Seat) {
+pub fn seat(node: usize, role: Role) -> (MemberId, QuorumServer) {
     let address = Address { host: format!("node{node}"), quorum_port: 2888, election_port: 3888, client: None };
-    (member_id(node), Seat { address, role, disk: None })
+    (member_id(node), QuorumServer { address, role, disk: None })
 }
 
 impl Plan {
@@ -111,7 +111,7 @@ impl Plan {
             retain_snapshots: pick(random, &[None, Some(1), Some(1), Some(2), Some(3)]),
             segment_bytes: pick(random, &[512, 4_096, 1 << 20]),
             batch_bytes: pick(random, &[200, 1 << 20]),
-            prepare_bytes: pick(random, &[0, 1_024, 2_048]),
+            preallocate_bytes: pick(random, &[0, 1_024, 2_048]),
             ..Options::new("/data")
         };
         // A member with hardly any memory admits one client, so the rest need others to turn to.
@@ -200,7 +200,7 @@ impl Plan {
 
     pub fn founders(&self) -> Membership {
         let role = |node| if node < self.voters { Role::Voter } else { Role::Observer };
-        let mut members: Seats = (0..self.voters + self.observers).map(|node| seat(node, role(node))).collect();
+        let mut members: QuorumServers = (0..self.voters + self.observers).map(|node| seat(node, role(node))).collect();
         if self.standalone {
             members.values_mut().for_each(|seat| seat.address = Address::default());
         }

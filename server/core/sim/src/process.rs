@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
 
 use quorate_member::{self as member, Effect, Member, Poll, Reopen, Snapshot};
 use quorate_storage::Store;
 use quorate_tree::work;
-use quorate_zab::{self as zab, Ballot, Epoch, Message, ReadOutcome, StreamId, Ticket, Time, Write, Zxid};
+use quorate_zab::{self as zab, Ballot, Epoch, Message, ReadOutcome, StreamId, Time, Write, WriteId, Zxid};
 use tracing::info;
 
 use crate::Seen;
@@ -30,7 +31,7 @@ pub enum Input {
     Accept { stream: usize, from: usize },
     Message { stream: usize, side: usize, message: Message },
     StreamClosed { stream: usize, side: usize },
-    Written(Ticket),
+    Written(WriteId),
     Read(StreamId, ReadOutcome),
     SnapshotFinished { stored: bool },
 }
@@ -67,8 +68,8 @@ pub struct Process {
     /// By socket.
     pub connections: BTreeMap<usize, Served>,
     /// The writes that the disk is busy with, and those that wait for it.
-    pub writing: Vec<(Ticket, Write)>,
-    pub queued: Vec<(Ticket, Write)>,
+    pub writing: Vec<(WriteId, Write)>,
+    pub queued: Vec<(WriteId, Write)>,
     pub snapshot: Option<Snapshot>,
     /// How far the checks have followed its tree.
     pub applied: Option<Zxid>,
@@ -268,7 +269,7 @@ impl World {
                     process.tell(member::Input::StreamClosed(id));
                 }
             }
-            Input::Written(ticket) => process.tell(member::Input::Written(ticket)),
+            Input::Written(write_id) => process.tell(member::Input::Written(write_id)),
             Input::Read(stream, outcome) => process.tell(member::Input::Read { stream, outcome }),
             Input::SnapshotFinished { stored } => process.tell(member::Input::SnapshotFinished { stored }),
         }
@@ -307,13 +308,13 @@ impl World {
                     self.close_stream(stream, side);
                 }
             }
-            zab::Effect::Write { ticket, write } => {
-                info!("{} m{} writes {ticket}: {:.300}", self.now, member_id(node), format!("{write:?}"));
+            zab::Effect::Write { write_id, write } => {
+                info!("{} m{} writes {write_id}: {:.300}", self.now, member_id(node), format!("{write:?}"));
                 if let Write::Append { entries, .. } = &write {
                     entries.iter().try_for_each(|entry| self.checks.logged(entry))?;
                     self.checks.levels.logged(process, entries)?;
                 }
-                process.queued.push((ticket, write));
+                process.queued.push((write_id, write));
             }
             zab::Effect::Read { stream, read } => self.begin_read(life, stream, read),
         }

@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use std::fmt;
+use std::sync::Arc;
 
 use quorate_wire::{Password, SessionId};
 use serde::{Deserialize, Serialize};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quorate_member::Inspection;
-use quorate_zab::{Configuration, DiskId, MemberId, Role, Stance, Zxid};
+use quorate_zab::{Configuration, DiskId, MemberId, PeerState, Role, Zxid};
 use serde_json::{Value, json};
 
 /// What a member knows, at one moment, of itself and of each peer that it hears.
@@ -26,10 +26,10 @@ impl Look {
     pub fn new(Inspection { shared, status, ballots, .. }: Inspection) -> Self {
         let (zone, own) = (shared.settings().zab.zone.clone(), status.zab);
         let peers = ballots.into_iter().map(|(id, ballot)| {
-            let leader = match ballot.stance {
-                Stance::Looking { .. } => None,
-                Stance::Following { leader } => Some(leader),
-                Stance::Leading { .. } => Some(id),
+            let leader = match ballot.state {
+                PeerState::Looking { .. } => None,
+                PeerState::Following { leader } => Some(leader),
+                PeerState::Leading { .. } => Some(id),
             };
             (id, Heard { zone: ballot.zone.clone(), disk: ballot.disk, leader, durable: ballot.durable })
         });
@@ -49,7 +49,8 @@ pub struct Zones(BTreeMap<MemberId, Option<Arc<str>>>);
 
 impl Zones {
     pub fn learn(&mut self, look: &Look) {
-        let is_seated = |id| look.configuration.as_ref().is_some_and(|configuration| configuration.seat(id).is_some());
+        let is_seated =
+            |id| look.configuration.as_ref().is_some_and(|configuration| configuration.server(id).is_some());
         self.0.retain(|&id, _| is_seated(id));
         self.0.extend(look.members.iter().map(|(&id, heard)| (id, heard.zone.clone())));
     }

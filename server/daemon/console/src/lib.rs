@@ -23,9 +23,8 @@ use std::sync::Arc;
 use quorate_admin::TenantReport;
 use quorate_member::{Inspection, Now, Shared};
 use quorate_tree::Actor;
-use serde::Serialize;
-
 pub use routes::router;
+use serde::Serialize;
 
 /// The process that serves the console.
 pub trait Host: Send + Sync + 'static {

@@ -1,10 +1,9 @@
 //! The real file system, behind the [`Disk`] trait of storage.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
+use std::{fs, io};
 
 use quorate_storage::{Disk, File, SECTOR_BYTES, Space};
 

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use quorate_member::{Connection, Flow, Peer, READ_BYTES, TooManyConnections};
+use quorate_net::{self as net, Transport};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -23,7 +24,6 @@ use tracing::{debug, warn};
 use self::socket::ClientSocket;
 use crate::clock;
 use crate::server::Server;
-use quorate_net::{self as net, Transport};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a closing socket waits for the client to close too.

@@ -7,7 +7,7 @@ use quorate_member::{Authentication, Supervisor};
 use quorate_settings::{Secret, Security, Settings};
 use quorate_storage::Options;
 use quorate_tree::Policy;
-use quorate_zab::{Address, Founding, Level, MemberId, Membership, Role, Seat, Seats};
+use quorate_zab::{Address, Founding, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
 use crate::meters::millis;
 
@@ -18,11 +18,12 @@ const MAX_HEARTBEAT_MS: u64 = 100;
 const SPARE_BYTES: u64 = 1 << 20;
 
 /// The members that the file lists. A standalone member's address is empty, since nobody can dial it.
-pub fn seats(settings: &Settings) -> Seats {
+pub fn seats(settings: &Settings) -> QuorumServers {
     if settings.ensemble.standalone {
-        return [(MemberId(settings.id), Seat { address: Address::default(), role: Role::Voter, disk: None })].into();
+        return [(MemberId(settings.id), QuorumServer { address: Address::default(), role: Role::Voter, disk: None })]
+            .into();
     }
-    let seat = |server: &quorate_settings::Server| Seat {
+    let seat = |server: &quorate_settings::Server| QuorumServer {
         address: Address {
             host: server.host.clone(),
             quorum_port: server.quorum_port,

@@ -7,8 +7,9 @@ use std::time::Instant;
 use parking_lot::{Mutex, MutexGuard};
 use quorate_admin::{Code, Refusal};
 use quorate_member::{Authentication, Command, Inspection, Shared, Snapshot};
+use quorate_net::http::Caller;
 use quorate_settings::Settings;
-use quorate_storage::Archive;
+use quorate_storage::StoreHandle;
 use quorate_tls::Tls;
 use quorate_wire::SessionId;
 use quorate_zab::{Membership, Time, Zxid};
@@ -16,7 +17,6 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::meters::Meters;
 use crate::{clock, mapping};
-use quorate_net::http::Caller;
 
 const QUEUED_CALLS: usize = 64;
 /// The member's thread turns at every heartbeat, so only a wedged one is silent for this long.
@@ -77,7 +77,7 @@ struct Inner {
     certificates: Certificates,
     started: Instant,
     calls: mpsc::Sender<Call>,
-    open: Mutex<Option<(Arc<Shared>, Archive)>>,
+    open: Mutex<Option<(Arc<Shared>, StoreHandle)>>,
     trouble: Mutex<Option<String>>,
     meters: Mutex<Meters>,
     pulse_ms: AtomicU64,
@@ -124,8 +124,8 @@ impl Server {
     }
 
     /// The member's files. Its calls block.
-    pub fn archive(&self) -> Option<Archive> {
-        self.0.open.lock().as_ref().map(|(_, archive)| archive.clone())
+    pub fn store_handle(&self) -> Option<StoreHandle> {
+        self.0.open.lock().as_ref().map(|(_, store_handle)| store_handle.clone())
     }
 
     /// Why the member cannot use its disk, while it cannot.
@@ -152,7 +152,7 @@ impl Server {
         self.ask(Call::Inspect).await.ok()
     }
 
-    /// Writes a snapshot, which [`Self::archive`] can then read.
+    /// Writes a snapshot, which [`Self::store_handle`] can then read.
     pub async fn snapshot_now(&self) -> Result<StoredSnapshot, Refusal> {
         self.ask(Call::Snapshot).await
     }
@@ -171,7 +171,7 @@ impl Server {
         let _ = self.0.calls.send(call).await;
     }
 
-    pub(crate) fn set_open(&self, open: Option<(Arc<Shared>, Archive)>) {
+    pub(crate) fn set_open(&self, open: Option<(Arc<Shared>, StoreHandle)>) {
         self.pulse(clock::now().monotonic);
         // Freeing a large tree takes too long to do under the lock.
         let _former = std::mem::replace(&mut *self.0.open.lock(), open);

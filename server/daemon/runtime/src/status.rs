@@ -1,17 +1,18 @@
 //! The member's state and refusals in the admin API's terms, and the checks of what a caller saw against them.
 
 use quorate_admin::{
-    Code, Configuration, FeatureLevels, Follower, Memory, Recover, Refusal, Role, Seat, Stall, State, Status, Zxid,
+    Code, Configuration, FeatureLevels, Follower, Memory, QuorumServer, Recover, Refusal, Role, Stall, State, Status,
+    Zxid,
 };
 use quorate_member::{CommandError, Member, Service};
+use quorate_net as net;
 use quorate_tls::Tls;
 
 use crate::server::Server;
-use quorate_net as net;
 
 pub fn report(server: &Server, member: &Member) -> Status {
     let quorate_member::Status { zab, service, ready, stall, .. } = member.status();
-    let seat = zab.configuration.as_ref().and_then(|configuration| configuration.seat(zab.id));
+    let seat = zab.configuration.as_ref().and_then(|configuration| configuration.server(zab.id));
     let state = match zab.leader {
         None => State::Looking,
         Some(_) if !ready => State::Synchronising,
@@ -50,7 +51,7 @@ pub fn report(server: &Server, member: &Member) -> Status {
         configuration: zab.configuration.as_deref().map(|logged| configuration(logged, zab.changing)),
         followers: zab.followers.iter().map(follower).collect(),
         memory: Some(memory),
-        doubtful: zab.epochs.doubtful,
+        doubtful: zab.epochs.maybe_stale,
         foreign_peers: zab.foreign.iter().map(|(member, _)| member.0).collect(),
         ..Status::default()
     };
@@ -89,8 +90,8 @@ fn with_process(server: &Server, status: Status) -> Status {
 }
 
 fn configuration(logged: &quorate_zab::Configuration, changing: bool) -> Configuration {
-    let votes = |seat: &quorate_zab::Seat| seat.role == quorate_zab::Role::Voter;
-    let members = logged.members.iter().map(|(id, seat)| Seat {
+    let votes = |seat: &quorate_zab::QuorumServer| seat.role == quorate_zab::Role::Voter;
+    let members = logged.members.iter().map(|(id, seat)| QuorumServer {
         id: id.0,
         address: format!("{}:{}", net::join(&seat.address.host, seat.address.quorum_port), seat.address.election_port),
         role: if votes(seat) { Role::Voter } else { Role::Observer },
@@ -108,12 +109,13 @@ fn configuration(logged: &quorate_zab::Configuration, changing: bool) -> Configu
 pub fn refusal(error: CommandError) -> Refusal {
     use quorate_tree::TenantConflict;
     use quorate_zab::Refusal::{
-        Founded, Held, InProgress, NoHeir, NoQuorum, NoVoter, NotLeader, NotListening, NotVoter, Unheard,
+        Founded, InProgress, LevelCapped, NoQuorum, NoTransferee, NoVoter, NotLeader, NotListening, NotVoter,
+        Unreachable,
     };
     let code = match error {
         CommandError::Refused(NotLeader) => Code::NotLeader,
         CommandError::Refused(
-            InProgress | NoQuorum | NoHeir | Founded | Held { .. } | Unheard(_) | NotListening(_),
+            InProgress | NoQuorum | NoTransferee | Founded | LevelCapped { .. } | Unreachable(_) | NotListening(_),
         )
         | CommandError::BadVersion => Code::Conflict,
         CommandError::Refused(NoVoter | NotVoter)

@@ -29,14 +29,13 @@ pub use clients::Clients;
 pub use endpoint::Endpoint;
 pub use ensemble::{Ensemble, Founding, Role, Server};
 pub use launcher::Environment;
+use launcher::Flags;
 pub use monitoring::{AdminServer, AdminServerTls, FOUR_LETTER_WORDS, LogFormat, Monitoring};
+use properties::Properties;
 pub use security::Security;
 pub use storage::Storage;
 pub use tls::{ClientAuth, Password, Store, StoreFormat, TlsSettings, TlsVersion};
 pub use tree::Tree;
-
-use launcher::Flags;
-use properties::Properties;
 
 /// Everything that one member is told at its start.
 #[derive(Clone, Debug, PartialEq)]

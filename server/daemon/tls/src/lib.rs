@@ -14,14 +14,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use certificate::{CertificateInfo, subject};
+use configs::Configs;
 use parking_lot::{Mutex, RwLock};
 use quorate_settings::TlsSettings;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ServerConfig};
-
-pub use certificate::{CertificateInfo, subject};
-
-use configs::Configs;
 use store::Files;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

@@ -12,7 +12,7 @@ fn two_of_three_empty_members_wait_for_the_third_and_say_so() {
 
     ensemble.await_stall(1, "Unfounded");
     ensemble.await_status(1, "only member 3 is missed", |status| {
-        status.stall.as_ref().is_some_and(|stall| stall.message.contains("it lacks member 3."))
+        status.stall.as_ref().is_some_and(|stall| stall.message.contains("Cannot reach member 3."))
     });
     let line = complaint(ensemble.command(&["ensemble", "status"], &[1]));
     assert_contains(&line, "create the file `initialize`");

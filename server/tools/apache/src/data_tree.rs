@@ -6,8 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use quorate_tree::Zxid;
-use quorate_tree::{Builder, CONFIG_PATH, History, Kind, NodeRecord, Owner, Policy, Session, Tree};
+use quorate_tree::{Builder, CONFIG_PATH, History, Kind, NodeRecord, Owner, Policy, Session, Tree, Zxid};
 use quorate_wire::{Acl, SessionId};
 
 use crate::error::Error;

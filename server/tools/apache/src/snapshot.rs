@@ -5,8 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::rc::Rc;
 
-use quorate_tree::History;
-use quorate_tree::Zxid;
+use quorate_tree::{History, Zxid};
 use quorate_wire::Acl;
 
 use crate::compression;

@@ -64,7 +64,7 @@ impl Archiver {
             caught_up = complete_until.is_some() || entries.is_empty();
             head.zxid = entries.last().map_or(head.zxid, |entry| entry.zxid.0);
             head.time = head.time.max(complete_until.unwrap_or_default());
-            bytes += entries.iter().map(Entry::weight).sum::<usize>();
+            bytes += entries.iter().map(Entry::memory_bytes).sum::<usize>();
             gathered.extend(entries);
         }
 

@@ -1,9 +1,8 @@
 //! Writes a tree into an empty data directory, from which a new ensemble is then founded.
 
-use std::fs;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fs, io};
 
 use quorate_disk::SystemDisk;
 use quorate_storage::{Options, Store};

@@ -10,8 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use quorate_admin::Client;
-use quorate_admin::Credential;
+use quorate_admin::{Client, Credential};
 use quorate_cli::{list, say};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};

@@ -11,7 +11,7 @@ use quorate_disk::SystemDisk;
 use quorate_member::{Whole, read_whole};
 use quorate_storage::{Error, Options, Reader};
 use quorate_tree::Tree;
-use quorate_zab::{Configuration, DiskId, MemberId, Position, Role, Seats, Zxid};
+use quorate_zab::{Configuration, DiskId, MemberId, Position, QuorumServers, Role, Zxid};
 
 use crate::directories::OR_ASSUME;
 
@@ -72,7 +72,7 @@ fn read<'a>(directory: &'a Path, log: Option<&Path>) -> anyhow::Result<(Member<'
         bail!("{cause}; leave this member out, and use the others");
     }
     let position = Position { current: epochs.current, last };
-    Ok((Member { directory, disk: identity.disk, position, maybe_stale: epochs.doubtful, configuration }, tree))
+    Ok((Member { directory, disk: identity.disk, position, maybe_stale: epochs.maybe_stale, configuration }, tree))
 }
 
 fn check_peers(one: &Member, other: &Member) -> anyhow::Result<()> {
@@ -112,32 +112,33 @@ fn shortfall(members: &[Member], configuration: &Configuration) -> Option<String
     })
 }
 
-fn voters(servers: &Seats) -> impl Iterator<Item = (MemberId, Option<DiskId>)> {
+fn voters(servers: &QuorumServers) -> impl Iterator<Item = (MemberId, Option<DiskId>)> {
     servers.iter().filter(|(_, server)| server.role == Role::Voter).map(|(id, server)| (*id, server.disk))
 }
 
 #[cfg(test)]
 mod tests {
-    use quorate_zab::{Address, EnsembleId, Epoch, Seat};
+    use quorate_zab::{Address, EnsembleId, Epoch, QuorumServer};
 
     use super::*;
 
-    fn servers(ids: &[u8]) -> Seats {
+    fn servers(ids: &[u8]) -> QuorumServers {
         let address = Address { host: "host".into(), quorum_port: 1, election_port: 2, client: None };
-        let server = |id: u8| Seat { address: address.clone(), role: Role::Voter, disk: Some(DiskId(id.into())) };
+        let server =
+            |id: u8| QuorumServer { address: address.clone(), role: Role::Voter, disk: Some(DiskId(id.into())) };
         ids.iter().map(|&id| (MemberId(id.into()), server(id))).collect()
     }
 
-    fn are_enough(current: &[u8], maybe_stale: &[u8], members: Seats, outgoing: Option<Seats>) -> bool {
+    fn are_enough(current: &[u8], maybe_stale: &[u8], members: QuorumServers, outgoing: Option<QuorumServers>) -> bool {
         let configuration = Arc::new(Configuration {
             ensemble: EnsembleId(1),
             level: quorate_zab::Level::FIRST,
-            sealed: true,
+            founded: true,
             version: Zxid(1),
             members,
             outgoing,
             preferred: [].into(),
-            cause: [].as_slice().into(),
+            request_tag: [].as_slice().into(),
         });
         let member = |id: &u8| Member {
             directory: Path::new("data"),

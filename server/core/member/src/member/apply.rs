@@ -36,7 +36,7 @@ impl Member {
             self.snapshots.growth.add(&entry);
             commits += 1;
             work::count(1);
-            budget.spend(entry.weight());
+            budget.spend(entry.memory_bytes());
             // A read that follows this write must not see the next.
             self.clients.run(applied, confirmed, now, &mut budget);
         }
@@ -54,7 +54,7 @@ impl Member {
         let forwarded = match (&committed.content, &entry.body) {
             (Content::Record(record), Body::Payload(payload)) => self.before_record(applied, zxid, payload, record),
             (Content::Configuration(configuration), _) if configuration.version == zxid => {
-                let forwarded = self.take_forwarded(record::decode(&configuration.cause).ok(), applied);
+                let forwarded = self.take_forwarded(record::decode(&configuration.request_tag).ok(), applied);
                 self.changer = forwarded.map(|forwarded| forwarded.waiter);
                 None
             }

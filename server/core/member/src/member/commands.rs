@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use quorate_record::{self as record};
 use quorate_tree::{Actor, Change, Identity, Planner, Scheme, TenantConflict};
 use quorate_wire::ErrorCode;
-use quorate_zab::{Level, MemberId, Membership, Refusal, Role, Seats, Time, Zxid};
+use quorate_zab::{Level, MemberId, Membership, QuorumServers, Refusal, Role, Time, Zxid};
 
 use super::{Effect, Member, Waiter};
 use crate::forward::Ask;
@@ -87,7 +87,7 @@ impl Member {
     }
 
     fn found(&mut self, membership: Membership) -> Result<(), CommandError> {
-        let sealed = self.zab.configuration().filter(|configuration| configuration.sealed);
+        let sealed = self.zab.configuration().filter(|configuration| configuration.founded);
         if sealed.is_some_and(|configuration| same_seats(&configuration.members, &membership.members)) {
             return Ok(());
         }
@@ -194,7 +194,7 @@ impl Member {
 }
 
 /// Disks aside, which are the leader's to fill in.
-fn same_seats(left: &Seats, right: &Seats) -> bool {
+fn same_seats(left: &QuorumServers, right: &QuorumServers) -> bool {
     left.keys().eq(right.keys())
         && left
             .values()

@@ -7,7 +7,7 @@ use std::task::Waker;
 
 use quorate_record::FormatError;
 use quorate_wire::SessionId;
-use quorate_zab::{Ballot, Configuration, MemberId, Message, ReadOutcome, Stall, StreamId, Ticket, Time, Zxid};
+use quorate_zab::{Ballot, Configuration, MemberId, Message, ReadOutcome, Stall, StreamId, Time, WriteId, Zxid};
 
 use super::{Life, Member, Now, Role, Snapshot};
 use crate::{Command, CommandError, CommandId, Service, Shared};
@@ -29,7 +29,7 @@ pub enum Input {
     },
     StreamClosed(StreamId),
     /// This write and all before it are durable.
-    Written(Ticket),
+    Written(WriteId),
     /// The result of reading history for a follower.
     Read {
         stream: StreamId,
@@ -133,7 +133,7 @@ impl Member {
             Input::PeerLost(from) => self.zab.handle_peer_lost(from),
             Input::Message { stream, message } => self.zab.handle_message(stream, message),
             Input::StreamClosed(stream) => self.zab.handle_stream_closed(stream),
-            Input::Written(ticket) => self.zab.handle_written(ticket),
+            Input::Written(write_id) => self.zab.handle_written(write_id),
             Input::Read { stream, outcome } => self.zab.handle_read(stream, outcome),
             Input::SnapshotFinished { stored } => self.handle_snapshot_finished(stored),
             Input::SnapshotWanted => self.hasten_snapshot(),
@@ -189,7 +189,7 @@ impl Member {
 
     /// Whether the addresses in `zoo.cfg` take precedence over those in the log.
     pub fn prefers_configured_addresses(&self) -> bool {
-        self.zab.follows_file()
+        self.zab.file_overrides_log()
     }
 
     pub fn status(&self) -> Status {

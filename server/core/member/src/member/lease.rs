@@ -12,6 +12,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
+use quorate_record::{self as record, Record};
 use quorate_tree::{Change, work};
 use quorate_wire::SessionId;
 use quorate_zab::{Body, Time, Zxid};
@@ -20,7 +21,6 @@ use super::clients::Stage;
 use super::{Member, Waiter};
 use crate::limits;
 use crate::link::ConnectionId;
-use quorate_record::{self as record, Record};
 
 pub struct Lease {
     last_sent: u64,
@@ -208,7 +208,7 @@ impl Member {
         }
         self.clients
             .abort_where(|client| matches!(client.stage, Stage::Behind(_) | Stage::Opening { .. } | Stage::Open));
-        let has_data = self.zab.checkpoint().configuration.is_some_and(|configuration| configuration.sealed);
+        let has_data = self.zab.checkpoint().configuration.is_some_and(|configuration| configuration.founded);
         if self.shared.settings.read_only_mode && has_data && !self.shared.read_only.swap(true, Relaxed) {
             tracing::warn!("no leader: serving read-only clients only");
         }

@@ -22,7 +22,7 @@ use bytes::Bytes;
 use quorate_record::{Arena, Origin};
 use quorate_storage::{Recovery, Store};
 use quorate_tree::{Owner, work};
-use quorate_zab::{Cause, EnsembleId, Event, Method, Notice, Seat, Time, Zab};
+use quorate_zab::{Cause, EnsembleId, Event, Notice, QuorumServer, SyncMethod, Time, Zab};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
@@ -149,11 +149,11 @@ impl Member {
             recovery.check_tail()?;
         }
         // A new peer's log starts with the history of the standalone member that it joins, which names another disk.
-        let is_own = |seat: &Seat| seat.disk.is_none_or(|disk| disk == recovery.identity().disk);
+        let is_own = |seat: &QuorumServer| seat.disk.is_none_or(|disk| disk == recovery.identity().disk);
         let was_standalone =
             logged.is_some_and(|it| quorate_zab::is_standalone(&it.members) && it.members.values().all(is_own));
         // A copy may date from before its first client.
-        if was_standalone && has_peers(None) && !is_used && !recovery.epochs().doubtful {
+        if was_standalone && has_peers(None) && !is_used && !recovery.epochs().maybe_stale {
             return Err(OpenError::Unused);
         }
         let start = supervisor::start(zab, recovery.last_start(), logged);
@@ -210,7 +210,7 @@ impl Member {
         if matches!(self.life, Life::Running) {
             self.life = Life::Stopping { since: self.now.monotonic, was_leading: self.is_leading() };
             self.shared.stopping.store(true, Relaxed);
-            self.zab.retire();
+            self.zab.prepare_to_stop();
             self.clients.drain();
         }
     }
@@ -258,11 +258,11 @@ impl Member {
         {
             match event {
                 Event::Ready { leading } => self.handle_ready(leading),
-                Event::Lost => {
+                Event::LeaderLost => {
                     self.role = Role::Leaderless { since: self.now.monotonic };
                     self.void_reports();
                 }
-                Event::Note(note) => self.handle_note(&note),
+                Event::BarrierNote(note) => self.handle_note(&note),
                 Event::Barrier(report) => self.handle_confirmation(report),
                 Event::Gossip { from, gossip } => self.digests.handle_gossip(from, &gossip),
                 Event::SnapshotInstalled => self.reopen(Reopen::Installed),
@@ -307,9 +307,9 @@ impl Member {
             }
             Notice::Synchronising { member, method } => {
                 match method {
-                    Method::Diff => counters.diffs += 1,
-                    Method::Trunc => counters.truncs += 1,
-                    Method::Snap => counters.snaps += 1,
+                    SyncMethod::Diff => counters.diffs += 1,
+                    SyncMethod::Trunc => counters.truncs += 1,
+                    SyncMethod::Snap => counters.snaps += 1,
                 }
                 tracing::info!(%member, ?method, "bringing a follower level");
             }

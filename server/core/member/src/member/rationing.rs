@@ -26,7 +26,7 @@ impl Member {
         let (now, shared) = (self.now.monotonic, &self.shared);
         let Rationing { ceilings, next_warning } = &mut self.rationing;
         ceilings.extend(self.zab.ballots().filter_map(|(member, ballot)| Some((member, ballot.tree_ceiling?))));
-        ceilings.retain(|member, _| self.zab.configuration().is_some_and(|logged| logged.seat(*member).is_some()));
+        ceilings.retain(|member, _| self.zab.configuration().is_some_and(|logged| logged.server(*member).is_some()));
         let used = shared.memory_use();
         let own = shared.shares.tree_ceiling(&used, shared.tree().vacant_bytes()) as u64;
         shared.outbox_limit.store(shared.shares.outbox_limit(&used), Relaxed);

@@ -86,7 +86,7 @@ impl Member {
     pub fn snapshot(&self) -> Option<Snapshot> {
         let checkpoint = self.zab.checkpoint();
         let applied = self.shared.applied.read();
-        let founded = checkpoint.configuration.as_ref().is_some_and(|configuration| configuration.sealed);
+        let founded = checkpoint.configuration.as_ref().is_some_and(|configuration| configuration.founded);
         // The two differ only if an entry could not be read.
         (founded && checkpoint.zxid == applied.zxid).then(|| Snapshot {
             checkpoint,

@@ -61,7 +61,7 @@ impl Member {
 
     fn log_unadopted_file(&mut self) {
         let (now, next) = (self.now.monotonic, &mut self.stalls.next_file_warning);
-        if !self.zab.awaits_file() {
+        if !self.zab.has_unlogged_file_change() {
             *next = None;
         } else if now >= *next.get_or_insert(now + UNADOPTED_QUIET_MS) {
             *next = Some(now + 10 * REPEAT_MS);

@@ -138,8 +138,8 @@ fn a_member_whose_tree_differs_is_outvoted_and_repaired_and_the_config_version_s
 
     let checkpoint = ensemble.member(odd).snapshot().unwrap().checkpoint;
     let wrong = Tree::new(Policy::default(), [0; 16]).snapshot();
-    let archive = ensemble.nodes[&odd].running.as_ref().unwrap().1.archive();
-    archive.write_snapshot(&checkpoint, |out| wrong.encode(out)).unwrap();
+    let store_handle = ensemble.nodes[&odd].running.as_ref().unwrap().1.handle();
+    store_handle.write_snapshot(&checkpoint, |out| wrong.encode(out)).unwrap();
     ensemble.kill(odd);
     ensemble.start(odd);
     ensemble.until("a repair", |ensemble| ensemble.has_node(odd, "/a") && ensemble.service(odd) == Service::Full);
@@ -147,6 +147,6 @@ fn a_member_whose_tree_differs_is_outvoted_and_repaired_and_the_config_version_s
 
     assert_eq!(ensemble.reopenings, [(odd, Reopen::Diverged(checkpoint.zxid))]);
     let status = ensemble.member(odd).status().zab;
-    assert!(status.configuration.unwrap().counts(status.id, status.disk));
+    assert!(status.configuration.unwrap().has_voter(status.id, status.disk));
     assert_eq!(ensemble.heard(client), NOTHING);
 }

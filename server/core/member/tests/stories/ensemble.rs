@@ -9,7 +9,8 @@ use quorate_member::{
 };
 use quorate_storage::{MemoryDisk, Options, Recovery, Store};
 use quorate_zab::{
-    self as zab, Address, Ballot, DiskId, MemberId, Membership, Message, ReadOutcome, Role, Seat, StreamId, Time,
+    self as zab, Address, Ballot, DiskId, MemberId, Membership, Message, QuorumServer, ReadOutcome, Role, StreamId,
+    Time,
 };
 
 use crate::client::Socket;
@@ -53,7 +54,7 @@ pub fn address(id: u64) -> Address {
 }
 
 pub fn voters(ids: impl IntoIterator<Item = u64>) -> Membership {
-    let seat = |id| (MemberId(id), Seat { address: address(id), role: Role::Voter, disk: None });
+    let seat = |id| (MemberId(id), QuorumServer { address: address(id), role: Role::Voter, disk: None });
     Membership { members: ids.into_iter().map(seat).collect(), preferred: BTreeSet::new() }
 }
 
@@ -247,18 +248,18 @@ impl Ensemble {
                 Effect::Zab(zab::Effect::Close { stream }) => {
                     self.in_flight.extend(streams.remove(&stream).map(|(to, wire)| (id, to, Packet::Close(wire))));
                 }
-                Effect::Zab(zab::Effect::Write { ticket, write }) => {
+                Effect::Zab(zab::Effect::Write { write_id, write }) => {
                     store.write(&write).and_then(|()| store.sync()).unwrap();
-                    member.handle_input(self.now.monotonic, Input::Written(ticket));
+                    member.handle_input(self.now.monotonic, Input::Written(write_id));
                 }
                 Effect::Zab(zab::Effect::Read { stream, read }) => {
                     member.handle_input(
                         self.now.monotonic,
-                        Input::Read { stream, outcome: store.archive().read(&read).unwrap_or(ReadOutcome::Missing) },
+                        Input::Read { stream, outcome: store.handle().read(&read).unwrap_or(ReadOutcome::Missing) },
                     );
                 }
                 Effect::Snapshot(snapshot) => {
-                    store.archive().write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)).unwrap();
+                    store.handle().write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)).unwrap();
                     member.handle_input(self.now.monotonic, Input::SnapshotFinished { stored: true });
                 }
                 Effect::Outcome { id, result } => assert_eq!(self.outcomes.insert(id, result), None),
@@ -280,7 +281,7 @@ impl Ensemble {
         self.kill(id);
         if let Reopen::Diverged(_) = reason {
             let fresh = DiskId(self.next_serial());
-            Store::set_aside(self.node(id).disk.clone(), &Options::new("/data"), fresh).unwrap();
+            Store::quarantine(self.node(id).disk.clone(), &Options::new("/data"), fresh).unwrap();
         }
         self.start(id);
     }
@@ -299,7 +300,7 @@ impl Ensemble {
             }
             Packet::Gone => member.handle_input(self.now.monotonic, Input::PeerLost(MemberId(from))),
             Packet::Dial(wire) => {
-                drop(streams.insert(member.accept_stream(self.now.monotonic, MemberId(from)), (from, wire)))
+                streams.insert(member.accept_stream(self.now.monotonic, MemberId(from)), (from, wire));
             }
             Packet::Message(wire, message) => {
                 if let Some(stream) = stream_on(wire) {

@@ -94,7 +94,7 @@ fn a_member_that_takes_a_snapshot_closes_its_connections_since_it_cannot_know_th
     for _ in 0..30 {
         ensemble.ask(writer, [sequential("/a")]);
     }
-    ensemble.nodes[&leader].running.as_ref().unwrap().1.archive().purge(1).unwrap();
+    ensemble.nodes[&leader].running.as_ref().unwrap().1.handle().purge(1).unwrap();
     ensemble.heal();
     ensemble.until("it catches up", |ensemble| ensemble.has_node(behind, "/a0000000029"));
 

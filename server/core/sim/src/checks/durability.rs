@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quorate_storage::Reader;
-use quorate_zab::{Body, Configuration, DiskId, Entry, Epoch, Epochs, Message, Seats, Write, Zxid, voters};
+use quorate_zab::{Body, Configuration, DiskId, Entry, Epoch, Epochs, Message, QuorumServers, Write, Zxid, voters};
 
 use super::{Verdict, Violation, ensure};
 use crate::plan::{member_id, node_of};
@@ -99,7 +99,7 @@ impl Durability {
 
     pub fn configured(&mut self, entry: &Entry) {
         if let Body::Configuration(configuration) = &entry.body
-            && configuration.sealed
+            && configuration.founded
             && entry.zxid.counter() == 0
         {
             self.reseatings.push((entry.zxid, configuration.clone()));
@@ -115,12 +115,12 @@ impl Durability {
                 "durability",
                 "m{member} forgot its promise of epoch {accepted}"
             );
-            let kept = found.epochs.current >= current || found.epochs.doubtful;
+            let kept = found.epochs.current >= current || found.epochs.maybe_stale;
             ensure!(kept, "durability", "m{member} forgot that epoch {current} is current");
             let last = before.threatened_after.map_or(before.last(), |after| after.min(before.last()));
-            let kept = found.holds(last) || is_damaged && found.epochs.doubtful;
+            let kept = found.holds(last) || is_damaged && found.epochs.maybe_stale;
             ensure!(kept, "durability", "m{member} lost entry {last}, which it had synced");
-            let is_provoked = !found.epochs.doubtful || before.epochs.doubtful || is_damaged;
+            let is_provoked = !found.epochs.maybe_stale || before.epochs.maybe_stale || is_damaged;
             ensure!(is_provoked, "durability", "m{member} doubts a disk that has lost nothing");
         }
         let EverHeld { snapshot, entries, current } = self.ever_held.entry((node, found.disk)).or_default();
@@ -239,13 +239,13 @@ impl Durability {
     pub fn committed(&self, entry: &Entry, configuration: &Configuration) -> Verdict {
         let zxid = entry.zxid;
         let defends = |node, disk: Option<DiskId>| Some(self.ever_held.get(&(node, disk?))?.defends(zxid));
-        let has_majority = |seats: &Seats| {
+        let has_majority = |seats: &QuorumServers| {
             let holders = voters(seats).filter(|(member, seat)| defends(node_of(*member), seat.disk) == Some(true));
             2 * holders.count() > voters(seats).count()
         };
         // The entries after a joint configuration may commit together with the final one, on the new voters alone.
         let outgoing = configuration.outgoing.as_ref().filter(|_| matches!(entry.body, Body::Configuration(_)));
-        let is_safe = !configuration.sealed
+        let is_safe = !configuration.founded
             || has_majority(&configuration.members) && outgoing.is_none_or(has_majority)
             || self.reseatings.iter().any(|(at, reseated)| *at > zxid && has_majority(&reseated.members));
         ensure!(

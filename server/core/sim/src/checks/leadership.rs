@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use quorate_zab::{Ballot, Body, Configuration, DiskId, EnsembleId, Entry, Epoch, Role, Seats, Stance, Zxid};
+use quorate_zab::{
+    Ballot, Body, Configuration, DiskId, EnsembleId, Entry, Epoch, PeerState, QuorumServers, Role, Zxid,
+};
 use tracing::info;
 
 use super::{Verdict, ensure};
@@ -17,7 +19,7 @@ pub struct Leadership {
     proposals: BTreeMap<Zxid, Entry>,
     /// By listener, then speaker.
     heard: Vec<Vec<Option<(DiskId, Instant)>>>,
-    stances: Vec<Option<Stance>>,
+    stances: Vec<Option<PeerState>>,
 }
 
 impl Leadership {
@@ -52,10 +54,10 @@ impl Leadership {
         now: Instant,
     ) -> Verdict {
         let member = member_id(node);
-        if self.stances[node].replace(ballot.stance) != Some(ballot.stance) {
-            info!("{now} m{member} is {:?} at {:?}, hearing {:?}", ballot.stance, ballot.position, ballot.hears);
+        if self.stances[node].replace(ballot.state) != Some(ballot.state) {
+            info!("{now} m{member} is {:?} at {:?}, hearing {:?}", ballot.state, ballot.position, ballot.heard_from);
         }
-        let Stance::Leading { epoch, ensemble, established: true } = ballot.stance else { return Ok(()) };
+        let PeerState::Leading { epoch, ensemble, established: true } = ballot.state else { return Ok(()) };
         let leader = member_id(*self.leaders.entry((ensemble, epoch)).or_insert(node));
         ensure!(leader == member, "leadership", "m{leader} and m{member} both led epoch {epoch}");
 
@@ -65,7 +67,7 @@ impl Leadership {
             Some((heard, at)) => disk == Some(heard) && now <= at.max(paused_until) + NOTICE,
             None => false,
         };
-        let has_majority = |seats: &Seats| {
+        let has_majority = |seats: &QuorumServers| {
             let voters = || seats.iter().filter(|(_, seat)| seat.role == Role::Voter);
             2 * voters().filter(|(voter, seat)| is_heard(node_of(**voter), seat.disk)).count() > voters().count()
         };

@@ -28,7 +28,7 @@ impl Levels {
             let (level, status) = (configuration.level, process.member.status().zab);
             ensure!(status.levels.speaks(level), "levels", "m{member} logged level {level}, which it does not speak");
             // Whoever logs a level first is the leader that raised it.
-            let is_raise = level > self.highest_logged && configuration.sealed;
+            let is_raise = level > self.highest_logged && configuration.founded;
             self.highest_logged = self.highest_logged.max(level);
             for other in configuration.members.keys().filter(|other| is_raise && **other != member) {
                 let allowed = self.heard[node][node_of(*other)].allowed;

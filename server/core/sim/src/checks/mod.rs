@@ -63,7 +63,8 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, fail};
+pub(crate) use ensure;
+pub(crate) use fail;
 
 pub struct Checks {
     pub history: History,
@@ -138,7 +139,7 @@ impl World {
         self.tally.add(Seen::Epoch, (entry.zxid.counter() == 0).into());
         self.tally.add(Seen::CounterExhausted, (entry.zxid.counter() == self.plan.last_counter).into());
         match &entry.body {
-            Body::Configuration(opening) if opening.sealed && entry.zxid.counter() == 0 => {
+            Body::Configuration(opening) if opening.founded && entry.zxid.counter() == 0 => {
                 self.tally.note(Seen::Reseating);
             }
             Body::Configuration(joint) if joint.outgoing.is_some() => {

@@ -15,7 +15,7 @@ const LOOK_INTERVAL: u64 = 500 * MS;
 
 impl World {
     pub fn check_stalls(&mut self) -> Verdict {
-        let is_explained = |status: &Status| status.stall.as_ref().is_some_and(|stall| !stall.is_passing());
+        let is_explained = |status: &Status| status.stall.as_ref().is_some_and(|stall| !stall.is_transient());
         let mut silent: Vec<usize> = (0..self.nodes.len()).collect();
         for _ in 0..LOOKS {
             self.run_for(LOOK_INTERVAL)?;

@@ -10,13 +10,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 use quorate_wire::{Acl, CreateMode, CreateOp, ErrorCode, Perms, SessionId, Write};
+use quorate_zxid::Zxid;
 
 use self::draft::Draft;
 pub use self::ledger::Breach;
 use self::overlay::Overlay;
 pub use self::tenants::{Declaration, TenantConflict, TenantRequest};
-use quorate_zxid::Zxid;
-
 use crate::access::{Access, User};
 use crate::identities::Identities;
 use crate::session::{Owner, Session};

@@ -9,6 +9,7 @@ mod slab;
 use std::sync::Arc;
 
 use quorate_wire::{Acl, SessionId, path};
+use quorate_zxid::Zxid;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -21,8 +22,6 @@ pub use self::node::History;
 pub(crate) use self::node::{Node, NodeId, ROOT};
 pub(crate) use self::slab::Chunks;
 use self::slab::Slab;
-use quorate_zxid::Zxid;
-
 use crate::tree::{CONFIG_PATH, HashKey, Sweep};
 use crate::txn::Kind;
 

@@ -1,7 +1,6 @@
 //! A lone leader that applies each transaction as soon as it is planned.
 
-use quorate_tree::Zxid;
-use quorate_tree::*;
+use quorate_tree::{Zxid, *};
 use quorate_wire::*;
 
 pub const OWNER: Owner = Owner { member: 1, incarnation: 1 };

@@ -1,7 +1,6 @@
 //! What is stored, or compared between releases, must never change under the same version.
 
-use quorate_tree::Zxid;
-use quorate_tree::*;
+use quorate_tree::{Zxid, *};
 use quorate_wire::*;
 
 use crate::fixture::*;

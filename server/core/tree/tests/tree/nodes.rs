@@ -1,5 +1,4 @@
-use quorate_tree::Zxid;
-use quorate_tree::*;
+use quorate_tree::{Zxid, *};
 use quorate_wire::CreateMode::*;
 use quorate_wire::ErrorCode::*;
 use quorate_wire::EventType::*;

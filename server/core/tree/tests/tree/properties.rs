@@ -6,8 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use quorate_tree::Zxid;
-use quorate_tree::*;
+use quorate_tree::{Zxid, *};
 use quorate_wire::*;
 
 use crate::fixture::*;

@@ -10,15 +10,14 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::{Extension, Json};
 use quorate_admin::{ArchivedThrough, COMPLETE_UNTIL_HEADER, Code, Refusal, SNAPSHOT_HEADER, SnapshotHead};
 use quorate_member::{Inspection, Service};
-use quorate_storage::Archive;
+use quorate_runtime::{Call, Server, clock};
+use quorate_storage::StoreHandle;
 use quorate_zab::{EnsembleId, Zxid};
 use serde::Deserialize;
 
 use super::spool::Transfer;
 use super::{Outcome, Refused};
 use crate::answer::Turns;
-use quorate_runtime::clock;
-use quorate_runtime::{Call, Server};
 
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -72,10 +71,11 @@ pub async fn log(
     let through = applied.min(status.zab.durable);
     check_ensemble(ensemble, &position.ensemble)?;
 
-    let (archive, after) = (archive(&server)?, position.after);
-    archive.note_archived(after);
-    let read =
-        move || if after < through { archive.copy_log(after, through, PAGE_BYTES) } else { Ok(Some(Vec::new())) };
+    let (store_handle, after) = (store_handle(&server)?, position.after);
+    store_handle.note_archived(after);
+    let read = move || {
+        if after < through { store_handle.read_for_backup(after, through, PAGE_BYTES) } else { Ok(Some(Vec::new())) }
+    };
     let (turn, entries) = turn.run(read).await.map_err(unavailable)?;
     let gone = || Refusal::new(Code::Conflict, format!("this member's log does not reach back to {after}"));
     let entries = entries.map_err(unavailable)?.ok_or_else(gone)?;
@@ -93,7 +93,7 @@ pub async fn log(
 pub(super) async fn note_archived(State(server): State<Server>, body: super::Body<ArchivedThrough>) -> Outcome {
     let Json(request) = body?;
     check_ensemble(inspect_serving(&server).await?.0, &request.ensemble)?;
-    archive(&server)?.note_archived(request.zxid);
+    store_handle(&server)?.note_archived(request.zxid);
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -104,8 +104,8 @@ fn check_ensemble(own: EnsembleId, expected: &str) -> Result<(), Refusal> {
     Err(Refusal::new(Code::Conflict, format!("this member belongs to ensemble {own}")))
 }
 
-pub fn archive(server: &Server) -> Result<Archive, Refusal> {
-    server.archive().ok_or_else(|| unavailable("this member is loading its data"))
+pub fn store_handle(server: &Server) -> Result<StoreHandle, Refusal> {
+    server.store_handle().ok_or_else(|| unavailable("this member is loading its data"))
 }
 
 pub fn unavailable(cause: impl ToString) -> Refusal {

@@ -8,7 +8,8 @@ use axum::extract::{Query, State};
 use quorate_admin::{History, PathChange};
 use quorate_member::audit::{Line, session_ending};
 use quorate_record::Record;
-use quorate_storage::Archive;
+use quorate_runtime::{Server, rfc3339};
+use quorate_storage::StoreHandle;
 use quorate_tree::{Change, Kind, Op, is_within};
 use quorate_wire::{SessionId, path};
 use quorate_zab::{Body, Zxid};
@@ -16,10 +17,8 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::Refused;
-use super::backup::{archive, inspect_serving, unavailable};
+use super::backup::{inspect_serving, store_handle, unavailable};
 use super::requests::invalid;
-use quorate_runtime::Server;
-use quorate_runtime::rfc3339;
 
 const PAGE_BYTES: usize = 1 << 20;
 const DEFAULT_LIMIT: usize = 100;
@@ -59,11 +58,15 @@ pub async fn of_path(
     while inspect_serving(&server).await?.1.status.zab.durable < through {
         tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     }
-    let archive = archive(&server)?;
+    let store_handle = store_handle(&server)?;
     let search = tokio::task::spawn_blocking(move || {
         let _turn = turn;
         let (ephemerals, found) = Default::default();
-        Search { question, ephemerals, ephemeral_bytes: 0, found, bytes: 0, omitted: 0 }.run(&archive, through, room)
+        Search { question, ephemerals, ephemeral_bytes: 0, found, bytes: 0, omitted: 0 }.run(
+            &store_handle,
+            through,
+            room,
+        )
     });
     Ok(Json(search.await.map_err(unavailable)?.map_err(unavailable)?))
 }
@@ -79,11 +82,11 @@ struct Search {
 }
 
 impl Search {
-    fn run(mut self, archive: &Archive, through: Zxid, room: usize) -> anyhow::Result<History> {
-        let start = archive.log_begins_after();
+    fn run(mut self, store_handle: &StoreHandle, through: Zxid, room: usize) -> anyhow::Result<History> {
+        let start = store_handle.log_begins_after();
         let (mut after, mut owners) = (start, BTreeMap::new());
         while after < through {
-            let Some(entries) = archive.copy_log(after, through, PAGE_BYTES)? else {
+            let Some(entries) = store_handle.read_for_backup(after, through, PAGE_BYTES)? else {
                 anyhow::bail!("the log after {after} was purged during the search, or is damaged; try again");
             };
             for entry in entries {

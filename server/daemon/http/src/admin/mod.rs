@@ -21,14 +21,14 @@ use axum::{Extension, Json, Router};
 use bytes::Bytes;
 use quorate_admin::{Code, Refusal, Status, routes};
 use quorate_member::Command;
+use quorate_net::http::{self, Caller};
+use quorate_net::{self as net, Transport};
+use quorate_runtime::{Call, Server};
 use quorate_settings::Settings;
 use quorate_tree::{Actor, Identity, Scheme};
 use tracing::{debug, info};
 
 use crate::answer::{Turns, in_turn};
-use quorate_net::http::{self, Caller};
-use quorate_net::{self as net, Transport};
-use quorate_runtime::{Call, Server};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 1 << 20;

@@ -9,7 +9,7 @@ use quorate_member::Command;
 use quorate_settings::Settings;
 use quorate_tree::{Credential, User};
 use quorate_wire::{Acl, Perms};
-use quorate_zab::{Address, Level, MemberId, Membership, Role, Seat, Seats, Zxid};
+use quorate_zab::{Address, Level, MemberId, Membership, QuorumServer, QuorumServers, Role, Zxid};
 
 const MAX_MEMBERS: usize = 255;
 const MAX_HOST_BYTES: usize = 255;
@@ -43,7 +43,7 @@ pub fn membership(list: Vec<Member>, preferred: Vec<u64>) -> Result<Membership, 
     if list.len() > MAX_MEMBERS {
         return Err(invalid(format!("an ensemble has at most {MAX_MEMBERS} members")));
     }
-    let (mut members, mut ports) = (Seats::new(), BTreeSet::new());
+    let (mut members, mut ports) = (QuorumServers::new(), BTreeSet::new());
     for Member { id, address: text, role } in list {
         let address = address(&text)
             .ok_or_else(|| invalid(format!("member {id} has the address {text:?}; write it as host:2888:3888")))?;
@@ -53,7 +53,7 @@ pub fn membership(list: Vec<Member>, preferred: Vec<u64>) -> Result<Membership, 
             }
         }
         let role = if role == quorate_admin::Role::Voter { Role::Voter } else { Role::Observer };
-        if members.insert(MemberId(id), Seat { address, role, disk: None }).is_some() {
+        if members.insert(MemberId(id), QuorumServer { address, role, disk: None }).is_some() {
             return Err(invalid(format!("member {id} is listed twice")));
         }
     }

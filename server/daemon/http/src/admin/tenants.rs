@@ -6,6 +6,8 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use quorate_admin::{Code, DeclareTenant, LimitAction, Refusal, TenantReport, TenantUsage, Tenants, is_tenant_name};
 use quorate_member::{Command, Shared};
+use quorate_net::http::Caller;
+use quorate_runtime::{Call, Server};
 use quorate_settings::Settings;
 use quorate_tree::{Declaration, Limit, Login, Measure, Network, Tenant, TenantRequest};
 use serde::Deserialize;
@@ -13,8 +15,6 @@ use serde::Deserialize;
 use super::backup::{inspect_serving, unavailable};
 use super::requests::{credential, invalid};
 use super::{Outcome, Refused};
-use quorate_net::http::Caller;
-use quorate_runtime::{Call, Server};
 
 const MAX_TEXT_BYTES: usize = 1 << 10;
 /// Each is compared at every request.

@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
+use quorate_net::http;
 use quorate_settings::AdminServer;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -17,7 +18,6 @@ use super::caller::Caller;
 use super::commands::{COMMANDS, Command};
 use super::{Monitor, NOT_SERVING, json, snapshot};
 use crate::answer::Answer;
-use quorate_net::http;
 
 pub type Parameters = HashMap<String, String>;
 

@@ -6,8 +6,10 @@ use std::sync::atomic::Ordering;
 use std::time::UNIX_EPOCH;
 
 use quorate_member::Summary;
+use quorate_net as net;
+use quorate_runtime::millis;
 use quorate_wire::SessionId;
-use quorate_zab::{Role, Seat, Time};
+use quorate_zab::{QuorumServer, Role, Time};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -18,8 +20,6 @@ use super::json::{self, groups, list};
 use super::metrics::Metrics;
 use super::report::{Report, rounded, session_deadlines, sizes};
 use super::{Monitor, connections, listings};
-use quorate_net as net;
-use quorate_runtime::millis;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Command {
@@ -323,7 +323,7 @@ fn observers(report: &Report) -> Value {
 
 fn voting_view(report: &Report) -> Value {
     let seats = report.seats().filter(|_| !report.standalone).into_iter().flatten();
-    let voters = seats.filter(|(_, seat)| seat.role == Role::Voter).map(|(id, Seat { address, .. })| {
+    let voters = seats.filter(|(_, seat)| seat.role == Role::Voter).map(|(id, QuorumServer { address, .. })| {
         let view = json!({
             "server_addresses": [net::join(&address.host, address.quorum_port)],
             "election_addresses": [net::join(&address.host, address.election_port)],
@@ -340,7 +340,8 @@ fn zab_state(report: &Report) -> Value {
         return json!({ "voting": false, "zabstate": "" });
     }
     let status = &report.status;
-    let votes = status.configuration.as_ref().is_some_and(|configuration| configuration.counts(status.id, status.disk));
+    let votes =
+        status.configuration.as_ref().is_some_and(|configuration| configuration.has_voter(status.id, status.disk));
     let mut fields = json!({
         "myid": status.id.0,
         "is_leader": report.leads(),
@@ -350,7 +351,7 @@ fn zab_state(report: &Report) -> Value {
         "zab_counter": report.applied.counter(),
         "zabstate": report.phase(),
     });
-    if let Some(Seat { address, .. }) = report.seat() {
+    if let Some(QuorumServer { address, .. }) = report.seat() {
         let addresses = |port| {
             let one = net::join(&address.host, port);
             json!({ "one": one, "all_addresses": [one], "all_host_strings": [address.host], "all_ports": [port] })

@@ -7,13 +7,13 @@ use axum::{Extension, Router, middleware};
 use quorate_admin::TenantReport;
 use quorate_console::Host;
 use quorate_member::{Inspection, Now, Shared};
+use quorate_net::http;
+use quorate_runtime::clock;
 use quorate_tree::Actor;
 
 use super::Monitor;
 use crate::admin;
 use crate::answer::{Turns, in_turn};
-use quorate_net::http;
-use quorate_runtime::clock;
 
 /// Enough that a page which waits for the doctor holds up no other.
 const CONCURRENT_ANSWERS: usize = 3;

@@ -6,10 +6,9 @@ use std::iter;
 use std::sync::Arc;
 
 use quorate_member::{Shared, WatchKind};
+use quorate_runtime::Server;
 use quorate_storage::Usage;
 use quorate_wire::SessionId;
-
-use quorate_runtime::Server;
 
 /// A listing is sorted in runs of this size, so a short one is sorted throughout.
 const SORTED_WATCHES: usize = 4_096;
@@ -97,7 +96,7 @@ pub fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K
 
 /// The bytes in `dataDir` and in `dataLogDir`, which count the same files if they are one directory.
 pub fn directory_sizes(server: &Server) -> Option<[u64; 2]> {
-    let Usage { snapshot_bytes, log_bytes } = server.archive()?.usage().ok()?;
+    let Usage { snapshot_bytes, log_bytes } = server.store_handle()?.usage().ok()?;
     let storage = &server.settings().storage;
     Some(if storage.data_dir == storage.log_dir {
         [snapshot_bytes + log_bytes; 2]

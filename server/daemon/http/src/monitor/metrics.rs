@@ -9,14 +9,13 @@ mod tenants;
 pub use forms::Metrics;
 use forms::{Value, decimal};
 use quorate_member::Service;
+use quorate_runtime::{Meters, Server, millis};
 use quorate_tree::QuotaReport;
 use quorate_zab::{FollowerStatus, Role, Zxid};
 
 use super::environment;
 use super::listings::grouped;
 use super::report::Report;
-use quorate_runtime::Server;
-use quorate_runtime::{Meters, millis};
 
 /// Clients choose these names, and must not be able to make series without end.
 const MAX_QUOTA_NAMESPACES: usize = 200;

@@ -21,13 +21,12 @@ use std::sync::atomic::AtomicI64;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use quorate_net::{self as net, Transport, http};
+use quorate_runtime::Server;
 use quorate_tls::Tls;
 use tracing::{debug, warn};
 
 use crate::answer::Turns;
-use quorate_net::http;
-use quorate_net::{self as net, Transport};
-use quorate_runtime::Server;
 
 const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests";
 const PROBE_IDLE_TIMEOUT: Duration = Duration::from_secs(30);

@@ -8,11 +8,11 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use quorate_member::Service;
+use quorate_runtime::clock;
 
 use super::Monitor;
 use super::metrics::Metrics;
 use super::report::Report;
-use quorate_runtime::clock;
 
 pub fn router(monitor: Monitor) -> Router {
     Router::new()

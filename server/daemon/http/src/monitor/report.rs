@@ -4,11 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use quorate_member::{Inspection, Service, Shared, Summary};
+use quorate_runtime::{Call, Server, clock};
 use quorate_wire::SessionId;
-use quorate_zab::{Phase, Role, Seat, Seats, Status, Time, Zxid};
-
-use quorate_runtime::clock;
-use quorate_runtime::{Call, Server};
+use quorate_zab::{Phase, QuorumServer, QuorumServers, Role, Status, Time, Zxid};
 
 /// A member whose thread takes longer than this to answer is not serving writes either.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -60,11 +58,11 @@ impl Report {
         self.mode() == "leader"
     }
 
-    pub fn seats(&self) -> Option<&Seats> {
+    pub fn seats(&self) -> Option<&QuorumServers> {
         self.status.configuration.as_ref().map(|configuration| &configuration.members)
     }
 
-    pub fn seat(&self) -> Option<&Seat> {
+    pub fn seat(&self) -> Option<&QuorumServer> {
         self.seats()?.get(&self.status.id)
     }
 

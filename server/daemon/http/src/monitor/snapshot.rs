@@ -9,20 +9,20 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::stream;
-use quorate_storage::Archive;
+use quorate_runtime::StoredSnapshot;
+use quorate_storage::StoreHandle;
 use quorate_zab::{Read, ReadOutcome, Zxid};
 use serde_json::json;
 
 use super::Monitor;
 use super::admin_server::{Failure, Parameters, Reply, answer};
 use super::caller::Caller;
-use quorate_runtime::StoredSnapshot;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -> Result<Response, Failure> {
     let server = &monitor.server;
-    let (shared, archive) = server.shared().zip(server.archive()).ok_or_else(Failure::not_serving)?;
+    let (shared, store_handle) = server.shared().zip(server.store_handle()).ok_or_else(Failure::not_serving)?;
     caller.require_superuser(&shared)?;
     let settings = server.settings().monitoring.admin_server.as_ref().filter(|settings| settings.snapshot_enabled);
     let settings =
@@ -46,12 +46,12 @@ pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -
     }
 
     let chunks = stream::try_unfold(0, move |offset| {
-        let archive = archive.clone();
+        let store_handle = store_handle.clone();
         async move {
             if offset >= bytes {
                 return Ok(None);
             }
-            let chunk = tokio::task::spawn_blocking(move || read_chunk(&archive, zxid, offset)).await??;
+            let chunk = tokio::task::spawn_blocking(move || read_chunk(&store_handle, zxid, offset)).await??;
             let next = offset + chunk.len() as u64;
             io::Result::Ok(Some((chunk, next)))
         }
@@ -61,8 +61,8 @@ pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -
     Ok((facts, headers, Body::from_stream(chunks)).into_response())
 }
 
-fn read_chunk(archive: &Archive, zxid: Zxid, offset: u64) -> io::Result<Bytes> {
-    match archive
+fn read_chunk(store_handle: &StoreHandle, zxid: Zxid, offset: u64) -> io::Result<Bytes> {
+    match store_handle
         .read(&Read::Snapshot { zxid: Some(zxid), offset, max_bytes: CHUNK_BYTES })
         .map_err(io::Error::other)?
     {

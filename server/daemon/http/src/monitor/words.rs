@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use quorate_diagnosis::exam::WORD as EXAM;
 use quorate_member::Service;
-use quorate_settings::{Endpoint, WORDS};
+use quorate_runtime::{FourLetterWords, clock};
+use quorate_settings::{Endpoint, FOUR_LETTER_WORDS};
 use quorate_zab::Role;
 use serde_json::Value;
 use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite};
@@ -20,7 +21,6 @@ use super::metrics::Metrics;
 use super::report::{Report, hex, rounded, sizes};
 use super::{Monitor, NOT_SERVING, connections, listings};
 use crate::answer::Answer;
-use quorate_runtime::{FourLetterWords, clock};
 
 /// For what follows `exam` and `stmk`.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ const LINGER: Duration = Duration::from_millis(250);
 
 impl FourLetterWords for Monitor {
     fn is_word(bytes: [u8; 4]) -> bool {
-        WORDS.iter().chain([&EXAM]).any(|word| word.as_bytes() == bytes)
+        FOUR_LETTER_WORDS.iter().chain([&EXAM]).any(|word| word.as_bytes() == bytes)
     }
 
     /// A caller that has gone, or does not read, has no use for an error.

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
+use quorate_net::Duplex;
 use socket2::SockRef;
 use tokio::net::TcpStream;
 use tokio_rustls::server::TlsStream;
-
-use quorate_net::Duplex;
 
 /// Setting an option fails only on a socket that is already reset, which its next read reports.
 pub trait ClientSocket: Duplex {

@@ -6,8 +6,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Instant, SystemTime};
 
 use quorate_member::{Input, Snapshot, report_gap, report_room};
-use quorate_storage::{Archive, Error, Purged, Store};
-use quorate_zab::{Entry, Read, ReadOutcome, StreamId, Ticket, Write};
+use quorate_storage::{Error, Purged, Store, StoreHandle};
+use quorate_zab::{Entry, Read, ReadOutcome, StreamId, Write, WriteId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
@@ -24,8 +24,8 @@ pub type Completion = Result<Input, Error>;
 /// ZAB's windows bound both queues.
 pub struct Disk {
     server: Server,
-    archive: Archive,
-    writes: mpsc::Sender<(Ticket, Write)>,
+    store_handle: StoreHandle,
+    writes: mpsc::Sender<(WriteId, Write)>,
     writer: JoinHandle<()>,
     done: UnboundedSender<Completion>,
     logged_bytes: usize,
@@ -36,7 +36,7 @@ impl Disk {
     pub fn start(server: Server, store: Store) -> std::io::Result<(Self, UnboundedReceiver<Completion>)> {
         let (writes, queue) = mpsc::channel();
         let (done, completions) = unbounded_channel();
-        let archive = store.archive();
+        let store_handle = store.handle();
         let writer = thread::Builder::new().name("log".into()).spawn({
             let (server, done) = (server.clone(), done.clone());
             move || {
@@ -46,26 +46,26 @@ impl Disk {
             }
         })?;
         Ok((
-            Self { server, archive, writes, writer, done, logged_bytes: 0, is_making_room: Arc::default() },
+            Self { server, store_handle, writes, writer, done, logged_bytes: 0, is_making_room: Arc::default() },
             completions,
         ))
     }
 
-    pub fn write(&mut self, ticket: Ticket, write: Write) {
+    pub fn write(&mut self, write_id: WriteId, write: Write) {
         if let Write::Append { entries, .. } = &write {
-            self.logged_bytes += entries.iter().map(Entry::weight).sum::<usize>();
+            self.logged_bytes += entries.iter().map(Entry::memory_bytes).sum::<usize>();
         }
         if self.logged_bytes >= BYTES_BETWEEN_LOOKS {
             self.make_room();
         }
         // If the writer has failed, its report is on the way.
-        let _ = self.writes.send((ticket, write));
+        let _ = self.writes.send((write_id, write));
     }
 
     pub fn read(&self, stream: StreamId, read: Read) {
-        let (archive, done) = (self.archive.clone(), self.done.clone());
+        let (store_handle, done) = (self.store_handle.clone(), self.done.clone());
         spawn_blocking(move || {
-            let _ = done.send(match archive.read(&read) {
+            let _ = done.send(match store_handle.read(&read) {
                 Ok(outcome) => Ok(Input::Read { stream, outcome }),
                 Err(error) if error.is_corruption() => Err(error),
                 Err(error) => {
@@ -83,10 +83,10 @@ impl Disk {
     }
 
     pub fn store(&self, snapshot: Snapshot, then: impl FnOnce(Result<StoredSnapshot, Error>) + Send + 'static) {
-        let (server, archive) = (self.server.clone(), self.archive.clone());
+        let (server, store_handle) = (self.server.clone(), self.store_handle.clone());
         spawn_blocking(move || {
             let (zxid, started) = (snapshot.checkpoint.zxid, Instant::now());
-            let result = archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out));
+            let result = store_handle.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out));
             // Until it is dropped, the live tree copies whatever it changes.
             drop(snapshot);
             match &result {
@@ -101,14 +101,14 @@ impl Disk {
                 Err(error) => warn!(%zxid, %error, "cannot write a snapshot"),
             }
             // An hour's writes may be more than the disk holds, so purging does not wait for its interval.
-            purge(&server, &archive);
+            purge(&server, &store_handle);
             then(result.map(|bytes| StoredSnapshot { zxid, bytes }));
         });
     }
 
     pub fn purge(&self) {
-        let (server, archive) = (self.server.clone(), self.archive.clone());
-        spawn_blocking(move || purge(&server, &archive));
+        let (server, store_handle) = (self.server.clone(), self.store_handle.clone());
+        spawn_blocking(move || purge(&server, &store_handle));
     }
 
     pub fn make_room(&mut self) {
@@ -117,7 +117,8 @@ impl Disk {
         if self.is_making_room.swap(true, Ordering::AcqRel) {
             return;
         }
-        let (archive, done, is_making_room) = (self.archive.clone(), self.done.clone(), self.is_making_room.clone());
+        let (store_handle, done, is_making_room) =
+            (self.store_handle.clone(), self.done.clone(), self.is_making_room.clone());
         let server = self.server.clone();
         spawn_blocking(move || {
             let count = |purged: &Purged| {
@@ -125,7 +126,7 @@ impl Disk {
                 meters.forced_purges += u64::from(purged.files > 0);
                 meters.unarchived_purges += u64::from(purged.unarchived_after.is_some());
             };
-            match archive.make_room(shared.snapshot_bytes()).map(report_room).inspect(count) {
+            match store_handle.make_room(shared.snapshot_bytes()).map(report_room).inspect(count) {
                 Ok(purged) if purged.wants_snapshot => drop(done.send(Ok(Input::SnapshotWanted))),
                 Ok(_) | Err(Error::Closed) => {}
                 Err(error) => warn!(%error, "cannot free disk space"),
@@ -145,17 +146,17 @@ impl Disk {
 fn write_log(
     server: &Server,
     mut store: Store,
-    queue: &mpsc::Receiver<(Ticket, Write)>,
+    queue: &mpsc::Receiver<(WriteId, Write)>,
     done: &UnboundedSender<Completion>,
 ) -> Result<(), Error> {
     let mut batch = Vec::new();
     while let Ok(first) = queue.recv() {
         batch.push(first);
         batch.extend(queue.try_iter());
-        let (started, mut last, mut entries) = (Instant::now(), Ticket::default(), 0);
-        for (ticket, write) in batch.drain(..) {
+        let (started, mut last, mut entries) = (Instant::now(), WriteId::default(), 0);
+        for (write_id, write) in batch.drain(..) {
             store.write(&write)?;
-            last = ticket;
+            last = write_id;
             if let Write::Append { entries: appended, .. } = &write {
                 entries += appended.len() as u64;
             }
@@ -180,12 +181,12 @@ fn write_log(
     Ok(())
 }
 
-fn purge(server: &Server, archive: &Archive) {
+fn purge(server: &Server, store_handle: &StoreHandle) {
     let storage = &server.settings().storage;
     if storage.purge_interval.is_some() {
         let count =
             |purged: &Purged| server.meters_mut().unarchived_purges += u64::from(purged.unarchived_after.is_some());
-        match archive.purge(storage.retain_snapshots).inspect(count).map(|purged| report_gap(purged).files) {
+        match store_handle.purge(storage.retain_snapshots).inspect(count).map(|purged| report_gap(purged).files) {
             Ok(0) | Err(Error::Closed) => {}
             Ok(files) => info!(files, "purged old snapshots and log"),
             Err(error) => warn!(%error, "cannot purge"),

@@ -21,9 +21,8 @@ use self::running::{End, Running};
 use crate::meters::{millis, record};
 use crate::peers::{Network, Peers};
 use crate::server::{Answer, Call, Server};
-use crate::status;
 use crate::voters_note::VotersNote;
-use crate::{clock, mapping};
+use crate::{clock, mapping, status};
 
 pub const OPENED: &str = "opened the data directory";
 
@@ -87,7 +86,7 @@ impl Driver {
     async fn serve(&mut self, mut member: Member, store: Store, took: Duration) -> anyhow::Result<()> {
         let (server, started) = (self.server.clone(), Instant::now());
         server.set_trouble(None);
-        server.set_open(Some((member.shared().clone(), store.archive())));
+        server.set_open(Some((member.shared().clone(), store.handle())));
         record(&mut server.meters_mut().open_ms, millis(took));
         let Status { id, version, disk, last_zxid, .. } = status::report(&server, &member);
         info!(member = id, version, disk, %last_zxid, took_ms = millis(took), "{OPENED}");
@@ -124,8 +123,8 @@ impl Driver {
             self.pause = MIN_PAUSE;
         }
         let close = move || {
-            if let (Some(snapshot), Some(archive)) = (rescue, server.archive())
-                && let Err(error) = archive.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out))
+            if let (Some(snapshot), Some(store_handle)) = (rescue, server.store_handle())
+                && let Err(error) = store_handle.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out))
             {
                 error!(%error, "cannot write a snapshot in place of the damaged files");
             }

@@ -11,17 +11,16 @@ use std::time::{Duration, Instant};
 use futures_util::task::AtomicWaker;
 use quorate_admin::{Code, Refusal};
 use quorate_member::{Command, CommandId, Effect, Input, Member, Poll as MemberPoll, Reopen, Snapshot};
+use quorate_net::http::Caller;
 use quorate_storage::Error;
 use quorate_zab::Time;
 use tokio::sync::mpsc;
 
 use super::disk::{Completion, Disk};
-use crate::clock;
 use crate::peers::Peers;
 use crate::server::{Answer, Call, Server, StoredSnapshot};
-use crate::status;
 use crate::voters_note::VotersNote;
-use quorate_net::http::Caller;
+use crate::{clock, status};
 
 const HOUSEKEEPING_INTERVAL_MS: u64 = 1_000;
 
@@ -218,7 +217,7 @@ impl Running<'_> {
             Effect::Zab(Dial { stream, to }) => self.peers.dial(stream, to, self.member),
             Effect::Zab(Send { stream, message }) => self.peers.send(stream, message),
             Effect::Zab(Close { stream }) => self.peers.close(stream),
-            Effect::Zab(Write { ticket, write }) => self.disk.write(ticket, write),
+            Effect::Zab(Write { write_id, write }) => self.disk.write(write_id, write),
             Effect::Zab(Read { stream, read }) => self.disk.read(stream, read),
             Effect::Snapshot(snapshot) => self.disk.store_due(snapshot),
             Effect::Outcome { id, result } => {
@@ -236,7 +235,7 @@ impl Running<'_> {
         self.server.pulse(now);
         self.disk.make_room();
         self.peers.forget_unused_links();
-        if let Some(configuration) = self.member.configuration().filter(|logged| logged.sealed) {
+        if let Some(configuration) = self.member.configuration().filter(|logged| logged.founded) {
             self.note.follow(configuration);
         }
         self.commands.waiting.retain(|_, answer| !answer.is_closed());

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use quorate_net::{self as net, Socket};
 use quorate_zab::{Address, Ballot, MemberId};
 use tokio::io::AsyncReadExt;
 use tokio::sync::watch;
@@ -12,7 +13,6 @@ use tracing::{info, warn};
 use super::frames::{self, Reader};
 use super::hello::{Greeted, Hello, Lane, Life};
 use super::{Arrival, Context, Source};
-use quorate_net::{self as net, Socket};
 
 const MAX_BALLOT_BYTES: usize = 1 << 20;
 const MIN_REDIAL: Duration = Duration::from_millis(10);

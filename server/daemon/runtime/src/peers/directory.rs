@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use parking_lot::Mutex;
-use quorate_zab::{Address, Configuration, MemberId, Seats};
-
 use quorate_net::is_unspecified;
+use quorate_zab::{Address, Configuration, MemberId, QuorumServers};
 
 /// Hellos come from anyone who can reach the port, so what they teach us is bounded.
 const MAX_SIGHTINGS: usize = 1024;
 
 pub struct Directory {
     /// The server lines.
-    file: Seats,
+    file: QuorumServers,
     sightings: Mutex<BTreeMap<MemberId, Sighting>>,
 }
 
@@ -23,7 +22,7 @@ struct Sighting {
 }
 
 impl Directory {
-    pub fn new(file: Seats) -> Self {
+    pub fn new(file: QuorumServers) -> Self {
         Self { file, sightings: Mutex::default() }
     }
 
@@ -34,7 +33,7 @@ impl Directory {
         file_first: bool,
     ) -> Option<Address> {
         let filed = self.file.get(&member).map(|seat| &seat.address);
-        let logged = configuration.and_then(|configuration| configuration.seat(member)).map(|seat| &seat.address);
+        let logged = configuration.and_then(|configuration| configuration.server(member)).map(|seat| &seat.address);
         let sightings = self.sightings.lock();
         let seen = sightings.get(&member).map(|sighting| &sighting.address);
         let ranked = if file_first { [filed, logged, seen] } else { [logged, filed, seen] };
@@ -66,7 +65,7 @@ impl Directory {
 
 #[cfg(test)]
 mod tests {
-    use quorate_zab::{EnsembleId, Role, Seat, Zxid};
+    use quorate_zab::{EnsembleId, QuorumServer, Role, Zxid};
 
     use super::*;
 
@@ -76,8 +75,10 @@ mod tests {
         Address { host: host.into(), ..Address::default() }
     }
 
-    fn seats(host: Option<&str>) -> Seats {
-        host.map(|host| (PEER, Seat { address: address(host), role: Role::Voter, disk: None })).into_iter().collect()
+    fn seats(host: Option<&str>) -> QuorumServers {
+        host.map(|host| (PEER, QuorumServer { address: address(host), role: Role::Voter, disk: None }))
+            .into_iter()
+            .collect()
     }
 
     #[test]
@@ -96,12 +97,12 @@ mod tests {
             let configuration = Configuration {
                 ensemble: EnsembleId(1),
                 level: quorate_zab::Level::FIRST,
-                sealed: true,
+                founded: true,
                 version: Zxid::ZERO,
                 members: seats(logged),
                 outgoing: None,
                 preferred: Default::default(),
-                cause: Default::default(),
+                request_tag: Default::default(),
             };
             assert_eq!(directory.address(PEER, Some(&configuration), file_first), Some(address(expected)));
         }

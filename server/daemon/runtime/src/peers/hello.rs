@@ -7,6 +7,7 @@ use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use quorate_net::{self as net, Socket};
 use quorate_tls::Tls;
 use quorate_zab::{Address, MemberId, PROTOCOL_VERSION};
 use serde::de::DeserializeOwned;
@@ -18,7 +19,6 @@ use tokio_rustls::TlsConnector;
 
 use super::dial;
 use super::frames::{self, invalid};
-use quorate_net::{self as net, Socket};
 
 const MAGIC: &[u8; 4] = b"QUOR";
 /// No longer than the kernel's first retry, so that a healed path is found as soon as it would find it.

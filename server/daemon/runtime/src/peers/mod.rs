@@ -18,9 +18,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use quorate_member::{Input, Member};
+use quorate_net::{self as net, Socket};
 use quorate_settings::{Founding, Settings};
 use quorate_tls::Tls;
-use quorate_zab::{Address, Ballot, MemberId, Message, Seats, StreamId, Time};
+use quorate_zab::{Address, Ballot, MemberId, Message, QuorumServers, StreamId, Time};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -30,7 +31,6 @@ use self::ballots::Outgoing;
 use self::directory::Directory;
 use self::hello::{Greeted, Greeter, Lane, Life};
 use crate::mapping;
-use quorate_net::{self as net, Socket};
 
 const QUEUED_ARRIVALS: usize = 64;
 const MAX_CONNECTIONS_PER_PORT: usize = 512;
@@ -294,14 +294,14 @@ impl Peers {
     }
 
     /// Learns where the members of an ensemble are, before any log or file says so.
-    pub fn introduce(&self, seats: &Seats) {
+    pub fn introduce(&self, seats: &QuorumServers) {
         for (&member, seat) in seats {
             self.context.directory.record(member, seat.address.clone(), self.context.directory.last_seen(member));
         }
     }
 
     /// The admin API names no client addresses, so each member keeps the one that is known for it.
-    pub fn add_client_addresses(&self, seats: &mut Seats, local: &Member) {
+    pub fn add_client_addresses(&self, seats: &mut QuorumServers, local: &Member) {
         for (&member, seat) in seats {
             let known = self.address(member, local);
             seat.address.client = known.filter(|known| known.host == seat.address.host).and_then(|known| known.client);

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use quorate_net::Socket;
 use quorate_zab::{Message, StreamId};
 use tokio::io::AsyncWrite;
 use tokio::sync::mpsc;
@@ -9,7 +10,6 @@ use tracing::debug;
 
 use super::frames::{self, Reader};
 use super::{Arrival, Context};
-use quorate_net::Socket;
 
 /// What is queued joins one write until it is this long.
 const WRITE_BYTES: usize = 256 << 10;

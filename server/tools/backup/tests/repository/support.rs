@@ -70,12 +70,12 @@ impl Ensemble {
     /// Changes the tree with no entry in the log, as in a member that has diverged.
     pub fn create_unlogged(&mut self, path: &str) {
         self.create(path);
-        self.log.last_mut().unwrap().body = Body::Opening;
+        self.log.last_mut().unwrap().body = Body::EpochStart;
     }
 
     pub fn elect(&mut self) {
         self.zxid = Zxid::new(Epoch(self.zxid.epoch().0 + 1), 0);
-        self.log.push(Entry { zxid: self.zxid, body: Body::Opening });
+        self.log.push(Entry { zxid: self.zxid, body: Body::EpochStart });
     }
 
     pub fn purge(&mut self) {

@@ -5,11 +5,11 @@ use std::io;
 use prometheus::proto::{self, MetricFamily, MetricType};
 use prometheus::{Encoder, TextEncoder};
 use quorate_member::Summary;
+use quorate_runtime::{BUCKET_BOUNDS_US, Distribution};
 use serde_json::{Number, Value as Json};
 
 use crate::monitor::environment::VERSION;
 use crate::monitor::report::{Report, rounded, sizes};
-use quorate_runtime::{BUCKET_BOUNDS_US, Distribution};
 
 pub type Labels = Vec<(&'static str, String)>;
 

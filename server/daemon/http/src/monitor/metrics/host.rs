@@ -4,12 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use quorate_disk::SystemDisk;
+use quorate_runtime::memory::proc_bytes;
+use quorate_runtime::{Server, memory};
 use quorate_storage::{Disk, Space, Usage};
 
 use super::Metrics;
-use quorate_runtime::Server;
-use quorate_runtime::memory;
-use quorate_runtime::memory::proc_bytes;
 
 impl Metrics {
     pub(super) fn add_host(&mut self, server: &Server) {
@@ -79,7 +78,7 @@ fn volumes(server: &Server) -> impl Iterator<Item = Volume> {
     let storage = &server.settings().storage;
     let device = |directory: &Path| directory.metadata().map(|metadata| metadata.dev()).ok();
     let is_one = device(&storage.data_dir) == device(&storage.log_dir);
-    let files = server.archive().and_then(|archive| archive.usage().ok());
+    let files = server.store_handle().and_then(|store_handle| store_handle.usage().ok());
     let files = files.zip(server.shared().map(|shared| 2 * shared.snapshot_bytes()));
     [(&storage.data_dir, true, is_one), (&storage.log_dir, is_one, true)].into_iter().filter_map(
         move |(directory, has_snapshots, has_log)| {
