@@ -13,6 +13,7 @@ IMAGE_FROM ?= $(if $(filter Linux,$(shell uname -s)),host,source)
 # A kubeconfig counts only on make's command line: one left in the environment may be production's.
 GIVEN_KUBECONFIG = $(if $(filter command line,$(origin KUBECONFIG)),$(KUBECONFIG))
 SELECT = not full
+FUZZ = server/core/fuzz
 SCRIPTS = $(shell git grep -lE '^\#!/bin/(ba)?sh|^\# shellcheck shell' -- ':!*.md')
 
 .PHONY: run test lint lint-rust lint-scripts binaries image e2e e2e-full e2e-clients e2e-kubernetes
@@ -27,9 +28,14 @@ test:
 
 lint: lint-rust lint-scripts
 
+# The fuzz targets are checked against the workspace's versions, and without compiling libFuzzer.
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	python3 -m e2e.layers
+	cargo fmt --manifest-path $(FUZZ)/Cargo.toml --check
+	cp Cargo.lock $(FUZZ)
+	cargo clippy --manifest-path $(FUZZ)/Cargo.toml --no-default-features --all-targets -- -D warnings
 
 lint-scripts: python programs
 	ruff format --check e2e
@@ -67,7 +73,7 @@ chaos: python binaries checker
 
 FUZZ_SECONDS = 60
 fuzz:
-	server/core/fuzz/run.sh $(FUZZ_SECONDS) $(TARGETS)
+	$(FUZZ)/run.sh $(FUZZ_SECONDS) $(TARGETS)
 
 checker:
 	cargo build --locked -p quorate-linearizability

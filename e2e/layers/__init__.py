@@ -1,0 +1,1 @@
+"""Checks the direction of the dependencies between crates."""
