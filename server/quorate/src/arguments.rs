@@ -61,7 +61,7 @@ impl Arguments {
         match self.command {
             Command::Serve { file } => quorate_runtime::serve(file.as_deref()),
             Command::Znodes(command) => {
-                let target = command.place().target()?;
+                let target = command.connection().target()?;
                 runtime()?.block_on(command.run(&target))
             }
             Command::Status(command) => runtime()?.block_on(command.run()),

@@ -97,7 +97,7 @@ impl Session {
         self.pending.push_back(Pending { xid, op, sent_at, tag });
     }
 
-    /// Sends what is queued, waits until something arrives, and passes `on_reply` each whole reply with its time of arrival.
+    /// Sends what is queued, waits for input, and passes each whole reply and its arrival time to `on_reply`.
     pub async fn exchange(
         &mut self,
         mut on_reply: impl FnMut(Pending, Outcome<'_>, Instant) -> anyhow::Result<()>,

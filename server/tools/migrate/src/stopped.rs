@@ -1,6 +1,6 @@
 //! Which stopped member's directories hold every acknowledged write, and whether those given are enough to tell.
 //!
-//! The rule is the same as in an election: an acknowledged write is on a quorum, so the most advanced of any quorum has it.
+//! As in an election: an acknowledged write is on a quorum, so the most advanced of any quorum has it.
 
 use std::path::Path;
 use std::sync::Arc;

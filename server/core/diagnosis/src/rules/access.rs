@@ -42,7 +42,7 @@ pub fn check(facts: &Facts, results: &mut Results) {
     let exposed: Vec<_> = facts.nodes.iter().filter(|(path, _)| !is_owned(path) && !leads_to_root(path)).collect();
 
     if roots.is_empty() {
-        results.skip(&UNOWNED_ROOT, "the ensemble has no tenants, so there is no register of paths");
+        results.skip(&UNOWNED_ROOT, "the ensemble has no tenants, so no path has an owner");
     } else {
         let tops = exposed.iter().filter(|(path, _)| parent(path).is_some_and(leads_to_root));
         results.add(&UNOWNED_ROOT, Severity::Warning, tops.map(|(path, _)| path.to_string()));

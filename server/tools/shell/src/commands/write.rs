@@ -167,8 +167,9 @@ impl Create {
 
 async fn hold(session: &Session, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     output::remark("Holding it. Ctrl-C deletes it.");
+    let ended = session_end(&session.client);
     tokio::select! {
         () = stop => Ok(()),
-        () = session_end(&session.client) => Err(Exit::Unreachable.because("the session was lost, and the znode goes with it")),
+        () = ended => Err(Exit::Unreachable.because("the session was lost, and the znode goes with it")),
     }
 }
