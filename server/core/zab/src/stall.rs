@@ -158,8 +158,8 @@ impl fmt::Display for MemberSet {
 
 impl LocalMember {
     pub fn stall(&self) -> Stall {
-        let leader =
-            self.reachable_peers().find(|(_, it)| matches!(it.state, PeerState::Leading { established: true, .. }));
+        let is_established = |state| matches!(state, PeerState::Leading { established: true, .. });
+        let leader = self.reachable_peers().find(|(_, ballot)| is_established(ballot.state));
         let level = self.reachable_peers().map(|(_, ballot)| ballot.levels.current).max();
         if let Some(level) = level.filter(|level| !self.levels().speaks(*level)) {
             return Stall::TooOld { level, members: [self.id()].into_iter().collect() };
