@@ -39,7 +39,7 @@ spec:
           outcome. Deleting it deletes no backup.
         properties:
           spec:
-            description: What to do, once.
+            description: The backup or drill to run, once.
             properties:
               action:
                 default: Backup
@@ -61,11 +61,11 @@ spec:
             - message: a backup happens once; make another CoordinationBackup
               rule: self == oldSelf
           status:
-            description: How it went.
+            description: Its outcome.
             nullable: true
             properties:
               backup:
-                description: The backup that was taken or proven.
+                description: The backup that was taken, or that the drill restored.
                 nullable: true
                 properties:
                   bytes:
@@ -80,7 +80,7 @@ spec:
                     format: int64
                     type: integer
                   time:
-                    description: The moment that it shows.
+                    description: The time of the state that it holds.
                     type: string
                   zxid:
                     description: Its last entry.

@@ -47,13 +47,13 @@ spec:
           all that its clients need.
         properties:
           spec:
-            description: The root, credentials and limits that are wanted.
+            description: The desired root, credentials and limits.
             properties:
               allowedNetworks:
                 default: []
                 description: >-
-                  Addresses or CIDR ranges. Unless this is empty, the credentials count only from
-                  these.
+                  Addresses or CIDR ranges. Unless this is empty, the credentials are accepted
+                  only from these.
                 items:
                   maxLength: 43
                   pattern: ^[0-9A-Fa-f:.]+(/[0-9]{1,3})?$
@@ -64,7 +64,7 @@ spec:
                 default: Disabled
                 description: |-
                   With `Issued`, the Secret holds a certificate from the cluster's `tls.clients.caSecretName`. With `External`,
-                  any from that authority counts whose subject is `CN=NAMESPACE.NAME`. Either implies `tls`.
+                  any certificate from that authority with the subject `CN=NAMESPACE.NAME` is accepted. Either implies `tls`.
                 enum:
                 - Disabled
                 - Issued
@@ -249,7 +249,7 @@ spec:
                     type: object
                 type: object
               owner:
-                description: Whom to ask about this root.
+                description: The contact for this root.
                 maxLength: 256
                 minLength: 1
                 type: string
@@ -286,13 +286,15 @@ spec:
                 type: integer
               tls:
                 default: false
-                description: Whether the Secret names the TLS port even if the cluster has a plain one too.
+                description: >-
+                  Whether the Secret's connect string uses the TLS port even if the cluster has a
+                  plain one too.
                 type: boolean
               whenDeleted:
                 default: Retain
                 description: >-
-                  What becomes of the data when this resource is deleted. A change counts once
-                  the tenant is `Ready` again.
+                  What happens to the data when this resource is deleted. A change takes effect
+                  once the tenant is `Ready` again.
                 enum:
                 - Retain
                 - Delete
@@ -304,7 +306,9 @@ spec:
             - root
             type: object
           status:
-            description: "What the operator last saw. It is a report: losing it loses nothing."
+            description: >-
+              The state that the operator last observed. It can be rebuilt, so it needs no
+              backup.
             nullable: true
             properties:
               conditions:

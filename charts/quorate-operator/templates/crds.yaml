@@ -51,7 +51,7 @@ spec:
           Service of the same name.
         properties:
           spec:
-            description: The ensemble that is wanted. Every field has a default.
+            description: The desired ensemble. Every field has a default.
             properties:
               access:
                 default:
@@ -229,7 +229,7 @@ spec:
                         nullable: true
                         type: string
                       endpoint:
-                        description: For a store that speaks S3 and is not Amazon's, its address.
+                        description: The address of an S3-compatible store other than Amazon's.
                         maxLength: 1024
                         nullable: true
                         pattern: ^https?://[^@\s]+$
@@ -240,7 +240,7 @@ spec:
                         nullable: true
                         type: string
                       serviceAccountName:
-                        description: The service account of the pods that reach the store. Members never do.
+                        description: The service account of the pods that access the store. Members never access it.
                         minLength: 1
                         nullable: true
                         type: string
@@ -263,9 +263,9 @@ spec:
                     default:
                       count: 7
                       days: 7
-                    description: >-
-                      What is deleted after each backup. The newest backup, and the newest proven
-                      one, always stay.
+                    description: |-
+                      What is deleted after each backup. The newest backup is always kept, and so is the newest that a drill has
+                      restored.
                     properties:
                       count:
                         default: 7
@@ -275,7 +275,7 @@ spec:
                         type: integer
                       days:
                         default: 7
-                        description: Also keep what it takes to restore to any moment this many days back.
+                        description: Also keep whatever is needed to restore to any moment in this many past days.
                         format: int32
                         maximum: 36500.0
                         minimum: 0.0
@@ -306,8 +306,9 @@ spec:
                 type: string
               featureLevel:
                 description: |-
-                  The ensemble's feature level. It is held there, and raised to it once every member speaks it. Without it, the
-                  level rises by itself a day after an upgrade. It never falls, and changing this restarts the members in turn.
+                  The ensemble's feature level. The level is raised to this once every member supports it, and no higher. If
+                  unset, the level rises automatically a day after an upgrade. It never falls. Changing this field restarts the
+                  members one at a time.
                 format: int32
                 maximum: 65535.0
                 minimum: 1.0
@@ -457,7 +458,9 @@ spec:
                     type: array
                   enabled:
                     default: false
-                    description: Whether to keep the peer ports to members, and the admin port to the operator.
+                    description: >-
+                      Whether to allow only members on the peer ports, and only the operator and
+                      backup pods on the admin port.
                     type: boolean
                 type: object
               observers:
@@ -491,8 +494,8 @@ spec:
                   zones:
                     default: []
                     description: |-
-                      Values of the node label `topology.kubernetes.io/zone`. Members are dealt to them in order, so with two zones
-                      the first holds the majority and the leader. Without a list, each new member goes to the zone that has fewest.
+                      Values of the node label `topology.kubernetes.io/zone`. Members are assigned to them round-robin, so with two
+                      zones the first holds the majority and the leader. If empty, each new member goes to the zone with the fewest.
                     items:
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
@@ -514,7 +517,7 @@ spec:
                     runAsGroup: 65532
                     runAsUser: 65532
                   tolerations: []
-                description: Options for the members' pods. Changing one restarts them in turn.
+                description: Options for the members' pods. Changing one restarts them one at a time.
                 properties:
                   annotations:
                     additionalProperties:
@@ -739,15 +742,15 @@ spec:
                     type: object
                 type: object
               restoreFrom:
-                description: >-
-                  The data that a new ensemble is founded with. Once there is an ensemble this
-                  has no effect, so it may stay.
+                description: |-
+                  The data that a new ensemble starts with. Once the ensemble exists this has no effect, so it may stay in the
+                  manifest.
                 nullable: true
                 properties:
                   apache:
-                    description: >-
-                      The files of a stopped Apache ZooKeeper, best its last leader's. Sessions carry
-                      over. What they lack is lost.
+                    description: |-
+                      The files of a stopped Apache ZooKeeper server, preferably the last leader. Sessions carry over. Writes that
+                      these files lack are lost.
                     nullable: true
                     properties:
                       data:
@@ -837,7 +840,7 @@ spec:
                             nullable: true
                             type: string
                           endpoint:
-                            description: For a store that speaks S3 and is not Amazon's, its address.
+                            description: The address of an S3-compatible store other than Amazon's.
                             maxLength: 1024
                             nullable: true
                             pattern: ^https?://[^@\s]+$
@@ -848,7 +851,7 @@ spec:
                             nullable: true
                             type: string
                           serviceAccountName:
-                            description: The service account of the pods that reach the store. Members never do.
+                            description: The service account of the pods that access the store. Members never access it.
                             minLength: 1
                             nullable: true
                             type: string
@@ -917,7 +920,7 @@ spec:
                   maxClientCnxns: 1000
                   syncLimit: 5
                   tickTime: 2000
-                description: The members' settings. Changing one restarts them in turn.
+                description: The members' settings. Changing one restarts them one at a time.
                 properties:
                   audit:
                     default: true
@@ -1022,7 +1025,7 @@ spec:
                     type: string
                   whenDeleted:
                     default: Retain
-                    description: What becomes of the volumes and generated Secrets when this resource is deleted.
+                    description: What happens to the volumes and generated Secrets when this resource is deleted.
                     enum:
                     - Retain
                     - Delete
@@ -1068,14 +1071,14 @@ spec:
                 properties:
                   caLifetimeSeconds:
                     default: 315360000
-                    description: The life of the operator's authority. It is replaced after two thirds of it.
+                    description: The lifetime of the operator's authority. It is replaced after two thirds of it.
                     format: int32
                     minimum: 120.0
                     type: integer
                   certificateLifetimeSeconds:
                     default: 7776000
                     description: >-
-                      The life of a certificate that the operator issues. It is renewed after two
+                      The lifetime of a certificate that the operator issues. It is renewed after two
                       thirds of it.
                     format: int32
                     minimum: 60.0
@@ -1111,8 +1114,8 @@ spec:
                       trustDelaySeconds:
                         default: 3600
                         description: >-
-                          How long a new authority stands in the ConfigMap `NAME-ca` before clients are
-                          shown a certificate from it.
+                          How long a new authority is published in the ConfigMap `NAME-ca` before clients
+                          are shown a certificate from it.
                         format: int32
                         minimum: 0.0
                         type: integer
@@ -1130,13 +1133,15 @@ spec:
                   rule: self.certificateLifetimeSeconds <= self.caLifetimeSeconds
             type: object
           status:
-            description: "What the operator last saw. It is a report: losing it loses nothing."
+            description: >-
+              The state that the operator last observed. It can be rebuilt, so it needs no
+              backup.
             nullable: true
             properties:
               backup:
                 description: >-
-                  The last backup, the last proven restore, and the moments that can be restored
-                  to.
+                  The last backup, the last successful drill, and the moments that can be
+                  restored to.
                 nullable: true
                 properties:
                   lastBackup:
@@ -1155,7 +1160,7 @@ spec:
                         format: int64
                         type: integer
                       time:
-                        description: The moment that it shows.
+                        description: The time of the state that it holds.
                         type: string
                       zxid:
                         description: Its last entry.
@@ -1172,7 +1177,7 @@ spec:
                     nullable: true
                     type: string
                   recoverableFrom:
-                    description: The start of the newest unbroken stretch that can be restored to.
+                    description: The start of the newest period in which every moment can be restored.
                     nullable: true
                     type: string
                   recoverableUntil:
@@ -1270,8 +1275,8 @@ spec:
                 type: string
               featureLevel:
                 description: >-
-                  The ensemble's feature level. A release that does not speak it cannot open the
-                  members' volumes.
+                  The ensemble's feature level. A release that does not support it cannot open
+                  the members' volumes.
                 format: int32
                 nullable: true
                 type: integer
@@ -1285,7 +1290,7 @@ spec:
                 items:
                   properties:
                     highestFeatureLevel:
-                      description: The highest feature level that it speaks, which `spec.featureLevel` caps.
+                      description: The highest feature level that it supports, which `spec.featureLevel` caps.
                       format: int32
                       nullable: true
                       type: integer
@@ -1305,10 +1310,10 @@ spec:
                       description: Its pod.
                       type: string
                     ready:
-                      description: Whether it serves and is level with the leader.
+                      description: Whether it serves and has caught up with the leader.
                       type: boolean
                     role:
-                      description: Its place in the ensemble.
+                      description: Its role in the ensemble.
                       enum:
                       - Voter
                       - Observer
@@ -1347,8 +1352,8 @@ spec:
               readyMembers:
                 default: 0
                 description: >-
-                  The number of members, observers included, that serve and are level with the
-                  leader.
+                  The number of members, observers included, that serve and have caught up with
+                  the leader.
                 format: int32
                 type: integer
               recovery:
@@ -1361,7 +1366,7 @@ spec:
                       exactly this recovery.
                     type: string
                   lost:
-                    description: The members that would be given up.
+                    description: The members that would be treated as lost for good.
                     items:
                       format: int64
                       type: integer
@@ -1502,13 +1507,13 @@ spec:
           all that its clients need.
         properties:
           spec:
-            description: The root, credentials and limits that are wanted.
+            description: The desired root, credentials and limits.
             properties:
               allowedNetworks:
                 default: []
                 description: >-
-                  Addresses or CIDR ranges. Unless this is empty, the credentials count only from
-                  these.
+                  Addresses or CIDR ranges. Unless this is empty, the credentials are accepted
+                  only from these.
                 items:
                   maxLength: 43
                   pattern: ^[0-9A-Fa-f:.]+(/[0-9]{1,3})?$
@@ -1519,7 +1524,7 @@ spec:
                 default: Disabled
                 description: |-
                   With `Issued`, the Secret holds a certificate from the cluster's `tls.clients.caSecretName`. With `External`,
-                  any from that authority counts whose subject is `CN=NAMESPACE.NAME`. Either implies `tls`.
+                  any certificate from that authority with the subject `CN=NAMESPACE.NAME` is accepted. Either implies `tls`.
                 enum:
                 - Disabled
                 - Issued
@@ -1704,7 +1709,7 @@ spec:
                     type: object
                 type: object
               owner:
-                description: Whom to ask about this root.
+                description: The contact for this root.
                 maxLength: 256
                 minLength: 1
                 type: string
@@ -1741,13 +1746,15 @@ spec:
                 type: integer
               tls:
                 default: false
-                description: Whether the Secret names the TLS port even if the cluster has a plain one too.
+                description: >-
+                  Whether the Secret's connect string uses the TLS port even if the cluster has a
+                  plain one too.
                 type: boolean
               whenDeleted:
                 default: Retain
                 description: >-
-                  What becomes of the data when this resource is deleted. A change counts once
-                  the tenant is `Ready` again.
+                  What happens to the data when this resource is deleted. A change takes effect
+                  once the tenant is `Ready` again.
                 enum:
                 - Retain
                 - Delete
@@ -1759,7 +1766,9 @@ spec:
             - root
             type: object
           status:
-            description: "What the operator last saw. It is a report: losing it loses nothing."
+            description: >-
+              The state that the operator last observed. It can be rebuilt, so it needs no
+              backup.
             nullable: true
             properties:
               conditions:
@@ -1921,7 +1930,7 @@ spec:
           outcome. Deleting it deletes no backup.
         properties:
           spec:
-            description: What to do, once.
+            description: The backup or drill to run, once.
             properties:
               action:
                 default: Backup
@@ -1943,11 +1952,11 @@ spec:
             - message: a backup happens once; make another CoordinationBackup
               rule: self == oldSelf
           status:
-            description: How it went.
+            description: Its outcome.
             nullable: true
             properties:
               backup:
-                description: The backup that was taken or proven.
+                description: The backup that was taken, or that the drill restored.
                 nullable: true
                 properties:
                   bytes:
@@ -1962,7 +1971,7 @@ spec:
                     format: int64
                     type: integer
                   time:
-                    description: The moment that it shows.
+                    description: The time of the state that it holds.
                     type: string
                   zxid:
                     description: Its last entry.
