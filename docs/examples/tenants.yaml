@@ -1,5 +1,5 @@
-# One ensemble that two teams share. Each finds all that its clients need in a Secret in its own namespace:
-# invoices-quorate in billing, and solr-quorate in search. First:
+# One ensemble that two teams share. Each team gets a Secret with its connect string and credentials in its own
+# namespace: invoices-quorate in billing, and solr-quorate in search. Create the namespaces first:
 #
 #   for namespace in coordination billing search; do kubectl create namespace $namespace; done
 apiVersion: quorate.dev/v1alpha1
@@ -37,7 +37,7 @@ spec:
   root: /search
   owner: search@example.com
   purpose: The state of SolrCloud
-  # For dashboards, in the Secret solr-quorate-reader.
+  # Adds read-only credentials, for dashboards, in the Secret solr-quorate-reader.
   readOnlyCredentials: true
   limits:
     bytes: {max: 67108864}

@@ -1,4 +1,5 @@
-# Five members that survive the loss of any one zone, with TLS for clients and encrypted backups. First:
+# Five members that survive the loss of any one zone, with TLS for clients and encrypted backups.
+# Create the two Secrets first:
 #
 #   kubectl create secret generic backup-store --from-env-file=FILE   # AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
 #   openssl rand -base64 32 >keys && kubectl create secret generic backup-keys --from-file=keys

@@ -1,5 +1,6 @@
-# Five members in two zones: three and the leader in the first, two in the second.
-# Losing the second zone is harmless. Losing the first stops writes until a person approves a recovery.
+# Five members in two zones: three in the first, including the leader, and two in the second.
+# The ensemble survives losing the second zone. If the first is lost, writes stop until it returns or you approve a
+# recovery.
 apiVersion: quorate.dev/v1alpha1
 kind: CoordinationCluster
 metadata:

@@ -1,4 +1,4 @@
-# Teaches Argo CD the health of clusters and tenants:
+# Adds health checks for clusters and tenants to Argo CD. Apply it with:
 #
 #   kubectl --namespace argocd patch configmap argocd-cm --patch-file docs/examples/argo-cd/health.yaml
 data:

@@ -26,7 +26,7 @@ spec:
   values:
     image: {repository: registry.example.com/quorate, tag: 0.1.0}
 ---
-# It is retried until the operator's release has installed the CRDs.
+# Flux retries this until the operator's release has installed the CRDs.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
