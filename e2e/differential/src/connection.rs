@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use quorate_wire::split_frame;
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const IO_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A blocking socket that carries frames.
 pub struct Connection {
@@ -22,8 +22,8 @@ impl Connection {
     pub fn open(address: SocketAddr) -> Result<Self> {
         let socket = TcpStream::connect(address).with_context(|| format!("connecting to {address}"))?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(IO_TIMEOUT))?;
+        socket.set_write_timeout(Some(IO_TIMEOUT))?;
         Ok(Self { socket, input: Vec::new(), consumed: 0 })
     }
 

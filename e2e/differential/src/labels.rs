@@ -1,4 +1,4 @@
-//! Replaces what rightly differs between two ensembles with what must not.
+//! Replaces values that may differ between two ensembles with labels that must be equal.
 //!
 //! A zxid becomes the number of the request that used it, and a session id that of its handshake. Lists that have no
 //! set order are sorted.

@@ -4,10 +4,10 @@
 //! requests pipelined, so each ensemble has only one right answer.
 
 mod connection;
+mod driver;
 mod labels;
 mod requests;
 mod script;
-mod side;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -18,8 +18,8 @@ use std::thread;
 use anyhow::{Context, Result};
 use clap::Parser;
 
+use crate::driver::{Driver, Observation};
 use crate::script::Script;
-use crate::side::{Observation, Side};
 
 #[derive(Parser)]
 struct Arguments {
@@ -42,9 +42,9 @@ fn main() -> Result<ExitCode> {
     let Arguments { reference, subject, seed, requests, max_differences } = Arguments::parse();
     anyhow::ensure!(reference.len() == subject.len(), "--reference and --subject must name as many members");
     anyhow::ensure!(reference.len() > 1, "name a leader and at least one follower");
-    let (reference, subject) = (play(reference, seed, requests), play(subject, seed, requests));
+    let (reference, subject) = (run(reference, seed, requests), run(subject, seed, requests));
 
-    let mut tally = BTreeMap::<String, u64>::new();
+    let mut counts = BTreeMap::<String, u64>::new();
     let mut differences = 0;
     for (round, (expected, actual)) in reference.iter().zip(&subject).enumerate() {
         let expected = expected.with_context(|| format!("the reference failed in round {round} of seed {seed}"))?;
@@ -59,25 +59,25 @@ fn main() -> Result<ExitCode> {
             }
         }
         for observation in expected {
-            *tally.entry(observation.kind).or_default() += 1;
+            *counts.entry(observation.kind).or_default() += 1;
         }
     }
     if differences > 0 {
         return Ok(ExitCode::FAILURE);
     }
-    for (kind, count) in tally {
+    for (kind, count) in counts {
         println!("{kind}\t{count}");
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Plays the script against one ensemble, on a thread of its own, and yields what each round showed.
-fn play(members: Vec<SocketAddr>, seed: u64, requests: u64) -> Receiver<Result<Vec<Observation>>> {
+/// Runs the script against one ensemble, on a thread of its own, and yields each round's observations.
+fn run(members: Vec<SocketAddr>, seed: u64, requests: u64) -> Receiver<Result<Vec<Observation>>> {
     let (sender, receiver) = sync_channel(16);
     thread::spawn(move || {
-        let mut side = Side::new(members[0], members[1..].to_vec());
+        let mut driver = Driver::new(members[0], members[1..].to_vec());
         for round in Script::new(seed) {
-            if side.requests() >= requests || sender.send(side.play(&round)).is_err() {
+            if driver.requests() >= requests || sender.send(driver.run(&round)).is_err() {
                 break;
             }
         }

@@ -56,17 +56,17 @@ const BAD_IDS: &[(&str, &str)] = &[
 ];
 
 /// The subtree in use.
-pub struct Area {
+pub struct Subtree {
     free: String,
     limited: String,
 }
 
-impl Area {
+impl Subtree {
     pub fn numbered(number: u64) -> Self {
         Self { free: format!("/free{number}"), limited: format!("/limited{number}") }
     }
 
-    pub fn setup_requests(&self) -> [String; 5] {
+    pub fn paths_to_create(&self) -> [String; 5] {
         let Self { free, limited } = self;
         let quota = format!("/zookeeper/quota{limited}");
         [free.clone(), format!("{free}/a"), limited.clone(), quota.clone(), format!("{quota}/a")]
@@ -75,12 +75,12 @@ impl Area {
 
 pub struct Requests {
     random: ChaCha8Rng,
-    pub area: Area,
+    pub subtree: Subtree,
 }
 
 impl Requests {
     pub fn new(random: ChaCha8Rng) -> Self {
-        Self { random, area: Area::numbered(0) }
+        Self { random, subtree: Subtree::numbered(0) }
     }
 
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -100,7 +100,7 @@ impl Requests {
     pub fn path(&mut self) -> String {
         let depth = self.pick(&[1, 1, 1, 1, 2, 2, 2, 3]);
         let names = ["/a", "/a", "/a", "/a", "/b", "/b", "/b", "/ab", "/é界", "/a0000000001"];
-        (0..depth).fold(self.area.free.clone(), |path, _| path + self.pick(&names))
+        (0..depth).fold(self.subtree.free.clone(), |path, _| path + self.pick(&names))
     }
 
     fn any_path(&mut self) -> Cow<'static, str> {
@@ -115,7 +115,7 @@ impl Requests {
     fn readable_path(&mut self) -> Cow<'static, str> {
         match self.random.random_range(0..100) {
             0 => self.pick(&["/", "/zookeeper", "/zookeeper/quota"]).into(),
-            1..8 => self.area.free.clone().into(),
+            1..8 => self.subtree.free.clone().into(),
             _ => self.any_path(),
         }
     }
@@ -260,14 +260,14 @@ impl Requests {
         frame
     }
 
-    pub fn about_quota(&mut self) -> Frame {
-        let quota = format!("/zookeeper/quota{}", self.area.limited) + self.pick(&["", "", "/a"]);
+    pub fn quota_request(&mut self) -> Frame {
+        let quota = format!("/zookeeper/quota{}", self.subtree.limited) + self.pick(&["", "", "/a"]);
         let (name, text) = match self.one_in(2) {
             true => ("zookeeper_limits", self.pick(LIMITS)),
             false => ("zookeeper_stats", "count=0,bytes=0"),
         };
         let (path, data) = (format!("{quota}/{name}"), text.as_bytes());
-        let subject = self.area.limited.clone() + self.pick(&["/a", "/a", "/b", "/c", "/a/a", "/a/b"]);
+        let subject = self.subtree.limited.clone() + self.pick(&["/a", "/a", "/b", "/c", "/a/a", "/a/b"]);
         let request = match self.random.random_range(0..40) {
             0..7 => Request::Write(Write::Create(Create::new(path, data, CreateMode::Persistent))),
             7 | 8 => Request::Write(Write::SetData { path: path.into(), data: Some(data), version: -1 }),

@@ -4,12 +4,12 @@ use quorate_wire::{Create, CreateMode, DEFAULT_MAX_FRAME_BYTES, OpCode, Read, Re
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::requests::{Area, Requests};
+use crate::requests::{Requests, Subtree};
 
 pub const SESSIONS: usize = 5;
 
 /// A tree left alone fills with nodes that nobody may delete, so the script moves on to a fresh subtree.
-const ROUNDS_PER_AREA: u64 = 40;
+const ROUNDS_PER_SUBTREE: u64 = 40;
 
 /// Long enough that no session expires by itself. The test raises `maxSessionTimeout` to just under this.
 pub const TIMEOUT_MS: i32 = 700_000;
@@ -36,10 +36,10 @@ pub enum Action {
     AwaitLeader,
     Disconnect,
     /// Picks the next member, and leaves the present connection open.
-    Move,
-    SendOnFormer(Frame),
+    SwitchMember,
+    SendOnPrevious(Frame),
     /// Makes the next handshake ask for a new session.
-    Forget,
+    ForgetSession,
     Connect {
         timeout_ms: i32,
         right_password: bool,
@@ -65,7 +65,7 @@ impl Iterator for Script {
         // The sync makes this client's member catch up, and collects the events of the others' rounds.
         let mut actions = vec![self.send(Request::Sync { path: Some("/".into()) })];
         actions.extend(match self.random.random_range(0..100) {
-            _ if (round - SESSIONS as u64).is_multiple_of(ROUNDS_PER_AREA) => self.move_to_area(round),
+            _ if (round - SESSIONS as u64).is_multiple_of(ROUNDS_PER_SUBTREE) => self.move_to_subtree(round),
             0..64 => self.pipeline(),
             64..72 => self.quotas(),
             72..82 => vec![self.authenticate()],
@@ -94,19 +94,19 @@ impl Script {
         Action::Connect { timeout_ms, right_password, read_only: self.random.random_bool(0.8).then_some(false) }
     }
 
-    fn move_to_area(&mut self, round: u64) -> Vec<Action> {
-        self.requests.area = Area::numbered(round);
+    fn move_to_subtree(&mut self, round: u64) -> Vec<Action> {
+        self.requests.subtree = Subtree::numbered(round);
         let create = |path| Request::Write(Write::Create(Create::new(path, b"", CreateMode::Persistent)));
-        self.requests.area.setup_requests().into_iter().map(|path| self.send(create(path))).collect()
+        self.requests.subtree.paths_to_create().into_iter().map(|path| self.send(create(path))).collect()
     }
 
     fn pipeline(&mut self) -> Vec<Action> {
         let frames: Vec<Frame> = (0..self.random.random_range(1..200)).map(|_| self.requests.any()).collect();
         let sets_acl = |frame: &Frame| frame[8..12] == OpCode::SetAcl.code().to_be_bytes();
         let mut actions = Vec::new();
-        for flight in frames.split_inclusive(sets_acl) {
-            actions.push(Action::Send(flight.to_vec()));
-            actions.extend(flight.last().is_some_and(sets_acl).then_some(Action::AwaitLeader));
+        for batch in frames.split_inclusive(sets_acl) {
+            actions.push(Action::Send(batch.to_vec()));
+            actions.extend(batch.last().is_some_and(sets_acl).then_some(Action::AwaitLeader));
         }
         actions
     }
@@ -114,7 +114,7 @@ impl Script {
     /// A hard quota is judged by what the leader has applied, so these go one at a time.
     fn quotas(&mut self) -> Vec<Action> {
         let count = self.random.random_range(1..40);
-        (0..count).flat_map(|_| [Action::Send(vec![self.requests.about_quota()]), Action::AwaitLeader]).collect()
+        (0..count).flat_map(|_| [Action::Send(vec![self.requests.quota_request()]), Action::AwaitLeader]).collect()
     }
 
     fn authenticate(&mut self) -> Action {
@@ -141,11 +141,11 @@ impl Script {
     }
 
     fn change_member(&mut self) -> Vec<Action> {
-        let mut actions = vec![Action::Move];
+        let mut actions = vec![Action::SwitchMember];
         actions.extend(self.resume());
         let path = self.requests.path().into();
         let write = Request::Write(Write::SetData { path, data: Some(b"moved"), version: -1 });
-        actions.push(Action::SendOnFormer(self.requests.frame(&write)));
+        actions.push(Action::SendOnPrevious(self.requests.frame(&write)));
         actions
     }
 
@@ -154,14 +154,14 @@ impl Script {
         if self.random.random_bool(0.3) {
             actions.extend([self.connect(true), Action::AwaitClose]);
         }
-        actions.extend([Action::Forget, self.connect(true)]);
+        actions.extend([Action::ForgetSession, self.connect(true)]);
         actions
     }
 
     /// Requests at the edge of what is allowed. Those past it cost the connection, and not the session.
     fn probe_limits(&mut self) -> Vec<Action> {
         let path = self.requests.path();
-        let offence = match self.random.random_range(0..7) {
+        let violation = match self.random.random_range(0..7) {
             0 => self.send(Request::Auth { scheme: "unknown".into(), credential: b"x" }),
             1 => self.send(Request::Write(Write::Check { path: path.into(), version: -1 })),
             2 => {
@@ -177,7 +177,7 @@ impl Script {
                 return vec![self.send(Request::Reconfig(reconfig))];
             }
         };
-        let mut actions = vec![offence, Action::AwaitClose];
+        let mut actions = vec![violation, Action::AwaitClose];
         actions.extend(self.resume());
         actions
     }

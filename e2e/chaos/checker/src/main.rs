@@ -1,6 +1,6 @@
-//! Judges whether the history of a chaos run is linearizable.
+//! Checks whether the history of a chaos run is linearizable.
 //!
-//! Registers are judged one by one: a history is linearizable when each object's part of it is.
+//! Registers are checked one by one: a history is linearizable when each object's part of it is.
 
 mod history;
 mod register;
@@ -26,7 +26,7 @@ fn main() -> Result<()> {
         match register::check(records) {
             CheckResult::Ok => {}
             CheckResult::Illegal => bail!("register {number} is not linearizable"),
-            CheckResult::Unknown => bail!("register {number} could not be judged in time"),
+            CheckResult::Unknown => bail!("register {number} could not be checked in time"),
         }
     }
     println!("all {} registers are linearizable", registers.len());

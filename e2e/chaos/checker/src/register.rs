@@ -6,7 +6,7 @@ use porcupine_rs::{CheckResult, Model, Operation};
 
 use crate::history::{Outcome, Record};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 struct Register {
@@ -42,7 +42,7 @@ impl Model for Register {
     }
 }
 
-/// Judges the records of one register.
+/// Checks the records of one register.
 pub fn check(records: &[Record]) -> CheckResult {
     let operations: Vec<Operation<Register>> = records
         .iter()
@@ -58,7 +58,7 @@ pub fn check(records: &[Record]) -> CheckResult {
             metadata: None,
         })
         .collect();
-    porcupine_rs::check_operations_timeout(&operations, PATIENCE)
+    porcupine_rs::check_operations_timeout(&operations, CHECK_TIMEOUT)
 }
 
 #[cfg(test)]

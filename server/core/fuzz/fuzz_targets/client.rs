@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use arbitrary::Arbitrary;
-use quorate_fuzz::{Edit, Lone, handshake, requests};
+use quorate_fuzz::{Edit, SingleMember, handshake, requests};
 use quorate_storage::MemoryDisk;
 use quorate_wire::{ConnectResponse, split_frame};
 
@@ -31,17 +31,17 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     stream.extend(&input.unframed);
 
     let disk = MemoryDisk::new(0);
-    let mut member = Lone::open(&disk, 1).unwrap();
+    let mut member = SingleMember::open(&disk, 1).unwrap();
     let output = member.serve(&stream);
     let mut rest = output.as_slice();
     while !rest.is_empty() {
         rest = split_frame(rest, usize::MAX).unwrap().expect("a whole frame").rest;
     }
 
-    let welcome = member.serve(&handshake());
-    assert!(!ConnectResponse::decode(welcome.get(4..).expect("the next client is served")).unwrap().is_expired());
+    let response = member.serve(&handshake());
+    assert!(!ConnectResponse::decode(response.get(4..).expect("the next client is served")).unwrap().is_expired());
 
     let digest = member.digest();
     drop(member);
-    assert_eq!(Lone::open(&disk, 2).expect("the log can be replayed").digest(), digest);
+    assert_eq!(SingleMember::open(&disk, 2).expect("the log can be replayed").digest(), digest);
 });

@@ -1,5 +1,5 @@
-//! Whatever a `java.env` or a file of the JVM's arguments holds, a member reads it or refuses in one line, and does
-//! not start without the requirement that the script's last line adds.
+//! Whatever a `java.env` or a JVM argument file holds, a member either reads it or refuses it with a one-line error. It
+//! never silently misses the setting on the script's last line.
 
 #![no_main]
 

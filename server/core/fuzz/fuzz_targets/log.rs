@@ -4,8 +4,8 @@
 
 use std::sync::LazyLock;
 
-use quorate_fuzz::{Edit, Files, sound_files, start_on_damaged};
+use quorate_fuzz::{Edit, Files, start_on_damaged, valid_files};
 
-static FILES: LazyLock<Files> = LazyLock::new(|| sound_files(false));
+static FILES: LazyLock<Files> = LazyLock::new(|| valid_files(false));
 
 libfuzzer_sys::fuzz_target!(|edits: Vec<Edit>| start_on_damaged(&FILES, "log-", &edits));

@@ -1,7 +1,7 @@
-//! What the fuzz targets share. Most damage sound input, which reaches far deeper than bytes from nothing do.
+//! What the fuzz targets share. Most of them mutate valid input, which reaches far deeper than random bytes do.
 
-mod lone;
 mod samples;
+mod single_member;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use arbitrary::Arbitrary;
 use quorate_storage::{Disk, MemoryDisk};
 
-pub use lone::Lone;
 pub use samples::{handshake, requests};
+pub use single_member::SingleMember;
 
 #[derive(Arbitrary, Debug)]
 pub enum Edit {
@@ -36,9 +36,9 @@ impl Edit {
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 /// The files of a member that has served every sample request.
-pub fn sound_files(with_snapshot: bool) -> Files {
+pub fn valid_files(with_snapshot: bool) -> Files {
     let disk = MemoryDisk::new(0);
-    let mut member = Lone::open(&disk, 1).expect("an empty disk opens");
+    let mut member = SingleMember::open(&disk, 1).expect("an empty disk opens");
     member.serve(&[handshake(), requests().concat()].concat());
     if with_snapshot {
         member.take_snapshot();
@@ -62,6 +62,6 @@ pub fn start_on_damaged(files: &Files, prefix: &str, edits: &[Edit]) {
         disk.create(path).unwrap().write(0, &bytes).unwrap();
     }
     assert!(damaged > 0, "no file's name starts with {prefix}");
-    let member = Lone::open(&disk, 2);
-    assert!(member.is_some() || !edits.is_empty(), "sound files were refused");
+    let member = SingleMember::open(&disk, 2);
+    assert!(member.is_some() || !edits.is_empty(), "valid files were refused");
 }

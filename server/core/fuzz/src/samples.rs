@@ -1,4 +1,4 @@
-//! Sound input from a client, as whole frames.
+//! Valid input from a client, as whole frames.
 
 use quorate_wire::*;
 

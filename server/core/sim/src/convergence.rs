@@ -1,38 +1,40 @@
-//! Once faults stop, the ensemble must heal by itself.
+//! The liveness phase: once faults stop, the ensemble must converge by itself.
 
 use quorate_tree::{Change, Kind, Op, Tree, Txn};
 use quorate_wire::{Acl, SessionId};
 use quorate_zab::{self as zab, Configuration, QuorumServer, QuorumServers, Role};
 use tracing::info;
 
-use crate::agenda::MS;
-use crate::checks::{Verdict, Violation, fail};
+use crate::checks::{CheckResult, Violation, fail};
 use crate::faults::voters;
 use crate::plan::{member_id, node_of, pick};
+use crate::time::MS;
 use crate::world::World;
-use crate::{Seen, client};
+use crate::{Probe, client};
 
 const POLL_INTERVAL: u64 = 50 * MS;
-const PATIENCE: u64 = 15_000 * MS;
+const CONVERGENCE_TIMEOUT: u64 = 15_000 * MS;
 /// Longer than any fault lasts.
-const FAULTS_OVER: u64 = 2_500 * MS;
+const MAX_FAULT_DURATION: u64 = 2_500 * MS;
 
 impl World {
     /// Returns `false` if so much data is lost that the ensemble is right to wait for `quorate recover`.
     pub fn converge(&mut self) -> Result<bool, Violation> {
-        self.clients.iter_mut().for_each(|client| client.script = Some(client::create("/calm")));
+        self.clients
+            .iter_mut()
+            .for_each(|client| client.required_request = Some(client::create(client::LIVENESS_PATH)));
         let began = self.now;
         loop {
             self.run_for(POLL_INTERVAL)?;
-            let Err(obstacle) = self.obstacle() else { break };
-            if self.now >= began + FAULTS_OVER && self.leader().is_none() && self.has_lost_its_quorum() {
-                self.tally.note(Seen::WaitsForAPerson);
+            let Err(reason) = self.check_converged() else { break };
+            if self.now >= began + MAX_FAULT_DURATION && self.leader().is_none() && self.has_lost_its_quorum() {
+                self.coverage.hit(Probe::NeedsManualRecovery);
                 self.check_stalls()?;
                 return Ok(false);
             }
-            if self.now >= began + PATIENCE {
+            if self.now >= began + CONVERGENCE_TIMEOUT {
                 self.nodes.iter().for_each(|node| info!("{:?}", node.status()));
-                fail!("convergence", "{obstacle}");
+                fail!("convergence", "{reason}");
             }
         }
         for process in self.nodes.iter().filter_map(|node| node.process.as_ref()) {
@@ -42,25 +44,26 @@ impl World {
         Ok(true)
     }
 
-    fn obstacle(&self) -> Result<(), String> {
-        if let Some(client) = self.clients.iter().position(|client| client.script.is_some()) {
+    /// The error says what has not converged yet.
+    fn check_converged(&self) -> Result<(), String> {
+        if let Some(client) = self.clients.iter().position(|client| client.required_request.is_some()) {
             return Err(format!("client {client} cannot write"));
         }
         let configuration = self.checks.history.configuration().filter(|configuration| configuration.is_final());
         if !self.edit_is_in_force() {
             return Err("the membership is not what every zoo.cfg says".into());
         }
-        for (&member, seat) in &configuration.ok_or("the membership is not final")?.members {
+        for (&member, server) in &configuration.ok_or("the membership is not final")?.members {
             let node = &self.nodes[node_of(member)];
-            if node.file.as_ref().is_none_or(|file| file.members[&member].address != seat.address) {
+            if node.file.as_ref().is_none_or(|file| file.members[&member].address != server.address) {
                 return Err(format!("m{member} does not listen at its logged address"));
             }
             let status = node.status().filter(|status| status.ready).ok_or(format!("m{member} has no leader"))?;
             let last = self.checks.history.last();
             if (status.zab.last, status.zab.delivered) != (last, last) || status.zab.epochs.maybe_stale {
-                return Err(format!("m{member} is not level with entry {last}"));
+                return Err(format!("m{member} has not caught up with entry {last}"));
             }
-            if seat.role == Role::Voter && seat.disk != Some(status.zab.disk) {
+            if server.role == Role::Voter && server.disk != Some(status.zab.disk) {
                 return Err(format!("m{member} has not been admitted"));
             }
             if node.awaits_restart || self.now < node.unmounted_until {
@@ -80,54 +83,55 @@ impl World {
         }
     }
 
-    /// A voter has no directory of this ensemble, so an election cannot be attended by all; and those that have kept
-    /// their disks, and have no doubt about them, are no quorum.
+    /// Whether only `quorate recover` can help. A voter has lost its directory, so no election can have every voter;
+    /// and the voters that have kept their disks and are not possibly stale are no quorum.
     fn has_lost_its_quorum(&self) -> bool {
         let statuses: Vec<_> = self.nodes.iter().filter_map(|node| Some(node.status()?.zab)).collect();
         let is_lost = |configuration: &Configuration| {
             let sides = || std::iter::once(&configuration.members).chain(&configuration.outgoing);
             let status = |member| statuses.iter().find(|status| status.id == member);
-            let is_named = |disk| sides().flat_map(QuorumServers::values).any(|seat| seat.disk == Some(disk));
-            let is_gone = |(member, seat): (_, &QuorumServer)| {
-                seat.disk.is_some() && !status(member).is_some_and(|it| is_named(it.disk))
+            let is_listed = |disk| sides().flat_map(QuorumServers::values).any(|server| server.disk == Some(disk));
+            let is_gone = |(member, server): (_, &QuorumServer)| {
+                server.disk.is_some() && !status(member).is_some_and(|it| is_listed(it.disk))
             };
-            let is_sure = |(member, seat): &(_, &QuorumServer)| {
-                status(*member).is_some_and(|it| seat.disk == Some(it.disk) && !it.epochs.maybe_stale)
+            let is_trusted = |(member, server): &(_, &QuorumServer)| {
+                status(*member).is_some_and(|it| server.disk == Some(it.disk) && !it.epochs.maybe_stale)
             };
-            let is_short = |seats| 2 * zab::voters(seats).filter(is_sure).count() <= zab::voters(seats).count();
-            sides().flat_map(zab::voters).any(is_gone) && sides().any(is_short)
+            let lacks_quorum =
+                |servers| 2 * zab::voters(servers).filter(is_trusted).count() <= zab::voters(servers).count();
+            sides().flat_map(zab::voters).any(is_gone) && sides().any(lacks_quorum)
         };
-        let level = statuses.iter().filter(|status| status.last >= self.checks.history.last());
-        let logged = level.filter_map(|status| status.configuration.as_ref());
+        let caught_up = statuses.iter().filter(|status| status.last >= self.checks.history.last());
+        let logged = caught_up.filter_map(|status| status.configuration.as_ref());
         statuses.len() == self.nodes.iter().filter(|node| node.file.is_some()).count()
             && logged.chain(self.checks.history.configuration()).any(|configuration| is_lost(configuration))
     }
 
-    pub fn serve_a_slow_reader(&mut self) -> Verdict {
-        // An epoch that runs out of zxids ends in an election, however calm it is.
-        if self.plan.last_counter < u32::MAX || self.has_rot() {
+    pub fn serve_a_slow_reader(&mut self) -> CheckResult {
+        // An epoch that runs out of zxids ends in an election, even without faults.
+        if self.plan.last_counter < u32::MAX || self.has_corruption() {
             return Ok(());
         }
-        self.run_for(FAULTS_OVER)?;
-        if self.obstacle().is_ok() { self.outlast_slow_reading() } else { Ok(()) }
+        self.run_for(MAX_FAULT_DURATION)?;
+        if self.check_converged().is_ok() { self.read_a_backlog_slowly() } else { Ok(()) }
     }
 
     /// Keeps some nodes down for longer than any fault, and then brings them back.
-    pub fn outage(&mut self) -> Verdict {
+    pub fn outage(&mut self) -> CheckResult {
         self.run_for(POLL_INTERVAL)?;
         let absent: Vec<_> = (0..self.nodes.len()).filter(|_| self.random.bool()).collect();
-        absent.iter().for_each(|&node| self.crash(node, false, PATIENCE));
-        self.run_for(FAULTS_OVER)?;
+        absent.iter().for_each(|&node| self.crash(node, false, CONVERGENCE_TIMEOUT));
+        self.run_for(MAX_FAULT_DURATION)?;
         self.check_stalls()?;
         absent.iter().for_each(|&node| self.keep_down(node, 0));
         Ok(())
     }
 
     /// Gives one voter a snapshot with a stray node in it, as a bug in an earlier release might have.
-    pub fn diverge(&mut self) -> Verdict {
-        self.run_for(FAULTS_OVER)?;
+    pub fn diverge(&mut self) -> CheckResult {
+        self.run_for(MAX_FAULT_DURATION)?;
         let voters = voters(self.checks.history.configuration().expect("it has converged"));
-        if voters.len() < 3 || self.has_rot() || self.obstacle().is_err() {
+        if voters.len() < 3 || self.has_corruption() || self.check_converged().is_err() {
             return Ok(());
         }
         let node = pick(&mut self.random, &voters);
@@ -149,7 +153,7 @@ impl World {
         let store_handle = process.store.handle();
         store_handle
             .write_snapshot(&snapshot.checkpoint, |out| tree.snapshot().encode(out))
-            .expect("the disk is mended");
+            .expect("the disk has no fault");
 
         info!("{} FAULT m{} diverges", self.now, member_id(node));
         self.end_process(node, self.plan.seed.is_multiple_of(2));

@@ -5,12 +5,12 @@ use quorate_storage::{Error, Fault};
 use quorate_zab::{Read, ReadOutcome, StreamId, Write};
 use tracing::info;
 
-use crate::Seen;
-use crate::agenda::Instant;
-use crate::checks::{Verdict, ensure};
-use crate::node::Life;
+use crate::Probe;
+use crate::checks::{CheckResult, ensure};
+use crate::node::ProcessId;
 use crate::plan::{member_id, one_in};
 use crate::process::{Input, Process};
+use crate::time::Instant;
 use crate::world::{Event, World};
 
 impl Process {
@@ -29,7 +29,8 @@ impl Process {
 
 impl World {
     fn disk_done_at(&mut self, node: usize) -> Instant {
-        let longest = self.plan.disk_latency * if !self.calm && one_in(&mut self.random, 32) { 10 } else { 1 };
+        let longest =
+            self.plan.disk_latency * if !self.faults_stopped && one_in(&mut self.random, 32) { 10 } else { 1 };
         self.now.max(self.nodes[node].disk_stalled_until) + self.random.u64(1..=longest)
     }
 
@@ -38,14 +39,14 @@ impl World {
         if process.writing.is_empty() && !process.queued.is_empty() {
             let count = if one_in(&mut self.random, 4) { 1 } else { process.queued.len() };
             process.writing.extend(process.queued.drain(..count));
-            let done_at = self.disk_done_at(process.life.node);
-            self.agenda.add(done_at, Event::Written(process.life));
+            let done_at = self.disk_done_at(process.pid.node);
+            self.queue.schedule(done_at, Event::Written(process.pid));
         }
     }
 
-    pub fn finish_writes(&mut self, life: Life) -> Verdict {
-        let node = life.node;
-        let Some(process) = self.nodes[node].process.as_mut().filter(|process| process.life == life) else {
+    pub fn finish_writes(&mut self, pid: ProcessId) -> CheckResult {
+        let node = pid.node;
+        let Some(process) = self.nodes[node].process.as_mut().filter(|process| process.pid == pid) else {
             return Ok(());
         };
         self.checks.durability.attempted(node, process.writing.iter().map(|(_, write)| write));
@@ -54,63 +55,63 @@ impl World {
         }
         let (write_id, _) = *process.writing.last().expect("a batch has writes");
         let room = process.store.handle().make_room(process.member.shared().snapshot_bytes()).unwrap_or_default();
-        self.tally.add(Seen::PurgeForSpace, room.files as u64);
+        self.coverage.add(Probe::PurgeForSpace, room.files as u64);
         if room.wants_snapshot {
-            process.tell(quorate_member::Input::SnapshotWanted);
+            process.handle_input(quorate_member::Input::SnapshotWanted);
         }
         for (_, write) in process.writing.drain(..) {
-            self.tally.add(Seen::Trunc, matches!(write, Write::Truncate { .. }).into());
+            self.coverage.add(Probe::Trunc, matches!(write, Write::Truncate { .. }).into());
             self.checks.durability.written(node, write)?;
         }
-        self.post(life, Input::Written(write_id))
+        self.deliver_input(pid, Input::Written(write_id))
     }
 
-    fn handle_disk_error(&mut self, node: usize, error: &Error) -> Verdict {
+    fn handle_disk_error(&mut self, node: usize, error: &Error) -> CheckResult {
         info!("{} m{} has a disk error: {error}", self.now, member_id(node));
-        let provoked = match error {
+        let has_cause = match error {
             Error::Io { cause, .. } => {
                 let is_full = cause.kind() == std::io::ErrorKind::StorageFull;
-                self.tally.note(if is_full { Seen::DiskFull } else { Seen::DiskFailure });
+                self.coverage.hit(if is_full { Probe::DiskFull } else { Probe::DiskFailure });
                 true
             }
-            Error::Corrupt { .. } => self.is_rotten(node),
-            Error::Transfer(_) => self.tally.count(Seen::Rot) > 0,
+            Error::Corrupt { .. } => self.is_corrupted(node),
+            Error::Transfer(_) => self.coverage.count(Probe::Corruption) > 0,
             _ => false,
         };
-        ensure!(provoked, "durability", "m{} had an unprovoked disk error: {error}", member_id(node));
+        ensure!(has_cause, "durability", "m{} had a disk error that no fault caused: {error}", member_id(node));
         self.reopen(node, false);
         Ok(())
     }
 
-    pub fn begin_read(&mut self, life: Life, stream: StreamId, read: Read) {
-        let done_at = self.disk_done_at(life.node);
-        self.agenda.add(done_at, Event::Read { life, stream, read });
+    pub fn begin_read(&mut self, pid: ProcessId, stream: StreamId, read: Read) {
+        let done_at = self.disk_done_at(pid.node);
+        self.queue.schedule(done_at, Event::Read { pid, stream, read });
     }
 
-    pub fn finish_read(&mut self, life: Life, stream: StreamId, read: &Read) -> Verdict {
-        let Some(process) = self.process(life) else { return Ok(()) };
+    pub fn finish_read(&mut self, pid: ProcessId, stream: StreamId, read: &Read) -> CheckResult {
+        let Some(process) = self.process(pid) else { return Ok(()) };
         let outcome = match process.store.handle().read(read) {
-            Err(error) if error.is_corruption() => return self.handle_disk_error(life.node, &error),
+            Err(error) if error.is_corruption() => return self.handle_disk_error(pid.node, &error),
             outcome => outcome.unwrap_or(ReadOutcome::Missing),
         };
-        self.tally.add(Seen::LogRead, matches!(outcome, ReadOutcome::Entries(_)).into());
-        self.post(life, Input::Read(stream, outcome))
+        self.coverage.add(Probe::LogRead, matches!(outcome, ReadOutcome::Entries(_)).into());
+        self.deliver_input(pid, Input::Read(stream, outcome))
     }
 
-    pub fn begin_snapshot(&mut self, process: &mut Process, snapshot: Snapshot) -> Verdict {
-        self.checks.durability.snapshot_begun(process.life.node, snapshot.checkpoint.zxid)?;
+    pub fn begin_snapshot(&mut self, process: &mut Process, snapshot: Snapshot) -> CheckResult {
+        self.checks.durability.snapshot_begun(process.pid.node, snapshot.checkpoint.zxid)?;
         process.snapshot = Some(snapshot);
-        let done_at = self.disk_done_at(process.life.node).max(self.nodes[process.life.node].snapshots_stalled_until);
-        self.agenda.add(done_at, Event::Snapshot(process.life));
+        let done_at = self.disk_done_at(process.pid.node).max(self.nodes[process.pid.node].snapshots_stalled_until);
+        self.queue.schedule(done_at, Event::Snapshot(process.pid));
         Ok(())
     }
 
-    pub fn finish_snapshot(&mut self, life: Life) -> Verdict {
+    pub fn finish_snapshot(&mut self, pid: ProcessId) -> CheckResult {
         let retain = self.plan.storage.retain_snapshots;
-        let Some(process) = self.process(life) else { return Ok(()) };
+        let Some(process) = self.process(pid) else { return Ok(()) };
         let outcome = process.store_snapshot(retain);
-        self.tally.add(Seen::Purge, *outcome.as_ref().unwrap_or(&0) as u64);
-        self.post(life, Input::SnapshotFinished { stored: outcome.is_ok() })
+        self.coverage.add(Probe::Purge, *outcome.as_ref().unwrap_or(&0) as u64);
+        self.deliver_input(pid, Input::SnapshotFinished { stored: outcome.is_ok() })
     }
 
     /// Does some part of the work that is under way, as a process that is about to die would have.

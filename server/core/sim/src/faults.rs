@@ -1,20 +1,20 @@
-//! What goes wrong, and when.
+//! The kinds of fault, and when they are injected.
 
 use quorate_storage as storage;
-use quorate_zab::{Body, Configuration, Effect, Level, Message, Role, Write};
+use quorate_zab::{Body, Configuration, Effect, Level, Message, Write};
 use tracing::info;
 
-use crate::agenda::{Instant, MS};
-use crate::checks::Verdict;
+use crate::checks::CheckResult;
 use crate::plan::{member_id, node_of, one_in, pick};
+use crate::time::{Instant, MS};
 use crate::world::{Event, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FaultKind {
     Kill,
     PowerLoss,
     /// Every node loses power at once.
-    Blackout,
+    ClusterPowerLoss,
     GracefulStop,
     Pause,
     Isolation,
@@ -22,7 +22,7 @@ pub enum Kind {
     Partition,
     /// Some links are cut in one direction only.
     OneWayPartition,
-    /// One of a link's two lanes stalls while the other works.
+    /// Either the ballots or the streams on a link stall, while the other kind passes.
     Clog,
     Reset,
     ClientsCutOff,
@@ -31,11 +31,11 @@ pub enum Kind {
     DiskFailure,
     DiskFull,
     Wipe,
-    Rot,
+    Corruption,
     /// Several directories are lost at once, perhaps a majority.
-    Loss,
+    MultipleWipes,
     /// A bit flips, or a sector is zeroed, after a clean stop.
-    RotAtRest,
+    CorruptionAtRest,
     /// A copy of a node's directories is taken, or put back.
     Rollback,
     /// One node's directories replace another's, or everyone's.
@@ -52,11 +52,11 @@ pub enum Kind {
     Handover,
 }
 
-impl Kind {
+impl FaultKind {
     pub const ALL: [Self; 27] = [
         Self::Kill,
         Self::PowerLoss,
-        Self::Blackout,
+        Self::ClusterPowerLoss,
         Self::GracefulStop,
         Self::Pause,
         Self::Isolation,
@@ -70,9 +70,9 @@ impl Kind {
         Self::DiskFailure,
         Self::DiskFull,
         Self::Wipe,
-        Self::Rot,
-        Self::Loss,
-        Self::RotAtRest,
+        Self::Corruption,
+        Self::MultipleWipes,
+        Self::CorruptionAtRest,
         Self::Rollback,
         Self::Copy,
         Self::Swap,
@@ -86,15 +86,15 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    Inflict(Kind, usize),
-    MakeRoom(usize),
-    /// It takes up a new file or release, unless it already has.
+    Inject(FaultKind, usize),
+    FreeSpace(usize),
+    /// Restarts the node for a new `zoo.cfg` or release, unless it has restarted since the change.
     Restart(usize),
 }
 
 /// A step of the protocol that is over too quickly for faults at random times to hit it often.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum ProtocolStep {
     SavingEpochs,
     Promising,
     Truncating,
@@ -104,7 +104,7 @@ pub enum Moment {
     LoggingConfiguration,
 }
 
-impl Moment {
+impl ProtocolStep {
     pub const ALL: [Self; 7] = [
         Self::SavingEpochs,
         Self::Promising,
@@ -133,39 +133,46 @@ impl Moment {
 }
 
 pub fn voters(configuration: &Configuration) -> Vec<usize> {
-    let voters = configuration.members.iter().filter(|(_, seat)| seat.role == Role::Voter);
-    voters.map(|(member, _)| node_of(*member)).collect()
+    quorate_zab::voters(&configuration.members).map(|(member, _)| node_of(member)).collect()
 }
 
 impl World {
-    pub fn draw_fault(&mut self) -> Verdict {
-        if self.calm {
+    pub fn inject_random_fault(&mut self) -> CheckResult {
+        if self.faults_stopped {
             return Ok(());
         }
-        self.after_up_to(self.plan.fault_interval, Event::DrawFault);
+        self.schedule_within(self.plan.fault_interval, Event::RandomFault);
         let kind = pick(&mut self.random, &self.plan.faults);
         let leader = if one_in(&mut self.random, 2) { self.leader() } else { None };
         let node = leader.unwrap_or_else(|| self.random.usize(..self.nodes.len()));
-        self.strike(Fault::Inflict(kind, node))
+        self.handle_fault(Fault::Inject(kind, node))
     }
 
-    pub fn aim(&mut self, node: usize, moment: Moment) {
+    /// Sometimes schedules a fault just as the node reaches this step.
+    pub fn maybe_inject_at(&mut self, node: usize, step: ProtocolStep) {
         let odds = if self.checks.history.is_empty() { 4 } else { 2 } * self.nodes.len() as u32;
-        if self.calm || !self.plan.moments.contains(&moment) || !one_in(&mut self.random, odds) {
+        if self.faults_stopped || !self.plan.targeted_steps.contains(&step) || !one_in(&mut self.random, odds) {
             return;
         }
-        let kinds = [Kind::PowerLoss, Kind::Kill, Kind::Isolation, Kind::Partition, Kind::DiskStall, Kind::Blackout];
+        let kinds = [
+            FaultKind::PowerLoss,
+            FaultKind::Kill,
+            FaultKind::Isolation,
+            FaultKind::Partition,
+            FaultKind::DiskStall,
+            FaultKind::ClusterPowerLoss,
+        ];
         let kind = pick(&mut self.random, &kinds);
         let victim = if one_in(&mut self.random, 4) { self.random.usize(..self.nodes.len()) } else { node };
         let latest = pick(&mut self.random, &[0, self.plan.disk_latency, 2 * self.plan.network_latency]);
-        self.after_up_to(latest, Event::Strike(Fault::Inflict(kind, victim)));
+        self.schedule_within(latest, Event::Fault(Fault::Inject(kind, victim)));
     }
 
-    pub fn strike(&mut self, fault: Fault) -> Verdict {
+    pub fn handle_fault(&mut self, fault: Fault) -> CheckResult {
         match fault {
-            Fault::Inflict(kind, node) if !self.calm => return self.inflict(kind, node),
-            Fault::Inflict(..) => {}
-            Fault::MakeRoom(node) => self.nodes[node].disk.set_full(false),
+            Fault::Inject(kind, node) if !self.faults_stopped => return self.inject(kind, node),
+            Fault::Inject(..) => {}
+            Fault::FreeSpace(node) => self.nodes[node].disk.set_full(false),
             Fault::Restart(node) if self.nodes[node].awaits_restart => {
                 let duration = self.random.u64(..200 * MS);
                 self.crash(node, false, duration);
@@ -175,42 +182,42 @@ impl World {
         Ok(())
     }
 
-    fn inflict(&mut self, kind: Kind, node: usize) -> Verdict {
+    fn inject(&mut self, kind: FaultKind, node: usize) -> CheckResult {
         let longest = pick(&mut self.random, &[20, 200, 700, 700, 1_800]) * MS;
         let duration = self.random.u64(1..longest);
         let (until, nodes) = (self.now + duration, self.nodes.len());
         let peer = self.random.usize(..nodes);
         info!("{} FAULT {kind:?} at m{} until {until}", self.now, member_id(node));
         match kind {
-            Kind::Kill => self.crash(node, false, duration),
-            Kind::PowerLoss => self.crash(node, true, duration),
-            Kind::Blackout => {
+            FaultKind::Kill => self.crash(node, false, duration),
+            FaultKind::PowerLoss => self.crash(node, true, duration),
+            FaultKind::ClusterPowerLoss => {
                 for node in 0..nodes {
                     let longest = if one_in(&mut self.random, 3) { duration } else { 30 * MS };
                     let duration = self.random.u64(1..=longest);
                     self.crash(node, true, duration);
                 }
             }
-            Kind::GracefulStop | Kind::RotAtRest => {
-                self.nodes[node].rots_when_stopped = kind == Kind::RotAtRest;
+            FaultKind::GracefulStop | FaultKind::CorruptionAtRest => {
+                self.nodes[node].corrupt_when_stopped = kind == FaultKind::CorruptionAtRest;
                 if let Some(process) = &mut self.nodes[node].process {
-                    process.tell(quorate_member::Input::Stop);
-                    let life = process.life;
-                    self.wake(life)?;
+                    process.handle_input(quorate_member::Input::Stop);
+                    let pid = process.pid;
+                    self.wake(pid)?;
                 }
             }
-            Kind::Pause => self.nodes[node].paused_until = self.nodes[node].paused_until.max(until),
-            Kind::Isolation => self.cut(until, |from, to| from == node || to == node),
-            Kind::Partition => {
+            FaultKind::Pause => self.nodes[node].paused_until = self.nodes[node].paused_until.max(until),
+            FaultKind::Isolation => self.cut(until, |from, to| from == node || to == node),
+            FaultKind::Partition => {
                 let sides = self.random.u32(..);
                 self.cut(until, |from, to| (sides >> from ^ sides >> to) & 1 == 1);
             }
-            Kind::OneWayPartition => match (self.random.u8(..3), self.random.u128(..) & self.random.u128(..)) {
+            FaultKind::OneWayPartition => match (self.random.u8(..3), self.random.u128(..) & self.random.u128(..)) {
                 (0, _) => self.cut(until, |from, _| from == node),
                 (1, _) => self.cut(until, |_, to| to == node),
                 (_, links) => self.cut(until, |from, to| links >> (from * nodes + to) & 1 == 1),
             },
-            Kind::Clog => {
+            FaultKind::Clog => {
                 let (streams, everyone) = (self.random.bool(), self.random.bool());
                 for (to, link) in self.network.links[node].iter_mut().enumerate() {
                     let held_until = if streams { &mut link.clogged_until } else { &mut link.ballots_due };
@@ -219,30 +226,30 @@ impl World {
                     }
                 }
             }
-            Kind::Reset => self.reset_connections(node, peer),
-            Kind::ClientsCutOff => {
+            FaultKind::Reset => self.reset_connections(node, peer),
+            FaultKind::ClientsCutOff => {
                 self.sockets.iter_mut().filter(|socket| socket.server.node == node).for_each(|cut| cut.severed = true);
             }
-            Kind::WallClockJump => self.nodes[node].wall_origin_ms += self.random.i64(-3_600_000..3_600_000),
-            Kind::DiskStall => self.nodes[node].disk_stalled_until = until,
-            Kind::DiskFailure => self.nodes[node].disk.fail_after(self.random.u64(..6), storage::Fault::Once),
-            Kind::DiskFull => {
+            FaultKind::WallClockJump => self.nodes[node].wall_origin_ms += self.random.i64(-3_600_000..3_600_000),
+            FaultKind::DiskStall => self.nodes[node].disk_stalled_until = until,
+            FaultKind::DiskFailure => self.nodes[node].disk.fail_after(self.random.u64(..6), storage::Fault::Once),
+            FaultKind::DiskFull => {
                 self.nodes[node].disk.set_full(true);
-                self.agenda.add(until, Event::Strike(Fault::MakeRoom(node)));
+                self.queue.schedule(until, Event::Fault(Fault::FreeSpace(node)));
             }
-            Kind::Wipe => self.lose_directory(node, duration),
-            Kind::Rot => self.rot(node, duration),
-            Kind::Loss => self.lose_directories(duration),
-            Kind::Rollback => self.roll_back(node, duration),
-            Kind::Copy if one_in(&mut self.random, 3) => self.copy_to_all(duration),
-            Kind::Copy => self.copy(peer, node, duration),
-            Kind::Swap => self.swap(node, peer, duration),
-            Kind::MissedMount => self.miss_mounts(until),
-            Kind::Edit => self.edit_files(duration),
-            Kind::Release if one_in(&mut self.random, 3) => self.raise_level()?,
-            Kind::Release => self.change_release(node, duration),
-            Kind::Membership => self.change_membership()?,
-            Kind::Handover => self.hand_over()?,
+            FaultKind::Wipe => self.lose_directory(node, duration),
+            FaultKind::Corruption => self.corrupt(node, duration),
+            FaultKind::MultipleWipes => self.lose_directories(duration),
+            FaultKind::Rollback => self.roll_back(node, duration),
+            FaultKind::Copy if one_in(&mut self.random, 3) => self.copy_to_all(duration),
+            FaultKind::Copy => self.copy(peer, node, duration),
+            FaultKind::Swap => self.swap(node, peer, duration),
+            FaultKind::MissedMount => self.miss_mounts(until),
+            FaultKind::Edit => self.edit_files(duration),
+            FaultKind::Release if one_in(&mut self.random, 3) => self.raise_level()?,
+            FaultKind::Release => self.change_release(node, duration),
+            FaultKind::Membership => self.change_membership()?,
+            FaultKind::Handover => self.hand_over()?,
         }
         Ok(())
     }
@@ -256,18 +263,18 @@ impl World {
         }
     }
 
-    pub fn calm_down(&mut self) {
-        info!("{} CALM", self.now);
-        self.calm = true;
+    pub fn stop_faults(&mut self) {
+        info!("{} FAULTS STOP", self.now);
+        self.faults_stopped = true;
         for (node, machine) in self.nodes.iter_mut().enumerate() {
             machine.disk.clear_fault();
             machine.disk.set_full(false);
             machine.down_until = self.now;
-            machine.rots_when_stopped = false;
+            machine.corrupt_when_stopped = false;
             machine.awaits_restart |= machine.highest_level < Level::HIGHEST;
             machine.highest_level = Level::HIGHEST;
-            self.agenda.add(self.now, Event::Strike(Fault::Restart(node)));
-            self.agenda.add(self.now, Event::Start(node));
+            self.queue.schedule(self.now, Event::Fault(Fault::Restart(node)));
+            self.queue.schedule(self.now, Event::Start(node));
         }
     }
 }

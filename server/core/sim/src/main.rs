@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::Parser;
-use quorate_sim::{Tally, simulate};
+use quorate_sim::{Coverage, simulate};
 
-/// From this many seeds on, a run that never reached some rare path is itself a failure.
+/// A run of at least this many seeds fails if some coverage probe was never hit.
 const SEEDS_FOR_COVERAGE: u64 = 1_000;
 const SEEDS_PER_PROGRESS_LINE: u64 = 10_000;
 
@@ -30,11 +30,11 @@ fn main() -> ExitCode {
     if trace {
         tracing_subscriber::fmt().without_time().with_target(false).with_level(false).with_ansi(false).init();
     }
-    let (mut tally, mut passed, mut failures) = (Tally::default(), 0, BTreeMap::<_, u64>::new());
+    let (mut coverage, mut passed, mut failures) = (Coverage::default(), 0, BTreeMap::<_, u64>::new());
     for seed in first..first.saturating_add(count) {
         match simulate(seed) {
-            Ok(seen) => {
-                tally.merge(&seen);
+            Ok(of_seed) => {
+                coverage.merge(&of_seed);
                 passed += 1;
                 if passed % SEEDS_PER_PROGRESS_LINE == 0 {
                     println!("{passed} seeds passed, through seed {seed}");
@@ -54,10 +54,10 @@ fn main() -> ExitCode {
         println!("{passed} seeds passed; failures by check: {failures:?}");
         return ExitCode::FAILURE;
     }
-    println!("{tally}\n{passed} seeds passed");
-    let unseen = tally.unseen();
-    if count >= SEEDS_FOR_COVERAGE && !unseen.is_empty() {
-        println!("FAILED check coverage: no seed reached {unseen:?}");
+    println!("{coverage}\n{passed} seeds passed");
+    let missed = coverage.missed();
+    if count >= SEEDS_FOR_COVERAGE && !missed.is_empty() {
+        println!("FAILED check coverage: no seed reached {missed:?}");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS

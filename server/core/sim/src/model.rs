@@ -1,6 +1,6 @@
-//! ZooKeeper as one sequential machine, written with no thought of speed and no code from the tree.
+//! The reference model: ZooKeeper as a sequential state machine, which shares no code with the tree and ignores speed.
 //!
-//! It takes only their order from the log's entries. What each one does, it works out from the client's request.
+//! It takes only the order of writes from the log. It works out the effect of each from the client's request.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use quorate_tree::Tree;
 use quorate_wire::{Create, CreateMode, CreateOp, ErrorCode, EventType, Read, Response, SessionId, Stat, Write};
 use quorate_zab::Zxid;
 
-use crate::checks::{Verdict, ensure};
+use crate::checks::{CheckResult, ensure};
 
 #[derive(Clone, Default)]
 pub struct Node {
@@ -19,7 +19,7 @@ pub struct Node {
     is_container: bool,
 }
 
-pub struct Happening {
+pub struct NodeEvent {
     pub zxid: Zxid,
     pub event: EventType,
     pub path: String,
@@ -33,22 +33,22 @@ pub struct Model {
     sessions: BTreeSet<SessionId>,
     /// Sessions that have ended for their clients, and still have nodes.
     pub closing: BTreeSet<SessionId>,
-    pub happenings: Vec<Happening>,
+    pub events: Vec<NodeEvent>,
     zxid: Zxid,
     time_ms: i64,
 }
 
 /// What one operation did.
-pub enum Done {
+pub enum OpResult {
     Created(String, Option<Stat>),
     Deleted,
     Checked,
     Set(Stat),
-    Multi(Vec<Done>),
+    Multi(Vec<OpResult>),
     MultiFailed { count: usize, index: usize, error: ErrorCode },
 }
 
-impl Done {
+impl OpResult {
     pub fn response(&self) -> Response<'_> {
         match self {
             Self::Created(path, stat) => Response::Created { path, stat: *stat },
@@ -79,7 +79,7 @@ impl Model {
             nodes,
             sessions: BTreeSet::new(),
             closing: BTreeSet::new(),
-            happenings: Vec::new(),
+            events: Vec::new(),
             zxid: Zxid::ZERO,
             time_ms: 0,
         }
@@ -111,7 +111,7 @@ impl Model {
         }
     }
 
-    /// What follows belongs to this entry.
+    /// Sets the zxid and time of the changes that follow.
     pub fn begin(&mut self, zxid: Zxid, time_ms: i64) {
         (self.zxid, self.time_ms) = (zxid, time_ms);
     }
@@ -126,7 +126,7 @@ impl Model {
     }
 
     /// Deletes a node of a closing session. Returns whether the path is one.
-    pub fn delete_leftover(&mut self, session: SessionId, path: &str) -> bool {
+    pub fn delete_closing_ephemeral(&mut self, session: SessionId, path: &str) -> bool {
         self.closing.contains(&session)
             && self.latest(path).is_ok_and(|node| node.stat.ephemeral_owner == session)
             && self.delete(path, -1).is_ok()
@@ -136,11 +136,11 @@ impl Model {
         self.sessions.remove(&session);
         self.closing.remove(&session);
         let is_owned = |path: &&String| self.latest(path).is_ok_and(|node| node.stat.ephemeral_owner == session);
-        let first = self.happenings.len();
+        let first = self.events.len();
         for path in self.nodes.keys().filter(is_owned).cloned().collect::<Vec<_>>() {
             self.delete(&path, -1).expect("ephemeral nodes have no children");
         }
-        self.happenings[first..].iter_mut().for_each(|happening| happening.is_ordered = false);
+        self.events[first..].iter_mut().for_each(|change| change.is_ordered = false);
     }
 
     /// Deletes a container that has had children and has none. Returns whether the path is one.
@@ -149,18 +149,19 @@ impl Model {
             && self.delete(path, -1).is_ok()
     }
 
-    /// `refused` is the position of an operation for which the leader had no room. It stands only if that adds bytes.
+    /// `refused` is the position of an operation that the leader refused for lack of memory. The model accepts the
+    /// refusal only if that operation adds bytes.
     pub fn write(
         &mut self,
         session: SessionId,
         write: &Write<'static>,
         refused: Option<usize>,
-    ) -> Result<Done, ErrorCode> {
+    ) -> Result<OpResult, ErrorCode> {
         match write {
             _ if refused == Some(0) && self.would_grow(write) => Err(ErrorCode::QuotaExceeded),
             Write::Create(create) => self.create(session, create),
             Write::Delete { path, version } => self.delete(path, *version),
-            Write::Check { path, version } => self.versioned(path, *version).map(|_| Done::Checked),
+            Write::Check { path, version } => self.versioned(path, *version).map(|_| OpResult::Checked),
             Write::SetData { path, data, version } => {
                 let mut node = self.versioned(path, *version)?.clone();
                 node.data = *data;
@@ -169,7 +170,7 @@ impl Model {
                 node.stat.version += 1;
                 let stat = node.stat;
                 self.put(path, Some(node), EventType::DataChanged);
-                Ok(Done::Set(stat))
+                Ok(OpResult::Set(stat))
             }
             Write::Multi(writes) => Ok(self.multi(session, writes, refused)),
             Write::SetAcl { .. } => unreachable!("clients set no ACL"),
@@ -185,23 +186,23 @@ impl Model {
         }
     }
 
-    fn multi(&mut self, session: SessionId, writes: &[Write<'static>], refused: Option<usize>) -> Done {
-        let (first, mut each) = (self.happenings.len(), Vec::new());
+    fn multi(&mut self, session: SessionId, writes: &[Write<'static>], refused: Option<usize>) -> OpResult {
+        let (first, mut each) = (self.events.len(), Vec::new());
         for (index, write) in writes.iter().enumerate() {
             match self.write(session, write, (refused == Some(index)).then_some(0)) {
                 Ok(done) => each.push(done),
                 Err(error) => {
-                    for undone in self.happenings.drain(first..) {
+                    for undone in self.events.drain(first..) {
                         self.nodes.get_mut(&undone.path).and_then(Vec::pop);
                     }
-                    return Done::MultiFailed { count: writes.len(), index, error };
+                    return OpResult::MultiFailed { count: writes.len(), index, error };
                 }
             }
         }
-        Done::Multi(each)
+        OpResult::Multi(each)
     }
 
-    fn create(&mut self, session: SessionId, create: &Create<'static>) -> Result<Done, ErrorCode> {
+    fn create(&mut self, session: SessionId, create: &Create<'static>) -> Result<OpResult, ErrorCode> {
         let mode = CreateMode::from_code(create.flags).expect("clients send good flags");
         let parent = self.latest(split(&create.path).0)?;
         let suffix = if mode.is_sequential() { format!("{:010}", parent.children_created) } else { String::new() };
@@ -222,21 +223,21 @@ impl Model {
         };
         let node = Node { data: create.data, stat, is_container: mode == CreateMode::Container, ..Node::default() };
         self.put(&path, Some(node), EventType::Created);
-        self.tell_parent(&path, true);
-        Ok(Done::Created(path, (create.op != CreateOp::Create).then_some(stat)))
+        self.update_parent(&path, true);
+        Ok(OpResult::Created(path, (create.op != CreateOp::Create).then_some(stat)))
     }
 
-    fn delete(&mut self, path: &str, version: i32) -> Result<Done, ErrorCode> {
+    fn delete(&mut self, path: &str, version: i32) -> Result<OpResult, ErrorCode> {
         require(self.versioned(path, version)?.children.is_empty(), ErrorCode::NotEmpty)?;
         self.put(path, None, EventType::Deleted);
-        self.tell_parent(path, false);
-        Ok(Done::Deleted)
+        self.update_parent(path, false);
+        Ok(OpResult::Deleted)
     }
 
-    fn tell_parent(&mut self, child: &str, is_born: bool) {
+    fn update_parent(&mut self, child: &str, is_created: bool) {
         let (path, name) = split(child);
         let mut parent = self.latest(path).expect("a node has a parent").clone();
-        if is_born {
+        if is_created {
             parent.children.insert(name.into());
             parent.children_created += 1;
         } else {
@@ -259,10 +260,10 @@ impl Model {
 
     fn put(&mut self, path: &str, node: Option<Node>, event: EventType) {
         self.nodes.entry(path.into()).or_default().push((self.zxid, node));
-        self.happenings.push(Happening { zxid: self.zxid, event, path: path.into(), is_ordered: true });
+        self.events.push(NodeEvent { zxid: self.zxid, event, path: path.into(), is_ordered: true });
     }
 
-    pub fn compare(&self, tree: &Tree, at: Zxid) -> Verdict {
+    pub fn compare(&self, tree: &Tree, at: Zxid) -> CheckResult {
         for path in self.nodes.keys() {
             let expected = self.node(path, at).map(|node| (node.data, node.stat));
             let found = tree.node(path).map(|node| (node.data, node.stat));

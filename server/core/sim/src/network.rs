@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use quorate_zab::{Ballot, Message};
 
-use crate::agenda::Instant;
-use crate::checks::Verdict;
-use crate::node::Life;
+use crate::checks::CheckResult;
+use crate::node::ProcessId;
 use crate::plan::one_in;
 use crate::process::Input;
+use crate::time::Instant;
 use crate::world::{Event, World};
 
 pub struct Network {
@@ -26,10 +26,10 @@ pub struct Link {
     pub ballots_due: Instant,
 }
 
-/// Side 0 dialled side 1.
+/// A connection between two members, which side 0 opened.
 struct Stream {
     nodes: [usize; 2],
-    lives: [Option<Life>; 2],
+    pids: [Option<ProcessId>; 2],
     /// What each side has sent, with when it arrives.
     sent: [VecDeque<(Instant, Packet)>; 2],
     closed: [bool; 2],
@@ -49,27 +49,28 @@ impl Network {
 
 impl World {
     fn arrival(&mut self) -> Instant {
-        let longest = self.plan.network_latency * if !self.calm && one_in(&mut self.random, 64) { 10 } else { 1 };
+        let longest =
+            self.plan.network_latency * if !self.faults_stopped && one_in(&mut self.random, 64) { 10 } else { 1 };
         self.now + self.random.u64(1..=longest)
     }
 
     pub fn send_ballot(&mut self, from: usize, to: usize, ballot: Option<Ballot>) {
-        let (Some(life), arrival) = (self.nodes[to].life(), self.arrival()) else { return };
+        let (Some(pid), arrival) = (self.nodes[to].pid(), self.arrival()) else { return };
         let link = &mut self.network.links[from][to];
         if self.now >= link.cut_until {
             link.ballots_due = link.ballots_due.max(arrival);
-            self.agenda.add(link.ballots_due, Event::Ballot { from, to: life, ballot });
+            self.queue.schedule(link.ballots_due, Event::Ballot { from, to: pid, ballot });
         }
     }
 
-    pub fn deliver_ballot(&mut self, from: usize, to: Life, ballot: Option<Ballot>) -> Verdict {
-        self.post(to, ballot.map_or(Input::PeerLost(from), |ballot| Input::Ballot(from, ballot)))
+    pub fn deliver_ballot(&mut self, from: usize, to: ProcessId, ballot: Option<Ballot>) -> CheckResult {
+        self.deliver_input(to, ballot.map_or(Input::PeerLost(from), |ballot| Input::Ballot(from, ballot)))
     }
 
-    pub fn dial(&mut self, from: Life, to: usize) -> usize {
+    pub fn dial(&mut self, from: ProcessId, to: usize) -> usize {
         let stream = self.network.streams.len();
-        let (nodes, lives) = ([from.node, to], [Some(from), None]);
-        self.network.streams.push(Stream { nodes, lives, sent: Default::default(), closed: [false; 2] });
+        let (nodes, pids) = ([from.node, to], [Some(from), None]);
+        self.network.streams.push(Stream { nodes, pids, sent: Default::default(), closed: [false; 2] });
         self.send_packet(stream, 0, Packet::Open);
         stream
     }
@@ -94,32 +95,32 @@ impl World {
         if !closed[side] {
             let arrival = sent[side].back().map_or(arrival, |(last, _)| arrival.max(*last));
             sent[side].push_back((arrival, packet));
-            self.agenda.add(arrival, Event::Stream { stream, side });
+            self.queue.schedule(arrival, Event::Stream { stream, side });
         }
     }
 
-    pub fn deliver_stream(&mut self, index: usize, from: usize) -> Verdict {
+    pub fn deliver_stream(&mut self, index: usize, from: usize) -> CheckResult {
         let (now, side) = (self.now, 1 - from);
         let stream = &mut self.network.streams[index];
         let link = &self.network.links[stream.nodes[from]][stream.nodes[side]];
         let held_until = link.cut_until.max(link.clogged_until);
         if now < held_until {
-            self.agenda.add(held_until, Event::Stream { stream: index, side: from });
+            self.queue.schedule(held_until, Event::Stream { stream: index, side: from });
             return Ok(());
         }
         let Some((_, packet)) = stream.sent[from].pop_front_if(|(arrival, _)| *arrival <= now) else { return Ok(()) };
-        let running = self.nodes[stream.nodes[side]].life();
+        let running = self.nodes[stream.nodes[side]].pid();
         let input = match packet {
             Packet::Open => {
-                stream.lives[side] = running;
+                stream.pids[side] = running;
                 Input::Accept { stream: index, from: stream.nodes[from] }
             }
             Packet::Message(message) => Input::Message { stream: index, side, message },
             Packet::Close => Input::StreamClosed { stream: index, side },
         };
-        match stream.lives[side] {
-            Some(life) if running == Some(life) => return self.post(life, input),
-            // A machine without power answers nothing. One that has come back knows the stream no more.
+        match stream.pids[side] {
+            Some(pid) if running == Some(pid) => return self.deliver_input(pid, input),
+            // A machine without power answers nothing. One that has restarted resets the stream.
             Some(_) if running.is_none() => stream.sent[from].clear(),
             _ => self.close_stream(index, side),
         }

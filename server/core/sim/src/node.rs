@@ -8,20 +8,20 @@ use quorate_storage::{Fault, MemoryDisk, Options, Reader, Store};
 use quorate_zab::{Level, Membership, Time};
 use tracing::info;
 
-use crate::Seen;
-use crate::agenda::{Instant, MS};
-use crate::checks::{Contents, Verdict, ensure};
-use crate::directories::Backup;
-use crate::faults::Kind;
+use crate::Probe;
+use crate::checks::{CheckResult, Contents, ensure};
+use crate::directory_faults::Backup;
+use crate::faults::FaultKind;
 use crate::plan::{Plan, member_id, one_in};
 use crate::process::Process;
+use crate::time::{Instant, MS};
 use crate::world::{Event, World};
 
-/// One run of a member on a node. What is addressed to an earlier one is dropped.
+/// Identifies one run of a member on a node. Events addressed to an earlier incarnation are dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Life {
+pub struct ProcessId {
     pub node: usize,
-    pub number: u32,
+    pub incarnation: u32,
 }
 
 pub struct Node {
@@ -34,28 +34,28 @@ pub struct Node {
     pub awaits_restart: bool,
     /// An earlier copy of its directories.
     pub backup: Option<Backup>,
-    /// Its directories before they rotted, which a person puts back if it refuses them.
+    /// Its directories before they were corrupted, which an administrator restores if the member refuses to start.
     pub intact: Option<MemoryDisk>,
-    pub rots_when_stopped: bool,
+    pub corrupt_when_stopped: bool,
     pub unmounted_until: Instant,
     pub process: Option<Box<Process>>,
-    lives: u32,
+    incarnations: u32,
     /// It does not start before this.
     pub down_until: Instant,
     pub paused_until: Instant,
     pub disk_stalled_until: Instant,
     /// Snapshots alone are held until then, while the log is written.
     pub snapshots_stalled_until: Instant,
-    /// Its tree was tampered with, and it has yet to set its data aside.
+    /// Its tree was tampered with, and it has not yet quarantined its data.
     pub diverged: bool,
-    must_set_aside: bool,
+    must_quarantine: bool,
     pub monotonic_origin_ms: u64,
     pub wall_origin_ms: i64,
 }
 
 impl Node {
     pub fn new(plan: &Plan, node: usize, random: &mut Rng) -> Self {
-        let is_old = plan.faults.contains(&Kind::Release) && !one_in(random, 3);
+        let is_old = plan.faults.contains(&FaultKind::Release) && !one_in(random, 3);
         Self {
             disk: MemoryDisk::new(random.u64(..)),
             file: plan.file(node),
@@ -63,16 +63,16 @@ impl Node {
             awaits_restart: false,
             backup: None,
             intact: None,
-            rots_when_stopped: false,
+            corrupt_when_stopped: false,
             unmounted_until: Instant(0),
             process: None,
-            lives: 0,
+            incarnations: 0,
             down_until: Instant(0),
             paused_until: Instant(0),
             disk_stalled_until: Instant(0),
             snapshots_stalled_until: Instant(0),
             diverged: false,
-            must_set_aside: false,
+            must_quarantine: false,
             monotonic_origin_ms: 0,
             wall_origin_ms: 1_800_000_000_000 + random.i64(-5_000..5_000),
         }
@@ -83,8 +83,8 @@ impl Node {
         Now { monotonic: Time(self.monotonic_origin_ms + elapsed_ms), wall_ms: self.wall_origin_ms + elapsed_ms as i64 }
     }
 
-    pub fn life(&self) -> Option<Life> {
-        self.process.as_ref().map(|process| process.life)
+    pub fn pid(&self) -> Option<ProcessId> {
+        self.process.as_ref().map(|process| process.pid)
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -93,18 +93,18 @@ impl Node {
 }
 
 impl World {
-    pub fn process(&mut self, life: Life) -> Option<&mut Process> {
-        self.nodes[life.node].process.as_deref_mut().filter(|process| process.life == life)
+    pub fn process(&mut self, pid: ProcessId) -> Option<&mut Process> {
+        self.nodes[pid.node].process.as_deref_mut().filter(|process| process.pid == pid)
     }
 
-    pub fn start(&mut self, node: usize) -> Verdict {
+    pub fn start(&mut self, node: usize) -> CheckResult {
         let machine = &self.nodes[node];
         let Some(file) = machine.file.clone().filter(|_| machine.process.is_none() && self.now >= machine.down_until)
         else {
             return Ok(());
         };
         self.upgrade_if_refused(node);
-        let cut_short = !self.calm && one_in(&mut self.random, 16);
+        let cut_short = !self.faults_stopped && one_in(&mut self.random, 16);
         if cut_short {
             self.nodes[node].disk.fail_after(self.random.u64(..20), Fault::Halt);
         }
@@ -119,34 +119,34 @@ impl World {
                 let contents = self.read_contents(node);
                 let (snapshot, is_damaged) = (contents.snapshot, self.is_damaged(node));
                 let machine = &mut self.nodes[node];
-                if self.checks.durability.was_set_aside(node, &contents) {
-                    let is_provoked = is_damaged || machine.must_set_aside;
-                    ensure!(is_provoked, "durability", "m{} set its data aside unprovoked", member_id(node));
-                    self.tally.add(Seen::CorruptionRepaired, (!machine.must_set_aside).into());
-                    (machine.must_set_aside, machine.diverged) = (false, false);
+                if self.checks.durability.was_quarantined(node, &contents) {
+                    let has_cause = is_damaged || machine.must_quarantine;
+                    ensure!(has_cause, "durability", "m{} quarantined its data without cause", member_id(node));
+                    self.coverage.add(Probe::CorruptionRepaired, (!machine.must_quarantine).into());
+                    (machine.must_quarantine, machine.diverged) = (false, false);
                 }
                 (machine.awaits_restart, machine.intact) = (false, None);
-                machine.lives += 1;
-                let life = Life { node, number: machine.lives };
-                self.tally.add(Seen::Doubt, contents.epochs.maybe_stale.into());
+                machine.incarnations += 1;
+                let pid = ProcessId { node, incarnation: machine.incarnations };
+                self.coverage.add(Probe::MaybeStale, contents.epochs.maybe_stale.into());
                 self.checks.durability.opened(node, contents, is_damaged)?;
                 self.checks.leadership.opened(node);
-                self.nodes[node].process = Some(Box::new(Process::new(life, member, store, snapshot)));
+                self.nodes[node].process = Some(Box::new(Process::new(pid, member, store, snapshot)));
                 info!("{} m{} starts: {:?}", self.now, member_id(node), self.nodes[node].status().map(|all| all.zab));
-                self.run(life)
+                self.run_process(pid)
             }
             Err(error) => {
                 info!("{} m{} cannot open: {error}", self.now, member_id(node));
                 if let Failure::Fatal(_) = error {
                     let machine = &self.nodes[node];
-                    let is_provoked = machine.intact.is_some() || self.now < machine.unmounted_until;
-                    ensure!(is_provoked, "durability", "m{} cannot open: {error}", member_id(node));
-                    self.tally.note(Seen::RefusedToStart);
-                    self.put_back_intact(node);
+                    let has_cause = machine.intact.is_some() || self.now < machine.unmounted_until;
+                    ensure!(has_cause, "durability", "m{} cannot open: {error}", member_id(node));
+                    self.coverage.hit(Probe::RefusedToStart);
+                    self.restore_intact(node);
                 } else if cut_short && self.random.bool() {
                     self.nodes[node].disk.lose_power();
                 }
-                self.after_up_to(60 * MS, Event::Start(node));
+                self.schedule_within(60 * MS, Event::Start(node));
                 Ok(())
             }
         }
@@ -166,24 +166,24 @@ impl World {
         machine.monotonic_origin_ms = self.random.u64(..1_000_000);
         let settings = self.plan.settings(node, file, machine.highest_level);
         let mut supervisor = Supervisor::new(Arc::new(machine.disk.clone()), options, settings, seed);
-        if machine.must_set_aside {
+        if machine.must_quarantine {
             supervisor.quarantine("its tree differs");
         }
         supervisor.open(|| machine.clock(self.now))
     }
 
-    /// From a copy, since the member has locked its directories.
+    /// Reads a copy, since the member has locked its directories.
     fn read_contents(&self, node: usize) -> Contents {
         let reader = Reader::open(Arc::new(self.copy_of(&self.nodes[node].disk)), &self.plan.storage);
-        reader.and_then(Contents::read).expect("what a member has just opened is sound")
+        reader.and_then(Contents::read).expect("what a member has just opened is valid")
     }
 
     /// Drops the member. Unless it goes `silently`, its peers and clients see their connections close.
     pub fn end_process(&mut self, node: usize, silently: bool) {
         let Some(process) = self.nodes[node].process.take() else { return };
         let counters = process.member.shared().counters();
-        self.tally.add(Seen::Diff, counters.diffs);
-        self.tally.add(Seen::ForwardRepeated, counters.forwards_repeated);
+        self.coverage.add(Probe::Diff, counters.diffs);
+        self.coverage.add(Probe::ForwardRepeated, counters.forwards_repeated);
         self.admin.forget(node);
         self.nodes[node].paused_until = self.now;
         if !silently {
@@ -196,26 +196,26 @@ impl World {
     /// The member has stopped of its own accord.
     pub fn stop_cleanly(&mut self, node: usize) {
         let Some(process) = &mut self.nodes[node].process else { return };
-        self.tally.note(Seen::GracefulStop);
-        // It fails with the disk, and the next start then knows what it would after a kill.
+        self.coverage.hit(Probe::GracefulStop);
+        // Closing fails if the disk does, and the next start is then like one after a kill.
         let is_recorded = process.store.close().is_ok();
         self.end_process(node, false);
-        if std::mem::take(&mut self.nodes[node].rots_when_stopped) && is_recorded {
-            self.rot_at_rest(node);
+        if std::mem::take(&mut self.nodes[node].corrupt_when_stopped) && is_recorded {
+            self.corrupt_at_rest(node);
         }
-        self.after_up_to(400 * MS, Event::Start(node));
+        self.schedule_within(400 * MS, Event::Start(node));
     }
 
     /// The one recovery path: the member is dropped, and another is opened from disk.
-    pub fn reopen(&mut self, node: usize, set_aside: bool) {
-        self.nodes[node].must_set_aside |= set_aside;
+    pub fn reopen(&mut self, node: usize, quarantine: bool) {
+        self.nodes[node].must_quarantine |= quarantine;
         self.end_process(node, false);
-        self.after_up_to(20 * MS, Event::Start(node));
+        self.schedule_within(20 * MS, Event::Start(node));
     }
 
-    /// Ends the process somewhere within its disk's work, and keeps it down for that long.
+    /// Ends the process partway through its pending disk work, and keeps the node down for `duration`.
     pub fn crash(&mut self, node: usize, loses_power: bool, duration: u64) {
-        self.tally.note(if self.checks.history.is_empty() { Seen::CrashWhileFounding } else { Seen::Crash });
+        self.coverage.hit(if self.checks.history.is_empty() { Probe::CrashWhileFounding } else { Probe::Crash });
         self.interrupt_disk(node);
         self.end_process(node, loses_power);
         if loses_power {
@@ -226,13 +226,13 @@ impl World {
 
     pub fn keep_down(&mut self, node: usize, duration: u64) {
         self.nodes[node].down_until = self.now + duration;
-        self.agenda.add(self.now + duration, Event::Start(node));
+        self.queue.schedule(self.now + duration, Event::Start(node));
     }
 
     pub fn wipe(&mut self, node: usize) {
         self.end_process(node, true);
         self.nodes[node].disk = MemoryDisk::new(self.random.u64(..));
-        self.nodes[node].must_set_aside = false;
+        self.nodes[node].must_quarantine = false;
         self.nodes[node].unmounted_until = self.now;
         self.checks.durability.replaced(node);
     }

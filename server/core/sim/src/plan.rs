@@ -5,9 +5,9 @@ use quorate_member::Settings;
 use quorate_storage::Options;
 use quorate_zab::{Address, Founding, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
-use crate::agenda::MS;
-use crate::faults::{Kind, Moment};
-use crate::trials::Trial;
+use crate::faults::{FaultKind, ProtocolStep};
+use crate::scenarios::Scenario;
+use crate::time::MS;
 
 pub const HEARTBEAT_MS: u64 = 100;
 pub const FAILURE_TIMEOUT_MS: u64 = 300;
@@ -15,7 +15,7 @@ pub const MAX_REQUEST_BYTES: usize = 400;
 pub const SLOWEST_READ_BYTES_PER_MS: u64 = 1;
 /// Enough to open the log, whose state names three members.
 const SPARE_BYTES: u64 = 1_500;
-const SEEDS_PER_TRIAL: u32 = 20;
+const SEEDS_PER_SCENARIO: u32 = 20;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -47,17 +47,17 @@ pub struct Plan {
     pub fault_time: u64,
     /// The longest wait for the next fault.
     pub fault_interval: u64,
-    /// Each seed draws from only some kinds, because a few faults repeated go deeper than all of them mixed.
-    pub faults: Vec<Kind>,
-    /// Steps of the protocol at which a fault may be aimed.
-    pub moments: Vec<Moment>,
-    /// The calm lasts until abandoned sessions have expired.
+    /// Swarm testing: each seed uses only some kinds, because repeating a few faults finds more than mixing all.
+    pub faults: Vec<FaultKind>,
+    /// The steps of the protocol at which this seed may inject a fault.
+    pub targeted_steps: Vec<ProtocolStep>,
+    /// The liveness phase lasts until abandoned sessions have expired.
     pub awaits_expiry: bool,
-    /// After the calm, one member's tree is tampered with.
+    /// After convergence, one member's tree is tampered with.
     pub diverges: bool,
     /// Some clients read slowly.
     pub slow_sockets: bool,
-    /// The calm begins with some members away for long, so that the rest must say why they wait.
+    /// The liveness phase begins with some members down for a long time, so that the rest must report a stall reason.
     pub has_outage: bool,
     pub init_limit_ms: u64,
     pub sync_limit_ms: u64,
@@ -65,13 +65,13 @@ pub struct Plan {
     pub sweep_interval_ms: u64,
     /// The size of each volume.
     pub disk_bytes: Option<usize>,
-    /// Of [`Plan::smallest_node`]. The others have no limit, and must respect its ceiling.
+    /// The memory limit of [`Plan::smallest_node`]. The others have none, and must respect that node's tree ceiling.
     pub memory_bytes: Option<usize>,
-    pub work_per_turn: usize,
+    pub work_per_iteration: usize,
     /// How long one counted visit takes.
     pub visit_time: u64,
-    /// It takes the place of the faults.
-    pub trial: Option<Trial>,
+    /// Runs instead of the random faults.
+    pub scenario: Option<Scenario>,
 }
 
 pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -90,20 +90,21 @@ pub fn node_of(member: MemberId) -> usize {
     member.0 as usize - 1
 }
 
-pub fn seat(node: usize, role: Role) -> (MemberId, QuorumServer) {
+pub fn server_entry(node: usize, role: Role) -> (MemberId, QuorumServer) {
     let address = Address { host: format!("node{node}"), quorum_port: 2888, election_port: 3888, client: None };
     (member_id(node), QuorumServer { address, role, disk: None })
 }
 
 impl Plan {
-    pub fn draw(seed: u64) -> Self {
+    pub fn from_seed(seed: u64) -> Self {
         let random = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
         let voters = pick(random, &[1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 5, 5, 5, 5, 5, 3, 7]);
-        let mut faults: Vec<Kind> = Kind::ALL.into_iter().filter(|_| random.u8(..5) < 2).collect();
-        faults.push(pick(random, &[Kind::PowerLoss, Kind::Isolation]));
-        // People change the membership in the files or through the leader, and fewer founders than all are a risk.
-        let edits = faults.contains(&Kind::Edit) && random.bool();
-        faults.retain(|kind| *kind != if edits { Kind::Membership } else { Kind::Edit });
+        let mut faults: Vec<FaultKind> = FaultKind::ALL.into_iter().filter(|_| random.u8(..5) < 2).collect();
+        faults.push(pick(random, &[FaultKind::PowerLoss, FaultKind::Isolation]));
+        // A seed changes the membership through `zoo.cfg` or through the leader, never both. With edits, founding must
+        // be unanimous, since a subset of the founders could found a second ensemble.
+        let edits = faults.contains(&FaultKind::Edit) && random.bool();
+        faults.retain(|kind| *kind != if edits { FaultKind::Membership } else { FaultKind::Edit });
         let foundings = [Founding::Unanimous, Founding::Majority, Founding::Explicit];
         let observers = usize::from(one_in(random, 6));
         let storage = Options {
@@ -114,13 +115,13 @@ impl Plan {
             preallocate_bytes: pick(random, &[0, 1_024, 2_048]),
             ..Options::new("/data")
         };
-        // A member with hardly any memory admits one client, so the rest need others to turn to.
-        let has_fixed_peers = voters > 1 && !edits && !faults.contains(&Kind::Membership);
+        // A member with hardly any memory admits one client, so the other clients need other members to connect to.
+        let has_fixed_peers = voters > 1 && !edits && !faults.contains(&FaultKind::Membership);
         let plan = Self {
             seed,
             voters,
             observers,
-            spares: if edits || faults.contains(&Kind::Membership) { pick(random, &[0, 1, 2, 2]) } else { 0 },
+            spares: if edits || faults.contains(&FaultKind::Membership) { pick(random, &[0, 1, 2, 2]) } else { 0 },
             founding: if edits { Founding::Unanimous } else { pick(random, &foundings) },
             static_membership: edits && random.bool(),
             standalone: edits && voters + observers == 1 && random.bool(),
@@ -141,7 +142,7 @@ impl Plan {
             fault_time: random.u64(1_500..3_500) * MS,
             fault_interval: pick(random, &[150, 400, 800]) * MS,
             faults,
-            moments: Moment::ALL.into_iter().filter(|_| one_in(random, 4)).collect(),
+            targeted_steps: ProtocolStep::ALL.into_iter().filter(|_| one_in(random, 4)).collect(),
             awaits_expiry: one_in(random, 8),
             diverges: one_in(random, 16),
             slow_sockets: one_in(random, 5),
@@ -152,31 +153,31 @@ impl Plan {
             sweep_interval_ms: 300,
             disk_bytes: one_in(random, 6).then_some(16_000),
             memory_bytes: (one_in(random, 6) && has_fixed_peers).then(|| random.usize(10_000..18_000)),
-            work_per_turn: pick(random, &[64, 2_048, 1 << 20]),
+            work_per_iteration: pick(random, &[64, 2_048, 1 << 20]),
             visit_time: 10,
-            trial: None,
+            scenario: None,
         };
         let plan = Self { disk_bytes: plan.disk_bytes.map(|bytes| bytes + 8_000 * plan.state_scale()), ..plan };
         let plan = if plan.disk_bytes.is_some() { plan.with_spare_files() } else { plan };
         // So little memory leaves no room for a slow reader's replies.
         let plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
-        if one_in(random, SEEDS_PER_TRIAL) { pick(random, &Trial::ALL).arrange(plan) } else { plan }
+        if one_in(random, SEEDS_PER_SCENARIO) { pick(random, &Scenario::ALL).adjust_plan(plan) } else { plan }
     }
 
-    /// As in production, a segment is then a small part of the volume. The newest cannot always be purged.
+    /// As in production, a segment is kept to a small part of the volume, since the newest cannot always be purged.
     pub fn with_spare_files(self) -> Self {
         let segment_bytes = self.storage.segment_bytes.min(4_096);
         let spare_bytes = SPARE_BYTES * self.state_scale() as u64;
         Self { storage: Options { spare_bytes, segment_bytes, ..self.storage }, ..self }
     }
 
-    /// The state file lists every member, and on so small a disk that counts.
+    /// The state file grows with the number of members, which matters on so small a disk.
     fn state_scale(&self) -> usize {
         self.nodes().div_ceil(4)
     }
 
     /// Three voters with ample room, no faults, and this seed's timing and tuning.
-    pub fn quiet(self) -> Self {
+    pub fn without_faults(self) -> Self {
         Self {
             voters: 3,
             observers: 0,
@@ -200,9 +201,10 @@ impl Plan {
 
     pub fn founders(&self) -> Membership {
         let role = |node| if node < self.voters { Role::Voter } else { Role::Observer };
-        let mut members: QuorumServers = (0..self.voters + self.observers).map(|node| seat(node, role(node))).collect();
+        let mut members: QuorumServers =
+            (0..self.voters + self.observers).map(|node| server_entry(node, role(node))).collect();
         if self.standalone {
-            members.values_mut().for_each(|seat| seat.address = Address::default());
+            members.values_mut().for_each(|server| server.address = Address::default());
         }
         Membership { members, preferred: self.preferred.map(member_id).into_iter().collect() }
     }
@@ -213,12 +215,12 @@ impl Plan {
             return Some(self.founders());
         }
         let mut joining = self.founders();
-        joining.members.extend([seat(node, Role::Voter)]);
-        (!self.faults.contains(&Kind::Edit)).then_some(joining)
+        joining.members.extend([server_entry(node, Role::Voter)]);
+        (!self.faults.contains(&FaultKind::Edit)).then_some(joining)
     }
 
     pub fn settings(&self, node: usize, file: Membership, highest_level: Level) -> Settings {
-        let is_listed = node < self.voters + self.observers || self.faults.contains(&Kind::Edit);
+        let is_listed = node < self.voters + self.observers || self.faults.contains(&FaultKind::Edit);
         let zab = quorate_zab::Settings {
             founding: if is_listed { self.founding } else { Founding::Explicit },
             static_membership: self.static_membership,
@@ -239,7 +241,7 @@ impl Plan {
             min_session_timeout_ms: 1,
             max_request_bytes: self.max_request_bytes,
             memory_bytes: self.memory_bytes.filter(|_| node == self.smallest_node()).unwrap_or(usize::MAX),
-            work_per_turn: self.work_per_turn,
+            work_per_turn: self.work_per_iteration,
             output_bytes: if self.slow_sockets { 64 } else { 1 << 20 },
             slowest_read_bytes_per_ms: SLOWEST_READ_BYTES_PER_MS * if self.slow_sockets { 1 } else { 16 },
             max_connections_per_address: None,

@@ -12,17 +12,17 @@ use quorate_tree::work;
 use quorate_zab::{self as zab, Ballot, Epoch, Message, ReadOutcome, StreamId, Time, Write, WriteId, Zxid};
 use tracing::info;
 
-use crate::Seen;
-use crate::agenda::{Instant, MS};
-use crate::checks::{Verdict, ensure, fail};
-use crate::faults::Moment;
-use crate::node::Life;
+use crate::Probe;
+use crate::checks::{CheckResult, ensure, fail};
+use crate::faults::ProtocolStep;
+use crate::node::ProcessId;
 use crate::plan::{member_id, node_of};
-use crate::sockets::Served;
+use crate::sockets::ServerEnd;
+use crate::time::{Instant, MS};
 use crate::world::{Event, World};
 
-/// A member that still has work after this many turns without an input is spinning.
-const MAX_TURNS: u32 = 1_000;
+/// A member that still has work after this many iterations without an input is spinning.
+const MAX_ITERATIONS: u32 = 1_000;
 
 #[derive(Debug)]
 pub enum Input {
@@ -38,15 +38,15 @@ pub enum Input {
 
 /// A waker that only remembers having been woken.
 #[derive(Default)]
-pub struct Flag(AtomicBool);
+pub struct WakeFlag(AtomicBool);
 
-impl Flag {
+impl WakeFlag {
     pub fn take(&self) -> bool {
         self.0.load(Relaxed) && self.0.swap(false, Relaxed)
     }
 }
 
-impl Wake for Flag {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -57,7 +57,7 @@ impl Wake for Flag {
 }
 
 pub struct Process {
-    pub life: Life,
+    pub pid: ProcessId,
     pub member: Member,
     pub store: Store,
     pub inputs: VecDeque<Input>,
@@ -66,20 +66,20 @@ pub struct Process {
     /// The epoch that a leader named on each stream.
     offered: BTreeMap<StreamId, Epoch>,
     /// By socket.
-    pub connections: BTreeMap<usize, Served>,
+    pub connections: BTreeMap<usize, ServerEnd>,
     /// The writes that the disk is busy with, and those that wait for it.
     pub writing: Vec<(WriteId, Write)>,
     pub queued: Vec<(WriteId, Write)>,
     pub snapshot: Option<Snapshot>,
-    /// How far the checks have followed its tree.
+    /// The last applied entry that the checks have seen.
     pub applied: Option<Zxid>,
     pub opened_at: Zxid,
     /// Its clock when it last ran.
     now: Time,
-    woken: Arc<Flag>,
+    woken: Arc<WakeFlag>,
     timer: Instant,
-    /// The time that its work has taken and that has not yet been let pass.
-    time_owed: u64,
+    /// The time that its work has taken, and by which the clock has not yet been advanced.
+    unspent_work_time: u64,
     busy_until: Instant,
     is_scheduled: bool,
 }
@@ -91,11 +91,11 @@ enum Exit {
 }
 
 impl Process {
-    pub fn new(life: Life, mut member: Member, store: Store, snapshot: Zxid) -> Self {
-        let woken = Arc::<Flag>::default();
+    pub fn new(pid: ProcessId, mut member: Member, store: Store, snapshot: Zxid) -> Self {
+        let woken = Arc::<WakeFlag>::default();
         member.set_waker(Waker::from(woken.clone()));
         Self {
-            life,
+            pid,
             member,
             store,
             inputs: VecDeque::new(),
@@ -110,14 +110,14 @@ impl Process {
             now: Time(0),
             woken,
             timer: Instant(0),
-            time_owed: 0,
+            unspent_work_time: 0,
             busy_until: Instant(0),
             is_scheduled: false,
         }
     }
 
     /// The caller must wake the process, unless it is running.
-    pub fn tell(&mut self, input: member::Input) {
+    pub fn handle_input(&mut self, input: member::Input) {
         self.member.handle_input(self.now, input);
     }
 
@@ -127,113 +127,113 @@ impl Process {
 }
 
 impl World {
-    pub fn post(&mut self, life: Life, input: Input) -> Verdict {
-        let Some(process) = self.process(life) else { return Ok(()) };
+    pub fn deliver_input(&mut self, pid: ProcessId, input: Input) -> CheckResult {
+        let Some(process) = self.process(pid) else { return Ok(()) };
         process.inputs.push_back(input);
-        self.wake(life)
+        self.wake(pid)
     }
 
-    pub fn wake(&mut self, life: Life) -> Verdict {
+    pub fn wake(&mut self, pid: ProcessId) -> CheckResult {
         let delay = self.plan.scheduling_delay;
-        match self.process(life) {
+        match self.process(pid) {
             Some(process) if process.is_scheduled => {}
-            Some(_) if delay == 0 => self.run(life)?,
+            Some(_) if delay == 0 => self.run_process(pid)?,
             Some(process) => {
                 process.is_scheduled = true;
-                self.after_up_to(delay, Event::Run(life));
+                self.schedule_within(delay, Event::Run(pid));
             }
             None => {}
         }
         Ok(())
     }
 
-    pub fn ring(&mut self, life: Life) -> Verdict {
+    pub fn fire_timer(&mut self, pid: ProcessId) -> CheckResult {
         let now = self.now;
-        if self.process(life).is_some_and(|process| process.timer == now) { self.run(life) } else { Ok(()) }
+        if self.process(pid).is_some_and(|process| process.timer == now) { self.run_process(pid) } else { Ok(()) }
     }
 
-    pub fn run(&mut self, life: Life) -> Verdict {
-        let node = &mut self.nodes[life.node];
-        let Some(mut process) = node.process.take_if(|process| process.life == life) else { return Ok(()) };
+    pub fn run_process(&mut self, pid: ProcessId) -> CheckResult {
+        let node = &mut self.nodes[pid.node];
+        let Some(mut process) = node.process.take_if(|process| process.pid == pid) else { return Ok(()) };
         let free_at = node.paused_until.max(process.busy_until);
         process.is_scheduled = self.now < free_at;
         let exit = if process.is_scheduled {
-            self.agenda.add(free_at, Event::Run(life));
+            self.queue.schedule(free_at, Event::Run(pid));
             None
         } else {
-            self.turn(&mut process)?
+            self.run_event_loop(&mut process)?
         };
-        self.nodes[life.node].process = Some(process);
+        self.nodes[pid.node].process = Some(process);
         match exit {
             None => {}
             Some(Exit::Reopen(Reopen::Installed)) => {
-                self.tally.note(Seen::Snap);
+                self.coverage.hit(Probe::Snap);
                 // The leader's tree has replaced a tampered one before anyone noticed.
-                self.nodes[life.node].diverged = false;
-                self.reopen(life.node, false);
+                self.nodes[pid.node].diverged = false;
+                self.reopen(pid.node, false);
             }
-            Some(Exit::Reopen(Reopen::Diverged(_))) if self.nodes[life.node].diverged => {
-                self.tally.note(Seen::DivergenceRepaired);
-                self.reopen(life.node, true);
+            Some(Exit::Reopen(Reopen::Diverged(_))) if self.nodes[pid.node].diverged => {
+                self.coverage.hit(Probe::DivergenceRepaired);
+                self.reopen(pid.node, true);
             }
-            Some(Exit::Reopen(reason)) => fail!("agreement", "m{} gave up: {reason}", member_id(life.node)),
-            Some(Exit::Stopped) => self.stop_cleanly(life.node),
+            Some(Exit::Reopen(reason)) => fail!("agreement", "m{} gave up: {reason}", member_id(pid.node)),
+            Some(Exit::Stopped) => self.stop_cleanly(pid.node),
         }
         Ok(())
     }
 
-    fn turn(&mut self, process: &mut Process) -> Result<Option<Exit>, crate::Violation> {
-        let node = process.life.node;
+    fn run_event_loop(&mut self, process: &mut Process) -> Result<Option<Exit>, crate::Violation> {
+        let node = process.pid.node;
         let now = self.nodes[node].clock(self.now);
         process.now = now.monotonic;
         while let Some(input) = process.inputs.pop_front() {
             self.handle_input(process, input);
         }
         self.serve_connections(process, now);
-        for _ in 0..MAX_TURNS {
+        for _ in 0..MAX_ITERATIONS {
             process.woken.take();
             self.check_memory(process)?;
             work::take();
             let mut next = process.member.poll(|| now);
             let visits = work::take();
-            self.check_turn(process, visits)?;
-            process.time_owed += visits as u64 * self.plan.visit_time;
+            self.check_iteration(process, visits)?;
+            process.unspent_work_time += visits as u64 * self.plan.visit_time;
             let mut exit = None;
             let deadline = loop {
                 match next {
-                    Poll::Effect(Effect::Zab(effect)) => self.carry_out(process, effect)?,
+                    Poll::Effect(Effect::Zab(effect)) => self.handle_zab_effect(process, effect)?,
                     Poll::Effect(Effect::Snapshot(snapshot)) => self.begin_snapshot(process, snapshot)?,
-                    Poll::Effect(Effect::Outcome { id, result }) => self.conclude_command(id, result),
+                    Poll::Effect(Effect::Outcome { id, result }) => self.finish_command(id, result),
                     Poll::Effect(Effect::Reopen(reason)) => exit = Some(Exit::Reopen(reason)),
                     Poll::Effect(Effect::Stopped) => exit = Some(Exit::Stopped),
                     Poll::Wait(deadline) => break deadline,
                 }
                 next = process.member.poll(|| now);
             };
-            // A spent member gives out no more writes, and what it applied last reaches nobody.
+            // A member that must be reopened issues no more writes, and no client sees what it applied last.
             if !matches!(exit, Some(Exit::Reopen(_))) {
-                self.follow_tree(process)?;
+                self.check_applied(process)?;
             }
             self.begin_writes(process);
             self.serve_connections(process, now);
             if exit.is_some() {
                 return Ok(exit);
             }
-            // Time passes a millisecond or more at once, since an event for every turn would slow the seeds.
-            let is_busy = process.time_owed >= MS;
+            // Time advances by a millisecond or more at once, since an event for every iteration would slow the seeds.
+            let is_busy = process.unspent_work_time >= MS;
             if is_busy {
-                process.busy_until = self.now + std::mem::take(&mut process.time_owed);
+                process.busy_until = self.now + std::mem::take(&mut process.unspent_work_time);
             }
             if !process.woken.take() && deadline > now.monotonic {
                 let timer = Instant((deadline.0 - self.nodes[node].monotonic_origin_ms) * MS);
                 if std::mem::replace(&mut process.timer, timer) != timer {
-                    self.agenda.add(timer, Event::Timer(process.life));
+                    self.queue.schedule(timer, Event::Timer(process.pid));
                 }
                 return Ok(None);
             }
             if is_busy {
                 process.is_scheduled = true;
-                self.agenda.add(process.busy_until, Event::Run(process.life));
+                self.queue.schedule(process.busy_until, Event::Run(process.pid));
                 return Ok(None);
             }
         }
@@ -241,17 +241,17 @@ impl World {
     }
 
     fn handle_input(&mut self, process: &mut Process, input: Input) {
-        let node = process.life.node;
+        let node = process.pid.node;
         if !matches!(input, Input::Ballot(..)) {
             info!("{} m{} <- {:.300}", self.now, member_id(node), format!("{input:?}"));
         }
         match input {
             Input::Ballot(from, ballot) => {
-                self.checks.leadership.heard(node, from, ballot.disk, self.now);
-                self.checks.levels.heard(node, from, ballot.levels);
-                process.tell(member::Input::Ballot { from: member_id(from), ballot: ballot.into() });
+                self.checks.leadership.ballot_received(node, from, ballot.disk, self.now);
+                self.checks.levels.ballot_received(node, from, ballot.levels);
+                process.handle_input(member::Input::Ballot { from: member_id(from), ballot: ballot.into() });
             }
-            Input::PeerLost(from) => process.tell(member::Input::PeerLost(member_id(from))),
+            Input::PeerLost(from) => process.handle_input(member::Input::PeerLost(member_id(from))),
             Input::Accept { stream, from } => {
                 process.streams.insert(process.member.accept_stream(process.now, member_id(from)), (stream, 1));
             }
@@ -260,25 +260,25 @@ impl World {
                     if let Message::NewEpoch(epoch) = message {
                         process.offered.insert(id, epoch);
                     }
-                    process.tell(member::Input::Message { stream: id, message });
+                    process.handle_input(member::Input::Message { stream: id, message });
                 }
             }
             Input::StreamClosed { stream, side } => {
                 if let Some(id) = process.stream_id(stream, side) {
                     process.streams.remove(&id);
-                    process.tell(member::Input::StreamClosed(id));
+                    process.handle_input(member::Input::StreamClosed(id));
                 }
             }
-            Input::Written(write_id) => process.tell(member::Input::Written(write_id)),
-            Input::Read(stream, outcome) => process.tell(member::Input::Read { stream, outcome }),
-            Input::SnapshotFinished { stored } => process.tell(member::Input::SnapshotFinished { stored }),
+            Input::Written(write_id) => process.handle_input(member::Input::Written(write_id)),
+            Input::Read(stream, outcome) => process.handle_input(member::Input::Read { stream, outcome }),
+            Input::SnapshotFinished { stored } => process.handle_input(member::Input::SnapshotFinished { stored }),
         }
     }
 
-    fn carry_out(&mut self, process: &mut Process, effect: zab::Effect) -> Verdict {
-        let (life, node) = (process.life, process.life.node);
-        if let Some(moment) = Moment::of(&effect) {
-            self.aim(node, moment);
+    fn handle_zab_effect(&mut self, process: &mut Process, effect: zab::Effect) -> CheckResult {
+        let (pid, node) = (process.pid, process.pid.node);
+        if let Some(step) = ProtocolStep::of(&effect) {
+            self.maybe_inject_at(node, step);
         }
         match effect {
             zab::Effect::Ballot { to, ballot } => {
@@ -292,7 +292,7 @@ impl World {
                 }
             }
             zab::Effect::Dial { stream, to } => {
-                process.streams.insert(stream, (self.dial(life, node_of(to)), 0));
+                process.streams.insert(stream, (self.dial(pid, node_of(to)), 0));
             }
             zab::Effect::Send { stream, message } => {
                 let epoch = process.offered.get(&stream).copied();
@@ -316,7 +316,7 @@ impl World {
                 }
                 process.queued.push((write_id, write));
             }
-            zab::Effect::Read { stream, read } => self.begin_read(life, stream, read),
+            zab::Effect::Read { stream, read } => self.begin_read(pid, stream, read),
         }
         Ok(())
     }

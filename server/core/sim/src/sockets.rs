@@ -1,8 +1,8 @@
 //! The connections between clients and members.
 //!
-//! Their delays are short, or else last for ever. No server can protect a lock holder from a reply that is held up in
-//! the network for long and then arrives, since the client takes it as a sign of life. What a slow client
-//! leaves in its buffers is another matter: see [`SlowReader`].
+//! Delays are either short or infinite. No server can protect a lock holder from a reply that the network delivers very
+//! late, since the client takes it as proof that its session is alive. Replies that wait in a slow client's own buffers
+//! are simulated: see [`SlowReader`].
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -10,21 +10,21 @@ use std::task::Waker;
 
 use quorate_member::{Connection, Flow, Now, Peer};
 
-use crate::agenda::Instant;
-use crate::checks::Verdict;
+use crate::checks::CheckResult;
 use crate::client::SlowReader;
-use crate::node::Life;
+use crate::node::ProcessId;
 use crate::plan::one_in;
-use crate::process::{Flag, Process};
+use crate::process::{Process, WakeFlag};
+use crate::time::Instant;
 use crate::world::{Event, World};
 
 pub struct Socket {
     pub client: usize,
-    pub server: Life,
+    pub server: ProcessId,
     /// Nothing more passes in either direction, and neither end is told.
     pub severed: bool,
     pub slow: Option<SlowReader>,
-    /// It takes nothing from the member for now.
+    /// The send buffer is full, so the member cannot write to it.
     pub is_full: bool,
     /// Closing the member's end resets it, even if that is done by killing the member.
     resets: bool,
@@ -33,11 +33,11 @@ pub struct Socket {
 }
 
 /// A member's end of a socket.
-pub struct Served {
+pub struct ServerEnd {
     connection: Connection,
     unread: Vec<u8>,
     ended: bool,
-    woken: Arc<Flag>,
+    woken: Arc<WakeFlag>,
     waker: Waker,
 }
 
@@ -49,10 +49,10 @@ impl World {
         let peer =
             Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, client as u16)), secure: false, subject: None };
         let connection = Connection::accept(process.member.shared(), peer, now).ok()?;
-        let (socket, woken) = (self.sockets.len(), Arc::<Flag>::default());
+        let (socket, woken) = (self.sockets.len(), Arc::<WakeFlag>::default());
         let waker = Waker::from(woken.clone());
-        process.connections.insert(socket, Served { connection, unread: Vec::new(), ended: false, woken, waker });
-        let server = process.life;
+        process.connections.insert(socket, ServerEnd { connection, unread: Vec::new(), ended: false, woken, waker });
+        let server = process.pid;
         let (server_due, client_due) = (self.now, self.now);
         self.sockets.push(Socket {
             client,
@@ -73,7 +73,7 @@ impl World {
         for bytes in std::iter::once(bytes).chain(rest.map(Some)) {
             let due = &mut self.sockets[socket].server_due;
             *due = (self.now + self.random.u64(1..=self.plan.network_latency)).max(*due);
-            self.agenda.add(*due, Event::ToServer { socket, bytes });
+            self.queue.schedule(*due, Event::ToServer { socket, bytes });
         }
     }
 
@@ -81,35 +81,35 @@ impl World {
         let Socket { client_due: due, slow, .. } = &mut self.sockets[socket];
         slow.iter_mut().for_each(|reader| reader.closed |= bytes.is_none());
         *due = (self.now + self.random.u64(1..=self.plan.network_latency)).max(*due);
-        self.agenda.add(*due, Event::ToClient { socket, bytes });
+        self.queue.schedule(*due, Event::ToClient { socket, bytes });
     }
 
-    pub fn deliver_to_client(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> Verdict {
+    pub fn deliver_to_client(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> CheckResult {
         match &mut self.sockets[socket] {
             Socket { severed: true, .. } => {}
             Socket { slow: Some(reader), resets, .. } => reader.handle_arrival(bytes, *resets, self.now),
-            Socket { slow: None, .. } => self.hear(socket, bytes)?,
+            Socket { slow: None, .. } => self.receive_at_client(socket, bytes)?,
         }
         Ok(())
     }
 
-    pub fn deliver_to_server(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> Verdict {
+    pub fn deliver_to_server(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> CheckResult {
         let Socket { server, severed, .. } = self.sockets[socket];
-        let served = self.process(server).and_then(|process| process.connections.get_mut(&socket));
-        let Some(served) = served.filter(|_| !severed) else { return Ok(()) };
+        let server_end = self.process(server).and_then(|process| process.connections.get_mut(&socket));
+        let Some(server_end) = server_end.filter(|_| !severed) else { return Ok(()) };
         match bytes {
-            Some(bytes) => served.unread.extend(bytes),
-            None => served.ended = true,
+            Some(bytes) => server_end.unread.extend(bytes),
+            None => server_end.ended = true,
         }
         self.wake_connection(socket)
     }
 
-    pub fn wake_connection(&mut self, socket: usize) -> Verdict {
+    pub fn wake_connection(&mut self, socket: usize) -> CheckResult {
         let server = self.sockets[socket].server;
-        let Some(served) = self.process(server).and_then(|process| process.connections.get(&socket)) else {
+        let Some(server_end) = self.process(server).and_then(|process| process.connections.get(&socket)) else {
             return Ok(());
         };
-        served.waker.wake_by_ref();
+        server_end.waker.wake_by_ref();
         self.wake(server)
     }
 
@@ -132,19 +132,19 @@ impl World {
     }
 
     pub fn serve_connections(&mut self, process: &mut Process, now: Now) {
-        process.connections.retain(|&socket, served| {
-            let (mut is_due, mut is_open) = (served.woken.take(), true);
+        process.connections.retain(|&socket, server_end| {
+            let (mut is_due, mut is_open) = (server_end.woken.take(), true);
             while is_due && is_open {
-                let flow = served.connection.poll(now, &served.waker);
-                self.sockets[socket].resets = served.connection.is_behind();
-                is_due = served.woken.take() | self.send_output(socket, &mut served.connection);
+                let flow = server_end.connection.poll(now, &server_end.waker);
+                self.sockets[socket].resets = server_end.connection.is_behind();
+                is_due = server_end.woken.take() | self.send_output(socket, &mut server_end.connection);
                 match flow {
-                    Flow::Read | Flow::Listen if !served.unread.is_empty() => {
-                        let length = served.connection.read_limit().min(served.unread.len());
-                        served.connection.handle_input(served.unread.drain(..length).as_slice());
+                    Flow::Read | Flow::Listen if !server_end.unread.is_empty() => {
+                        let length = server_end.connection.read_limit().min(server_end.unread.len());
+                        server_end.connection.handle_input(server_end.unread.drain(..length).as_slice());
                         is_due = true;
                     }
-                    Flow::Read => is_open = !served.ended,
+                    Flow::Read => is_open = !server_end.ended,
                     Flow::Listen | Flow::Wait => {}
                     Flow::Closed | Flow::Reset => is_open = false,
                 }

@@ -1,42 +1,43 @@
-//! Everything that is simulated, and the loop that moves it.
+//! The simulated nodes, network and clients, and the event loop that drives them.
 
 use fastrand::Rng;
 use quorate_zab::{Ballot, Founding, Membership, Read, StreamId};
 use tracing::info;
 
 use crate::admin::Admin;
-use crate::agenda::{Agenda, Instant, MS};
-use crate::checks::{Checks, Verdict};
+use crate::checks::{CheckResult, Checks};
 use crate::client::Client;
-use crate::directories::Damage;
+use crate::directory_faults::Damage;
+use crate::event_queue::EventQueue;
 use crate::faults::Fault;
 use crate::network::Network;
-use crate::node::{Life, Node};
+use crate::node::{Node, ProcessId};
 use crate::plan::{Plan, one_in};
 use crate::sockets::Socket;
-use crate::{Seen, Tally};
+use crate::time::{Instant, MS};
+use crate::{Coverage, Probe};
 
 pub enum Event {
     Start(usize),
-    Run(Life),
-    Timer(Life),
+    Run(ProcessId),
+    Timer(ProcessId),
     /// `None` closes the election connection.
     Ballot {
         from: usize,
-        to: Life,
+        to: ProcessId,
         ballot: Option<Ballot>,
     },
     Stream {
         stream: usize,
         side: usize,
     },
-    Written(Life),
+    Written(ProcessId),
     Read {
-        life: Life,
+        pid: ProcessId,
         stream: StreamId,
         read: Read,
     },
-    Snapshot(Life),
+    Snapshot(ProcessId),
     /// `None` closes the socket.
     ToServer {
         socket: usize,
@@ -47,44 +48,44 @@ pub enum Event {
         bytes: Option<Vec<u8>>,
     },
     ReadSlowly(usize),
-    Think(usize),
+    ClientTick(usize),
     Found,
-    DrawFault,
-    Strike(Fault),
+    RandomFault,
+    Fault(Fault),
 }
 
 pub struct World {
     pub plan: Plan,
     pub now: Instant,
     pub random: Rng,
-    pub agenda: Agenda<Event>,
+    pub queue: EventQueue<Event>,
     pub nodes: Vec<Node>,
     pub network: Network,
     pub sockets: Vec<Socket>,
     pub clients: Vec<Client>,
     pub admin: Admin,
-    /// Lost or rotten data that the ensemble has not yet made up for.
+    /// Lost or corrupted data that the ensemble has not yet repaired.
     pub damage: Vec<Damage>,
     /// What the last edit put in every `zoo.cfg`.
     pub edited: Option<Membership>,
-    /// No fault strikes, and clients ask only what they are told to.
-    pub calm: bool,
+    /// No more random faults are injected, and clients send no more random requests.
+    pub faults_stopped: bool,
     pub checks: Checks,
-    pub tally: Tally,
+    pub coverage: Coverage,
 }
 
 impl World {
     pub fn new(plan: Plan) -> Self {
         info!("{plan:?}");
         let mut random = Rng::with_seed(plan.seed);
-        let mut agenda = Agenda::new();
+        let mut queue = EventQueue::new();
         for node in 0..plan.nodes() {
             let latest = if one_in(&mut random, 8) { 800 * MS } else { 30 * MS };
-            agenda.add(Instant(random.u64(..latest)), Event::Start(node));
+            queue.schedule(Instant(random.u64(..latest)), Event::Start(node));
         }
-        (0..plan.clients).for_each(|client| agenda.add(Instant(random.u64(..200 * MS)), Event::Think(client)));
+        (0..plan.clients).for_each(|client| queue.schedule(Instant(random.u64(..200 * MS)), Event::ClientTick(client)));
         if plan.founding == Founding::Explicit {
-            agenda.add(Instant(40 * MS), Event::Found);
+            queue.schedule(Instant(40 * MS), Event::Found);
         }
         Self {
             now: Instant(0),
@@ -95,18 +96,18 @@ impl World {
             admin: Admin::default(),
             damage: Vec::new(),
             edited: None,
-            calm: false,
+            faults_stopped: false,
             checks: Checks::new(&plan),
-            tally: Tally::default(),
+            coverage: Coverage::default(),
             plan,
             random,
-            agenda,
+            queue,
         }
     }
 
-    pub fn play(&mut self) -> Verdict {
-        match self.plan.trial {
-            Some(trial) => self.run_trial(trial)?,
+    pub fn run(&mut self) -> CheckResult {
+        match self.plan.scenario {
+            Some(scenario) => self.run_scenario(scenario)?,
             None => self.run_faults()?,
         }
         self.check_for_leaks()?;
@@ -114,10 +115,10 @@ impl World {
         Ok(())
     }
 
-    fn run_faults(&mut self) -> Verdict {
-        self.after_up_to(self.plan.fault_interval, Event::DrawFault);
+    fn run_faults(&mut self) -> CheckResult {
+        self.schedule_within(self.plan.fault_interval, Event::RandomFault);
         self.run_for(self.plan.fault_time)?;
-        self.calm_down();
+        self.stop_faults();
         if self.plan.has_outage {
             self.outage()?;
         }
@@ -130,23 +131,23 @@ impl World {
         Ok(())
     }
 
-    pub fn after_up_to(&mut self, longest: u64, event: Event) {
-        self.agenda.add(self.now + self.random.u64(..=longest), event);
+    pub fn schedule_within(&mut self, longest: u64, event: Event) {
+        self.queue.schedule(self.now + self.random.u64(..=longest), event);
     }
 
-    pub fn run_for(&mut self, duration: u64) -> Verdict {
+    pub fn run_for(&mut self, duration: u64) -> CheckResult {
         let until = self.now + duration;
-        while let Some((at, event)) = self.agenda.next_until(until) {
+        while let Some((at, event)) = self.queue.pop_due(until) {
             self.now = at;
-            self.tally.note(Seen::Event);
+            self.coverage.hit(Probe::Event);
             self.dispatch(event)?;
         }
         self.now = until;
         Ok(())
     }
 
-    /// Stops once it holds, or after that long.
-    pub fn run_until(&mut self, limit: u64, holds: impl Fn(&Self) -> bool) -> Verdict {
+    /// Runs until the condition holds, or for `limit` at most.
+    pub fn run_until(&mut self, limit: u64, holds: impl Fn(&Self) -> bool) -> CheckResult {
         let deadline = self.now + limit;
         while !holds(self) && self.now < deadline {
             self.run_for(10 * MS)?;
@@ -154,23 +155,23 @@ impl World {
         Ok(())
     }
 
-    fn dispatch(&mut self, event: Event) -> Verdict {
+    fn dispatch(&mut self, event: Event) -> CheckResult {
         match event {
             Event::Start(node) => self.start(node),
-            Event::Run(life) => self.run(life),
-            Event::Timer(life) => self.ring(life),
+            Event::Run(pid) => self.run_process(pid),
+            Event::Timer(pid) => self.fire_timer(pid),
             Event::Ballot { from, to, ballot } => self.deliver_ballot(from, to, ballot),
             Event::Stream { stream, side } => self.deliver_stream(stream, side),
-            Event::Written(life) => self.finish_writes(life),
-            Event::Read { life, stream, read } => self.finish_read(life, stream, &read),
-            Event::Snapshot(life) => self.finish_snapshot(life),
+            Event::Written(pid) => self.finish_writes(pid),
+            Event::Read { pid, stream, read } => self.finish_read(pid, stream, &read),
+            Event::Snapshot(pid) => self.finish_snapshot(pid),
             Event::ToServer { socket, bytes } => self.deliver_to_server(socket, bytes),
             Event::ToClient { socket, bytes } => self.deliver_to_client(socket, bytes),
             Event::ReadSlowly(socket) => self.read_slowly(socket),
-            Event::Think(client) => self.think(client),
+            Event::ClientTick(client) => self.tick_client(client),
             Event::Found => self.found(),
-            Event::DrawFault => self.draw_fault(),
-            Event::Strike(fault) => self.strike(fault),
+            Event::RandomFault => self.inject_random_fault(),
+            Event::Fault(fault) => self.handle_fault(fault),
         }
     }
 }

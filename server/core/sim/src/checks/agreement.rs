@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use quorate_zab::{Body, Configuration, Entry, Zxid};
 
-use super::{Verdict, Violation, ensure, fail};
+use super::{CheckResult, Violation, ensure, fail};
 use crate::plan::member_id;
 
 /// Every entry that anyone has applied.
 #[derive(Default)]
 pub struct History {
-    /// Each with the digest of the first tree that was seen to rest there.
+    /// Each entry with the digest of the first tree that was observed at its zxid.
     entries: Vec<(Entry, Option<u64>)>,
     configuration: Option<Arc<Configuration>>,
 }
@@ -55,7 +55,7 @@ impl History {
         Ok(true)
     }
 
-    pub fn reached(&mut self, node: usize, zxid: Zxid, digest: u64) -> Verdict {
+    pub fn reached(&mut self, node: usize, zxid: Zxid, digest: u64) -> CheckResult {
         if let Some(index) = self.length_at(node, zxid)?.checked_sub(1) {
             let known = *self.entries[index].1.get_or_insert(digest);
             ensure!(known == digest, "agreement", "m{} has a different tree at {zxid}", member_id(node));

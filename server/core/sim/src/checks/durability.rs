@@ -6,7 +6,7 @@ use std::sync::Arc;
 use quorate_storage::Reader;
 use quorate_zab::{Body, Configuration, DiskId, Entry, Epoch, Epochs, Message, QuorumServers, Write, Zxid, voters};
 
-use super::{Verdict, Violation, ensure};
+use super::{CheckResult, Violation, ensure};
 use crate::plan::{member_id, node_of};
 
 /// What a disk is known to hold durably.
@@ -17,17 +17,17 @@ pub struct Contents {
     pub snapshot: Zxid,
     entries: Vec<Entry>,
     /// It belongs to an ensemble, and so would not found one.
-    is_bound: bool,
-    /// A write that may or may not have happened drops what follows this entry.
-    threatened_after: Option<Zxid>,
+    has_ensemble: bool,
+    /// An interrupted write may have dropped the entries after this one.
+    maybe_truncated_after: Option<Zxid>,
 }
 
 impl Contents {
     pub fn read(mut reader: Reader) -> quorate_storage::Result<Self> {
         let snapshot = reader.snapshot()?.map_or(Zxid::ZERO, |snapshot| snapshot.checkpoint.zxid);
         let (identity, epochs) = (reader.identity(), reader.epochs());
-        let is_bound = identity.replaces.is_some() || snapshot > Zxid::ZERO;
-        let mut contents = Self { disk: identity.disk, epochs, snapshot, is_bound, ..Self::default() };
+        let has_ensemble = identity.replaces.is_some() || snapshot > Zxid::ZERO;
+        let mut contents = Self { disk: identity.disk, epochs, snapshot, has_ensemble, ..Self::default() };
         while let Some(batch) = reader.next_batch()? {
             contents.extend(batch.entries);
         }
@@ -35,7 +35,7 @@ impl Contents {
     }
 
     fn extend(&mut self, entries: Vec<Entry>) {
-        self.is_bound |= entries.iter().any(|entry| matches!(entry.body, Body::Payload(_)));
+        self.has_ensemble |= entries.iter().any(|entry| matches!(entry.body, Body::Payload(_)));
         self.entries.extend(entries);
     }
 
@@ -57,27 +57,28 @@ struct EverHeld {
 }
 
 impl EverHeld {
-    /// With an earlier epoch current, the disk would lose an election to one that lacks the entry.
-    fn defends(&self, zxid: Zxid) -> bool {
+    /// Whether the disk has held the entry and made its epoch current. With an earlier epoch, it could lose an election
+    /// to a disk that lacks the entry.
+    fn preserves(&self, zxid: Zxid) -> bool {
         self.current >= zxid.epoch() && (zxid <= self.snapshot || self.entries.contains(&zxid))
     }
 }
 
 pub struct Durability {
     nodes: Vec<Contents>,
-    /// By node too, since copies share an id.
+    /// Keyed by node too, since copies of a directory share a disk id.
     ever_held: BTreeMap<(usize, DiskId), EverHeld>,
-    /// The configurations that opened an epoch, and so commit what comes before them.
-    reseatings: Vec<(Zxid, Arc<Configuration>)>,
+    /// The configurations that reassign disks. Each starts an epoch, and so commits what comes before it.
+    disk_reassignments: Vec<(Zxid, Arc<Configuration>)>,
 }
 
 impl Durability {
     pub fn new(nodes: usize) -> Self {
-        Self { nodes: vec![Contents::default(); nodes], ever_held: BTreeMap::new(), reseatings: Vec::new() }
+        Self { nodes: vec![Contents::default(); nodes], ever_held: BTreeMap::new(), disk_reassignments: Vec::new() }
     }
 
-    pub fn is_bound(&self, node: usize) -> bool {
-        self.nodes[node].is_bound
+    pub fn has_ensemble(&self, node: usize) -> bool {
+        self.nodes[node].has_ensemble
     }
 
     pub fn holds(&self, node: usize, zxid: Zxid) -> bool {
@@ -88,12 +89,12 @@ impl Durability {
         self.nodes[node].epochs.accepted
     }
 
-    /// A person has put other directories in the place of this node's.
+    /// An administrator has replaced this node's directories.
     pub fn replaced(&mut self, node: usize) {
         self.nodes[node] = Contents::default();
     }
 
-    pub fn was_set_aside(&self, node: usize, found: &Contents) -> bool {
+    pub fn was_quarantined(&self, node: usize, found: &Contents) -> bool {
         ![found.disk, DiskId::default()].contains(&self.nodes[node].disk)
     }
 
@@ -102,11 +103,11 @@ impl Durability {
             && configuration.founded
             && entry.zxid.counter() == 0
         {
-            self.reseatings.push((entry.zxid, configuration.clone()));
+            self.disk_reassignments.push((entry.zxid, configuration.clone()));
         }
     }
 
-    pub fn opened(&mut self, node: usize, found: Contents, is_damaged: bool) -> Verdict {
+    pub fn opened(&mut self, node: usize, found: Contents, is_damaged: bool) -> CheckResult {
         let (before, member) = (&self.nodes[node], member_id(node));
         if found.disk == before.disk {
             let (accepted, current) = (before.epochs.accepted, before.epochs.current);
@@ -117,11 +118,11 @@ impl Durability {
             );
             let kept = found.epochs.current >= current || found.epochs.maybe_stale;
             ensure!(kept, "durability", "m{member} forgot that epoch {current} is current");
-            let last = before.threatened_after.map_or(before.last(), |after| after.min(before.last()));
+            let last = before.maybe_truncated_after.map_or(before.last(), |after| after.min(before.last()));
             let kept = found.holds(last) || is_damaged && found.epochs.maybe_stale;
             ensure!(kept, "durability", "m{member} lost entry {last}, which it had synced");
-            let is_provoked = !found.epochs.maybe_stale || before.epochs.maybe_stale || is_damaged;
-            ensure!(is_provoked, "durability", "m{member} doubts a disk that has lost nothing");
+            let has_cause = !found.epochs.maybe_stale || before.epochs.maybe_stale || is_damaged;
+            ensure!(has_cause, "durability", "m{member} is possibly stale, though its disk has lost nothing");
         }
         let EverHeld { snapshot, entries, current } = self.ever_held.entry((node, found.disk)).or_default();
         *current = found.epochs.current.max(*current);
@@ -132,18 +133,18 @@ impl Durability {
     }
 
     pub fn attempted<'a>(&mut self, node: usize, writes: impl Iterator<Item = &'a Write>) {
-        let threatened_after = &mut self.nodes[node].threatened_after;
+        let maybe_truncated_after = &mut self.nodes[node].maybe_truncated_after;
         for write in writes {
             let after = match write {
                 Write::Truncate { after } => *after,
                 Write::InstallSnapshot { .. } => Zxid::ZERO,
                 _ => continue,
             };
-            *threatened_after = Some(threatened_after.map_or(after, |earlier| earlier.min(after)));
+            *maybe_truncated_after = Some(maybe_truncated_after.map_or(after, |earlier| earlier.min(after)));
         }
     }
 
-    pub fn written(&mut self, node: usize, write: Write) -> Verdict {
+    pub fn written(&mut self, node: usize, write: Write) -> CheckResult {
         let (contents, member) = (&mut self.nodes[node], member_id(node));
         match write {
             Write::Append { previous, entries, .. } => {
@@ -164,7 +165,7 @@ impl Durability {
             }
             Write::Truncate { after } => {
                 contents.entries.retain(|entry| entry.zxid <= after);
-                contents.threatened_after = None;
+                contents.maybe_truncated_after = None;
             }
             Write::SaveEpochs(epochs) => {
                 let has_history =
@@ -185,7 +186,7 @@ impl Durability {
     }
 
     /// A follower sends this to the leader of `epoch`, which is `None` until that leader has named it.
-    pub fn acknowledged(&self, node: usize, message: &Message, epoch: Option<Epoch>) -> Verdict {
+    pub fn acknowledged(&self, node: usize, message: &Message, epoch: Option<Epoch>) -> CheckResult {
         let contents = &self.nodes[node];
         let is_durable = match message {
             Message::Ack(zxid) => contents.holds(*zxid),
@@ -202,7 +203,7 @@ impl Durability {
     }
 
     /// After a crash, a snapshot beyond the log would look like a log that has lost its end.
-    pub fn snapshot_begun(&self, node: usize, zxid: Zxid) -> Verdict {
+    pub fn snapshot_begun(&self, node: usize, zxid: Zxid) -> CheckResult {
         ensure!(
             self.holds(node, zxid),
             "durability",
@@ -236,18 +237,19 @@ impl Durability {
     }
 
     /// `configuration` is the one in force at the entry.
-    pub fn committed(&self, entry: &Entry, configuration: &Configuration) -> Verdict {
+    pub fn committed(&self, entry: &Entry, configuration: &Configuration) -> CheckResult {
         let zxid = entry.zxid;
-        let defends = |node, disk: Option<DiskId>| Some(self.ever_held.get(&(node, disk?))?.defends(zxid));
-        let has_majority = |seats: &QuorumServers| {
-            let holders = voters(seats).filter(|(member, seat)| defends(node_of(*member), seat.disk) == Some(true));
-            2 * holders.count() > voters(seats).count()
+        let preserves = |node, disk: Option<DiskId>| Some(self.ever_held.get(&(node, disk?))?.preserves(zxid));
+        let has_majority = |servers: &QuorumServers| {
+            let holders =
+                voters(servers).filter(|(member, server)| preserves(node_of(*member), server.disk) == Some(true));
+            2 * holders.count() > voters(servers).count()
         };
         // The entries after a joint configuration may commit together with the final one, on the new voters alone.
         let outgoing = configuration.outgoing.as_ref().filter(|_| matches!(entry.body, Body::Configuration(_)));
         let is_safe = !configuration.founded
             || has_majority(&configuration.members) && outgoing.is_none_or(has_majority)
-            || self.reseatings.iter().any(|(at, reseated)| *at > zxid && has_majority(&reseated.members));
+            || self.disk_reassignments.iter().any(|(at, reassigned)| *at > zxid && has_majority(&reassigned.members));
         ensure!(
             is_safe,
             "durability",

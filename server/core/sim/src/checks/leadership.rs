@@ -1,43 +1,43 @@
-//! An epoch has one leader, and a leader that hears no quorum steps down.
+//! An epoch has one leader, and a leader that cannot reach a quorum steps down.
 
 use std::collections::BTreeMap;
 
 use quorate_zab::{
-    Ballot, Body, Configuration, DiskId, EnsembleId, Entry, Epoch, PeerState, QuorumServers, Role, Zxid,
+    Ballot, Body, Configuration, DiskId, EnsembleId, Entry, Epoch, PeerState, QuorumServers, Zxid, voters,
 };
 use tracing::info;
 
-use super::{Verdict, ensure};
-use crate::agenda::{Instant, MS};
+use super::{CheckResult, ensure};
 use crate::plan::{FAILURE_TIMEOUT_MS, HEARTBEAT_MS, member_id, node_of};
+use crate::time::{Instant, MS};
 
-/// The longest that a leader may take to notice a silence.
-const NOTICE: u64 = (FAILURE_TIMEOUT_MS + 2 * HEARTBEAT_MS) * MS;
+/// The longest that a leader may take to detect a failed peer.
+const MAX_DETECTION_TIME: u64 = (FAILURE_TIMEOUT_MS + 2 * HEARTBEAT_MS) * MS;
 
 pub struct Leadership {
     leaders: BTreeMap<(EnsembleId, Epoch), usize>,
     proposals: BTreeMap<Zxid, Entry>,
-    /// By listener, then speaker.
-    heard: Vec<Vec<Option<(DiskId, Instant)>>>,
-    stances: Vec<Option<PeerState>>,
+    /// The last ballot's disk and time of arrival, by receiver and then sender.
+    received: Vec<Vec<Option<(DiskId, Instant)>>>,
+    states: Vec<Option<PeerState>>,
 }
 
 impl Leadership {
     pub fn new(nodes: usize) -> Self {
-        let (heard, stances) = (vec![vec![None; nodes]; nodes], vec![None; nodes]);
-        Self { leaders: BTreeMap::new(), proposals: BTreeMap::new(), heard, stances }
+        let (received, states) = (vec![vec![None; nodes]; nodes], vec![None; nodes]);
+        Self { leaders: BTreeMap::new(), proposals: BTreeMap::new(), received, states }
     }
 
     pub fn opened(&mut self, node: usize) {
-        self.heard[node].fill(None);
+        self.received[node].fill(None);
     }
 
-    pub fn heard(&mut self, node: usize, from: usize, disk: DiskId, now: Instant) {
-        self.heard[node][from] = Some((disk, now));
+    pub fn ballot_received(&mut self, node: usize, from: usize, disk: DiskId, now: Instant) {
+        self.received[node][from] = Some((disk, now));
     }
 
     /// Two leaders of one epoch would give one zxid to two payloads.
-    pub fn logged(&mut self, entry: &Entry) -> Verdict {
+    pub fn logged(&mut self, entry: &Entry) -> CheckResult {
         if matches!(entry.body, Body::Payload(_)) {
             let known = self.proposals.entry(entry.zxid).or_insert_with(|| entry.clone());
             ensure!(known == entry, "leadership", "two different entries were proposed as {}", entry.zxid);
@@ -52,24 +52,24 @@ impl Leadership {
         configuration: Option<&Configuration>,
         paused_until: Instant,
         now: Instant,
-    ) -> Verdict {
+    ) -> CheckResult {
         let member = member_id(node);
-        if self.stances[node].replace(ballot.state) != Some(ballot.state) {
+        if self.states[node].replace(ballot.state) != Some(ballot.state) {
             info!("{now} m{member} is {:?} at {:?}, hearing {:?}", ballot.state, ballot.position, ballot.heard_from);
         }
         let PeerState::Leading { epoch, ensemble, established: true } = ballot.state else { return Ok(()) };
         let leader = member_id(*self.leaders.entry((ensemble, epoch)).or_insert(node));
         ensure!(leader == member, "leadership", "m{leader} and m{member} both led epoch {epoch}");
 
-        // A member that was frozen gives its peers the time that it did not listen.
-        let is_heard = |voter: usize, disk: Option<DiskId>| match self.heard[node][voter] {
+        // Time during which the leader was paused does not count against its peers.
+        let is_reachable = |voter: usize, disk: Option<DiskId>| match self.received[node][voter] {
             _ if voter == node => disk == Some(ballot.disk),
-            Some((heard, at)) => disk == Some(heard) && now <= at.max(paused_until) + NOTICE,
+            Some((received, at)) => disk == Some(received) && now <= at.max(paused_until) + MAX_DETECTION_TIME,
             None => false,
         };
-        let has_majority = |seats: &QuorumServers| {
-            let voters = || seats.iter().filter(|(_, seat)| seat.role == Role::Voter);
-            2 * voters().filter(|(voter, seat)| is_heard(node_of(**voter), seat.disk)).count() > voters().count()
+        let has_majority = |servers: &QuorumServers| {
+            let reachable = voters(servers).filter(|(voter, server)| is_reachable(node_of(*voter), server.disk));
+            2 * reachable.count() > voters(servers).count()
         };
         let configuration = configuration.expect("a leader has one");
         let has_quorum = has_majority(&configuration.members) && configuration.outgoing.iter().all(has_majority);

@@ -2,12 +2,12 @@
 
 use quorate_zab::{Body, Entry};
 
-use super::{Verdict, ensure};
+use super::{CheckResult, ensure};
 
 /// An entry's origin, time and session.
 const ENVELOPE_BYTES: usize = 64;
 
-pub fn check(entry: &Entry, last_counter: u32, max_request_bytes: usize) -> Verdict {
+pub fn check(entry: &Entry, last_counter: u32, max_request_bytes: usize) -> CheckResult {
     ensure!(entry.zxid.counter() <= last_counter, "limits", "entry {} is past the epoch's last counter", entry.zxid);
     if let Body::Payload(payload) = &entry.body {
         let bytes = payload.len();

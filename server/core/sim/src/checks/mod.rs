@@ -28,7 +28,7 @@ use self::one_history::OneHistory;
 pub use self::order::Order;
 use self::results::{Effect, Results};
 pub use self::watches::Watches;
-use crate::Seen;
+use crate::Probe;
 use crate::model::Model;
 use crate::plan::{Plan, member_id};
 use crate::process::Process;
@@ -46,7 +46,7 @@ impl fmt::Display for Violation {
     }
 }
 
-pub type Verdict = Result<(), Violation>;
+pub type CheckResult = Result<(), Violation>;
 
 macro_rules! fail {
     ($check:literal, $($detail:tt)*) => {
@@ -74,7 +74,7 @@ pub struct Checks {
     one_history: OneHistory,
     pub results: Results,
     pub model: Model,
-    /// By anyone, committed or not.
+    /// The last configuration entry that any member has logged, committed or not.
     pub last_configuration_logged: Zxid,
     last_counter: u32,
     max_request_bytes: usize,
@@ -96,7 +96,7 @@ impl Checks {
         }
     }
 
-    pub fn logged(&mut self, entry: &Entry) -> Verdict {
+    pub fn logged(&mut self, entry: &Entry) -> CheckResult {
         if matches!(entry.body, Body::Configuration(_)) {
             self.last_configuration_logged = self.last_configuration_logged.max(entry.zxid);
             self.durability.configured(entry);
@@ -108,8 +108,8 @@ impl Checks {
 
 impl World {
     /// Passes whatever a member has applied since the last call through the checks.
-    pub fn follow_tree(&mut self, process: &mut Process) -> Verdict {
-        let (node, shared) = (process.life.node, process.member.shared().clone());
+    pub fn check_applied(&mut self, process: &mut Process) -> CheckResult {
+        let (node, shared) = (process.pid.node, process.member.shared().clone());
         let applied = shared.last_zxid();
         if process.applied == Some(applied) {
             return Ok(());
@@ -117,7 +117,7 @@ impl World {
         info!("{} m{} has applied {applied}", self.now, member_id(node));
         self.checks.one_history.applied(node, process.member.applied_configuration().as_deref())?;
         let mut previous = process.applied.replace(applied).unwrap_or(process.opened_at);
-        self.tally.add(Seen::AheadOfDisk, (applied > process.member.durable()).into());
+        self.coverage.add(Probe::AheadOfDisk, (applied > process.member.durable()).into());
         let unwritten = process.writing.iter().chain(&process.queued).map(|(_, write)| write);
         for entry in self.checks.durability.applied(node, (previous, applied), unwritten)? {
             if self.checks.history.applied(node, previous, &entry)? {
@@ -131,28 +131,28 @@ impl World {
         self.checks.history.reached(node, applied, shared.digest())
     }
 
-    /// The first member has applied this entry.
-    fn commit(&mut self, entry: &Entry) -> Verdict {
+    /// Called when the first member applies this entry.
+    fn commit(&mut self, entry: &Entry) -> CheckResult {
         let Checks { history, durability, results, model, .. } = &mut self.checks;
         durability.committed(entry, history.configuration().expect("history begins with one"))?;
-        self.tally.note(Seen::Entry);
-        self.tally.add(Seen::Epoch, (entry.zxid.counter() == 0).into());
-        self.tally.add(Seen::CounterExhausted, (entry.zxid.counter() == self.plan.last_counter).into());
+        self.coverage.hit(Probe::Entry);
+        self.coverage.add(Probe::Epoch, (entry.zxid.counter() == 0).into());
+        self.coverage.add(Probe::CounterExhausted, (entry.zxid.counter() == self.plan.last_counter).into());
         match &entry.body {
-            Body::Configuration(opening) if opening.founded && entry.zxid.counter() == 0 => {
-                self.tally.note(Seen::Reseating);
+            Body::Configuration(first) if first.founded && entry.zxid.counter() == 0 => {
+                self.coverage.hit(Probe::DiskReassignment);
             }
             Body::Configuration(joint) if joint.outgoing.is_some() => {
-                self.tally.note(if joint.version == entry.zxid { Seen::MembershipChange } else { Seen::Admission });
+                self.coverage.hit(if joint.version == entry.zxid { Probe::MembershipChange } else { Probe::Admission });
             }
             Body::Payload(payload) => match results.commit(model, entry.zxid, payload)? {
                 Effect::Expired(session) => {
-                    self.tally.note(Seen::Expiry);
+                    self.coverage.hit(Probe::Expiry);
                     locks::expired(&self.clients, session, self.now)?;
                 }
-                Effect::Batch => self.tally.note(Seen::ClosingInBatches),
-                Effect::Swept => self.tally.note(Seen::Sweep),
-                Effect::Resumed => self.tally.note(Seen::Resume),
+                Effect::Batch => self.coverage.hit(Probe::ClosingInBatches),
+                Effect::Swept => self.coverage.hit(Probe::Sweep),
+                Effect::Resumed => self.coverage.hit(Probe::Resume),
                 Effect::Other => {}
             },
             _ => {}
@@ -160,8 +160,8 @@ impl World {
         Ok(())
     }
 
-    pub fn check_lock(&mut self) -> Verdict {
-        self.tally.note(Seen::LockGrant);
+    pub fn check_lock(&mut self) -> CheckResult {
+        self.coverage.hit(Probe::LockGrant);
         locks::granted(&self.clients, self.now)
     }
 }

@@ -3,10 +3,10 @@
 use quorate_wire::{ReplyHeader, Request};
 use quorate_zab::Zxid;
 
-use super::{Verdict, ensure};
+use super::{CheckResult, ensure};
 use crate::client::Pending;
 
-/// One client's, across its connections and sessions.
+/// The state of one client, across its connections and sessions.
 #[derive(Default)]
 pub struct Order {
     pub last_seen: Zxid,
@@ -14,7 +14,7 @@ pub struct Order {
 
 impl Order {
     /// `applied` is the last entry that any member has applied.
-    pub fn replied(&mut self, pending: &Pending, header: ReplyHeader, applied: Zxid) -> Verdict {
+    pub fn replied(&mut self, pending: &Pending, header: ReplyHeader, applied: Zxid) -> CheckResult {
         let (zxid, seen, request) = (Zxid(header.zxid as u64), self.last_seen, &pending.request);
         ensure!(header.xid == pending.xid, "order", "reply {} came in place of reply {}", header.xid, pending.xid);
         ensure!(zxid <= applied, "order", "{request:?} was answered at {zxid}, which nobody has applied");

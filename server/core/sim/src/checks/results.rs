@@ -7,8 +7,8 @@ use quorate_tree::{Change, Op, Owner, Txn};
 use quorate_wire::{ErrorCode, Read, Request, Response, SessionId, encode_reply};
 use quorate_zab::{MemberId, Zxid};
 
-use super::{Verdict, Violation, ensure, fail};
-use crate::model::{Done, Model};
+use super::{CheckResult, Violation, ensure, fail};
+use crate::model::{Model, OpResult};
 
 #[derive(Default)]
 pub struct Results {
@@ -19,7 +19,7 @@ pub struct Results {
     /// Who may write for each session.
     owners: BTreeMap<SessionId, (Owner, usize)>,
     /// Memory is short, so anything that would take more may be refused.
-    is_rationed: bool,
+    is_memory_limited: bool,
 }
 
 #[derive(Default)]
@@ -41,8 +41,8 @@ pub enum Effect {
 }
 
 impl Results {
-    pub fn new(is_rationed: bool) -> Self {
-        Self { is_rationed, ..Self::default() }
+    pub fn new(is_memory_limited: bool) -> Self {
+        Self { is_memory_limited, ..Self::default() }
     }
 
     pub fn connected(&mut self, socket: usize, member: MemberId, asked: SessionId, timeout_ms: i32) {
@@ -74,7 +74,9 @@ impl Results {
                 return Ok(Effect::Expired(session));
             }
             (None, Change::Multi(ops))
-                if ops.iter().all(|op| matches!(op, Op::Delete { path } if model.delete_leftover(session, path))) =>
+                if ops
+                    .iter()
+                    .all(|op| matches!(op, Op::Delete { path } if model.delete_closing_ephemeral(session, path))) =>
             {
                 return Ok(Effect::Batch);
             }
@@ -102,7 +104,7 @@ impl Results {
         Ok(Effect::Other)
     }
 
-    fn grant(&mut self, zxid: Zxid, session: SessionId, owner: Owner, timeout_ms: i32) -> Verdict {
+    fn grant(&mut self, zxid: Zxid, session: SessionId, owner: Owner, timeout_ms: i32) -> CheckResult {
         let asked = if self.owners.contains_key(&session) { session } else { SessionId::NONE };
         let socket = self.by_timeout.get(&(MemberId(owner.member), asked, timeout_ms)).copied();
         let Some(socket) = socket.filter(|&socket| self.socket(socket).session.replace(session).is_none()) else {
@@ -112,13 +114,13 @@ impl Results {
         Ok(())
     }
 
-    fn execute(&mut self, model: &mut Model, zxid: Zxid, txn: &Txn<'_>, socket: usize) -> Verdict {
+    fn execute(&mut self, model: &mut Model, zxid: Zxid, txn: &Txn<'_>, socket: usize) -> CheckResult {
         let refused = match txn.change {
             Change::Refused(ErrorCode::QuotaExceeded) => Some(0),
             Change::MultiRefused { index, error: ErrorCode::QuotaExceeded, .. } => Some(index as usize),
             _ => None,
         };
-        let (session, refused) = (txn.session, refused.filter(|_| self.is_rationed));
+        let (session, refused) = (txn.session, refused.filter(|_| self.is_memory_limited));
         let socket = self.socket(socket);
         let Some((xid, request)) = socket.unlogged.pop_front() else {
             fail!("model", "entry {zxid} is one more write than session {session} has sent")
@@ -126,7 +128,12 @@ impl Results {
         let mut reply = Vec::new();
         if let Request::Write(write) = &request {
             let done = model.write(session, write, refused);
-            encode_reply(xid, zxid.0 as i64, &done.as_ref().map(Done::response).map_err(|error| *error), &mut reply);
+            encode_reply(
+                xid,
+                zxid.0 as i64,
+                &done.as_ref().map(OpResult::response).map_err(|error| *error),
+                &mut reply,
+            );
         } else {
             match txn.change {
                 Change::ResumeSession { .. } => model.begin_closing(session),
@@ -138,19 +145,19 @@ impl Results {
         Ok(())
     }
 
-    pub fn welcomed(&mut self, socket: usize, session: SessionId) -> Verdict {
+    pub fn session_accepted(&mut self, socket: usize, session: SessionId) -> CheckResult {
         ensure!(self.socket(socket).session == Some(session), "model", "session {session} was granted with no entry");
         Ok(())
     }
 
-    pub fn turned_away(&self, model: &Model, session: SessionId) -> Verdict {
+    pub fn session_rejected(&self, model: &Model, session: SessionId) -> CheckResult {
         let has_ended = self.owners.contains_key(&session) && !model.has_session(session);
         ensure!(has_ended, "model", "a client was told that session {session} has expired, and it has not");
         Ok(())
     }
 
     /// `frame` comes without its length.
-    pub fn write_replied(&mut self, socket: usize, request: &Request<'_>, frame: &[u8]) -> Verdict {
+    pub fn write_replied(&mut self, socket: usize, request: &Request<'_>, frame: &[u8]) -> CheckResult {
         let Some(expected) = self.socket(socket).replies.pop_front() else {
             fail!("model", "{request:?} was acknowledged, but is not in the history")
         };
@@ -164,7 +171,7 @@ impl Results {
         read: &Read<'_>,
         zxid: Zxid,
         result: &Result<Response<'_>, ErrorCode>,
-    ) -> Verdict {
+    ) -> CheckResult {
         let expected = model.read(read, zxid);
         ensure!(*result == expected, "model", "{read:?} at {zxid} gave {result:?}, not {expected:?}");
         Ok(())

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use quorate_wire::{AddWatchMode, EventType, Notification, Read, Request, SetWatches};
 use quorate_zab::Zxid;
 
-use super::{Verdict, ensure, fail};
-use crate::model::{Happening, Model};
+use super::{CheckResult, ensure, fail};
+use crate::model::{Model, NodeEvent};
 
 /// The watches that one session believes that it has.
 #[derive(Default)]
@@ -16,9 +16,9 @@ pub struct Watches {
     child: BTreeSet<String>,
     persistent: BTreeSet<String>,
     recursive: BTreeSet<String>,
-    /// How many of the model's happenings this connection is past. `None` until its first reply.
+    /// How many of the model's events this connection is past. `None` until its first reply.
     passed: Option<usize>,
-    /// Happenings that a watch has matched, and whose events have yet to come.
+    /// The model's events that a watch has matched, and whose notifications have yet to come.
     due: VecDeque<usize>,
     /// Events for changes that were missed between two connections.
     caught_up: Vec<(EventType, String)>,
@@ -42,7 +42,7 @@ impl Watches {
         }
     }
 
-    /// Spends the one-shot watches that the event matches, and returns whether any watch does.
+    /// Removes the one-shot watches that the event matches, and returns whether any watch matches.
     fn fire(&mut self, event: EventType, path: &str) -> bool {
         let is_own = event != EventType::ChildrenChanged;
         let data = is_own && self.data.remove(path).is_some();
@@ -52,29 +52,34 @@ impl Watches {
         data || child || self.persistent.contains(path) || is_own && self.recursive.iter().any(is_beneath)
     }
 
-    fn pass(&mut self, model: &Model, through: Zxid) {
-        let end = model.happenings.partition_point(|happening| happening.zxid <= through);
+    fn advance(&mut self, model: &Model, through: Zxid) {
+        let end = model.events.partition_point(|change| change.zxid <= through);
         let start = self.passed.unwrap_or(end);
         for index in start..end {
-            if self.fire(model.happenings[index].event, &model.happenings[index].path) {
+            if self.fire(model.events[index].event, &model.events[index].path) {
                 self.due.push_back(index);
             }
         }
         self.passed = Some(start.max(end));
     }
 
-    pub fn notified(&mut self, model: &Model, zxid: i64, Notification { event, path }: Notification<'_>) -> Verdict {
+    pub fn notified(
+        &mut self,
+        model: &Model,
+        zxid: i64,
+        Notification { event, path }: Notification<'_>,
+    ) -> CheckResult {
         if zxid == Notification::CATCH_UP_ZXID && self.passed.is_none() {
             self.fire(event, path);
             self.caught_up.push((event, path.into()));
             return Ok(());
         }
         let zxid = Zxid(zxid as u64);
-        self.pass(model, zxid);
-        let is_it = |due: &Happening| (due.zxid, due.event, due.path.as_str()) == (zxid, event, path);
-        let mut due = self.due.iter().map(|&index| &model.happenings[index]);
+        self.advance(model, zxid);
+        let is_it = |due: &NodeEvent| (due.zxid, due.event, due.path.as_str()) == (zxid, event, path);
+        let mut due = self.due.iter().map(|&index| &model.events[index]);
         let position = due.position(|due| is_it(due) || due.is_ordered || due.zxid != zxid);
-        match position.and_then(|position| self.due.remove(position)).map(|index| &model.happenings[index]) {
+        match position.and_then(|position| self.due.remove(position)).map(|index| &model.events[index]) {
             Some(due) if is_it(due) => Ok(()),
             Some(due) => {
                 fail!("watches", "{event:?} {path} at {zxid} came before {:?} {} at {}", due.event, due.path, due.zxid)
@@ -84,9 +89,9 @@ impl Watches {
     }
 
     /// `request` is `None` if it was refused, and so set no watch.
-    pub fn replied(&mut self, model: &Model, request: Option<&Request<'_>>, zxid: Zxid) -> Verdict {
-        self.pass(model, zxid);
-        if let Some(due) = self.due.front().map(|&index| &model.happenings[index]) {
+    pub fn replied(&mut self, model: &Model, request: Option<&Request<'_>>, zxid: Zxid) -> CheckResult {
+        self.advance(model, zxid);
+        if let Some(due) = self.due.front().map(|&index| &model.events[index]) {
             fail!("watches", "a reply at {zxid} came before the event {:?} {} at {}", due.event, due.path, due.zxid);
         }
         let Some(request) = request else { return Ok(()) };

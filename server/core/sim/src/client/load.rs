@@ -1,17 +1,17 @@
-//! What a trial has a client do.
+//! The requests that a scenario makes a client send.
 
 use std::collections::VecDeque;
 
 use quorate_wire::Request;
 
 use super::{MAX_PENDING, Purpose, Stage};
-use crate::agenda::Instant;
+use crate::time::Instant;
 use crate::world::World;
 
 #[derive(Default)]
 pub struct Load {
     /// The only node that it connects to.
-    pub home: Option<usize>,
+    pub pinned_node: Option<usize>,
     /// Each is sent once, even if the connection is then lost.
     pub queue: VecDeque<Request<'static>>,
     /// It is sent whenever there is nothing else to do.
@@ -33,7 +33,7 @@ impl World {
         };
         let has_any = !requests.is_empty();
         if has_any {
-            self.ask(index, requests, Purpose::Load);
+            self.send_requests(index, requests, Purpose::Load);
         }
         has_any
     }

@@ -3,7 +3,7 @@
 use quorate_wire::{ANY_VERSION, CreateMode, ErrorCode, Read, Request, Response, Write};
 
 use super::{Purpose, workload};
-use crate::checks::Verdict;
+use crate::checks::CheckResult;
 use crate::world::World;
 
 const LOCK: &str = "/lock";
@@ -14,32 +14,32 @@ const SEQUENCE_DIGITS: usize = 10;
 pub enum Lock {
     #[default]
     Free,
-    Asking,
-    /// For the end of this predecessor.
+    Requesting,
+    /// It waits for this predecessor to be deleted.
     Waiting(String),
     Held(String),
 }
 
 impl World {
     /// Asks for the lock, or gives it up.
-    pub(super) fn contend(&mut self, index: usize) {
+    pub(super) fn toggle_lock(&mut self, index: usize) {
         match &self.clients[index].lock {
             Lock::Free => self.list_contenders(index),
             Lock::Held(path) => {
                 let delete = Write::Delete { path: path.clone().into(), version: ANY_VERSION };
-                self.ask_for_lock(index, Request::Write(delete));
+                self.send_lock_request(index, Request::Write(delete));
             }
-            Lock::Asking | Lock::Waiting(_) => {}
+            Lock::Requesting | Lock::Waiting(_) => {}
         }
     }
 
-    fn ask_for_lock(&mut self, index: usize, request: Request<'static>) {
-        self.clients[index].lock = Lock::Asking;
-        self.ask(index, vec![request], Purpose::Lock);
+    fn send_lock_request(&mut self, index: usize, request: Request<'static>) {
+        self.clients[index].lock = Lock::Requesting;
+        self.send_requests(index, vec![request], Purpose::Lock);
     }
 
     fn list_contenders(&mut self, index: usize) {
-        self.ask_for_lock(index, Request::Read(Read::GetChildren2 { path: LOCK.into(), watch: false }));
+        self.send_lock_request(index, Request::Read(Read::GetChildren2 { path: LOCK.into(), watch: false }));
     }
 
     pub(super) fn handle_lock_event(&mut self, index: usize, path: &str) {
@@ -53,11 +53,11 @@ impl World {
         index: usize,
         request: &Request<'_>,
         result: &Result<Response<'_>, ErrorCode>,
-    ) -> Verdict {
+    ) -> CheckResult {
         match (request, result) {
-            (_, Ok(Response::Children { names, .. })) => return self.take_place(index, names.clone()),
+            (_, Ok(Response::Children { names, .. })) => return self.handle_contenders(index, names.clone()),
             (_, Err(ErrorCode::QuotaExceeded)) => self.clients[index].lock = Lock::Free,
-            (Request::Read(Read::GetChildren2 { .. }), Err(_)) => self.ask_for_lock(index, workload::create(LOCK)),
+            (Request::Read(Read::GetChildren2 { .. }), Err(_)) => self.send_lock_request(index, workload::create(LOCK)),
             (Request::Read(Read::Exists { path, .. }), Ok(_)) => {
                 self.clients[index].lock = Lock::Waiting(path.to_string())
             }
@@ -67,7 +67,7 @@ impl World {
         Ok(())
     }
 
-    fn take_place(&mut self, index: usize, mut names: Vec<&str>) -> Verdict {
+    fn handle_contenders(&mut self, index: usize, mut names: Vec<&str>) -> CheckResult {
         names.sort_by_key(|name| &name[name.len() - SEQUENCE_DIGITS..]);
         let prefix = format!("{}-", self.clients[index].session());
         let path = |name: &str| format!("{LOCK}/{name}");
@@ -78,11 +78,11 @@ impl World {
             }
             Some(place) => {
                 let watch = Read::Exists { path: path(names[place - 1]).into(), watch: true };
-                self.ask_for_lock(index, Request::Read(watch));
+                self.send_lock_request(index, Request::Read(watch));
             }
             None => {
-                let create = workload::creation(path(&prefix).into(), None, CreateMode::EphemeralSequential);
-                self.ask_for_lock(index, Request::Write(Write::Create(create)));
+                let create = workload::create_op(path(&prefix).into(), None, CreateMode::EphemeralSequential);
+                self.send_lock_request(index, Request::Write(Write::Create(create)));
             }
         }
         Ok(())

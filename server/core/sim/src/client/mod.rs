@@ -1,4 +1,4 @@
-//! A client as Apache's behaves: it pipelines, pings, gives up on silence, and resumes its session elsewhere.
+//! A client that behaves like Apache's: it pipelines, pings, times out, and resumes its session on another member.
 
 mod load;
 mod lock;
@@ -17,12 +17,15 @@ use tracing::info;
 use self::load::Load;
 use self::lock::Lock;
 pub use self::slow::SlowReader;
-pub use self::workload::{BYTES, create, creation};
-use crate::Seen;
-use crate::agenda::{Instant, MS};
-use crate::checks::{Order, Verdict, Violation, Watches, fail};
+pub use self::workload::{BYTES, create, create_op};
+use crate::Probe;
+use crate::checks::{CheckResult, Order, Violation, Watches, fail};
 use crate::plan::{MAX_REQUEST_BYTES, member_id, one_in};
+use crate::time::{Instant, MS};
 use crate::world::{Event, World};
+
+/// The znode that every client must be able to create once the faults have stopped.
+pub const LIVENESS_PATH: &str = "/calm";
 
 const MAX_PENDING: usize = 8;
 /// Connections get different timeouts from a range this wide.
@@ -31,9 +34,9 @@ const TIMEOUTS: usize = 400;
 #[derive(Default)]
 pub struct Client {
     /// A request that it repeats until it is answered.
-    pub script: Option<Request<'static>>,
+    pub required_request: Option<Request<'static>>,
     pub load: Load,
-    pub has_left: bool,
+    pub is_stopped: bool,
     session: Option<(SessionId, Password)>,
     link: Option<Link>,
     order: Order,
@@ -46,7 +49,7 @@ struct Link {
     socket: usize,
     stage: Stage,
     timeout: u64,
-    heard_at: Instant,
+    received_at: Instant,
     sent_at: Instant,
     input: Vec<u8>,
     pending: VecDeque<Pending>,
@@ -70,16 +73,16 @@ pub struct Pending {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
-    Script,
+    Required,
     Lock,
     Load,
     Other,
 }
 
 impl Link {
-    fn is_silent(&self, now: Instant) -> bool {
-        let patience = if self.stage == Stage::Handshake { self.timeout / 3 } else { self.timeout * 2 / 3 };
-        now >= self.heard_at + patience
+    fn has_timed_out(&self, now: Instant) -> bool {
+        let read_timeout = if self.stage == Stage::Handshake { self.timeout / 3 } else { self.timeout * 2 / 3 };
+        now >= self.received_at + read_timeout
     }
 }
 
@@ -89,7 +92,7 @@ impl Client {
     }
 
     pub fn believes_itself_connected(&self, now: Instant) -> bool {
-        self.link.as_ref().is_some_and(|link| link.stage == Stage::Open && !link.is_silent(now))
+        self.link.as_ref().is_some_and(|link| link.stage == Stage::Open && !link.has_timed_out(now))
     }
 
     /// Its connection, once that has a session.
@@ -111,54 +114,54 @@ fn malformed<T>(_: T) -> Violation {
 }
 
 impl World {
-    pub fn think(&mut self, index: usize) -> Verdict {
-        if self.clients[index].has_left {
+    pub fn tick_client(&mut self, index: usize) -> CheckResult {
+        if self.clients[index].is_stopped {
             self.disconnect(index);
             return Ok(());
         }
-        self.after_up_to(self.plan.think_time, Event::Think(index));
+        self.schedule_within(self.plan.think_time, Event::ClientTick(index));
         let client = &mut self.clients[index];
         let Some(link) = &client.link else {
-            self.shake_hands(index);
+            self.start_handshake(index);
             return Ok(());
         };
         let (socket, is_idle) = (link.socket, self.now >= link.sent_at + link.timeout / 4);
         let has_room = link.pending.len() < MAX_PENDING;
-        let awaits_script = link.pending.iter().any(|pending| pending.purpose == Purpose::Script);
+        let awaits_required = link.pending.iter().any(|pending| pending.purpose == Purpose::Required);
         let slow = self.sockets[socket].slow.as_ref();
         let (is_slow, is_reading) = (slow.is_some(), slow.is_some_and(|slow| slow.is_busy(!link.pending.is_empty())));
-        if link.is_silent(self.now) {
+        if link.has_timed_out(self.now) {
             self.disconnect(index);
         } else if link.stage != Stage::Open || is_reading {
-        } else if let Some(request) = client.script.clone().filter(|_| !awaits_script) {
-            self.ask(index, vec![request], Purpose::Script);
-        } else if !self.calm && has_room && !one_in(&mut self.random, 3) {
+        } else if let Some(request) = client.required_request.clone().filter(|_| !awaits_required) {
+            self.send_requests(index, vec![request], Purpose::Required);
+        } else if !self.faults_stopped && has_room && !one_in(&mut self.random, 3) {
             match self.random.u8(..100) {
                 0 | 1 => self.disconnect(index),
-                2 => self.ask(index, vec![Request::CloseSession], Purpose::Other),
+                2 => self.send_requests(index, vec![Request::CloseSession], Purpose::Other),
                 3 => {
                     // Its machine has died: nobody is told, and its session is left to expire.
                     self.sockets[socket].severed = true;
                     self.abandon_session(index);
                 }
-                4..30 => self.contend(index),
+                4..30 => self.toggle_lock(index),
                 30..70 if is_slow => {
                     let scan = slow::scan(self.random.usize(..30));
-                    self.ask(index, scan, Purpose::Other);
+                    self.send_requests(index, scan, Purpose::Other);
                 }
                 _ => {
                     let burst = workload::burst(&mut self.random);
-                    self.ask(index, burst, Purpose::Other);
+                    self.send_requests(index, burst, Purpose::Other);
                 }
             }
         } else if !self.send_load(index) && is_idle {
-            self.ask(index, vec![Request::Ping], Purpose::Other);
+            self.send_requests(index, vec![Request::Ping], Purpose::Other);
         }
         Ok(())
     }
 
-    fn shake_hands(&mut self, index: usize) {
-        let node = self.clients[index].load.home.unwrap_or_else(|| self.random.usize(..self.nodes.len()));
+    fn start_handshake(&mut self, index: usize) {
+        let node = self.clients[index].load.pinned_node.unwrap_or_else(|| self.random.usize(..self.nodes.len()));
         let Some(socket) = self.connect(index, node) else { return };
         // Later connections ask for less, so that a resume that is logged late never shortens a session.
         let timeout_ms = self.plan.session_timeout_ms - (socket % TIMEOUTS) as i32;
@@ -172,14 +175,14 @@ impl World {
             socket,
             stage: Stage::Handshake,
             timeout: timeout_ms as u64 * MS,
-            heard_at: self.now,
+            received_at: self.now,
             sent_at: self.now,
             input: Vec::new(),
             pending: VecDeque::new(),
         });
         self.send_to_server(socket, Some(bytes));
-        if self.plan.slow_sockets && !self.calm && !one_in(&mut self.random, 3) {
-            let reader = SlowReader::draw(&mut self.random);
+        if self.plan.slow_sockets && !self.faults_stopped && !one_in(&mut self.random, 3) {
+            let reader = SlowReader::random(&mut self.random);
             self.slow_down(socket, reader);
         }
     }
@@ -195,7 +198,7 @@ impl World {
         self.send_to_server(link.socket, None);
     }
 
-    fn ask(&mut self, index: usize, requests: Vec<Request<'static>>, purpose: Purpose) {
+    fn send_requests(&mut self, index: usize, requests: Vec<Request<'static>>, purpose: Purpose) {
         let client = &mut self.clients[index];
         let Some(link) = client.link.as_mut().filter(|link| link.stage == Stage::Open) else { return };
         let mut bytes = Vec::new();
@@ -205,7 +208,7 @@ impl World {
             info!("{} c{index} asks {xid}: {:.200}", self.now, format!("{request:?}"));
             let start = bytes.len();
             request.encode(xid, &mut bytes);
-            self.tally.add(Seen::OversizedRequest, (bytes.len() - start - 4 > self.plan.max_request_bytes).into());
+            self.coverage.add(Probe::OversizedRequest, (bytes.len() - start - 4 > self.plan.max_request_bytes).into());
             if matches!(request, Request::Write(_) | Request::CloseSession) {
                 self.checks.results.sent_write(link.socket, xid, request.clone());
             }
@@ -219,16 +222,16 @@ impl World {
         self.send_to_server(socket, Some(bytes));
     }
 
-    /// The client reads these bytes, or the end of its socket.
-    pub fn hear(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> Verdict {
+    /// Handles bytes that reach the client, or with `None` the end of its socket.
+    pub fn receive_at_client(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> CheckResult {
         let index = self.sockets[socket].client;
         let link = self.clients[index].link.as_mut();
         let Some(link) = link.filter(|link| link.socket == socket) else { return Ok(()) };
-        let Some(bytes) = bytes.filter(|_| !link.is_silent(self.now)) else {
+        let Some(bytes) = bytes.filter(|_| !link.has_timed_out(self.now)) else {
             self.disconnect(index);
             return Ok(());
         };
-        link.heard_at = self.now;
+        link.received_at = self.now;
         let mut input = std::mem::take(&mut link.input);
         input.extend(bytes);
         let mut rest = &input[..];
@@ -239,24 +242,24 @@ impl World {
             };
             rest = frame.rest;
             match link.stage {
-                Stage::Handshake => self.handle_welcome(index, socket, frame.body)?,
+                Stage::Handshake => self.handle_connect_response(index, socket, frame.body)?,
                 Stage::Open | Stage::Closing => self.handle_frame(index, socket, frame.body)?,
             }
         }
         Ok(())
     }
 
-    fn handle_welcome(&mut self, index: usize, socket: usize, frame: &[u8]) -> Verdict {
+    fn handle_connect_response(&mut self, index: usize, socket: usize, frame: &[u8]) -> CheckResult {
         let response = ConnectResponse::decode(frame).map_err(malformed)?;
         info!("{} c{index} has session {}", self.now, response.session);
         let client = &mut self.clients[index];
         if response.is_expired() {
-            self.checks.results.turned_away(&self.checks.model, client.session())?;
+            self.checks.results.session_rejected(&self.checks.model, client.session())?;
             client.forget_session();
             self.disconnect(index);
             return Ok(());
         }
-        self.checks.results.welcomed(socket, response.session)?;
+        self.checks.results.session_accepted(socket, response.session)?;
         client.session = Some((response.session, response.password));
         client.link.iter_mut().for_each(|link| link.stage = Stage::Open);
         let watches = client.watches.restore(client.order.last_seen);
@@ -266,19 +269,19 @@ impl World {
             // A real client would send them in parts.
             client.watches = Watches::default();
         } else {
-            self.ask(index, vec![Request::SetWatches(watches)], Purpose::Other);
+            self.send_requests(index, vec![Request::SetWatches(watches)], Purpose::Other);
         }
         Ok(())
     }
 
-    fn handle_frame(&mut self, index: usize, socket: usize, frame: &[u8]) -> Verdict {
+    fn handle_frame(&mut self, index: usize, socket: usize, frame: &[u8]) -> CheckResult {
         let (client, checks) = (&mut self.clients[index], &mut self.checks);
         let (header, body) = ReplyHeader::decode(frame).map_err(malformed)?;
         info!("{} c{index} gets reply {} at {:#x} {:?}", self.now, header.xid, header.zxid, header.error);
         if header.xid == xid::NOTIFICATION {
             let notification = Notification::decode(body).map_err(malformed)?;
             let is_catch_up = header.zxid == Notification::CATCH_UP_ZXID;
-            self.tally.note(if is_catch_up { Seen::CatchUpNotification } else { Seen::Notification });
+            self.coverage.hit(if is_catch_up { Probe::CatchUpNotification } else { Probe::Notification });
             client.watches.notified(&checks.model, header.zxid, notification)?;
             self.handle_lock_event(index, notification.path);
             return Ok(());
@@ -286,7 +289,7 @@ impl World {
         let Some(pending) = client.link.as_mut().and_then(|link| link.pending.pop_front()) else {
             fail!("order", "reply {} answers nothing", header.xid)
         };
-        self.tally.note(if matches!(pending.request, Request::Sync { .. }) { Seen::Sync } else { Seen::Reply });
+        self.coverage.hit(if matches!(pending.request, Request::Sync { .. }) { Probe::Sync } else { Probe::Reply });
         if matches!(header.error, Some(ErrorCode::SessionExpired | ErrorCode::SessionMoved)) {
             fail!("model", "{:?} was answered on a connection that had lost its session", pending.request);
         }
@@ -317,21 +320,23 @@ impl World {
             | Request::AddWatch { .. }
                 if is_refused =>
             {
-                self.tally.note(Seen::WatchRefused)
+                self.coverage.hit(Probe::WatchRefused)
             }
             Request::Read(read) => checks.results.read_replied(&checks.model, read, zxid, &result)?,
             Request::Write(_) | Request::CloseSession => {
-                self.tally.add(Seen::GrowthRefused, is_refused.into());
+                self.coverage.add(Probe::GrowthRefused, is_refused.into());
                 checks.results.write_replied(socket, &pending.request, frame)?
             }
             request if result.is_err() => fail!("model", "{request:?} gave {result:?}"),
             _ => {}
         }
         match pending.purpose {
-            Purpose::Script if client.script.as_ref() == Some(&pending.request) => client.script = None,
+            Purpose::Required if client.required_request.as_ref() == Some(&pending.request) => {
+                client.required_request = None
+            }
             Purpose::Lock => self.handle_lock_reply(index, &pending.request, &result)?,
             Purpose::Load => self.handle_load_reply(index),
-            Purpose::Script | Purpose::Other => {}
+            Purpose::Required | Purpose::Other => {}
         }
         Ok(())
     }

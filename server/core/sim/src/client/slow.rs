@@ -7,10 +7,10 @@ use quorate_wire::{Read, Request};
 use tracing::info;
 
 use super::{Purpose, Stage};
-use crate::Seen;
-use crate::agenda::{Instant, MS};
-use crate::checks::{Verdict, ensure};
+use crate::Probe;
+use crate::checks::{CheckResult, ensure};
 use crate::plan::{HEARTBEAT_MS, SLOWEST_READ_BYTES_PER_MS, pick};
+use crate::time::{Instant, MS};
 use crate::world::{Event, World};
 
 const STEP_MS: u64 = 10;
@@ -20,11 +20,12 @@ const ROBUST_TIMEOUT: u64 = 900 * MS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
-    /// Its buffers drain within half the slack, so it is safe whatever happens to its member. As the C client, it
-    /// sends no ping while it awaits a reply. It may never be told of a close.
+    /// Its buffers drain within half of the margin between its read timeout and its session's expiry, so it is safe
+    /// whatever happens to its member. Like the C client, it sends no ping while it awaits a reply. With
+    /// `misses_close`, it is never told that the connection has closed.
     Shallow { misses_close: bool },
-    /// Its buffers outlast its session, and it pings on time. Only a reset can protect it, so it is let off while its
-    /// member is frozen or out of reach.
+    /// Its buffers take longer to drain than its session timeout, and it pings on time. Only a reset can protect it, so
+    /// the simulator disconnects it when its member is paused or unreachable and cannot send one.
     Deep,
 }
 
@@ -36,11 +37,11 @@ pub struct SlowReader {
     /// As in Linux, a full socket has no room until much of it has drained.
     full: bool,
     arrived: VecDeque<u8>,
-    /// The member's end is closed, whether or not the news has come.
+    /// The member's end is closed, whether or not the client knows yet.
     pub closed: bool,
     end: Option<End>,
     /// It stays slow when the faults have stopped.
-    lasting: bool,
+    stays_slow: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +51,7 @@ struct End {
 }
 
 impl SlowReader {
-    pub fn draw(random: &mut Rng) -> Self {
+    pub fn random(random: &mut Rng) -> Self {
         let kind = if random.bool() { Kind::Deep } else { Kind::Shallow { misses_close: random.bool() } };
         Self {
             kind,
@@ -60,7 +61,7 @@ impl SlowReader {
             arrived: VecDeque::new(),
             closed: false,
             end: None,
-            lasting: false,
+            stays_slow: false,
         }
     }
 
@@ -93,7 +94,8 @@ impl SlowReader {
         bytes
     }
 
-    /// What has arrived can be read even after a reset, but a write fails. A write after a close only earns a reset.
+    /// What has arrived can be read even after a reset, but a write fails. The first write after an orderly close
+    /// succeeds, and provokes a reset.
     fn has_failed(&mut self, sent_at: Instant, now: Instant) -> bool {
         match self.end {
             Some(_) if self.arrived.is_empty() => true,
@@ -116,56 +118,56 @@ impl World {
     pub fn slow_down(&mut self, socket: usize, reader: SlowReader) {
         info!("{} c{} reads slowly: {:?}", self.now, self.sockets[socket].client, reader.kind);
         self.sockets[socket].slow = Some(reader);
-        self.agenda.add(self.now + STEP_MS * MS, Event::ReadSlowly(socket));
+        self.queue.schedule(self.now + STEP_MS * MS, Event::ReadSlowly(socket));
     }
 
-    pub fn read_slowly(&mut self, id: usize) -> Verdict {
+    pub fn read_slowly(&mut self, id: usize) -> CheckResult {
         let socket = &mut self.sockets[id];
         let (index, node) = (socket.client, &self.nodes[socket.server.node]);
         let link = self.clients[index].link.as_ref().filter(|link| link.socket == id);
         let (Some(link), Some(reader)) = (link, &mut socket.slow) else { return Ok(()) };
-        let is_running = node.life() == Some(socket.server) && self.now >= node.paused_until;
-        let is_let_off = reader.kind == Kind::Deep && (socket.severed || !is_running && !reader.closed);
-        if is_let_off || reader.has_failed(link.sent_at, self.now) {
+        let is_running = node.pid() == Some(socket.server) && self.now >= node.paused_until;
+        let is_exempt = reader.kind == Kind::Deep && (socket.severed || !is_running && !reader.closed);
+        if is_exempt || reader.has_failed(link.sent_at, self.now) {
             self.disconnect(index);
             return Ok(());
         }
         let pings = reader.kind == Kind::Deep && self.now >= link.sent_at + link.timeout / 3;
-        let (recovers, was_full) = (self.calm && !reader.lasting, reader.full);
+        let (recovers, was_full) = (self.faults_stopped && !reader.stays_slow, reader.full);
         let bytes = reader.read(if recovers { usize::MAX } else { STEP_BYTES });
         let made_room = was_full && !reader.full;
         if recovers && reader.held_bytes == 0 && !reader.closed {
             socket.slow = None;
         } else {
-            self.agenda.add(self.now + STEP_MS * MS, Event::ReadSlowly(id));
+            self.queue.schedule(self.now + STEP_MS * MS, Event::ReadSlowly(id));
         }
         if pings {
-            self.ask(index, vec![Request::Ping], Purpose::Other);
+            self.send_requests(index, vec![Request::Ping], Purpose::Other);
         }
         if !bytes.is_empty() {
-            self.hear(id, Some(bytes))?;
+            self.receive_at_client(id, Some(bytes))?;
         }
         if made_room {
-            self.tally.note(Seen::FullSocket);
+            self.coverage.hit(Probe::FullSocket);
             self.wake_connection(id)?;
         }
         Ok(())
     }
 
-    /// A client that sends no ping while it reads is heard from only when it makes room in its socket, which this one
-    /// does just before each lease ends.
-    pub fn outlast_silent_reading(&mut self) -> Verdict {
+    /// A client that sends no ping while it reads shows that it is alive only by making room in its socket. This one
+    /// does so just before each lease ends, and must keep its connection.
+    pub fn read_slowly_without_pings(&mut self) -> CheckResult {
         let link = self.clients[0].link.as_ref().expect("it has just written");
         let (socket, timeout) = (link.socket, link.timeout);
         let interval_ms = timeout / MS / 3 + HEARTBEAT_MS - 2 * STEP_MS;
         let reader = SlowReader {
             kind: Kind::Shallow { misses_close: false },
             capacity_bytes: (2 * interval_ms * SLOWEST_READ_BYTES_PER_MS) as usize,
-            lasting: true,
-            ..SlowReader::draw(&mut self.random)
+            stays_slow: true,
+            ..SlowReader::random(&mut self.random)
         };
         self.slow_down(socket, reader);
-        self.ask(0, scan(45), Purpose::Other);
+        self.send_requests(0, scan(45), Purpose::Other);
 
         self.run_for(timeout)?;
 
@@ -177,23 +179,23 @@ impl World {
 
     /// With nothing else wrong, a client keeps its connection through replies that take it several timeouts to read.
     /// When its member is then cut off, it learns of that before its session expires.
-    pub fn outlast_slow_reading(&mut self) -> Verdict {
+    pub fn read_a_backlog_slowly(&mut self) -> CheckResult {
         let link = self.clients[0].link.as_ref();
         let link = link.filter(|link| link.stage == Stage::Open && link.timeout >= ROBUST_TIMEOUT);
         let Some((socket, timeout)) = link.map(|link| (link.socket, link.timeout)) else { return Ok(()) };
-        let reader = SlowReader { lasting: true, ..SlowReader::draw(&mut self.random) };
+        let reader = SlowReader { stays_slow: true, ..SlowReader::random(&mut self.random) };
         self.slow_down(socket, reader);
-        self.ask(0, scan(45), Purpose::Other);
+        self.send_requests(0, scan(45), Purpose::Other);
 
         self.run_for(2 * timeout)?;
 
-        self.tally.note(Seen::SlowReaderKept);
+        self.coverage.hit(Probe::SlowReaderKept);
         let is_kept = self.sockets[socket].slow.as_ref().is_some_and(|reader| !reader.closed)
             && self.clients[0].link.as_ref().is_some_and(|link| link.socket == socket);
         ensure!(is_kept, "locks", "a client lost its connection only because it reads slowly");
 
         let (node, duration) = (self.sockets[socket].server.node, 2 * timeout);
-        self.ask(0, scan(45), Purpose::Other);
+        self.send_requests(0, scan(45), Purpose::Other);
         self.cut(self.now + duration, |from, to| from == node || to == node);
         self.run_for(duration)
     }

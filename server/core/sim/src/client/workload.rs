@@ -19,13 +19,13 @@ pub static BYTES: [u8; 81_000] = {
     bytes
 };
 
-pub fn creation(path: Cow<'static, str>, data: Option<&'static [u8]>, mode: CreateMode) -> Create<'static> {
+pub fn create_op(path: Cow<'static, str>, data: Option<&'static [u8]>, mode: CreateMode) -> Create<'static> {
     let op = if mode == CreateMode::Container { CreateOp::Container } else { CreateOp::Create2 };
     Create { op, path, data, acl: Acl::open(), flags: mode.code() }
 }
 
 pub fn create(path: &'static str) -> Request<'static> {
-    Request::Write(Write::Create(creation(path.into(), None, CreateMode::Persistent)))
+    Request::Write(Write::Create(create_op(path.into(), None, CreateMode::Persistent)))
 }
 
 /// Requests that are sent together.
@@ -57,8 +57,8 @@ fn write(random: &mut Rng) -> Write<'static> {
     let longest = if one_in(random, 40) { 2 * MAX_REQUEST_BYTES } else { 8 };
     let data = (!one_in(random, 10)).then(|| &BYTES[random.usize(..251)..][..random.usize(..longest)]);
     match random.u8(..10) {
-        0..3 => Write::Create(creation(path, data, pick(random, &[Persistent, Persistent, Container, Ephemeral]))),
-        3 => Write::Create(Create { op: CreateOp::Create, ..creation("/b/s-".into(), data, EphemeralSequential) }),
+        0..3 => Write::Create(create_op(path, data, pick(random, &[Persistent, Persistent, Container, Ephemeral]))),
+        3 => Write::Create(Create { op: CreateOp::Create, ..create_op("/b/s-".into(), data, EphemeralSequential) }),
         4..6 => Write::Delete { path, version: version(random) },
         _ => Write::SetData { path, data, version: version(random) },
     }

@@ -1,4 +1,4 @@
-//! Plays rounds against one ensemble, and records what it answers.
+//! Runs rounds against one ensemble, and records what it answers.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -11,14 +11,14 @@ use quorate_wire::{
     Response, SessionId, SetWatches, xid,
 };
 
-use crate::connection::{Connection, PATIENCE};
+use crate::connection::{Connection, IO_TIMEOUT};
 use crate::labels::Labels;
 use crate::script::{Action, Frame, Round, SESSIONS, TIMEOUT_MS};
 
 /// One message from a server, or its hanging up.
 #[derive(PartialEq)]
 pub struct Observation {
-    /// The operation and its outcome, for the tally.
+    /// The operation and its outcome, by which the summary counts observations.
     pub kind: String,
     detail: String,
     request: Frame,
@@ -50,10 +50,10 @@ struct Client {
     member: usize,
     connection: Option<Connection>,
     /// Left open when the session moved.
-    former: Option<Connection>,
+    previous: Option<Connection>,
 }
 
-pub struct Side {
+pub struct Driver {
     leader: SocketAddr,
     /// A session that only pings the leader.
     probe: Option<Connection>,
@@ -66,10 +66,10 @@ pub struct Side {
     position: i64,
     /// The events of one session's close come in no set order.
     closing_zxids: HashSet<i64>,
-    seen: Vec<Observation>,
+    observations: Vec<Observation>,
 }
 
-impl Side {
+impl Driver {
     pub fn new(leader: SocketAddr, members: Vec<SocketAddr>) -> Self {
         Self {
             leader,
@@ -81,7 +81,7 @@ impl Side {
             positions: vec![0],
             position: 0,
             closing_zxids: HashSet::new(),
-            seen: Vec::new(),
+            observations: Vec::new(),
         }
     }
 
@@ -89,15 +89,15 @@ impl Side {
         self.requests
     }
 
-    pub fn play(&mut self, round: &Round) -> Result<Vec<Observation>> {
+    pub fn run(&mut self, round: &Round) -> Result<Vec<Observation>> {
         for action in &round.actions {
-            self.act(round.client, action)?;
+            self.execute(round.client, action)?;
         }
         self.positions.push(self.position);
-        Ok(std::mem::take(&mut self.seen))
+        Ok(std::mem::take(&mut self.observations))
     }
 
-    fn act(&mut self, client: usize, action: &Action) -> Result<()> {
+    fn execute(&mut self, client: usize, action: &Action) -> Result<()> {
         match action {
             Action::Send(frames) => self.exchange(client, frames)?,
             Action::SetWatches { rounds_ago, watches } => {
@@ -106,29 +106,29 @@ impl Side {
                 Request::SetWatches(SetWatches { relative_zxid, ..watches.clone() })
                     .encode(xid::SET_WATCHES, &mut frame);
                 self.exchange(client, &[frame])?;
-                // The zxid inside is this side's own.
-                self.seen.last_mut().into_iter().for_each(|reply| reply.request.clear());
+                // The zxid in the request differs between the ensembles, so the request is not compared.
+                self.observations.last_mut().into_iter().for_each(|reply| reply.request.clear());
             }
             Action::AwaitClose => {
                 if let Some(mut connection) = self.clients[client].connection.take() {
                     let detail = format!("{:?}", connection.receive().context("awaiting a close")?);
-                    self.seen.push(Observation::new("Closed", detail));
+                    self.observations.push(Observation::new("Closed", detail));
                 }
             }
             Action::AwaitLeader => self.await_leader()?,
             Action::Disconnect => self.clients[client].connection = None,
-            Action::Move => {
+            Action::SwitchMember => {
                 let client = &mut self.clients[client];
                 client.member = (client.member + 1) % self.members.len();
-                client.former = client.connection.take();
+                client.previous = client.connection.take();
             }
-            Action::SendOnFormer(frame) => {
-                let present = self.clients[client].connection.take();
-                self.clients[client].connection = self.clients[client].former.take();
+            Action::SendOnPrevious(frame) => {
+                let current = self.clients[client].connection.take();
+                self.clients[client].connection = self.clients[client].previous.take();
                 self.exchange(client, std::slice::from_ref(frame))?;
-                self.clients[client].connection = present;
+                self.clients[client].connection = current;
             }
-            Action::Forget => self.clients[client].session = SessionId::NONE,
+            Action::ForgetSession => self.clients[client].session = SessionId::NONE,
             &Action::Connect { timeout_ms, right_password, read_only } => {
                 let mut password = self.clients[client].password;
                 password[0] ^= u8::from(!right_password);
@@ -156,7 +156,7 @@ impl Side {
         };
         Request::Ping.encode(xid::PING, &mut frame);
         let started = Instant::now();
-        while started.elapsed() < PATIENCE {
+        while started.elapsed() < IO_TIMEOUT {
             probe.send(&frame)?;
             if ReplyHeader::decode(&probe.receive()?.context("the leader hung up")?)?.0.zxid >= self.position {
                 return Ok(());
@@ -182,7 +182,7 @@ impl Side {
             if reply.session == request.session { "Connect resumed" } else { "Connect new" }
         };
         let shown = (self.labels.session(reply.session), reply.timeout_ms, reply.read_only, same_password);
-        self.seen.push(Observation::new(kind, format!("{shown:?}")));
+        self.observations.push(Observation::new(kind, format!("{shown:?}")));
         Ok(())
     }
 
@@ -226,11 +226,11 @@ impl Side {
                 Some((op, frame)) => Observation { request: frame.clone(), ..self.reply(op, &message)? },
                 None => self.event(&message)?,
             };
-            self.seen.push(observation);
+            self.observations.push(observation);
         }
         if let Some((frame, _)) = unanswered.next() {
             self.clients[client].connection = None;
-            self.seen
+            self.observations
                 .push(Observation { request: frame.clone(), ..Observation::new("Closed unanswered", String::new()) });
         }
         Ok(())

@@ -1,19 +1,19 @@
-//! What the seeds reached, so that a simulator that has gone blind is noticed.
+//! Counts how often each notable path was reached, so that we notice when the seeds stop exercising one.
 
 use std::fmt;
 
-macro_rules! seen {
+macro_rules! probes {
     ($($name:ident,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Seen {
+        pub enum Probe {
             $($name,)*
         }
 
-        const ALL: &[Seen] = &[$(Seen::$name,)*];
+        const ALL: &[Probe] = &[$(Probe::$name,)*];
     };
 }
 
-seen! {
+probes! {
     Event,
     Entry,
     Reply,
@@ -40,19 +40,19 @@ seen! {
     GrowthRefused,
     WatchRefused,
     ClosingInBatches,
-    Trial,
+    Scenario,
     Crash,
     CrashWhileFounding,
-    Doubt,
+    MaybeStale,
     RefusedToStart,
     DiskFailure,
     DiskFull,
     Wipe,
-    Rot,
+    Corruption,
     Rollback,
     Copy,
     Swap,
-    Reseating,
+    DiskReassignment,
     Edit,
     LevelRaised,
     StallExplained,
@@ -63,42 +63,42 @@ seen! {
     LeaderRemoved,
     Handover,
     GracefulStop,
-    WaitsForAPerson,
+    NeedsManualRecovery,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tally([u64; ALL.len()]);
+pub struct Coverage([u64; ALL.len()]);
 
-impl Default for Tally {
+impl Default for Coverage {
     fn default() -> Self {
         Self([0; ALL.len()])
     }
 }
 
-impl Tally {
-    pub(crate) fn note(&mut self, seen: Seen) {
-        self.add(seen, 1);
+impl Coverage {
+    pub(crate) fn hit(&mut self, probe: Probe) {
+        self.add(probe, 1);
     }
 
-    pub(crate) fn add(&mut self, seen: Seen, count: u64) {
-        self.0[seen as usize] += count;
+    pub(crate) fn add(&mut self, probe: Probe, count: u64) {
+        self.0[probe as usize] += count;
     }
 
-    pub fn count(&self, seen: Seen) -> u64 {
-        self.0[seen as usize]
+    pub(crate) fn count(&self, probe: Probe) -> u64 {
+        self.0[probe as usize]
     }
 
     pub fn merge(&mut self, other: &Self) {
-        ALL.iter().for_each(|&seen| self.add(seen, other.count(seen)));
+        ALL.iter().for_each(|&probe| self.add(probe, other.count(probe)));
     }
 
-    pub fn unseen(&self) -> Vec<Seen> {
-        ALL.iter().copied().filter(|&seen| self.count(seen) == 0 && seen != Seen::WaitsForAPerson).collect()
+    pub fn missed(&self) -> Vec<Probe> {
+        ALL.iter().copied().filter(|&probe| self.count(probe) == 0 && probe != Probe::NeedsManualRecovery).collect()
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Coverage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_map().entries(ALL.iter().map(|&seen| (seen, self.count(seen)))).finish()
+        formatter.debug_map().entries(ALL.iter().map(|&probe| (probe, self.count(probe)))).finish()
     }
 }

@@ -2,14 +2,13 @@
 
 use quorate_wire::Request;
 
-use super::SECOND;
-use crate::agenda::MS;
-use crate::checks::Verdict;
+use crate::checks::CheckResult;
+use crate::time::{MS, SECOND};
 use crate::world::World;
 
 impl World {
     /// Its followers see their connections reset, and it sees only silence. A `sync` there must not miss their writes.
-    pub(super) fn sync_at_a_deposed_leader(&mut self) -> Verdict {
+    pub(super) fn sync_at_a_deposed_leader(&mut self) -> CheckResult {
         let [leader, one, other] = self.roles();
         self.keep_writing();
         self.clients[leader].load.repeated = Some(Request::Sync { path: Some("/".into()) });
@@ -18,9 +17,9 @@ impl World {
         self.run_for(SECOND)
     }
 
-    /// While it is frozen, the others elect a successor and write. One of them is then put back to an earlier copy,
-    /// which has forgotten all that, and is the only member that the old leader hears when it thaws.
-    pub(super) fn restore_a_follower_for_a_deposed_leader(&mut self) -> Verdict {
+    /// While the leader is paused, the others elect a new one and write. One of them is then restored from an earlier
+    /// copy, which lacks all that, and is the only member that the old leader can reach when it resumes.
+    pub(super) fn restore_a_follower_for_a_deposed_leader(&mut self) -> CheckResult {
         let [leader, restored, witness] = self.roles();
         let copy = self.copy_of(&self.nodes[restored].disk);
         self.keep_writing();

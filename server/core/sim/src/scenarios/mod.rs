@@ -1,28 +1,27 @@
-//! Scripted loads and faults: those that can be judged only while nothing else goes wrong, and those that chance seldom
-//! lines up. The seed varies timing and tuning, and every check runs throughout.
+//! Scripted loads and faults, for properties that can be checked only while nothing else goes wrong, and for
+//! interleavings that random faults seldom produce. The seed varies timing and tuning, and every check runs throughout.
 
-mod deposed;
+mod bounded_work;
+mod deposed_leader;
 mod disks;
 mod memory;
-mod turns;
 
 use quorate_storage::Options;
 use quorate_wire::{ANY_VERSION, CreateMode, Request, Write};
 use tracing::info;
 
-use crate::Seen;
-use crate::agenda::MS;
-use crate::checks::{Verdict, ensure};
-use crate::client::{BYTES, creation};
+use crate::Probe;
+use crate::checks::{CheckResult, ensure};
+use crate::client::{BYTES, LIVENESS_PATH, create_op};
 use crate::plan::Plan;
+use crate::time::{MS, SECOND};
 use crate::world::World;
 
-const SECOND: u64 = 1_000 * MS;
 const STEP: u64 = 10 * MS;
-const PATIENCE: u64 = 20 * SECOND;
+const TIMEOUT: u64 = 20 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trial {
+pub enum Scenario {
     OneSlowDisk,
     AllDisksStall,
     LeadersDiskHangs,
@@ -43,7 +42,7 @@ pub enum Trial {
     SilentReader,
 }
 
-impl Trial {
+impl Scenario {
     pub const ALL: [Self; 18] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
@@ -65,10 +64,10 @@ impl Trial {
         Self::SilentReader,
     ];
 
-    /// Keeps as much of the seed's plan as leaves the outcome certain.
-    pub fn arrange(self, drawn: Plan) -> Plan {
+    /// Overrides the parts of the seed's plan that would make the scenario's outcome uncertain.
+    pub fn adjust_plan(self, drawn: Plan) -> Plan {
         let plan = Plan {
-            trial: Some(self),
+            scenario: Some(self),
             clients: 3,
             think_time: 30 * MS,
             session_timeout_ms: 2_000,
@@ -80,12 +79,12 @@ impl Trial {
             snapshot_after_entries: drawn.snapshot_after_entries.max(60),
             awaits_expiry: false,
             slow_sockets: false,
-            work_per_turn: 1 << 20,
-            ..drawn.quiet()
+            work_per_iteration: 1 << 20,
+            ..drawn.without_faults()
         };
         let unpurged = Options { retain_snapshots: None, spare_bytes: 0, ..plan.storage.clone() };
-        // A turn's allowance is scaled down with the loads, and the time of a visit up.
-        let scaled = Plan { work_per_turn: 1_024, visit_time: 100, ..plan.clone() };
+        // The work allowed in one iteration is scaled down with the loads, and the time of a visit is scaled up.
+        let scaled = Plan { work_per_iteration: 1_024, visit_time: 100, ..plan.clone() };
         match self {
             Self::OneSlowDisk | Self::AllDisksStall => Plan { sync_limit_ms: 4_000, init_limit_ms: 8_000, ..plan },
             Self::LeadersDiskHangs | Self::FollowersDiskHangs => {
@@ -114,7 +113,7 @@ impl Trial {
 }
 
 fn create(path: String, bytes: usize, mode: CreateMode) -> Request<'static> {
-    Request::Write(Write::Create(creation(path.into(), Some(&BYTES[..bytes]), mode)))
+    Request::Write(Write::Create(create_op(path.into(), Some(&BYTES[..bytes]), mode)))
 }
 
 fn set(path: &str, bytes: usize) -> Request<'static> {
@@ -126,38 +125,39 @@ fn delete(path: String) -> Write<'static> {
 }
 
 impl World {
-    pub fn run_trial(&mut self, trial: Trial) -> Verdict {
-        self.calm = true;
+    pub fn run_scenario(&mut self, scenario: Scenario) -> CheckResult {
+        self.faults_stopped = true;
         for (index, client) in self.clients.iter_mut().enumerate() {
             let is_about_memory = self.plan.memory_bytes.is_some();
-            client.load.home = Some(if is_about_memory { self.plan.smallest_node() } else { index % self.plan.voters });
+            client.load.pinned_node =
+                Some(if is_about_memory { self.plan.smallest_node() } else { index % self.plan.voters });
         }
         self.converge()?;
         // Long enough for the level to be raised, and the founders admitted.
         self.run_for(SECOND / 2)?;
-        info!("{} TRIAL {trial:?}", self.now);
-        self.tally.note(Seen::Trial);
-        match trial {
-            Trial::OneSlowDisk => self.stall_one_disk(),
-            Trial::AllDisksStall => self.stall_all_disks(),
-            Trial::LeadersDiskHangs => self.hang_the_leaders_disk(),
-            Trial::FollowersDiskHangs => self.restart_the_leader_beside_a_hung_disk(),
-            Trial::SmallDisks => self.outwrite_the_disks(),
-            Trial::LogOutrunsSnapshot => self.outrun_the_snapshots(),
-            Trial::FullDisks | Trial::FullDisksWithSpare => self.start_with_full_disks(),
-            Trial::LargeValues => self.exchange_large_values(),
-            Trial::FullTree => self.overfill_the_tree(),
-            Trial::EndlessSessions => self.open_sessions_in_a_full_tree(),
-            Trial::LargeSession => self.end_a_large_session(),
-            Trial::ManyWatches => self.drop_many_watches(),
-            Trial::ManySessions => self.elect_over_many_sessions(),
-            Trial::ManyContainers => self.sweep_many_containers(),
-            Trial::DeposedLeader => self.sync_at_a_deposed_leader(),
-            Trial::RestoredFollower => self.restore_a_follower_for_a_deposed_leader(),
-            Trial::SilentReader => self.outlast_silent_reading(),
+        info!("{} SCENARIO {scenario:?}", self.now);
+        self.coverage.hit(Probe::Scenario);
+        match scenario {
+            Scenario::OneSlowDisk => self.stall_one_disk(),
+            Scenario::AllDisksStall => self.stall_all_disks(),
+            Scenario::LeadersDiskHangs => self.hang_the_leaders_disk(),
+            Scenario::FollowersDiskHangs => self.restart_the_leader_beside_a_hung_disk(),
+            Scenario::SmallDisks => self.write_more_than_the_disks_hold(),
+            Scenario::LogOutrunsSnapshot => self.fill_the_disks_during_a_snapshot(),
+            Scenario::FullDisks | Scenario::FullDisksWithSpare => self.start_with_full_disks(),
+            Scenario::LargeValues => self.exchange_large_values(),
+            Scenario::FullTree => self.overfill_the_tree(),
+            Scenario::EndlessSessions => self.open_sessions_in_a_full_tree(),
+            Scenario::LargeSession => self.end_a_large_session(),
+            Scenario::ManyWatches => self.drop_many_watches(),
+            Scenario::ManySessions => self.fail_over_with_many_sessions(),
+            Scenario::ManyContainers => self.sweep_many_containers(),
+            Scenario::DeposedLeader => self.sync_at_a_deposed_leader(),
+            Scenario::RestoredFollower => self.restore_a_follower_for_a_deposed_leader(),
+            Scenario::SilentReader => self.read_slowly_without_pings(),
         }?;
         for client in &mut self.clients {
-            (client.load.home, client.load.repeated) = (None, None);
+            (client.load.pinned_node, client.load.repeated) = (None, None);
         }
         self.converge().map(drop)
     }
@@ -169,11 +169,11 @@ impl World {
     }
 
     fn keep_writing(&mut self) {
-        self.clients.iter_mut().for_each(|client| client.load.repeated = Some(set("/calm", 4)));
+        self.clients.iter_mut().for_each(|client| client.load.repeated = Some(set(LIVENESS_PATH, 4)));
     }
 
     /// Has each of the first `clients` send these, and waits for every answer.
-    fn submit(&mut self, clients: usize, requests: impl IntoIterator<Item = Request<'static>>) -> Verdict {
+    fn submit(&mut self, clients: usize, requests: impl IntoIterator<Item = Request<'static>>) -> CheckResult {
         let count = self.enqueue(clients, requests);
         self.await_answers(clients, count)
     }
@@ -187,16 +187,21 @@ impl World {
         requests.len()
     }
 
-    fn await_answers(&mut self, clients: usize, count: usize) -> Verdict {
-        let laggard = |world: &Self| world.clients[..clients].iter().position(|client| client.load.answered < count);
-        self.run_until(PATIENCE, |world| laggard(world).is_none())?;
-        let laggard = laggard(self).map(|index| (index, self.clients[index].load.answered));
-        ensure!(laggard.is_none(), "service", "of {count} requests, (client, answers) is {laggard:?}");
+    fn await_answers(&mut self, clients: usize, count: usize) -> CheckResult {
+        let unfinished_client =
+            |world: &Self| world.clients[..clients].iter().position(|client| client.load.answered < count);
+        self.run_until(TIMEOUT, |world| unfinished_client(world).is_none())?;
+        let unfinished_client = unfinished_client(self).map(|index| (index, self.clients[index].load.answered));
+        ensure!(
+            unfinished_client.is_none(),
+            "service",
+            "of {count} requests, (client, answers) is {unfinished_client:?}"
+        );
         Ok(())
     }
 
     /// Every client opens sessions and abandons them, for that many rounds.
-    fn churn_sessions(&mut self, rounds: usize) -> Verdict {
+    fn churn_sessions(&mut self, rounds: usize) -> CheckResult {
         for _ in 0..rounds {
             (0..self.clients.len()).for_each(|index| self.abandon_session(index));
             self.run_until(SECOND / 10, |world| world.clients.iter().all(|client| client.socket().is_some()))?;

@@ -1,13 +1,14 @@
-//! Work that would hold the member's thread for too long if it were done in one turn. The `work` check judges it.
+//! Work that would block the member's event loop if it were done in one iteration. The `work` check enforces that.
 
 use quorate_wire::{CreateMode, Read, Request, Write};
 
-use super::{PATIENCE, SECOND, create, delete};
-use crate::checks::{Verdict, ensure};
-use crate::client::creation;
+use super::{TIMEOUT, create, delete};
+use crate::checks::{CheckResult, ensure};
+use crate::client::create_op;
+use crate::time::SECOND;
 use crate::world::World;
 
-/// More than any turn may visit.
+/// More than any iteration may visit.
 const MANY: usize = 320;
 
 /// The model copies a parent's children at each change, so they are spread.
@@ -18,7 +19,7 @@ fn child(index: usize) -> String {
 }
 
 impl World {
-    fn create_parents(&mut self) -> Verdict {
+    fn create_parents(&mut self) -> CheckResult {
         self.submit(1, (0..PARENTS).map(|index| create(format!("/p{index}"), 0, CreateMode::Persistent)))
     }
 
@@ -27,8 +28,8 @@ impl World {
         (0..PARENTS).filter_map(parent).map(|parent| parent.stat.num_children).sum()
     }
 
-    fn await_deletion(&mut self) -> Verdict {
-        self.run_until(PATIENCE, |world| world.children_left() == 0)?;
+    fn await_deletion(&mut self) -> CheckResult {
+        self.run_until(TIMEOUT, |world| world.children_left() == 0)?;
         ensure!(self.children_left() == 0, "service", "{} nodes outlive their time", self.children_left());
         Ok(())
     }
@@ -39,7 +40,7 @@ impl World {
     }
 
     /// It is closed or it expires, and the leader may die halfway through its nodes.
-    pub(super) fn end_a_large_session(&mut self) -> Verdict {
+    pub(super) fn end_a_large_session(&mut self) -> CheckResult {
         self.create_parents()?;
         self.submit(1, (0..MANY).map(|index| create(child(index), 0, CreateMode::Ephemeral)))?;
         if self.random.bool() {
@@ -48,13 +49,13 @@ impl World {
             self.enqueue(1, [Request::CloseSession]);
         }
         if self.random.bool() {
-            self.run_until(PATIENCE, |world| world.children_left() < MANY as i32)?;
+            self.run_until(TIMEOUT, |world| world.children_left() < MANY as i32)?;
             self.kill_the_leader();
         }
         self.await_deletion()
     }
 
-    pub(super) fn drop_many_watches(&mut self) -> Verdict {
+    pub(super) fn drop_many_watches(&mut self) -> CheckResult {
         let watch = |index| Request::Read(Read::Exists { path: child(index).into(), watch: true });
         self.submit(1, (0..MANY).map(watch))?;
         self.abandon_session(0);
@@ -62,24 +63,24 @@ impl World {
     }
 
     /// They all expire at once, under a new leader.
-    pub(super) fn elect_over_many_sessions(&mut self) -> Verdict {
+    pub(super) fn fail_over_with_many_sessions(&mut self) -> CheckResult {
         self.churn_sessions(MANY / self.clients.len())?;
         self.kill_the_leader();
         self.plan.awaits_expiry = true;
         Ok(())
     }
 
-    /// One follower is away meanwhile, and then has all of it to apply.
-    pub(super) fn sweep_many_containers(&mut self) -> Verdict {
+    /// One follower is down meanwhile, and then has the whole backlog to apply.
+    pub(super) fn sweep_many_containers(&mut self) -> CheckResult {
         let leader = self.leader().expect("it has converged");
         let absent = if leader == 1 { 2 } else { 1 };
-        self.crash(absent, false, PATIENCE);
+        self.crash(absent, false, TIMEOUT);
         self.create_parents()?;
         let used_container = |index| {
             let (container, inner) = (child(index), format!("{}/x", child(index)));
             Request::Write(Write::Multi(vec![
-                Write::Create(creation(container.into(), None, CreateMode::Container)),
-                Write::Create(creation(inner.clone().into(), None, CreateMode::Persistent)),
+                Write::Create(create_op(container.into(), None, CreateMode::Container)),
+                Write::Create(create_op(inner.clone().into(), None, CreateMode::Persistent)),
                 delete(inner),
             ]))
         };

@@ -1,4 +1,4 @@
-//! Members of different releases. An earlier one is played by this one, speaking only the first level.
+//! Upgrades and downgrades. This build stands in for an earlier release by supporting only the first feature level.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use quorate_member::Command;
 use quorate_storage::Store;
 use quorate_zab::{DiskId, Level};
 
-use crate::Seen;
-use crate::checks::Verdict;
+use crate::Probe;
+use crate::checks::CheckResult;
 use crate::faults::Fault;
 use crate::plan::one_in;
 use crate::world::{Event, World};
@@ -20,17 +20,17 @@ impl World {
             let goes_back = !everyone && machine.highest_level == Level::HIGHEST;
             machine.highest_level = if goes_back { Level::FIRST } else { Level::HIGHEST };
             machine.awaits_restart = true;
-            self.after_up_to(within, Event::Strike(Fault::Restart(node)));
+            self.schedule_within(within, Event::Fault(Fault::Restart(node)));
         }
     }
 
-    pub fn raise_level(&mut self) -> Verdict {
+    pub fn raise_level(&mut self) -> CheckResult {
         let Some(leader) = self.leader() else { return Ok(()) };
         let is_low = self.checks.history.configuration().is_some_and(|it| it.level < Level::HIGHEST);
-        self.command(leader, Command::RaiseLevel(Level::HIGHEST), is_low.then_some(Seen::LevelRaised))
+        self.command(leader, Command::RaiseLevel(Level::HIGHEST), is_low.then_some(Probe::LevelRaised))
     }
 
-    /// An earlier release refuses a directory whose files are of a higher level, and a person then upgrades it.
+    /// An earlier release refuses a directory of a higher feature level, and an administrator then upgrades the node.
     pub fn upgrade_if_refused(&mut self, node: usize) {
         if self.nodes[node].highest_level == Level::HIGHEST {
             return;

@@ -2,9 +2,10 @@
 
 use quorate_wire::{CreateMode, Read, Request};
 
-use super::{SECOND, create, delete, set};
-use crate::Seen;
-use crate::checks::{Verdict, ensure};
+use super::{create, delete, set};
+use crate::Probe;
+use crate::checks::{CheckResult, ensure};
+use crate::time::SECOND;
 use crate::world::World;
 
 /// A reply shares the larger with the tree, and copies the smaller.
@@ -13,7 +14,7 @@ const MEDIUM_BYTES: usize = 30_000;
 
 impl World {
     /// Creates more than the tree may hold.
-    fn fill_the_tree(&mut self) -> Verdict {
+    fn fill_the_tree(&mut self) -> CheckResult {
         let count = self.plan.memory_bytes.expect("memory is short") * 2 / 3 / MEDIUM_BYTES;
         self.submit(1, (0..count).map(|index| create(format!("/n{index}"), MEDIUM_BYTES, CreateMode::Persistent)))?;
         let process = self.nodes[self.plan.smallest_node()].process.as_ref();
@@ -23,12 +24,12 @@ impl World {
     }
 
     /// All the clients of one member write at once, and then read through full sockets. Each must be answered.
-    pub(super) fn exchange_large_values(&mut self) -> Verdict {
+    pub(super) fn exchange_large_values(&mut self) -> CheckResult {
         let clients = self.clients.len();
         self.submit(1, [create("/large".into(), LARGE_BYTES, CreateMode::Persistent)])?;
         self.fill_the_tree()?;
 
-        // Their requests all arrive before the member looks.
+        // Their requests all arrive before the member reads any.
         self.nodes[self.plan.smallest_node()].paused_until = self.now + SECOND / 10;
         self.submit(clients, [set("/large", LARGE_BYTES)])?;
 
@@ -44,8 +45,8 @@ impl World {
         self.await_answers(clients, count)
     }
 
-    /// Watches borrow from the tree, and then both grow without end. Deleting is the way out.
-    pub(super) fn overfill_the_tree(&mut self) -> Verdict {
+    /// Watches borrow from the tree's share of memory, and then both grow without end. Deleting nodes must make room.
+    pub(super) fn overfill_the_tree(&mut self) -> CheckResult {
         let watch = |index| Request::Read(Read::Exists { path: format!("/{index:03000}").into(), watch: true });
         self.submit(1, (0..120).map(watch))?;
         // The leader learns of the lower ceiling with the next ballot.
@@ -53,15 +54,15 @@ impl World {
         self.fill_the_tree()?;
         self.submit(1, (120..240).map(watch))?;
 
-        let refusals = self.tally.count(Seen::GrowthRefused);
+        let refusals = self.coverage.count(Probe::GrowthRefused);
         self.submit(1, ["/n0", "/n1"].map(|path| Request::Write(delete(path.into()))))?;
         self.submit(1, [create("/again".into(), MEDIUM_BYTES, CreateMode::Persistent)])?;
-        ensure!(self.tally.count(Seen::GrowthRefused) == refusals, "memory", "deleting nodes made no room");
+        ensure!(self.coverage.count(Probe::GrowthRefused) == refusals, "memory", "deleting nodes made no room");
         Ok(())
     }
 
-    /// Some are turned away, and get in once the abandoned ones have expired.
-    pub(super) fn open_sessions_in_a_full_tree(&mut self) -> Verdict {
+    /// Some sessions are refused, and are accepted once the abandoned ones have expired.
+    pub(super) fn open_sessions_in_a_full_tree(&mut self) -> CheckResult {
         self.fill_the_tree()?;
         self.churn_sessions(80)
     }

@@ -1,45 +1,24 @@
-//! Virtual time, and what is due when.
+//! The events that are scheduled, in order of virtual time.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::fmt;
-use std::ops::Add;
 
-/// One millisecond, in the microseconds that all durations here are measured in.
-pub const MS: u64 = 1_000;
-
-/// Microseconds since the simulation began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Instant(pub u64);
-
-impl Add<u64> for Instant {
-    type Output = Self;
-
-    fn add(self, microseconds: u64) -> Self {
-        Self(self.0 + microseconds)
-    }
-}
-
-impl fmt::Display for Instant {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}.{:03} ms", self.0 / MS, self.0 % MS)
-    }
-}
+use crate::time::Instant;
 
 /// Events due at the same instant come in the order in which they were added.
-pub struct Agenda<E> {
+pub struct EventQueue<E> {
     due: BinaryHeap<Reverse<(Instant, u32, u32)>>,
     added: u32,
     slots: Vec<Option<E>>,
     free: Vec<u32>,
 }
 
-impl<E> Agenda<E> {
+impl<E> EventQueue<E> {
     pub fn new() -> Self {
         Self { due: BinaryHeap::new(), added: 0, slots: Vec::new(), free: Vec::new() }
     }
 
-    pub fn add(&mut self, at: Instant, event: E) {
+    pub fn schedule(&mut self, at: Instant, event: E) {
         let slot = self.free.pop().unwrap_or_else(|| {
             self.slots.push(None);
             self.slots.len() as u32 - 1
@@ -49,7 +28,7 @@ impl<E> Agenda<E> {
         self.due.push(Reverse((at, self.added, slot)));
     }
 
-    pub fn next_until(&mut self, until: Instant) -> Option<(Instant, E)> {
+    pub fn pop_due(&mut self, until: Instant) -> Option<(Instant, E)> {
         self.due.peek().filter(|Reverse((at, ..))| *at <= until)?;
         let Reverse((at, _, slot)) = self.due.pop()?;
         self.free.push(slot);

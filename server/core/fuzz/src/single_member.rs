@@ -8,7 +8,7 @@ use quorate_storage::{MemoryDisk, Options, Store};
 use quorate_tree::Policy;
 use quorate_zab::{Address, DiskId, MemberId, Membership, QuorumServer, Role, Time};
 
-pub struct Lone {
+pub struct SingleMember {
     member: Member,
     store: Store,
     now: Now,
@@ -26,19 +26,19 @@ fn settings() -> Settings {
     settings
 }
 
-impl Lone {
+impl SingleMember {
     /// Returns `None` if the member refuses the disk. Each start on one disk needs a seed of its own.
     pub fn open(disk: &MemoryDisk, seed: u8) -> Option<Self> {
         let options = Options { preallocate_bytes: 64, ..Options::new("/data") };
         let recovery = Store::open(Arc::new(disk.clone()), &options, DiskId(seed.into())).ok()?;
         let now = Now { monotonic: Time(0), wall_ms: 1_000_000 };
         let (member, store) = Member::open(settings(), recovery, [seed; 32], now).ok()?;
-        let mut lone = Self { member, store, now };
+        let mut single = Self { member, store, now };
         for _ in 0..5 {
-            lone.now.monotonic.0 += 100;
-            lone.settle();
+            single.now.monotonic.0 += 100;
+            single.run_until_idle();
         }
-        Some(lone)
+        Some(single)
     }
 
     pub fn digest(&self) -> u64 {
@@ -50,14 +50,14 @@ impl Lone {
         let peer = Peer { address: ([127, 0, 0, 1], 1).into(), secure: false, subject: None };
         let mut connection = Connection::accept(self.member.shared(), peer, self.now).expect("there is room");
         connection.handle_input(input);
-        let (mut output, mut quiet_turns) = (Vec::new(), 0);
-        while quiet_turns < 3 && connection.poll(self.now, Waker::noop()) != Flow::Closed {
+        let (mut output, mut idle_iterations) = (Vec::new(), 0);
+        while idle_iterations < 3 && connection.poll(self.now, Waker::noop()) != Flow::Closed {
             let bytes = connection.output().len();
             output.extend_from_slice(connection.output());
             connection.handle_sent(bytes);
-            quiet_turns = if self.settle() || bytes > 0 { 0 } else { quiet_turns + 1 };
+            idle_iterations = if self.run_until_idle() || bytes > 0 { 0 } else { idle_iterations + 1 };
         }
-        self.settle();
+        self.run_until_idle();
         output
     }
 
@@ -67,7 +67,7 @@ impl Lone {
     }
 
     /// Runs until the member has nothing more to write, and returns whether it wrote anything.
-    fn settle(&mut self) -> bool {
+    fn run_until_idle(&mut self) -> bool {
         let mut wrote = false;
         loop {
             let mut last = None;
