@@ -23,7 +23,7 @@ probes! {
     LockGrant,
     Resume,
     Expiry,
-    Sweep,
+    ContainerCleanup,
     OversizedRequest,
     FullSocket,
     SlowReaderKept,

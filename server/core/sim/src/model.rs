@@ -144,7 +144,7 @@ impl Model {
     }
 
     /// Deletes a container that has had children and has none. Returns whether the path is one.
-    pub fn sweep(&mut self, path: &str) -> bool {
+    pub fn delete_empty_container(&mut self, path: &str) -> bool {
         self.latest(path).is_ok_and(|node| node.is_container && node.children_created > 0)
             && self.delete(path, -1).is_ok()
     }

@@ -151,7 +151,7 @@ impl World {
                     locks::expired(&self.clients, session, self.now)?;
                 }
                 Effect::Batch => self.coverage.hit(Probe::ClosingInBatches),
-                Effect::Swept => self.coverage.hit(Probe::Sweep),
+                Effect::ContainerDeleted => self.coverage.hit(Probe::ContainerCleanup),
                 Effect::Resumed => self.coverage.hit(Probe::Resume),
                 Effect::Other => {}
             },

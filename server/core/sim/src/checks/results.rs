@@ -34,7 +34,7 @@ struct Socket {
 pub enum Effect {
     Expired(SessionId),
     Resumed,
-    Swept,
+    ContainerDeleted,
     /// Some of a closing session's nodes were deleted.
     Batch,
     Other,
@@ -81,7 +81,9 @@ impl Results {
                 return Ok(Effect::Batch);
             }
             (None, Change::CloseSession) if model.closing.contains(&session) => model.close_session(session),
-            (None, Change::Op(Op::Delete { path })) if model.sweep(path) => return Ok(Effect::Swept),
+            (None, Change::Op(Op::Delete { path })) if model.delete_empty_container(path) => {
+                return Ok(Effect::ContainerDeleted);
+            }
             (Some(origin), Change::OpenSession(opened)) if !self.owners.contains_key(&session) => {
                 model.open_session(session);
                 self.grant(zxid, session, origin.owner, opened.timeout_ms)?;

@@ -71,7 +71,7 @@ impl World {
     }
 
     /// One follower is down meanwhile, and then has the whole backlog to apply.
-    pub(super) fn sweep_many_containers(&mut self) -> CheckResult {
+    pub(super) fn clean_up_many_containers(&mut self) -> CheckResult {
         let leader = self.leader().expect("it has converged");
         let absent = if leader == 1 { 2 } else { 1 };
         self.crash(absent, false, TIMEOUT);

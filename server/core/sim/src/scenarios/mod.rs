@@ -151,7 +151,7 @@ impl World {
             Scenario::LargeSession => self.end_a_large_session(),
             Scenario::ManyWatches => self.drop_many_watches(),
             Scenario::ManySessions => self.fail_over_with_many_sessions(),
-            Scenario::ManyContainers => self.sweep_many_containers(),
+            Scenario::ManyContainers => self.clean_up_many_containers(),
             Scenario::DeposedLeader => self.sync_at_a_deposed_leader(),
             Scenario::RestoredFollower => self.restore_a_follower_for_a_deposed_leader(),
             Scenario::SilentReader => self.read_slowly_without_pings(),
