@@ -1,7 +1,7 @@
 // Requests to the member. The token lasts as long as the tab.
 
 const TOKEN = "quorate-token";
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 export class Failure extends Error {
   constructor(status, message) {
@@ -12,7 +12,7 @@ export class Failure extends Error {
 
 async function call(method, route, body) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}`, "Content-Type": "application/json" };
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(`api/${route}`, { method, headers, signal, body: JSON.stringify(body) }).catch(() => {
     throw new Failure(0, "This member does not answer.");
   });

@@ -20,7 +20,7 @@ function drawMember(member, viewer) {
   return h(
     `div.member.${member.state}`,
     { "data-member": member.id, title: member.host ?? "" },
-    h("span.seat", member.id),
+    h("span.member-id", member.id),
     h(
       "div",
       h("strong", `Member ${member.id}`),
@@ -63,7 +63,7 @@ function drawSummary({ leader, epoch, members, totals }, viewer) {
   const title = !viewer.serving ? "Not serving" : `Serving with ${up.length} of ${plural(voters.length, "voter")}`;
   const detail =
     leader === null || !viewer.serving
-      ? `Member ${viewer.member} is not in touch with a leader that has a quorum.`
+      ? `Member ${viewer.member} cannot reach a leader that has a quorum.`
       : `Member ${leader} leads epoch ${epoch}. ${margin(up, Math.floor(voters.length / 2) + 1)}`;
   const figure = (label, value) => h("div.figure", h("strong", value), h("span.quiet", label));
   return h(

@@ -7,14 +7,14 @@ use quorate_member::Inspection;
 use quorate_zab::{Configuration, DiskId, MemberId, PeerState, Role, Zxid};
 use serde_json::{Value, json};
 
-/// What a member knows, at one moment, of itself and of each peer that it hears.
-pub struct Look {
+/// What a member knows, at one moment, of itself and of each peer whose ballots it receives.
+pub struct EnsembleSample {
     configuration: Option<Arc<Configuration>>,
     leader: Option<MemberId>,
-    members: BTreeMap<MemberId, Heard>,
+    members: BTreeMap<MemberId, MemberSample>,
 }
 
-struct Heard {
+struct MemberSample {
     zone: Option<Arc<str>>,
     disk: DiskId,
     /// Whom it follows; itself if it leads.
@@ -22,7 +22,7 @@ struct Heard {
     durable: Zxid,
 }
 
-impl Look {
+impl EnsembleSample {
     pub fn new(Inspection { shared, status, ballots, .. }: Inspection) -> Self {
         let (zone, own) = (shared.settings().zab.zone.clone(), status.zab);
         let peers = ballots.into_iter().map(|(id, ballot)| {
@@ -31,66 +31,66 @@ impl Look {
                 PeerState::Following { leader } => Some(leader),
                 PeerState::Leading { .. } => Some(id),
             };
-            (id, Heard { zone: ballot.zone.clone(), disk: ballot.disk, leader, durable: ballot.durable })
+            (id, MemberSample { zone: ballot.zone.clone(), disk: ballot.disk, leader, durable: ballot.durable })
         });
         let mut members: BTreeMap<_, _> = peers.collect();
-        members.insert(own.id, Heard { zone, disk: own.disk, leader: own.leader, durable: own.durable });
+        members.insert(own.id, MemberSample { zone, disk: own.disk, leader: own.leader, durable: own.durable });
         Self { configuration: own.configuration, leader: own.leader, members }
     }
 
-    fn leaders_position(&self) -> Option<Zxid> {
+    fn leader_zxid(&self) -> Option<Zxid> {
         Some(self.members.get(&self.leader?)?.durable)
     }
 }
 
-/// Where each seated member last said that it was, so that one that falls silent is still drawn in its zone.
+/// The last known zone of each member of the configuration, so that an unreachable one is still drawn in its zone.
 #[derive(Default)]
 pub struct Zones(BTreeMap<MemberId, Option<Arc<str>>>);
 
 impl Zones {
-    pub fn learn(&mut self, look: &Look) {
-        let is_seated =
-            |id| look.configuration.as_ref().is_some_and(|configuration| configuration.server(id).is_some());
-        self.0.retain(|&id, _| is_seated(id));
-        self.0.extend(look.members.iter().map(|(&id, heard)| (id, heard.zone.clone())));
+    pub fn learn(&mut self, sample: &EnsembleSample) {
+        let is_configured =
+            |id| sample.configuration.as_ref().is_some_and(|configuration| configuration.server(id).is_some());
+        self.0.retain(|&id, _| is_configured(id));
+        self.0.extend(sample.members.iter().map(|(&id, reported)| (id, reported.zone.clone())));
     }
 }
 
-/// Ballots are up to a heartbeat old, so under load a single look would show every healthy peer as behind. Each member
-/// is therefore measured against where the leader was at the `earlier` look, more than a heartbeat before.
-pub fn view(earlier: &Look, look: &Look, zones: &Zones) -> Value {
-    let configuration = look.configuration.as_deref();
-    let seated = configuration.into_iter().flat_map(|configuration| configuration.members.keys());
-    let ids: BTreeSet<MemberId> = seated.chain(look.members.keys()).copied().collect();
-    let target = earlier.leaders_position().filter(|_| earlier.leader == look.leader);
+/// Ballots are up to a heartbeat old, so under load a single sample would show every healthy peer as behind. Each member
+/// is therefore measured against where the leader was at the `earlier` sample, more than a heartbeat before.
+pub fn view(earlier: &EnsembleSample, sample: &EnsembleSample, zones: &Zones) -> Value {
+    let configuration = sample.configuration.as_deref();
+    let configured = configuration.into_iter().flat_map(|configuration| configuration.members.keys());
+    let ids: BTreeSet<MemberId> = configured.chain(sample.members.keys()).copied().collect();
+    let target = earlier.leader_zxid().filter(|_| earlier.leader == sample.leader);
     let member = |id: MemberId| {
-        let (seat, heard) = (configuration.and_then(|it| it.members.get(&id)), look.members.get(&id));
-        let role = match seat {
-            Some(seat) if seat.role == Role::Observer => "observer",
-            // A new disk has no vote until it is admitted to its seat.
-            Some(seat) if heard.is_none_or(|heard| seat.disk == Some(heard.disk)) => "voter",
+        let (entry, reported) = (configuration.and_then(|it| it.members.get(&id)), sample.members.get(&id));
+        let role = match entry {
+            Some(entry) if entry.role == Role::Observer => "observer",
+            // A new disk has no vote until the configuration names it.
+            Some(entry) if reported.is_none_or(|reported| entry.disk == Some(reported.disk)) => "voter",
             _ => "joiner",
         };
-        let state = match heard.map(|heard| heard.leader) {
+        let state = match reported.map(|reported| reported.leader) {
             None => "silent",
             Some(None) => "looking",
-            Some(leader) if leader != look.leader => "apart",
+            Some(leader) if leader != sample.leader => "apart",
             Some(leader) if leader == Some(id) => "leading",
             Some(_) => "following",
         };
         json!({
             "id": id.to_string(),
-            "host": seat.map(|seat| &seat.address.host),
+            "host": entry.map(|entry| &entry.address.host),
             "zone": zones.0.get(&id),
             "role": role,
             "state": state,
-            "zxid": heard.map(|heard| heard.durable.to_string()),
-            "lag": heard.zip(target).and_then(|(heard, target)| lag(heard.durable, target)),
+            "zxid": reported.map(|reported| reported.durable.to_string()),
+            "lag": reported.zip(target).and_then(|(reported, target)| lag(reported.durable, target)),
         })
     };
     json!({
-        "leader": look.leader.map(|leader| leader.to_string()),
-        "epoch": look.leaders_position().map(|zxid| zxid.epoch().0),
+        "leader": sample.leader.map(|leader| leader.to_string()),
+        "epoch": sample.leader_zxid().map(|zxid| zxid.epoch().0),
         "members": ids.into_iter().map(member).collect::<Value>(),
     })
 }
@@ -105,16 +105,20 @@ mod tests {
     use super::*;
 
     /// Member 1 leads, and the others follow it.
-    fn look(positions: &[u64]) -> Look {
+    fn sample(positions: &[u64]) -> EnsembleSample {
         let leader = Some(MemberId(1));
-        let heard = |&zxid| Heard { zone: None, disk: DiskId(0), leader, durable: Zxid(zxid) };
-        Look { configuration: None, leader, members: (1..).map(MemberId).zip(positions.iter().map(heard)).collect() }
+        let reported = |&zxid| MemberSample { zone: None, disk: DiskId(0), leader, durable: Zxid(zxid) };
+        EnsembleSample {
+            configuration: None,
+            leader,
+            members: (1..).map(MemberId).zip(positions.iter().map(reported)).collect(),
+        }
     }
 
     #[test]
-    fn lag_is_what_a_member_lacks_of_what_the_leader_had_at_the_earlier_look() {
-        let earlier = look(&[0x2_0000_0100]);
-        let later = look(&[0x2_0000_0200, 0x2_0000_0180, 0x2_0000_00f0, 0x1_0000_0900]);
+    fn lag_is_what_a_member_lacks_of_what_the_leader_had_at_the_earlier_sample() {
+        let earlier = sample(&[0x2_0000_0100]);
+        let later = sample(&[0x2_0000_0200, 0x2_0000_0180, 0x2_0000_00f0, 0x1_0000_0900]);
         let view = view(&earlier, &later, &Zones::default());
         let lags: Value = view["members"].as_array().unwrap().iter().map(|member| member["lag"].clone()).collect();
         assert_eq!(lags, json!([0, 0, 16, null]));

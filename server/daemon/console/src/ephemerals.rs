@@ -4,7 +4,7 @@ use quorate_member::{Shared, Visibility};
 use quorate_tree::{Kind, NodeRecord, Snapshot};
 use quorate_wire::SessionId;
 
-use crate::copies::CopyLimit;
+use crate::copy_limit::CopyLimit;
 use crate::failure::Failure;
 use crate::text::MAX_PATH_BYTES;
 use crate::viewer::Viewer;

@@ -1,4 +1,4 @@
-//! Why a request has no answer, in words that the page shows as they are.
+//! Why a request failed. The page shows the message unchanged.
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};

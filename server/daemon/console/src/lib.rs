@@ -4,12 +4,12 @@
 //! someone who has logged in, and each view shows only what its `Principal` may see.
 
 mod assets;
-mod attempts;
-mod copies;
+mod copy_limit;
 mod ensemble;
 mod ephemerals;
 mod failure;
 mod locks;
+mod login_limiter;
 mod logins;
 mod nodes;
 mod routes;

@@ -9,7 +9,7 @@ use quorate_wire::path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::copies::CopyLimit;
+use crate::copy_limit::CopyLimit;
 use crate::ephemerals::{self, Ephemeral};
 use crate::failure::Failure;
 use crate::text::{Data, clip};
@@ -58,7 +58,7 @@ struct Queue {
 }
 
 impl Queue {
-    /// Returns whether the newcomer holds the lock.
+    /// Returns whether the new contender holds the lock.
     fn join(&mut self, mode: Mode) -> bool {
         let holds = if mode == Mode::Shared { !self.has_exclusive } else { self.holders == 0 };
         self.has_exclusive |= mode == Mode::Exclusive;

@@ -9,7 +9,7 @@ use quorate_wire::{Acl, Stat, path};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::copies::CopyLimit;
+use crate::copy_limit::CopyLimit;
 use crate::failure::Failure;
 use crate::text::{Data, MAX_PATH_BYTES, clip};
 use crate::viewer::Viewer;
@@ -84,7 +84,7 @@ impl<'a> Page<'a> {
     }
 }
 
-/// What to ask for to go on after this name. One too long for a link yields a mark past all that start as it does.
+/// The `after` parameter of the next page. A name too long for a link is cut, and skips all names with that prefix.
 fn cursor(name: &str) -> String {
     match name.floor_char_boundary(MAX_PATH_BYTES) {
         end if end == name.len() => name.to_owned(),

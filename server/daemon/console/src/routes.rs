@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequestParts, Query, State};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Query, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{MethodRouter, get, post};
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use parking_lot::Mutex;
 use quorate_member::{Service, Shared};
 use quorate_tree::Actor;
@@ -19,21 +19,21 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::attempts::Attempts;
-use crate::ensemble::{self, Look, Zones};
+use crate::ensemble::{self, EnsembleSample, Zones};
 use crate::failure::Failure;
+use crate::login_limiter::LoginLimiter;
 use crate::logins::Logins;
 use crate::viewer::Viewer;
 use crate::{Host, assets, locks, nodes, sessions, traffic};
 
 const MAX_LOGIN_BYTES: usize = 4 << 10;
-/// After each search comes a rest this many times as long, so that all viewers together take a quarter of one core.
-const REST_PER_WORK: u32 = 3;
+/// Each search is followed by a pause this many times as long, so that all viewers together take a quarter of one core.
+const PAUSE_FACTOR: u32 = 3;
 const FINDINGS_LIFETIME: Duration = Duration::from_secs(30);
 
 struct Console<H> {
     host: H,
-    attempts: Mutex<Attempts>,
+    login_limiter: Mutex<LoginLimiter>,
     logins: Mutex<Logins>,
     traffic: Mutex<traffic::History>,
     zones: Mutex<Zones>,
@@ -42,16 +42,16 @@ struct Console<H> {
 }
 
 type Context<H> = State<Arc<Console<H>>>;
-type Answer = Result<Json<Value>, Failure>;
+type JsonResult = Result<Json<Value>, Failure>;
 
-/// Serves `/console`, and sends `/` there. Each request needs a [`ConnectInfo`] with its sender's address.
+/// Serves `/console`, and sends `/` there. Each request needs its sender's [`SocketAddr`] as an extension.
 ///
 /// It starts a task that samples the member for as long as the runtime lasts.
 pub fn router<H: Host>(host: H) -> Router {
-    let (attempts, logins, traffic, zones, findings) = Default::default();
+    let (login_limiter, logins, traffic, zones, findings) = Default::default();
     let searches = Arc::new(Semaphore::new(1));
-    let console = Arc::new(Console { host, attempts, logins, traffic, zones, searches, findings });
-    tokio::spawn(sample(console.clone()));
+    let console = Arc::new(Console { host, login_limiter, logins, traffic, zones, searches, findings });
+    tokio::spawn(sample_forever(console.clone()));
     let api = Router::new()
         .route("/login", post(log_in).get(describe_login).delete(log_out))
         .route("/ensemble", get(ensemble))
@@ -66,25 +66,25 @@ pub fn router<H: Host>(host: H) -> Router {
     assets::router().nest("/console/api", api).layer(middleware::map_response(assets::confine))
 }
 
-async fn sample<H: Host>(console: Arc<Console<H>>) {
+async fn sample_forever<H: Host>(console: Arc<Console<H>>) {
     loop {
         if let Some(shared) = console.host.shared() {
             console.traffic.lock().record(console.host.now(), shared.traffic());
         }
-        if let Some(look) = console.host.inspect().await.map(Look::new) {
-            console.zones.lock().learn(&look);
+        if let Some(sample) = console.host.inspect().await.map(EnsembleSample::new) {
+            console.zones.lock().learn(&sample);
         }
         tokio::time::sleep(traffic::INTERVAL).await;
     }
 }
 
 /// A request from someone who is logged in, to a member that is open.
-struct Visit {
+struct Authenticated {
     shared: Arc<Shared>,
     viewer: Viewer,
 }
 
-impl<H: Host> FromRequestParts<Arc<Console<H>>> for Visit {
+impl<H: Host> FromRequestParts<Arc<Console<H>>> for Authenticated {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, console: &Arc<Console<H>>) -> Result<Self, Failure> {
@@ -108,19 +108,19 @@ struct Credentials {
 
 async fn log_in<H: Host>(
     State(console): Context<H>,
-    ConnectInfo(sender): ConnectInfo<SocketAddr>,
+    Extension(sender): Extension<SocketAddr>,
     body: Result<Json<Credentials>, JsonRejection>,
-) -> Answer {
+) -> JsonResult {
     let Json(Credentials { user, password }) = body?;
     let (address, now) = (sender.ip().to_canonical(), console.host.now().monotonic);
     let shared = console.host.shared().ok_or_else(Failure::unavailable)?;
     let check = || Viewer::log_in(&shared, address, &user, &password);
-    let viewer = console.attempts.lock().attempt(address, now, check).map_err(|wait_ms| {
+    let viewer = console.login_limiter.lock().attempt(address, now, check).map_err(|wait_ms| {
         let seconds = wait_ms.div_ceil(1000);
         Failure::new(StatusCode::TOO_MANY_REQUESTS, format!("Too many failed logins. Try again in {seconds} s."))
     })?;
-    let stranger = Actor { identity: None, address: Some(address) };
-    let actor = viewer.as_ref().map_or(stranger, |viewer| viewer.principal.actor(&shared.access()).into_owned());
+    let anonymous = Actor { identity: None, address: Some(address) };
+    let actor = viewer.as_ref().map_or(anonymous, |viewer| viewer.principal.actor(&shared.access()).into_owned());
     console.host.record_login(actor, viewer.is_some());
     let viewer = viewer.ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, "That user or password is wrong."))?;
     Ok(Json(json!({"token": console.logins.lock().open(viewer, now)})))
@@ -131,7 +131,10 @@ async fn log_out<H: Host>(State(console): Context<H>, headers: HeaderMap) -> Jso
     Json(json!({}))
 }
 
-async fn describe_login<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Json<Value> {
+async fn describe_login<H: Host>(
+    State(console): Context<H>,
+    Authenticated { shared, viewer }: Authenticated,
+) -> Json<Value> {
     let now = console.host.now();
     Json(json!({
         "user": viewer.name,
@@ -144,19 +147,19 @@ async fn describe_login<H: Host>(State(console): Context<H>, Visit { shared, vie
     }))
 }
 
-async fn ensemble<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Answer {
-    // In turn with the searches, so that no crowd of viewers can keep the member's thread busy.
-    let look = async || {
-        let _turn = console.searches.acquire().await;
-        console.host.inspect().await.map(Look::new).ok_or_else(Failure::unavailable)
+async fn ensemble<H: Host>(State(console): Context<H>, Authenticated { shared, viewer }: Authenticated) -> JsonResult {
+    // Shares the searches' permit, so that many viewers cannot keep the member's thread busy.
+    let take_sample = async || {
+        let _permit = console.searches.acquire().await;
+        console.host.inspect().await.map(EnsembleSample::new).ok_or_else(Failure::unavailable)
     };
-    let earlier = look().await?;
+    let earlier = take_sample().await?;
     tokio::time::sleep(Duration::from_millis(2 * shared.settings().zab.heartbeat_ms)).await;
-    let look = look().await?;
+    let sample = take_sample().await?;
 
     let mut zones = console.zones.lock();
-    zones.learn(&look);
-    let mut view = ensemble::view(&earlier, &look, &zones);
+    zones.learn(&sample);
+    let mut view = ensemble::view(&earlier, &sample, &zones);
     view["traffic"] = json!(console.traffic.lock().samples);
     if viewer.is_super(&shared) {
         let totals = shared.totals();
@@ -169,25 +172,30 @@ async fn ensemble<H: Host>(State(console): Context<H>, Visit { shared, viewer }:
 fn search<H: Host, Q: DeserializeOwned + Send + 'static>(
     view: fn(&Shared, &Viewer, Q) -> Result<Value, Failure>,
 ) -> MethodRouter<Arc<Console<H>>> {
-    get(async move |State(console): Context<H>, visit: Visit, query: Result<Query<Q>, QueryRejection>| -> Answer {
-        let Query(query) = query?;
-        let turn = console.searches.clone().acquire_owned().await;
-        let (answer, answered) = oneshot::channel();
-        tokio::task::spawn_blocking(move || {
-            let began = Instant::now();
-            // The viewer may have left, and the rest is due all the same.
-            let _ = answer.send(view(&visit.shared, &visit.viewer, query));
-            std::thread::sleep(REST_PER_WORK * began.elapsed());
-            drop(turn);
-        });
-        answered.await.map_err(|_| Failure::unavailable())?.map(Json)
-    })
+    get(
+        async move |State(console): Context<H>,
+                    request: Authenticated,
+                    query: Result<Query<Q>, QueryRejection>|
+                    -> JsonResult {
+            let Query(query) = query?;
+            let permit = console.searches.clone().acquire_owned().await;
+            let (sender, receiver) = oneshot::channel();
+            tokio::task::spawn_blocking(move || {
+                let began = Instant::now();
+                // The viewer may have left, but the pause is still due.
+                let _ = sender.send(view(&request.shared, &request.viewer, query));
+                std::thread::sleep(PAUSE_FACTOR * began.elapsed());
+                drop(permit);
+            });
+            receiver.await.map_err(|_| Failure::unavailable())?.map(Json)
+        },
+    )
 }
 
-async fn tenants<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Answer {
-    let turn = console.searches.clone().acquire_owned().await;
+async fn tenants<H: Host>(State(console): Context<H>, Authenticated { shared, viewer }: Authenticated) -> JsonResult {
+    let permit = console.searches.clone().acquire_owned().await;
     let view = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         let mut reports = console.host.tenants(&shared);
         let (is_super, own) = (viewer.is_super(&shared), viewer.tenant_name(&shared));
         reports.retain(|report| is_super || own.as_ref() == Some(&report.tenant.name));
@@ -196,7 +204,7 @@ async fn tenants<H: Host>(State(console): Context<H>, Visit { shared, viewer }: 
     view.await.map(Json).map_err(|_| Failure::unavailable())
 }
 
-async fn doctor<H: Host>(State(console): Context<H>, Visit { shared, viewer }: Visit) -> Answer {
+async fn doctor<H: Host>(State(console): Context<H>, Authenticated { shared, viewer }: Authenticated) -> JsonResult {
     if !viewer.is_super(&shared) {
         let why = "The doctor's findings name everyone's paths and addresses, so only a superuser may read them.";
         return Err(Failure::new(StatusCode::FORBIDDEN, why));

@@ -20,12 +20,12 @@ pub struct Data {
     bytes: usize,
     shown_bytes: usize,
     #[serde(flatten)]
-    form: Form,
+    encoding: Encoding,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Form {
+enum Encoding {
     Text(String),
     Hex(String),
 }
@@ -41,8 +41,10 @@ impl Data {
             text => text.ok(),
         };
         match text.filter(|text| !text.contains(|c: char| c.is_control() && !c.is_ascii_whitespace())) {
-            Some(text) => Self { bytes: data.len(), shown_bytes: text.len(), form: Form::Text(text.to_owned()) },
-            None => Self { bytes: data.len(), shown_bytes: start.len(), form: Form::Hex(hex::encode(start)) },
+            Some(text) => {
+                Self { bytes: data.len(), shown_bytes: text.len(), encoding: Encoding::Text(text.to_owned()) }
+            }
+            None => Self { bytes: data.len(), shown_bytes: start.len(), encoding: Encoding::Hex(hex::encode(start)) },
         }
     }
 }
@@ -53,14 +55,17 @@ mod tests {
 
     #[test]
     fn a_cut_inside_a_character_leaves_text() {
-        assert_eq!(Data::new("aé".as_bytes(), 2), Data { bytes: 3, shown_bytes: 1, form: Form::Text("a".into()) });
+        assert_eq!(
+            Data::new("aé".as_bytes(), 2),
+            Data { bytes: 3, shown_bytes: 1, encoding: Encoding::Text("a".into()) }
+        );
         assert_eq!(clip("aé", 2), "a…");
     }
 
     #[test]
     fn control_characters_and_broken_utf8_are_binary() {
-        assert_eq!(Data::new(b"a\0", 8).form, Form::Hex("6100".into()));
-        assert_eq!(Data::new(b"a\xc3", 8).form, Form::Hex("61c3".into()));
-        assert_eq!(Data::new(b"a\r\n\t", 8).form, Form::Text("a\r\n\t".into()));
+        assert_eq!(Data::new(b"a\0", 8).encoding, Encoding::Hex("6100".into()));
+        assert_eq!(Data::new(b"a\xc3", 8).encoding, Encoding::Hex("61c3".into()));
+        assert_eq!(Data::new(b"a\r\n\t", 8).encoding, Encoding::Text("a\r\n\t".into()));
     }
 }

@@ -19,13 +19,13 @@ pub struct History {
 #[serde(rename_all = "camelCase")]
 pub struct Sample {
     at_ms: i64,
-    reads: Flow,
-    writes: Flow,
+    reads: Rate,
+    writes: Rate,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Flow {
+struct Rate {
     per_second: f64,
     /// `None` if there was no request.
     mean_ms: Option<f64>,
@@ -40,13 +40,13 @@ impl History {
         }
         self.samples.push_back(Sample {
             at_ms: now.wall_ms,
-            reads: Flow::between(earlier.read_latency_ms, traffic.read_latency_ms, seconds),
-            writes: Flow::between(earlier.update_latency_ms, traffic.update_latency_ms, seconds),
+            reads: Rate::between(earlier.read_latency_ms, traffic.read_latency_ms, seconds),
+            writes: Rate::between(earlier.update_latency_ms, traffic.update_latency_ms, seconds),
         });
     }
 }
 
-impl Flow {
+impl Rate {
     fn between(earlier: Summary, later: Summary, seconds: f64) -> Self {
         // `srst`, or reopening the member, starts the counts afresh.
         let since = later.count.checked_sub(earlier.count).zip(later.sum.checked_sub(earlier.sum));
@@ -60,11 +60,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_flow_is_what_came_since_the_last_sample_or_since_a_reset() {
+    fn a_rate_is_what_came_since_the_last_sample_or_since_a_reset() {
         let summary = |count, sum| Summary { count, sum, ..Summary::default() };
-        let since = |later| Flow::between(summary(100, 500), later, 2.0);
-        assert_eq!(since(summary(110, 530)), Flow { per_second: 5.0, mean_ms: Some(3.0) });
-        assert_eq!(since(summary(100, 500)), Flow { per_second: 0.0, mean_ms: None });
-        assert_eq!(since(summary(4, 2)), Flow { per_second: 2.0, mean_ms: Some(0.5) });
+        let since = |later| Rate::between(summary(100, 500), later, 2.0);
+        assert_eq!(since(summary(110, 530)), Rate { per_second: 5.0, mean_ms: Some(3.0) });
+        assert_eq!(since(summary(100, 500)), Rate { per_second: 0.0, mean_ms: None });
+        assert_eq!(since(summary(4, 2)), Rate { per_second: 2.0, mean_ms: Some(0.5) });
     }
 }

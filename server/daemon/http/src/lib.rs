@@ -2,8 +2,8 @@
 //! console and four-letter words ([`Monitor`]). They reach the member through a [`quorate_runtime::Server`].
 
 mod admin;
-mod answer;
 mod monitor;
+mod response;
 
 pub use admin::listen as listen_admin;
 pub use monitor::Monitor;

@@ -27,7 +27,7 @@ const BUFFER_BYTES: usize = 16 << 10;
 
 struct Connection {
     task: JoinHandle<()>,
-    has_asked: Arc<AtomicBool>,
+    has_sent_request: Arc<AtomicBool>,
 }
 
 /// Who sent a request. Every handler can take it as an `Extension`.
@@ -45,24 +45,24 @@ pub async fn serve(listener: TcpListener, router: Router, transport: Transport, 
         let (stream, address) = crate::accept(&listener).await;
         connections.retain(|connection| !connection.task.is_finished());
         if connections.len() >= MAX_CONNECTIONS {
-            close_one(&mut connections).await;
+            evict_one(&mut connections).await;
         }
-        let has_asked = Arc::<AtomicBool>::default();
-        let (router, transport, flag) = (router.clone(), transport.clone(), has_asked.clone());
+        let has_sent_request = Arc::<AtomicBool>::default();
+        let (router, transport, flag) = (router.clone(), transport.clone(), has_sent_request.clone());
         let task = tokio::spawn(async move {
-            if let Err(error) = converse(stream, address, router, transport, idle_timeout, flag).await {
+            if let Err(error) = serve_connection(stream, address, router, transport, idle_timeout, flag).await {
                 debug!(%address, %error, "an HTTP connection failed");
             }
         });
-        connections.push_back(Connection { task, has_asked });
+        connections.push_back(Connection { task, has_sent_request });
     }
 }
 
-/// The oldest gives way, or idle sockets could lock a liveness probe out and get the member restarted. If most have
-/// asked nothing it is the oldest of those, so that they cannot cut off a backup either.
-async fn close_one(connections: &mut VecDeque<Connection>) {
-    let mut silent = (0..connections.len()).filter(|&index| !connections[index].has_asked.load(Relaxed));
-    let oldest = silent.next().filter(|_| silent.count() >= MAX_CONNECTIONS / 2).unwrap_or(0);
+/// Closes the oldest connection, or idle sockets could lock a liveness probe out and get the member restarted. If most
+/// have sent no request, it closes the oldest of those, so that they cannot cut off a backup either.
+async fn evict_one(connections: &mut VecDeque<Connection>) {
+    let mut idle = (0..connections.len()).filter(|&index| !connections[index].has_sent_request.load(Relaxed));
+    let oldest = idle.next().filter(|_| idle.count() >= MAX_CONNECTIONS / 2).unwrap_or(0);
     if let Some(Connection { task, .. }) = connections.remove(oldest) {
         task.abort();
         // Its buffers are freed only then.
@@ -70,13 +70,13 @@ async fn close_one(connections: &mut VecDeque<Connection>) {
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: TcpStream,
     address: SocketAddr,
     router: Router,
     transport: Transport,
     idle_timeout: Duration,
-    has_asked: Arc<AtomicBool>,
+    has_sent_request: Arc<AtomicBool>,
 ) -> io::Result<()> {
     // The kernel would take megabytes for a caller that never reads, and charge them to the member's cgroup.
     #[cfg(target_os = "linux")]
@@ -91,7 +91,7 @@ async fn converse(
     let routes = TowerToHyperService::new(router);
     let caller = Caller { address, subject };
     let service = service_fn(move |mut request: Request<Incoming>| {
-        has_asked.store(true, Relaxed);
+        has_sent_request.store(true, Relaxed);
         request.extensions_mut().insert(caller.clone());
         routes.call(request)
     });

@@ -51,7 +51,7 @@ pub fn bind(what: &str, host: &str, port: u16, backlog: Option<i32>) -> anyhow::
             Ok(listener) => return Ok(listener),
             Err(error) => failure = error,
         }
-        // Another address would give half a port, and hide the clash.
+        // Falling back to another address would listen on only one family, and hide the conflict.
         if failure.kind() == io::ErrorKind::AddrInUse {
             break;
         }
@@ -71,7 +71,7 @@ fn bind_one(address: SocketAddr, backlog: i32) -> io::Result<std::net::TcpListen
     Ok(socket.into())
 }
 
-/// The next connection. Running out of descriptors passes, so no error ends a listener.
+/// The next connection. Running out of descriptors is temporary, so no error ends a listener.
 pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
         match listener.accept().await {
@@ -89,7 +89,7 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     }
 }
 
-/// What a port speaks.
+/// Whether a port uses TLS.
 #[derive(Clone)]
 pub enum Transport {
     Plain,
@@ -99,7 +99,7 @@ pub enum Transport {
 }
 
 impl Transport {
-    /// The TLS that a new connection is to speak, if any.
+    /// The TLS that a new connection is to use, if any.
     pub async fn choose(&self, stream: &TcpStream) -> io::Result<Option<&Tls>> {
         const HANDSHAKE_RECORD: u8 = 0x16;
         match self {

@@ -28,8 +28,8 @@ use crate::server::Server;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a closing socket waits for the client to close too.
 const LINGER: Duration = Duration::from_millis(250);
-/// A connection that has kept its thread for this long lets the others have it.
-const TURN_MS: u64 = 2;
+/// A connection that has run for this long yields its thread to the others.
+const TIME_SLICE_MS: u64 = 2;
 const MAX_RESERVED_DESCRIPTORS: u64 = 2048;
 const REJECTION_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -47,7 +47,7 @@ pub struct Clients {
 #[derive(Clone)]
 struct Port<W> {
     server: Server,
-    words: W,
+    four_letter_words: W,
     transport: Transport,
     open: watch::Sender<()>,
 }
@@ -65,7 +65,7 @@ pub trait FourLetterWords: Clone + Send + Sync + 'static {
 }
 
 impl Clients {
-    pub fn listen(server: &Server, words: &impl FourLetterWords) -> anyhow::Result<Self> {
+    pub fn listen(server: &Server, four_letter_words: &impl FourLetterWords) -> anyhow::Result<Self> {
         let settings = &server.settings().clients;
         let tls = server.certificates().clients.clone();
         let plain = tls.clone().filter(|_| settings.port_unification).map_or(Transport::Plain, Transport::Either);
@@ -75,10 +75,15 @@ impl Clients {
         ];
         let backlog = settings.listen_backlog.and_then(|backlog| backlog.try_into().ok());
         let mut clients = Self { listeners: JoinSet::new(), open: watch::Sender::new(()) };
-        for (what, port) in ports {
+        for (name, port) in ports {
             let Some((endpoint, transport)) = port else { continue };
-            let listener = TcpListener::from_std(net::bind(what, &endpoint.host, endpoint.port, backlog)?)?;
-            let port = Port { server: server.clone(), words: words.clone(), transport, open: clients.open.clone() };
+            let listener = TcpListener::from_std(net::bind(name, &endpoint.host, endpoint.port, backlog)?)?;
+            let port = Port {
+                server: server.clone(),
+                four_letter_words: four_letter_words.clone(),
+                transport,
+                open: clients.open.clone(),
+            };
             clients.listeners.spawn(port.accept(listener));
         }
         Ok(clients)
@@ -116,7 +121,7 @@ impl<W: FourLetterWords> Port<W> {
         }
     }
 
-    /// A member that could open no file or peer connection would lose its place in the ensemble.
+    /// A member that could open no file or peer connection would drop out of the ensemble.
     fn check_descriptors(&self) -> anyhow::Result<()> {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let share = limit - MAX_RESERVED_DESCRIPTORS.min(limit / 4);
@@ -139,28 +144,28 @@ impl<W: FourLetterWords> Port<W> {
         let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
         let serve = async {
             let Some(tls) = before_handshake(&mut connection, deadline, self.transport.choose(&stream)).await? else {
-                return self.converse(stream, connection, deadline).await;
+                return self.serve_socket(stream, connection, deadline).await;
             };
-            self.server.meters_mut().tls_handshakes_under_way += 1;
+            self.server.metrics_mut().tls_handshakes_under_way += 1;
             connection.iter_mut().for_each(Connection::handle_tls);
             let handshake = before_handshake(&mut connection, deadline, net::accept_tls(tls, stream)).await;
             {
-                let mut meters = self.server.meters_mut();
-                meters.tls_handshakes_under_way -= 1;
-                meters.tls_handshakes_failed += u64::from(handshake.is_err());
+                let mut metrics = self.server.metrics_mut();
+                metrics.tls_handshakes_under_way -= 1;
+                metrics.tls_handshakes_failed += u64::from(handshake.is_err());
             }
             let (stream, subject) = handshake?;
-            // The first connection only held a place under the limits, until it was known who the client is.
+            // The first connection only reserved a slot under the limits, until the client's identity was known.
             drop(connection);
             let connection = self.admit(Peer { address, secure: true, subject }).map_err(io::Error::other)?;
-            self.converse(stream, connection, deadline).await
+            self.serve_socket(stream, connection, deadline).await
         };
         if let Err(error) = serve.await {
             debug!(%address, %error, "a client connection failed");
         }
     }
 
-    async fn converse(
+    async fn serve_socket(
         &self,
         mut socket: impl ClientSocket,
         mut connection: Option<Connection>,
@@ -170,17 +175,19 @@ impl<W: FourLetterWords> Port<W> {
         before_handshake(&mut connection, deadline, socket.read_exact(&mut first)).await?;
         socket.limit_unsent();
         if W::is_word(first) {
-            Box::pin(self.words.answer_word(first, socket)).await;
+            Box::pin(self.four_letter_words.answer_word(first, socket)).await;
             return Ok(());
         }
         let Some(mut connection) = connection else { return Ok(()) };
         connection.handle_input(&first);
-        let (mut timer, mut resets) = (None, false);
+        let (mut timer, mut resets_on_close) = (None, false);
         loop {
-            match poll_fn(|context| pump(context, &mut socket, &mut connection, &mut timer, &mut resets)).await? {
-                Pause::Yield => tokio::task::yield_now().await,
-                Pause::Close => break,
-                Pause::Reset => return Ok(()),
+            match poll_fn(|context| poll_io(context, &mut socket, &mut connection, &mut timer, &mut resets_on_close))
+                .await?
+            {
+                Next::Yield => tokio::task::yield_now().await,
+                Next::Close => break,
+                Next::Reset => return Ok(()),
             }
         }
         drop(connection);
@@ -191,7 +198,7 @@ impl<W: FourLetterWords> Port<W> {
             tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
         };
         // A client that has closed its own side relies on no session, and may take its time over the rest.
-        if timeout(LINGER, linger).await.is_ok() && resets {
+        if timeout(LINGER, linger).await.is_ok() && resets_on_close {
             socket.reset_on_close(false);
         }
         Ok(())
@@ -215,30 +222,30 @@ async fn before_handshake<T>(
     }
 }
 
-enum Pause {
+enum Next {
     Yield,
     Close,
     Reset,
 }
 
-fn pump(
+fn poll_io(
     context: &mut Context<'_>,
     socket: &mut impl ClientSocket,
     connection: &mut Connection,
     timer: &mut Option<Pin<Box<Sleep>>>,
-    resets: &mut bool,
-) -> Poll<io::Result<Pause>> {
+    resets_on_close: &mut bool,
+) -> Poll<io::Result<Next>> {
     let mut now = clock::now();
-    let turn_ends = now.monotonic + TURN_MS;
+    let slice_ends = now.monotonic + TIME_SLICE_MS;
     loop {
         let flow = connection.poll(now, context.waker());
         // Set ahead of any close, so that the kernel resets the socket if this process is killed.
-        if std::mem::replace(resets, connection.is_behind()) != *resets {
-            socket.reset_on_close(*resets);
+        if std::mem::replace(resets_on_close, connection.is_behind()) != *resets_on_close {
+            socket.reset_on_close(*resets_on_close);
         }
         match flow {
-            Flow::Closed => return Poll::Ready(Ok(Pause::Close)),
-            Flow::Reset => return Poll::Ready(Ok(Pause::Reset)),
+            Flow::Closed => return Poll::Ready(Ok(Next::Close)),
+            Flow::Reset => return Poll::Ready(Ok(Next::Reset)),
             Flow::Read | Flow::Listen | Flow::Wait => {}
         }
         let mut progressed = send(context, socket, connection)?;
@@ -252,14 +259,14 @@ fn pump(
                 })
             });
             match read? {
-                Poll::Ready(0) if flow == Flow::Read => return Poll::Ready(Ok(Pause::Close)),
+                Poll::Ready(0) if flow == Flow::Read => return Poll::Ready(Ok(Next::Close)),
                 Poll::Ready(0) | Poll::Pending => {}
                 Poll::Ready(_) => progressed = true,
             }
         }
         now = clock::now();
-        if now.monotonic >= turn_ends {
-            return Poll::Ready(Ok(Pause::Yield));
+        if now.monotonic >= slice_ends {
+            return Poll::Ready(Ok(Next::Yield));
         }
         if !progressed && let Some(time) = connection.resume_at() {
             let deadline = clock::instant(time).into();

@@ -6,22 +6,22 @@
 mod audit;
 mod clients;
 pub mod clock;
+mod core_settings;
 mod driver;
 mod logging;
-mod mapping;
 pub mod memory;
-mod meters;
 mod peers;
+mod process_metrics;
 mod server;
 mod status;
-mod voters_note;
+mod voters_file;
 
 pub use audit::{Auditor, rfc3339};
 pub use clients::{Clients, FourLetterWords};
+pub use core_settings::{has_static_membership, supervisor};
 pub use driver::{OPENED, spawn as spawn_member};
 pub use logging::start_logging;
-pub use mapping::{has_static_membership, supervisor};
-pub use meters::{BUCKET_BOUNDS_US, Distribution, Meters, millis};
 pub use peers::Network;
+pub use process_metrics::{BUCKET_BOUNDS_US, Histogram, ProcessMetrics, millis};
 pub use server::{Call, Certificates, Server, StoredSnapshot};
-pub use voters_note::VotersNote;
+pub use voters_file::VotersFile;

@@ -6,19 +6,19 @@ use std::path::Path;
 use quorate_settings::Settings;
 use quorate_storage::Space;
 
-/// The machine's, and that of each cgroup with a limit. There are none but on Linux.
+/// The machine's, and that of each cgroup with a limit. Empty except on Linux.
 pub fn limits() -> impl Iterator<Item = Space> {
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
     machine_memory().into_iter().chain(group_memory(Path::new("/sys/fs/cgroup"), &groups))
 }
 
-/// What the member's budget divides.
+/// The member's memory budget: the configured size, or else the smallest limit.
 pub fn budget_bytes(settings: &Settings) -> usize {
     let bytes = settings.memory_bytes.or_else(|| limits().map(|limit| limit.size).min());
     bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
 }
 
-/// What the shares leave of less than 512 MiB would not cover the program's fixed costs.
+/// Set apart for the program's fixed costs, which the unallocated part of a budget under 512 MiB would not cover.
 pub fn withheld_bytes(budget: usize) -> usize {
     ((512_usize << 20).saturating_sub(budget) / 12).min(budget / 2)
 }
@@ -38,7 +38,7 @@ fn machine_memory() -> Option<Space> {
 /// The limits of the process's cgroup and of those above it, in either version of cgroups. In a container, only the
 /// top of that path exists, and is the container's own.
 fn group_memory(mount: &Path, groups: &str) -> Vec<Space> {
-    let mut rooms = Vec::new();
+    let mut limits = Vec::new();
     for line in groups.lines() {
         let Some((controller, path)) = line.split_once(':').and_then(|(_, rest)| rest.split_once(":/")) else {
             continue;
@@ -48,7 +48,7 @@ fn group_memory(mount: &Path, groups: &str) -> Vec<Space> {
             "memory" => ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
             _ => continue,
         };
-        rooms.extend(Path::new(path).ancestors().filter_map(|group| {
+        limits.extend(Path::new(path).ancestors().filter_map(|group| {
             let read = |file| read_to_string(mount.join(controller).join(group).join(file)).ok();
             let [size, used] = [limit, usage].map(|file| read(file)?.trim().parse::<u64>().ok());
             let (size, used, stats) = (size?, used?, read("memory.stat")?);
@@ -59,7 +59,7 @@ fn group_memory(mount: &Path, groups: &str) -> Vec<Space> {
             Some(Space { available: size.saturating_sub(used.saturating_sub(cached.sum())), size })
         }));
     }
-    rooms
+    limits
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The handle by which the rest of the process reaches its member, which comes and goes as it is reopened.
+//! The handle by which the rest of the process reaches its member. It stays valid while the member is reopened.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,31 +15,32 @@ use quorate_wire::SessionId;
 use quorate_zab::{Membership, Time, Zxid};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::meters::Meters;
-use crate::{clock, mapping};
+use crate::process_metrics::ProcessMetrics;
+use crate::{clock, core_settings};
 
 const QUEUED_CALLS: usize = 64;
-/// The member's thread turns at every heartbeat, so only a wedged one is silent for this long.
-const WEDGED_AFTER_MS: u64 = 60_000;
+/// The event loop records its liveness every second, so only a stuck one fails to for this long.
+const STUCK_AFTER_MS: u64 = 60_000;
 
-pub type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
+pub type ReplySender<T> = oneshot::Sender<Result<T, Refusal>>;
 
-/// Something for the member's thread to do. Dropping it tells the caller that the member is unavailable.
+/// A request to the member's thread. Dropping it tells the caller that the member is unavailable.
 pub enum Call {
-    Inspect(Answer<Inspection>),
+    Inspect(ReplySender<Inspection>),
     /// The tree as it is now, in memory only, with the state of the member at that moment.
-    Capture(Answer<(Inspection, Option<Snapshot>)>),
-    SessionDeadlines(Answer<Vec<(Time, SessionId)>>),
-    Status(Answer<quorate_admin::Status>),
-    Command(Command, Caller, Answer<()>),
+    Capture(ReplySender<(Inspection, Option<Snapshot>)>),
+    SessionDeadlines(ReplySender<Vec<(Time, SessionId)>>),
+    Status(ReplySender<quorate_admin::Status>),
+    Command(Command, Caller, ReplySender<()>),
     Found {
         disk: String,
         membership: Membership,
-        answer: Answer<()>,
+        reply: ReplySender<()>,
     },
-    Snapshot(Answer<StoredSnapshot>),
-    Recover(quorate_admin::Recover, Answer<()>),
-    Reset(quorate_admin::Reset, Answer<()>),
+    /// Writes a snapshot, which [`Server::store_handle`] can then read.
+    Snapshot(ReplySender<StoredSnapshot>),
+    Recover(quorate_admin::Recover, ReplySender<()>),
+    Reset(quorate_admin::Reset, ReplySender<()>),
     Stop,
 }
 
@@ -78,16 +79,16 @@ struct Inner {
     started: Instant,
     calls: mpsc::Sender<Call>,
     open: Mutex<Option<(Arc<Shared>, StoreHandle)>>,
-    trouble: Mutex<Option<String>>,
-    meters: Mutex<Meters>,
-    pulse_ms: AtomicU64,
+    disk_error: Mutex<Option<String>>,
+    metrics: Mutex<ProcessMetrics>,
+    last_alive_ms: AtomicU64,
 }
 
 impl Server {
     pub fn new(settings: Settings, certificates: Certificates) -> (Self, mpsc::Receiver<Call>) {
         let (calls, receiver) = mpsc::channel(QUEUED_CALLS);
-        let (open, trouble, meters, pulse_ms) = Default::default();
-        let authentication = mapping::authentication(&settings.security);
+        let (open, disk_error, metrics, last_alive_ms) = Default::default();
+        let authentication = core_settings::authentication(&settings.security);
         let inner = Inner {
             settings,
             authentication,
@@ -95,9 +96,9 @@ impl Server {
             started: Instant::now(),
             calls,
             open,
-            trouble,
-            meters,
-            pulse_ms,
+            disk_error,
+            metrics,
+            last_alive_ms,
         };
         (Self(Arc::new(inner)), receiver)
     }
@@ -129,59 +130,55 @@ impl Server {
     }
 
     /// Why the member cannot use its disk, while it cannot.
-    pub fn trouble(&self) -> Option<String> {
-        self.0.trouble.lock().clone()
+    pub fn disk_error(&self) -> Option<String> {
+        self.0.disk_error.lock().clone()
     }
 
-    /// Whether a restart would be of no help. It does not depend on a quorum or on the disk.
+    /// The liveness probe: false only if the event loop is stuck. A restart would not bring back a quorum or a disk.
     pub fn is_alive(&self) -> bool {
         self.shared().is_none()
-            || clock::now().monotonic.0.saturating_sub(self.0.pulse_ms.load(Ordering::Relaxed)) < WEDGED_AFTER_MS
+            || clock::now().monotonic.0.saturating_sub(self.0.last_alive_ms.load(Ordering::Relaxed)) < STUCK_AFTER_MS
     }
 
-    pub fn meters(&self) -> Meters {
-        *self.0.meters.lock()
+    pub fn metrics(&self) -> ProcessMetrics {
+        *self.0.metrics.lock()
     }
 
-    pub(crate) fn meters_mut(&self) -> MutexGuard<'_, Meters> {
-        self.0.meters.lock()
+    pub(crate) fn metrics_mut(&self) -> MutexGuard<'_, ProcessMetrics> {
+        self.0.metrics.lock()
     }
 
     /// `None` while there is no member.
     pub async fn inspect(&self) -> Option<Inspection> {
-        self.ask(Call::Inspect).await.ok()
+        self.call(Call::Inspect).await.ok()
     }
 
-    /// Writes a snapshot, which [`Self::store_handle`] can then read.
-    pub async fn snapshot_now(&self) -> Result<StoredSnapshot, Refusal> {
-        self.ask(Call::Snapshot).await
-    }
-
-    pub async fn ask<T>(&self, call: impl FnOnce(Answer<T>) -> Call) -> Result<T, Refusal> {
-        let (answer, answered) = oneshot::channel();
-        self.tell(call(answer)).await;
-        answered.await.unwrap_or_else(|_| {
-            let why = self.trouble().unwrap_or_else(|| "the member is loading its data, or stopping".into());
+    /// Sends a call, and waits for its reply.
+    pub async fn call<T>(&self, call: impl FnOnce(ReplySender<T>) -> Call) -> Result<T, Refusal> {
+        let (reply, response) = oneshot::channel();
+        self.send(call(reply)).await;
+        response.await.unwrap_or_else(|_| {
+            let why = self.disk_error().unwrap_or_else(|| "the member is loading its data, or stopping".into());
             Err(Refusal::new(Code::Unavailable, why))
         })
     }
 
-    pub async fn tell(&self, call: Call) {
+    pub async fn send(&self, call: Call) {
         // Once the member's thread has ended, the process is about to.
         let _ = self.0.calls.send(call).await;
     }
 
     pub(crate) fn set_open(&self, open: Option<(Arc<Shared>, StoreHandle)>) {
-        self.pulse(clock::now().monotonic);
+        self.record_liveness(clock::now().monotonic);
         // Freeing a large tree takes too long to do under the lock.
         let _former = std::mem::replace(&mut *self.0.open.lock(), open);
     }
 
-    pub(crate) fn set_trouble(&self, trouble: Option<String>) {
-        *self.0.trouble.lock() = trouble;
+    pub(crate) fn set_disk_error(&self, disk_error: Option<String>) {
+        *self.0.disk_error.lock() = disk_error;
     }
 
-    pub(crate) fn pulse(&self, now: Time) {
-        self.0.pulse_ms.store(now.0, Ordering::Relaxed);
+    pub(crate) fn record_liveness(&self, now: Time) {
+        self.0.last_alive_ms.store(now.0, Ordering::Relaxed);
     }
 }

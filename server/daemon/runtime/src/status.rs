@@ -1,4 +1,4 @@
-//! The member's state and refusals in the admin API's terms, and the checks of what a caller saw against them.
+//! Translates the member's state and errors for the admin API, and checks the preconditions of its requests.
 
 use quorate_admin::{
     Code, Configuration, FeatureLevels, Follower, Memory, QuorumServer, Recover, Refusal, Role, Stall, State, Status,
@@ -12,12 +12,12 @@ use crate::server::Server;
 
 pub fn report(server: &Server, member: &Member) -> Status {
     let quorate_member::Status { zab, service, ready, stall, .. } = member.status();
-    let seat = zab.configuration.as_ref().and_then(|configuration| configuration.server(zab.id));
+    let own_entry = zab.configuration.as_ref().and_then(|configuration| configuration.server(zab.id));
     let state = match zab.leader {
         None => State::Looking,
         Some(_) if !ready => State::Synchronising,
         Some(leader) if leader == zab.id => State::Leading,
-        Some(_) if seat.is_some_and(|seat| seat.role == quorate_zab::Role::Voter) => State::Following,
+        Some(_) if own_entry.is_some_and(|entry| entry.role == quorate_zab::Role::Voter) => State::Following,
         Some(_) => State::Observing,
     };
     let follower = |follower: &quorate_zab::FollowerStatus| Follower {
@@ -61,10 +61,10 @@ pub fn report(server: &Server, member: &Member) -> Status {
 /// What remains true of a member's last status while it is closed.
 pub fn closed(server: &Server, last: Status) -> Status {
     let (followers, foreign_peers, memory) = Default::default();
-    let stall = Some(match server.trouble() {
-        Some(trouble) => Stall {
+    let stall = Some(match server.disk_error() {
+        Some(disk_error) => Stall {
             reason: "DiskTrouble".into(),
-            message: format!("{trouble}. Mend the disk or make room on it; this member keeps trying"),
+            message: format!("{disk_error}. Repair the disk or make room on it; this member keeps trying"),
         },
         None => Stall { reason: "Loading".into(), message: "this member is loading its data".into() },
     });
@@ -82,7 +82,7 @@ fn with_process(server: &Server, status: Status) -> Status {
     };
     let certificates = server.certificates();
     Status {
-        disk_trouble: server.trouble(),
+        disk_trouble: server.disk_error(),
         peer_tls: certificates.peers.as_ref().map(loaded),
         client_tls: certificates.clients.as_ref().map(loaded),
         ..status
@@ -90,17 +90,21 @@ fn with_process(server: &Server, status: Status) -> Status {
 }
 
 fn configuration(logged: &quorate_zab::Configuration, changing: bool) -> Configuration {
-    let votes = |seat: &quorate_zab::QuorumServer| seat.role == quorate_zab::Role::Voter;
-    let members = logged.members.iter().map(|(id, seat)| QuorumServer {
+    let votes = |entry: &quorate_zab::QuorumServer| entry.role == quorate_zab::Role::Voter;
+    let members = logged.members.iter().map(|(id, entry)| QuorumServer {
         id: id.0,
-        address: format!("{}:{}", net::join(&seat.address.host, seat.address.quorum_port), seat.address.election_port),
-        role: if votes(seat) { Role::Voter } else { Role::Observer },
-        disk: seat.disk.map(|disk| disk.to_string()),
+        address: format!(
+            "{}:{}",
+            net::join(&entry.address.host, entry.address.quorum_port),
+            entry.address.election_port
+        ),
+        role: if votes(entry) { Role::Voter } else { Role::Observer },
+        disk: entry.disk.map(|disk| disk.to_string()),
     });
     Configuration {
         version: Zxid(logged.version.0),
         members: members.collect(),
-        outgoing: logged.outgoing.iter().flatten().filter(|(_, seat)| votes(seat)).map(|(id, _)| id.0).collect(),
+        outgoing: logged.outgoing.iter().flatten().filter(|(_, entry)| votes(entry)).map(|(id, _)| id.0).collect(),
         preferred: logged.preferred.iter().map(|id| id.0).collect(),
         changing,
     }

@@ -5,17 +5,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use quorate_http::Monitor;
-use quorate_runtime::{Auditor, Call, Certificates, Clients, Network, Server, VotersNote, memory, start_logging};
+use quorate_runtime::{Auditor, Call, Certificates, Clients, Network, Server, VotersFile, memory, start_logging};
 use quorate_settings::{Environment, Settings};
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{error, info, warn};
 
 const DEFAULT_DATA_DIRECTORY: &str = "data";
-/// Beyond the time for a handover. Only a hanging disk makes stopping take this long, and exiting is safe at any time.
+/// Added to the time for a handover. Only a hanging disk makes stopping take this long, and exiting is safe at any time.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Runs until the future from `stop_signal` ends. That is called within the runtime.
+/// Runs until the future from `stop_signal` completes. `stop_signal` is called inside the Tokio runtime.
 pub fn run<Stop: Future<Output = ()>>(
     file: Option<&Path>,
     stop_signal: fn() -> io::Result<Stop>,
@@ -25,7 +25,7 @@ pub fn run<Stop: Future<Output = ()>>(
         Some(file) => Settings::load(file, &environment)?,
         None => Settings::local(Path::new(DEFAULT_DATA_DIRECTORY), &environment)?,
     };
-    let note = VotersNote::read(&settings, file)?;
+    let voters_file = VotersFile::read(&settings, file)?;
     start_logging(settings.monitoring.log_format)?;
     std::panic::set_hook(Box::new(|panic| {
         error!(%panic, "a broken invariant ends this member");
@@ -46,13 +46,13 @@ pub fn run<Stop: Future<Output = ()>>(
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_name("clients").build()?;
     let memory_bytes = memory::budget_bytes(&settings);
     let auditor = settings.audit.as_ref().map(|audit| Auditor::start(audit, settings.id, memory_bytes)).transpose()?;
-    let result = runtime.block_on(async { serve(settings, note, stop_signal()?).await });
+    let result = runtime.block_on(async { serve(settings, voters_file, stop_signal()?).await });
     auditor.into_iter().for_each(Auditor::stop);
     runtime.shutdown_background();
     result
 }
 
-async fn serve(settings: Settings, note: VotersNote, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+async fn serve(settings: Settings, voters_file: VotersFile, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     // Once handled, a limit on file size fails the write as a full disk would, and no longer ends the process.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
 
@@ -64,7 +64,7 @@ async fn serve(settings: Settings, note: VotersNote, stop: impl Future<Output = 
     quorate_http::listen_admin(&server)?;
     monitor.listen().await?;
 
-    let mut ended = quorate_runtime::spawn_member(server.clone(), network, calls, note)?;
+    let mut ended = quorate_runtime::spawn_member(server.clone(), network, calls, voters_file)?;
     tokio::select! {
         result = &mut ended => return result?,
         () = stop => {}
@@ -72,7 +72,7 @@ async fn serve(settings: Settings, note: VotersNote, stop: impl Future<Output = 
     info!("stopping");
     clients.refuse_new();
     let stop = async {
-        server.tell(Call::Stop).await;
+        server.send(Call::Stop).await;
         ended.await?
     };
     match tokio::time::timeout(2 * server.settings().ensemble.failure_timeout + STOP_TIMEOUT, stop).await {

@@ -11,7 +11,7 @@ use quorate_admin::{
 use quorate_wire::{ErrorCode, Request};
 
 use crate::support::client::{await_close, get};
-use crate::support::{Ensemble, assert_contains, block_on, complaint, printed};
+use crate::support::{Ensemble, assert_contains, block_on, error_line, printed};
 
 #[track_caller]
 fn refused(call: impl Future<Output = Result<(), Error>>) -> Code {
@@ -151,7 +151,7 @@ fn the_status_command_shows_every_member_and_fails_if_one_does_not_serve() {
     let output = ensemble.command(&["ensemble", "status", "--json"], &[1, 2, 3]);
     let statuses: Vec<Status> = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(statuses.iter().map(|status| status.id).collect::<Vec<_>>(), [1, 2]);
-    assert_contains(&complaint(output), &format!("no answer from {}", ensemble.admin_address(3)));
+    assert_contains(&error_line(output), &format!("no answer from {}", ensemble.admin_address(3)));
 }
 
 #[test]

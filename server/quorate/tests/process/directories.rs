@@ -6,7 +6,7 @@ use std::process::Command;
 
 use quorate_admin::Status;
 
-use crate::support::{Ensemble, assert_contains, complaint, printed, quorate, wait_until};
+use crate::support::{Ensemble, assert_contains, error_line, printed, quorate, wait_until};
 
 fn copy(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg("-Rp").args([from, to]).status().unwrap().success());
@@ -26,7 +26,7 @@ fn no_member_starts_on_an_empty_data_directory_beside_its_log() {
         fs::rename(&data, &volume).unwrap();
         let with_myid = ensemble.refusal(id);
         ensemble.wipe(id);
-        let without = complaint(quorate().arg("serve").arg(ensemble.path(&format!("{id}.cfg"))).output().unwrap());
+        let without = error_line(quorate().arg("serve").arg(ensemble.path(&format!("{id}.cfg"))).output().unwrap());
         for line in [with_myid, without] {
             assert_contains(&line, &format!("dataDir {}", data.display()));
             assert_contains(&line, &format!("dataLogDir {}", ensemble.logs(id).display()));
@@ -58,10 +58,10 @@ fn a_sole_member_whose_last_write_is_damaged_refuses_and_names_a_way_out_that_wo
         assert_contains(&ensemble.refusal(1), "quorate recover --config");
         assert_eq!(fs::read(&path).unwrap(), log);
 
-        let recover = |words: &[&str]| {
-            quorate().args(["recover", "--config"]).arg(ensemble.configure(1)).args(words).output().unwrap()
+        let recover = |arguments: &[&str]| {
+            quorate().args(["recover", "--config"]).arg(ensemble.configure(1)).args(arguments).output().unwrap()
         };
-        assert_contains(&complaint(recover(&[])), "nothing was changed");
+        assert_contains(&error_line(recover(&[])), "nothing was changed");
         printed(recover(&["--confirm-stopped", "none"]));
         ensemble.start(1);
         let mut client = ensemble.client(1);
@@ -107,8 +107,8 @@ fn one_directory_copied_to_all_three_serves() {
         }
 
         ensemble.start_all();
-        let has_three_seats = |status: &Status| status.configuration.as_ref().is_some_and(|it| it.members.len() == 3);
-        ensemble.await_status(2, "all have seats", has_three_seats);
+        let has_three_members = |status: &Status| status.configuration.as_ref().is_some_and(|it| it.members.len() == 3);
+        ensemble.await_status(2, "all are in the configuration", has_three_members);
         ensemble.settle();
         ensemble.kill(1);
         assert_eq!(ensemble.client(ensemble.settle()).read("/kept").as_deref(), Some("value"));

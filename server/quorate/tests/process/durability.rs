@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::support::client::set;
-use crate::support::{Ensemble, PATIENCE, Writer, wait_until};
+use crate::support::{Ensemble, WAIT_TIMEOUT, Writer, wait_until};
 
 #[test]
 fn killing_every_member_under_load_again_and_again_loses_no_acknowledged_write() {
@@ -64,7 +64,7 @@ mod full_disk {
 
     use crate::support::{Client, Ensemble, Writer, assert_contains};
 
-    fn set_room(ensemble: &Ensemble, id: u64, has_room: bool) {
+    fn set_file_size_limit(ensemble: &Ensemble, id: u64, has_room: bool) {
         let usual = getrlimit(Resource::Fsize);
         let limit = if has_room { usual } else { Rlimit { current: Some(0), ..usual } };
         prlimit(Some(ensemble.pid(id)), Resource::Fsize, limit).unwrap();
@@ -75,14 +75,14 @@ mod full_disk {
         let mut ensemble = Ensemble::settled(1, "");
         let writer = Writer::start(ensemble.client_address(1), "/writes");
 
-        set_room(&ensemble, 1, false);
+        set_file_size_limit(&ensemble, 1, false);
         let acknowledged = writer.await_cut();
-        let status = ensemble.await_status(1, "the trouble is reported", |status| status.disk_trouble.is_some());
+        let status = ensemble.await_status(1, "the disk error is reported", |status| status.disk_trouble.is_some());
         assert_contains(&status.disk_trouble.unwrap(), "File too large");
         assert!(!status.serving && status.ensemble.is_some());
         assert!(Client::try_connect(ensemble.client_address(1)).is_err());
 
-        set_room(&ensemble, 1, true);
+        set_file_size_limit(&ensemble, 1, true);
         ensemble.client(1).create("/afterwards", "");
         assert_eq!(ensemble.status(1).disk_trouble, None);
         ensemble.kill(1);
@@ -91,15 +91,15 @@ mod full_disk {
     }
 
     #[test]
-    fn a_leader_steps_aside_and_rejoins_once_there_is_room() {
+    fn a_leader_steps_down_and_rejoins_once_there_is_room() {
         let ensemble = Ensemble::settled(3, "");
         let full = ensemble.settle();
         let writer = Writer::start(ensemble.client_address(ensemble.others(full)[0]), "/writes");
 
-        set_room(&ensemble, full, false);
+        set_file_size_limit(&ensemble, full, false);
         ensemble.settle_among(&ensemble.others(full));
         let version = writer.finish();
-        set_room(&ensemble, full, true);
+        set_file_size_limit(&ensemble, full, true);
 
         assert_eq!(ensemble.client(full).stat("/writes").version, version);
     }
@@ -118,9 +118,9 @@ fn with_one_voter_down_forty_kills_during_large_writes_all_recover() {
         let newest_log = || ensemble.files(victim, "log-").pop().and_then(|path| Some(path.metadata().ok()?.len()));
         let (before, sent) = (newest_log(), Instant::now());
         (0..2).for_each(|_| client.send(&set("/large", &data)).unwrap());
-        // The write is over within a millisecond, which a pause between two looks would miss.
+        // The write is over within a millisecond, which a pause between two polls would miss.
         while newest_log() == before {
-            assert!(sent.elapsed() < PATIENCE, "member {victim} logs nothing");
+            assert!(sent.elapsed() < WAIT_TIMEOUT, "member {victim} logs nothing");
         }
         ensemble.kill(victim);
         ensemble.start(victim);

@@ -4,7 +4,7 @@ use quorate_wire::EventType;
 use rustix::process::Signal;
 
 use crate::support::client::await_close;
-use crate::support::{Client, Ensemble, Writer, assert_contains, complaint, printed, wait_until};
+use crate::support::{Client, Ensemble, Writer, assert_contains, error_line, printed, wait_until};
 
 /// Returns the former leader, once it is shown that `harm` cost its followers' clients nothing.
 fn clients_outlive_the_leader(ensemble: &mut Ensemble, harm: impl FnOnce(&mut Ensemble, u64)) -> u64 {
@@ -68,23 +68,23 @@ fn a_stopping_member_answers_every_write_that_takes_effect() {
 fn a_handover_on_request_cuts_off_nobody() {
     let ensemble = Ensemble::settled(3, "");
     let writers = [1, 2, 3].map(|id| Writer::start(ensemble.client_address(id), &format!("/{id}")));
-    let heir = ensemble.others(ensemble.settle())[0];
+    let transferee = ensemble.others(ensemble.settle())[0];
 
-    let output = ensemble.command(&["ensemble", "handover", "--to", &heir.to_string()], &[1, 2, 3]);
-    assert_eq!(printed(output), format!("member {heir} leads\n"));
-    assert_eq!(ensemble.settle(), heir);
+    let output = ensemble.command(&["ensemble", "handover", "--to", &transferee.to_string()], &[1, 2, 3]);
+    assert_eq!(printed(output), format!("member {transferee} leads\n"));
+    assert_eq!(ensemble.settle(), transferee);
 
     printed(ensemble.command(&["ensemble", "handover"], &[1, 2, 3]));
-    assert_ne!(ensemble.settle(), heir);
+    assert_ne!(ensemble.settle(), transferee);
 
-    assert_contains(&complaint(ensemble.command(&["ensemble", "handover", "--to", "9"], &[1, 2, 3])), "no such voter");
+    assert_contains(&error_line(ensemble.command(&["ensemble", "handover", "--to", "9"], &[1, 2, 3])), "no such voter");
     for writer in writers {
         writer.finish();
     }
 }
 
 #[test]
-fn the_preferred_leader_takes_the_lead_back() {
+fn the_preferred_leader_takes_leadership_back() {
     let mut ensemble = Ensemble::settled(3, "quorate.preferredLeaders=1");
     wait_until("the preferred member leads", || ensemble.settle() == 1);
     let writer = Writer::start(ensemble.client_address(2), "/writes");

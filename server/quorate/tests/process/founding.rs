@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Ensemble, assert_contains, complaint, printed, wait_until};
+use crate::support::{Ensemble, assert_contains, error_line, printed, wait_until};
 
 #[test]
 fn two_of_three_empty_members_wait_for_the_third_and_say_so() {
@@ -14,7 +14,7 @@ fn two_of_three_empty_members_wait_for_the_third_and_say_so() {
     ensemble.await_status(1, "only member 3 is missed", |status| {
         status.stall.as_ref().is_some_and(|stall| stall.message.contains("Cannot reach member 3."))
     });
-    let line = complaint(ensemble.command(&["ensemble", "status"], &[1]));
+    let line = error_line(ensemble.command(&["ensemble", "status"], &[1]));
     assert_contains(&line, "create the file `initialize`");
     assert_contains(&line, &format!("Member 3 at {} cannot be reached", ensemble.election_address(3)));
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Ensemble, assert_contains, complaint, printed};
+use crate::support::{Ensemble, assert_contains, error_line, printed};
 
 const HELD: &str = "quorate.maxFeatureLevel=1";
 
@@ -25,10 +25,10 @@ fn the_level_rises_on_request_once_every_member_allows_it_the_observer_too() {
     let raise = |ensemble: &Ensemble| ensemble.command(&["ensemble", "raise-level"], &[1, 2]);
     ensemble.settings.clear();
     [1, 2].into_iter().for_each(|id| restart(&mut ensemble, id));
-    assert_contains(&complaint(raise(&ensemble)), "member 3 allows no level above 1");
+    assert_contains(&error_line(raise(&ensemble)), "member 3 allows no level above 1");
 
     ensemble.kill(3);
-    assert_contains(&complaint(raise(&ensemble)), "member 3");
+    assert_contains(&error_line(raise(&ensemble)), "member 3");
     assert_eq!(state_version(&ensemble, 1), 1);
 
     ensemble.start(3);

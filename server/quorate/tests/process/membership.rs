@@ -3,7 +3,7 @@
 use quorate_admin::{Role, State};
 use quorate_wire::{ErrorCode, EventType, Reconfig, Request};
 
-use crate::support::{Client, Ensemble, Writer, assert_contains, complaint, printed, wait_until};
+use crate::support::{Client, Ensemble, Writer, assert_contains, error_line, printed, wait_until};
 
 const DYNAMIC: &str = "reconfigEnabled=true\nstandaloneEnabled=false\nskipACL=yes";
 
@@ -16,11 +16,11 @@ fn start_joiners(ensemble: &mut Ensemble, ids: &[u64]) {
     });
 }
 
-fn change(ensemble: &Ensemble, words: &[&str], operands: impl IntoIterator<Item = String>) -> String {
+fn change(ensemble: &Ensemble, arguments: &[&str], operands: impl IntoIterator<Item = String>) -> String {
     let operands: Vec<_> = operands.into_iter().collect();
     let operands: Vec<_> = operands.iter().map(String::as_str).collect();
     ensemble.settle();
-    printed(ensemble.command(&[&["ensemble", "members"], words, &operands].concat(), &ensemble.running()))
+    printed(ensemble.command(&[&["ensemble", "members"], arguments, &operands].concat(), &ensemble.running()))
 }
 
 fn add(ensemble: &mut Ensemble, ids: &[u64]) {
@@ -117,7 +117,7 @@ fn a_reconfig_to_ports_on_which_nobody_listens_is_refused() {
 
     assert_eq!(ensemble.client(1).call(&reconfig(Some(&lines), None)).error, Some(ErrorCode::BadArguments));
     let output = ensemble.command(&["ensemble", "members", "add", &elsewhere[1]], &[1, 2, 3]);
-    assert_contains(&complaint(output), "member 2 does not listen at that address");
+    assert_contains(&error_line(output), "member 2 does not listen at that address");
 
     ensemble.kill(ensemble.settle());
     ensemble.client(ensemble.settle()).create("/still-served", "");
@@ -129,7 +129,7 @@ fn voters_that_are_not_running_get_no_majority() {
     let absent = [2, 3].map(|id| format!("{id}={}", ensemble.peer_address(id)));
 
     let output = ensemble.command(&["ensemble", "members", "add", &absent[0], &absent[1]], &[1]);
-    assert_contains(&complaint(output), "not connected and caught up");
+    assert_contains(&error_line(output), "not connected and caught up");
 
     let mut client = ensemble.client(1);
     let refusal = client.call(&reconfig(Some(&format!("server.{};2181", absent[0])), None)).error;
@@ -169,11 +169,11 @@ fn the_preferred_leaders_can_be_changed() {
 }
 
 #[test]
-fn with_reconfig_off_the_files_rule_and_a_rolling_restart_resizes() {
+fn with_reconfig_off_membership_is_static_and_a_rolling_restart_resizes() {
     let mut ensemble = Ensemble::settled(3, "");
     ensemble.client(1).create("/kept", "value");
     let output = ensemble.command(&["ensemble", "members", "remove", "3"], &[1, 2, 3]);
-    assert_contains(&complaint(output), "reconfigEnabled");
+    assert_contains(&error_line(output), "reconfigEnabled");
 
     ensemble.voters = vec![1, 2, 3, 4, 5];
     start_joiners(&mut ensemble, &[4, 5]);
@@ -183,11 +183,11 @@ fn with_reconfig_off_the_files_rule_and_a_rolling_restart_resizes() {
         ensemble.settle();
     }
 
-    ensemble.await_status(5, "the joiners have seats", |status| {
+    ensemble.await_status(5, "the joiners are in the configuration", |status| {
         status
             .configuration
             .as_ref()
-            .is_some_and(|now| now.members.iter().filter(|seat| seat.role == Role::Voter).count() == 5)
+            .is_some_and(|now| now.members.iter().filter(|entry| entry.role == Role::Voter).count() == 5)
     });
     ensemble.settle();
     ensemble.kill(1);

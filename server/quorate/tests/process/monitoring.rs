@@ -1,4 +1,4 @@
-//! Whoever watches a member, however many and however slow, costs it no election and little memory.
+//! Monitoring clients, however many and however slow, cost a member no election and little memory.
 
 use std::collections::BTreeSet;
 use std::io::{Read as _, Write as _};
@@ -14,14 +14,14 @@ use quorate_wire::{AddWatchMode, CreateMode, Request};
 use serde_json::{Value, json};
 
 use crate::support::client::{await_close, create, get, set};
-use crate::support::watched::{SUPERUSER, Watched, http, send};
+use crate::support::monitored::{MonitoredMember, SUPERUSER, http, send};
 use crate::support::{Client, assert_contains, block_on, printed, quorate, wait_until};
 
 /// The usual timeouts, which only an optimised build on a quiet machine is sure to keep.
 const STRICT: &str = "quorate.failureTimeoutMs=1000\ninitLimit=10\nsyncLimit=5\nquorate.memoryLimitMb=2048";
 const SMALL: &str = "quorate.memoryLimitMb=512";
 const LONGEST_WAIT: Duration = Duration::from_millis(150);
-/// What all who watch a member may add to its memory.
+/// What all monitoring clients together may add to its memory.
 const ALLOWANCE_MIB: u64 = 20;
 
 #[derive(Clone, Copy, Default)]
@@ -104,23 +104,24 @@ fn count_items(groups: &Value) -> usize {
     groups.as_object().unwrap().values().map(|items| items.as_array().unwrap().len()).sum()
 }
 
-fn check_words(member: &Watched, load: Load) {
+fn check_four_letter_words(member: &MonitoredMember, load: Load) {
     let (watchers, paths) = (if load.watches > 0 { 9 } else { 0 }, load.watches / 10 * 9);
     let summary = format!("{watchers} connections watching {paths} paths\nTotal watches:{}\n", load.watches);
-    assert_eq!(member.word("wchs"), summary);
-    assert_eq!(count_lines(&member.word("wchc")), (watchers, load.watches));
-    assert_eq!(count_lines(&member.word("wchp")), (paths, load.watches));
-    let dump = member.word("dump");
+    assert_eq!(member.four_letter_word("wchs"), summary);
+    assert_eq!(count_lines(&member.four_letter_word("wchc")), (watchers, load.watches));
+    assert_eq!(count_lines(&member.four_letter_word("wchp")), (paths, load.watches));
+    let dump = member.four_letter_word("dump");
     assert_eq!(dump.lines().filter(|line| line.starts_with("\t/held/")).count(), load.ephemerals);
     assert_eq!(dump.lines().filter(|line| line.ends_with("\t300000ms")).count(), load.sessions + 10);
-    assert_eq!(member.word("cons").matches(",sid=").count(), 10);
-    assert_contains(&member.word("stat"), "Mode: leader");
-    assert_contains(&member.word("mntr"), &format!("zk_watch_count\t{}\n", load.watches));
-    let exam = member.word(&format!("exam{}\n", json!({"version": 1, "credential": SUPERUSER, "withWatches": true})));
+    assert_eq!(member.four_letter_word("cons").matches(",sid=").count(), 10);
+    assert_contains(&member.four_letter_word("stat"), "Mode: leader");
+    assert_contains(&member.four_letter_word("mntr"), &format!("zk_watch_count\t{}\n", load.watches));
+    let exam = member
+        .four_letter_word(&format!("exam{}\n", json!({"version": 1, "credential": SUPERUSER, "withWatches": true})));
     assert_eq!(serde_json::from_str::<Value>(&exam).unwrap()["look"]["sessions"].as_array().unwrap().len(), 10);
 }
 
-fn check_http(member: &Watched, load: Load) {
+fn check_http(member: &MonitoredMember, load: Load) {
     assert_eq!(member.metric("ephemerals_count"), load.ephemerals as f64);
     assert_eq!(member.command("watch_summary")["num_total_watches"], load.watches);
     assert_eq!(count_items(&member.command("watches")["session_id_to_watched_paths"]), load.watches);
@@ -140,12 +141,12 @@ fn check_http(member: &Watched, load: Load) {
 }
 
 fn list_everything(settings: &str, load: Load) -> Duration {
-    let leader = Watched::leader_of(3, settings);
+    let leader = MonitoredMember::leader_of(3, settings);
     let _holders = load.put_on(leader.client_address());
     let (epoch, before_mib) = (leader.ensemble.status(leader.id).epoch, leader.peak_mib());
 
     let wait = longest_wait_during(leader.client_address(), || {
-        check_words(&leader, load);
+        check_four_letter_words(&leader, load);
         check_http(&leader, load);
     });
 
@@ -190,31 +191,31 @@ fn listings_of_100_000_sessions() {
 }
 
 #[test]
-fn a_crowd_that_never_reads_takes_little_memory_and_loses_its_turns() {
-    let member = Watched::leader_of(1, SMALL);
+fn many_callers_that_never_read_take_little_memory_and_lose_their_permits() {
+    let member = MonitoredMember::leader_of(1, SMALL);
     let mut owner = Client::connect(member.client_address());
     owner.pipeline(3_000, |client, index| client.send(&create(&format!("/{index:04000}"), b"", CreateMode::Ephemeral)));
     let (admin, before_mib) = (member.ensemble.admin_address(1), member.peak_mib());
 
     // Each answer has 12 MB.
-    let mut crowd: Vec<_> = (0..50).map(|_| send(member.client_address(), b"dump")).collect();
-    crowd.extend((0..50).map(|_| send(member.admin_server_address(), b"GET /commands/dump HTTP/1.0\r\n\r\n")));
-    crowd.extend((0..50).map(|_| send(admin, b"GET /v1/snapshot HTTP/1.0\r\nHost: localhost\r\n\r\n")));
+    let mut sockets: Vec<_> = (0..50).map(|_| send(member.client_address(), b"dump")).collect();
+    sockets.extend((0..50).map(|_| send(member.admin_server_address(), b"GET /commands/dump HTTP/1.0\r\n\r\n")));
+    sockets.extend((0..50).map(|_| send(admin, b"GET /v1/snapshot HTTP/1.0\r\nHost: localhost\r\n\r\n")));
 
     assert_eq!(member.metric("ephemerals_count"), 3_000.0);
-    assert_contains(&member.word("srvr"), "Node count");
-    crowd.iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
-    let begun = || crowd[..100].iter().filter(|socket| socket.peek(&mut [0]).is_ok()).count();
-    wait_until("a third listing has its turn", || begun() > 2);
+    assert_contains(&member.four_letter_word("srvr"), "Node count");
+    sockets.iter().for_each(|socket| socket.set_nonblocking(true).unwrap());
+    let begun = || sockets[..100].iter().filter(|socket| socket.peek(&mut [0]).is_ok()).count();
+    wait_until("a third listing has a permit", || begun() > 2);
     member.assert_peak_below(before_mib + ALLOWANCE_MIB);
 
-    drop(crowd);
-    assert_eq!(member.word("dump").lines().filter(|line| line.starts_with("\t/")).count(), 3_000);
+    drop(sockets);
+    assert_eq!(member.four_letter_word("dump").lines().filter(|line| line.starts_with("\t/")).count(), 3_000);
 }
 
 #[test]
 fn heads_and_bodies_that_never_end_take_little_memory() {
-    let member = Watched::leader_of(1, SMALL);
+    let member = MonitoredMember::leader_of(1, SMALL);
     let (admin, before_mib) = (member.ensemble.admin_address(1), member.peak_mib());
     let head = format!("GET /metrics HTTP/1.1\r\nPadding: {}", "x".repeat(300_000));
     let upload = "PUT /v1/acls HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n\
@@ -232,7 +233,7 @@ fn heads_and_bodies_that_never_end_take_little_memory() {
 }
 
 fn stall_a_backup(limit_mib: u64, tree_mb: usize) {
-    let member = Watched::leader_of(1, &format!("quorate.memoryLimitMb={limit_mib}"));
+    let member = MonitoredMember::leader_of(1, &format!("quorate.memoryLimitMb={limit_mib}"));
     let (mut client, nodes) = (Client::connect(member.client_address()), 10 * tree_mb);
     client.pipeline(nodes, |client, index| {
         client.send(&create(&format!("/{index}"), &[1; 100_000], CreateMode::Persistent))
@@ -268,7 +269,7 @@ fn a_backups_reader_stalls_while_clients_rewrite_270_mb() {
 
 #[test]
 fn the_status_the_metrics_and_the_doctor_warn_before_growth_is_refused() {
-    let member = Watched::leader_of(1, "quorate.memoryLimitMb=64");
+    let member = MonitoredMember::leader_of(1, "quorate.memoryLimitMb=64");
     let mut client = Client::connect(member.client_address());
     let status = || printed(member.ensemble.command(&["ensemble", "status"], &[1]));
     assert!(!status().contains("ceiling"));
@@ -286,7 +287,7 @@ fn the_status_the_metrics_and_the_doctor_warn_before_growth_is_refused() {
 
 #[test]
 fn a_purge_that_overtakes_the_archiver_is_counted_by_a_member_that_it_never_read_from() {
-    let leader = Watched::leader_of(3, "snapCount=100\nautopurge.purgeInterval=1");
+    let leader = MonitoredMember::leader_of(3, "snapCount=100\nautopurge.purgeInterval=1");
     let ensemble = &leader.ensemble;
     let foreign = ArchivedThrough { ensemble: "another".into(), zxid: Zxid(1) };
     assert_contains(

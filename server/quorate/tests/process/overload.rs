@@ -14,7 +14,7 @@ use crate::support::{Client, Ensemble, Writer, wait_until};
 const STRICT: &str = "quorate.failureTimeoutMs=1000\ninitLimit=10\nsyncLimit=5\nmaxSessionTimeout=4000";
 
 /// Runs `load` beside a writer on the leader and one on a follower. The other follower is passed on for `load` to use.
-fn unharmed_by(settings: &str, load: impl FnOnce(&mut Ensemble, u64, u64)) {
+fn assert_writers_survive(settings: &str, load: impl FnOnce(&mut Ensemble, u64, u64)) {
     let mut ensemble = Ensemble::settled(3, settings);
     let leader = ensemble.settle();
     let (epoch, followers) = (ensemble.status(leader).epoch, ensemble.others(leader));
@@ -44,7 +44,7 @@ fn assert_memory_stayed_bounded(ensemble: &Ensemble, id: u64, limit_mib: u64) {
 
 #[test]
 fn a_client_that_never_reads_its_replies() {
-    unharmed_by("", |ensemble, leader, _| {
+    assert_writers_survive("", |ensemble, leader, _| {
         let mut deaf = ensemble.client(leader);
         deaf.create("/large", &"x".repeat(1_000_000));
         deaf.socket().set_write_timeout(Some(Duration::from_secs(1))).unwrap();
@@ -61,7 +61,7 @@ fn a_client_that_never_reads_its_replies() {
 #[test]
 #[ignore = "writes 1 GB"]
 fn a_client_that_never_reads_its_events() {
-    unharmed_by(STRICT, |ensemble, leader, _| {
+    assert_writers_survive(STRICT, |ensemble, leader, _| {
         let path = format!("/{}", "x".repeat(8_000));
         let [mut busy, mut deaf] = [leader; 2].map(|id| ensemble.client(id));
         busy.create(&path, "");
@@ -76,7 +76,7 @@ fn a_client_that_never_reads_its_events() {
 }
 
 fn scan_in_a_loop(settings: &str, nodes: usize, scanners: usize, duration: Duration) {
-    unharmed_by(settings, |ensemble, leader, _| {
+    assert_writers_survive(settings, |ensemble, leader, _| {
         populate(&mut ensemble.client(leader), nodes, &[b'x'; 100], CreateMode::Persistent);
         let stop = AtomicBool::new(false);
         thread::scope(|scope| {
@@ -107,7 +107,7 @@ fn clients_that_scan_a_large_tree_in_a_loop() {
 }
 
 fn starve_a_follower(settings: &str, megabytes: usize) {
-    unharmed_by(settings, |ensemble, leader, slow| {
+    assert_writers_survive(settings, |ensemble, leader, slow| {
         let mut client = ensemble.client(leader);
         client.create("/large", "");
         thread::scope(|scope| {
@@ -142,7 +142,7 @@ fn a_slow_follower_that_falls_far_behind() {
 #[ignore = "needs 2 GB of memory and 5 GB of disk"]
 fn a_snapshot_transfer_of_500_mb() {
     let settings = format!("{STRICT}\nsnapCount=2000\nautopurge.purgeInterval=1");
-    unharmed_by(&settings, |ensemble, leader, wiped| {
+    assert_writers_survive(&settings, |ensemble, leader, wiped| {
         ensemble.kill(wiped);
         ensemble.wipe(wiped);
         populate(&mut ensemble.client(leader), 5_000, &[b'x'; 100_000], CreateMode::Persistent);
@@ -160,7 +160,7 @@ fn a_snapshot_transfer_of_500_mb() {
 }
 
 fn expire_a_session(settings: &str, ephemerals: usize) {
-    unharmed_by(settings, |ensemble, leader, follower| {
+    assert_writers_survive(settings, |ensemble, leader, follower| {
         let mut owner = Client::connect_for(ensemble.client_address(follower), 8_000);
         populate(&mut owner, ephemerals, b"", CreateMode::Ephemeral);
         assert_eq!(owner.stat("/many").num_children as usize, ephemerals);

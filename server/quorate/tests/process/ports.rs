@@ -116,16 +116,17 @@ mod open_files {
     }
 
     #[test]
-    fn a_crowd_of_clients_leaves_the_member_descriptors_for_its_own_files() {
+    fn many_clients_leave_the_member_descriptors_for_its_own_files() {
         let ensemble = Ensemble::settled(1, "maxClientCnxns=0\nsnapCount=10");
         set_limit(&ensemble, 160);
 
-        let mut crowd: Vec<_> = (0..200).map_while(|_| Client::try_connect(ensemble.client_address(1)).ok()).collect();
+        let mut sockets: Vec<_> =
+            (0..200).map_while(|_| Client::try_connect(ensemble.client_address(1)).ok()).collect();
 
-        assert_eq!(crowd.len(), 120);
+        assert_eq!(sockets.len(), 120);
         let snapshots = ensemble.files(1, "snapshot").len();
         crate::support::wait_until("more snapshots are written", || {
-            crowd[0].set("/", "");
+            sockets[0].set("/", "");
             ensemble.files(1, "snapshot").len() > snapshots + 2
         });
     }

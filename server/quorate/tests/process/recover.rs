@@ -1,6 +1,6 @@
 //! `quorate recover`, after a majority is lost for good.
 
-use crate::support::{Client, Ensemble, assert_contains, complaint, printed};
+use crate::support::{Client, Ensemble, assert_contains, error_line, printed};
 
 fn await_leaderless(ensemble: &Ensemble) {
     for id in ensemble.running() {
@@ -26,7 +26,7 @@ fn survivors_make_a_new_ensemble_from_the_longest_history_and_refuse_those_that_
         let shown = String::from_utf8(output.stdout.clone()).unwrap();
         assert_contains(&shown, &behind.last_zxid.to_string());
         assert_contains(&shown, &format!("Any write after {} is lost", ahead.last_zxid));
-        assert_contains(&complaint(output), "--confirm-stopped 1,2,3");
+        assert_contains(&error_line(output), "--confirm-stopped 1,2,3");
         assert_eq!(ensemble.status(4).ensemble, ahead.ensemble);
     }
     let shown = printed(ensemble.command(&["recover", "--confirm-stopped", "3,1,2"], &[5, 4]));
@@ -62,7 +62,7 @@ fn one_survivor_of_a_plain_ensemble_serves_and_takes_back_members_that_were_wipe
         ensemble.start(id);
         ensemble.settle();
     }
-    ensemble.await_status(1, "the files' members have seats", |status| {
+    ensemble.await_status(1, "the files' members are in the configuration", |status| {
         status.configuration.as_ref().is_some_and(|now| now.members.len() == 3)
     });
     ensemble.settle();
@@ -73,7 +73,8 @@ fn one_survivor_of_a_plain_ensemble_serves_and_takes_back_members_that_were_wipe
 #[test]
 fn an_ensemble_that_has_a_leader_or_a_survivor_that_is_silent_stops_the_recovery() {
     let mut ensemble = Ensemble::settled(3, "");
-    let recover = |ensemble: &Ensemble, ids| complaint(ensemble.command(&["recover", "--confirm-stopped", "2,3"], ids));
+    let recover =
+        |ensemble: &Ensemble, ids| error_line(ensemble.command(&["recover", "--confirm-stopped", "2,3"], ids));
     assert_contains(&recover(&ensemble, &[1]), "needs no recovery");
 
     ensemble.kill(2);

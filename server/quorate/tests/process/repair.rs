@@ -2,20 +2,20 @@
 
 use std::fs;
 
-use crate::support::{Client, Ensemble, assert_contains, complaint, printed, quorate};
+use crate::support::{Client, Ensemble, assert_contains, error_line, printed, quorate};
 
 const MARK: &str = "precious";
 
 /// Flips a bit of the marked value, in a log that goes on after it.
-fn rot(ensemble: &Ensemble, id: u64) {
-    let rotted = ensemble.files(id, "log").into_iter().any(|path| {
+fn corrupt_log(ensemble: &Ensemble, id: u64) {
+    let corrupted = ensemble.files(id, "log").into_iter().any(|path| {
         let mut bytes = fs::read(&path).unwrap();
         let Some(at) = bytes.windows(MARK.len()).position(|window| window == MARK.as_bytes()) else { return false };
         bytes[at] ^= 1;
         fs::write(path, bytes).unwrap();
         true
     });
-    assert!(rotted);
+    assert!(corrupted);
 }
 
 fn write_mark(client: &mut Client) {
@@ -51,7 +51,7 @@ fn a_corrupt_member_repairs_itself_and_votes_again() {
     write_mark(&mut ensemble.client(1));
     let disk = ensemble.status(1).disk;
     ensemble.terminate(1);
-    rot(&ensemble, 1);
+    corrupt_log(&ensemble, 1);
 
     ensemble.start(1);
     ensemble.settle();
@@ -68,7 +68,7 @@ fn a_corrupt_lone_member_refuses_to_start_and_touches_nothing() {
     let mut ensemble = Ensemble::settled(1, "");
     write_mark(&mut ensemble.client(1));
     ensemble.terminate(1);
-    rot(&ensemble, 1);
+    corrupt_log(&ensemble, 1);
     let contents =
         || ensemble.files(1, "").into_iter().map(|path| (fs::read(&path).unwrap(), path)).collect::<Vec<_>>();
     let before = contents();
@@ -89,7 +89,7 @@ fn a_member_whose_whole_log_is_elsewhere_refuses_to_start_and_touches_nothing() 
     let settings = fs::read_to_string(&file).unwrap();
     fs::write(&file, format!("{settings}\ndataLogDir={}\n", elsewhere.path().display())).unwrap();
 
-    assert_contains(&complaint(quorate().arg("serve").arg(&file).output().unwrap()), "check dataLogDir");
+    assert_contains(&error_line(quorate().arg("serve").arg(&file).output().unwrap()), "check dataLogDir");
 
     fs::write(&file, settings).unwrap();
     ensemble.start(1);
@@ -110,14 +110,14 @@ fn a_member_with_another_ensembles_data_is_refused_and_keeps_it_until_it_is_rese
 
     ours.start(3);
 
-    ours.await_status(1, "the stranger is reported", |status| status.foreign_peers == [3]);
-    let stranger = ours.await_status(3, "it knows of us", |status| status.foreign_peers == [1, 2]);
-    assert_eq!((&stranger.ensemble, stranger.serving), (&their_status.ensemble, false));
+    ours.await_status(1, "the foreign member is reported", |status| status.foreign_peers == [3]);
+    let foreign = ours.await_status(3, "it knows of us", |status| status.foreign_peers == [1, 2]);
+    assert_eq!((&foreign.ensemble, foreign.serving), (&their_status.ensemble, false));
     assert_contains(&ours.await_stall(3, "Foreign"), "quorate ensemble reset");
-    assert!(stranger.last_zxid >= their_status.last_zxid);
+    assert!(foreign.last_zxid >= their_status.last_zxid);
     assert_eq!(ours.client(ours.settle_among(&[1, 2])).read("/theirs"), None);
 
-    printed(ours.command(&["ensemble", "reset", "--disk", &stranger.disk], &[3]));
+    printed(ours.command(&["ensemble", "reset", "--disk", &foreign.disk], &[3]));
     ours.settle();
     assert_eq!(ours.client(3).read("/ours").as_deref(), Some(""));
 }

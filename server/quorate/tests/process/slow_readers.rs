@@ -1,4 +1,4 @@
-//! A lock holder that reads slowly keeps its session, or learns of trouble before a rival can have its lock.
+//! A lock holder that reads slowly keeps its session, or notices the disconnection before a rival can take its lock.
 
 use std::convert::identity;
 use std::net::Shutdown;
@@ -8,23 +8,24 @@ use quorate_wire::{CreateMode, Request};
 use rustix::process::Signal;
 
 use crate::support::client::{create, get, set};
-use crate::support::slow::{Habits, LOCK, SlowHolder, TIMEOUT};
+use crate::support::slow::{LOCK, ReadBehaviour, SlowHolder, TIMEOUT};
 use crate::support::{Client, Ensemble, wait_until};
 use crate::tls::Identity;
 
 const KB: usize = 1_000;
 const MB: usize = 1_000 * KB;
-/// From the last that the leader hears of a session until it expires: its timeout, and half a tick.
+/// From a session's last activity that reaches the leader until it expires: its timeout, and half a tick.
 const LIFETIME: Duration = TIMEOUT.saturating_add(Duration::from_secs(1));
 
-const PINGING: Habits = Habits { bytes_per_second: MB, receive_buffer_bytes: 64 * KB, pings: true };
+const PINGING: ReadBehaviour = ReadBehaviour { bytes_per_second: MB, receive_buffer_bytes: 64 * KB, pings: true };
 /// One reply lasts it longer than its session would.
-const SILENT: Habits = Habits { bytes_per_second: 120 * KB, pings: false, ..PINGING };
+const SILENT: ReadBehaviour = ReadBehaviour { bytes_per_second: 120 * KB, pings: false, ..PINGING };
 /// What its own machine holds lasts it longer than its session would.
-const FAR_BEHIND: Habits = Habits { bytes_per_second: 10 * KB, receive_buffer_bytes: 200 * KB, pings: true };
+const FAR_BEHIND: ReadBehaviour =
+    ReadBehaviour { bytes_per_second: 10 * KB, receive_buffer_bytes: 200 * KB, pings: true };
 
 /// Three voters and an observer, with a node of 1 MB.
-struct Scene {
+struct Fixture {
     ensemble: Ensemble,
     leader: u64,
     follower: u64,
@@ -33,7 +34,7 @@ struct Scene {
 
 const OBSERVER: u64 = 4;
 
-impl Scene {
+impl Fixture {
     fn new() -> Self {
         let mut ensemble = Ensemble::new(3, "");
         ensemble.observers = vec![OBSERVER];
@@ -49,9 +50,9 @@ impl Scene {
     }
 
     /// A holder that has asked for 20 MB, and then for `more`.
-    fn reader_of_replies(&self, member: u64, habits: Habits, more: &[Request]) -> SlowHolder {
+    fn reader_of_replies(&self, member: u64, behaviour: ReadBehaviour, more: &[Request]) -> SlowHolder {
         let requests = [&vec![get("/large"); 20], more].concat();
-        SlowHolder::start(self.ensemble.client_address(member), identity, habits, &requests)
+        SlowHolder::start(self.ensemble.client_address(member), identity, behaviour, &requests)
     }
 
     fn fire_events(&mut self, bytes: usize) {
@@ -65,38 +66,38 @@ impl Scene {
     }
 
     #[track_caller]
-    fn assert_keeps_its_lock(&mut self, holder: SlowHolder, habits: Habits) {
-        holder.await_reading(habits.bytes_per_second * 2 * TIMEOUT.as_secs() as usize);
+    fn assert_keeps_its_lock(&mut self, holder: SlowHolder, behaviour: ReadBehaviour) {
+        holder.await_reading(behaviour.bytes_per_second * 2 * TIMEOUT.as_secs() as usize);
         assert!(!self.rival_wins(), "the lock has two holders");
         holder.finish();
     }
 
     #[track_caller]
-    fn assert_learns_in_time(&mut self, holder: SlowHolder) {
+    fn assert_notices_in_time(&mut self, holder: SlowHolder) {
         wait_until("the rival has the lock", || self.rival_wins());
         let won_at = Instant::now();
-        let overlap = holder.await_trouble().saturating_duration_since(won_at);
+        let overlap = holder.await_disconnection().saturating_duration_since(won_at);
         assert_eq!(overlap, Duration::ZERO, "the lock had two holders");
     }
 }
 
 #[test]
 fn a_holder_that_is_behind_a_burst_of_events_keeps_its_lock() {
-    let mut scene = Scene::new();
-    let holder = SlowHolder::start(scene.ensemble.client_address(scene.follower), identity, PINGING, &[]);
+    let mut fixture = Fixture::new();
+    let holder = SlowHolder::start(fixture.ensemble.client_address(fixture.follower), identity, PINGING, &[]);
 
-    scene.fire_events(20 * MB);
+    fixture.fire_events(20 * MB);
     holder.await_reading(20 * MB);
 
-    scene.assert_keeps_its_lock(holder, PINGING);
+    fixture.assert_keeps_its_lock(holder, PINGING);
 }
 
 #[test]
 fn a_holder_that_sends_nothing_while_it_reads_large_replies_keeps_its_lock() {
-    let mut scene = Scene::new();
-    let holder = scene.reader_of_replies(OBSERVER, SILENT, &[]);
+    let mut fixture = Fixture::new();
+    let holder = fixture.reader_of_replies(OBSERVER, SILENT, &[]);
 
-    scene.assert_keeps_its_lock(holder, SILENT);
+    fixture.assert_keeps_its_lock(holder, SILENT);
 }
 
 #[test]
@@ -108,86 +109,87 @@ fn a_holder_that_sends_nothing_while_it_reads_over_tls_keeps_its_lock() {
         "client.portUnification=true\n\
          ssl.keyStore.location={certificate}\nssl.keyStore.keyLocation={key}\nssl.trustStore.location={ca}"
     );
-    let mut scene = Scene::on(ensemble);
-    let address = scene.ensemble.client_address(1);
+    let mut fixture = Fixture::on(ensemble);
+    let address = fixture.ensemble.client_address(1);
     let holder = SlowHolder::start(address, |socket| ours.secure(socket), SILENT, &vec![get("/large"); 20]);
 
-    scene.assert_keeps_its_lock(holder, SILENT);
+    fixture.assert_keeps_its_lock(holder, SILENT);
 }
 
 #[test]
 fn a_holder_whose_pings_wait_behind_its_requests_keeps_its_lock() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     let path = format!("/{}", "x".repeat(KB));
-    let habits = Habits { pings: true, ..SILENT };
-    let holder = scene.reader_of_replies(scene.leader, habits, &vec![get(&path); 90]);
+    let behaviour = ReadBehaviour { pings: true, ..SILENT };
+    let holder = fixture.reader_of_replies(fixture.leader, behaviour, &vec![get(&path); 90]);
 
-    scene.assert_keeps_its_lock(holder, habits);
+    fixture.assert_keeps_its_lock(holder, behaviour);
 }
 
 #[test]
 fn a_holder_that_pings_keeps_its_lock_even_if_its_socket_hardly_moves() {
-    let mut scene = Scene::new();
-    let habits = Habits { bytes_per_second: KB, ..FAR_BEHIND };
-    let holder = scene.reader_of_replies(scene.follower, habits, &[]);
+    let mut fixture = Fixture::new();
+    let behaviour = ReadBehaviour { bytes_per_second: KB, ..FAR_BEHIND };
+    let holder = fixture.reader_of_replies(fixture.follower, behaviour, &[]);
 
-    scene.assert_keeps_its_lock(holder, habits);
+    fixture.assert_keeps_its_lock(holder, behaviour);
 }
 
-fn strike_the_member_of_a_silent_holder(signal: Signal) {
-    let mut scene = Scene::new();
-    let holder = scene.reader_of_replies(scene.follower, Habits { bytes_per_second: 300 * KB, ..SILENT }, &[]);
+fn signal_the_member_of_a_silent_holder(signal: Signal) {
+    let mut fixture = Fixture::new();
+    let holder =
+        fixture.reader_of_replies(fixture.follower, ReadBehaviour { bytes_per_second: 300 * KB, ..SILENT }, &[]);
     holder.await_reading(300 * KB);
 
-    scene.ensemble.signal(scene.follower, signal);
+    fixture.ensemble.signal(fixture.follower, signal);
 
-    scene.assert_learns_in_time(holder);
+    fixture.assert_notices_in_time(holder);
 }
 
 #[test]
 fn a_frozen_member_leaves_too_little_in_its_socket_to_deceive_a_holder() {
-    strike_the_member_of_a_silent_holder(Signal::STOP);
+    signal_the_member_of_a_silent_holder(Signal::STOP);
 }
 
 #[test]
 fn a_killed_member_leaves_too_little_in_its_socket_to_deceive_a_holder() {
-    strike_the_member_of_a_silent_holder(Signal::KILL);
+    signal_the_member_of_a_silent_holder(Signal::KILL);
 }
 
 #[test]
 fn a_member_that_is_stopped_leaves_too_little_in_its_socket_to_deceive_a_holder() {
     // It waits for its clients for three failure timeouts, which is longer than this session lasts.
-    strike_the_member_of_a_silent_holder(Signal::TERM);
+    signal_the_member_of_a_silent_holder(Signal::TERM);
 }
 
 #[test]
 fn a_killed_member_resets_a_client_that_may_be_behind() {
-    let mut scene = Scene::on(Ensemble::new(1, ""));
+    let mut fixture = Fixture::on(Ensemble::new(1, ""));
     // The member cannot tell that these have been read. A request left unread would cause a reset by itself.
-    scene.rival.pipeline(8, |rival, _| rival.send(&get("/large")));
+    fixture.rival.pipeline(8, |rival, _| rival.send(&get("/large")));
 
-    scene.ensemble.kill(1);
+    fixture.ensemble.kill(1);
 
-    wait_until("the socket is reset", || scene.rival.socket().take_error().unwrap().is_some());
+    wait_until("the socket is reset", || fixture.rival.socket().take_error().unwrap().is_some());
 }
 
-fn cut_off_the_member_of_a_holder(member: impl FnOnce(&Scene) -> u64, habits: Habits) {
-    let scene = Scene::new();
-    let member = member(&scene);
-    let holder = scene.reader_of_replies(member, habits, &[]);
-    holder.await_reading(habits.bytes_per_second);
+fn cut_off_the_member_of_a_holder(member: impl FnOnce(&Fixture) -> u64, behaviour: ReadBehaviour) {
+    let fixture = Fixture::new();
+    let member = member(&fixture);
+    let holder = fixture.reader_of_replies(member, behaviour, &[]);
+    holder.await_reading(behaviour.bytes_per_second);
 
     // For all that the member can tell, the others carry on without it and expire the session.
     let cut_at = Instant::now();
-    scene.ensemble.others(member).into_iter().for_each(|other| scene.ensemble.signal(other, Signal::STOP));
+    fixture.ensemble.others(member).into_iter().for_each(|other| fixture.ensemble.signal(other, Signal::STOP));
 
-    let deceived_for = holder.await_trouble().saturating_duration_since(cut_at);
+    let deceived_for = holder.await_disconnection().saturating_duration_since(cut_at);
     assert!(deceived_for < LIFETIME, "it believed itself connected for {deceived_for:?}");
 }
 
 #[test]
 fn a_leader_that_is_cut_off_stops_feeding_a_silent_holder() {
-    cut_off_the_member_of_a_holder(|scene| scene.leader, Habits { bytes_per_second: 300 * KB, ..SILENT });
+    cut_off_the_member_of_a_holder(|fixture| fixture.leader, ReadBehaviour { bytes_per_second: 300 * KB, ..SILENT });
 }
 
 #[test]
@@ -197,19 +199,19 @@ fn an_observer_that_is_cut_off_resets_a_holder_whose_own_buffer_is_full() {
 
 #[test]
 fn a_holder_that_neither_reads_nor_pings_loses_its_lock() {
-    let mut scene = Scene::new();
-    let mut stuck = Client::connect_for(scene.ensemble.client_address(scene.follower), TIMEOUT.as_millis() as i32);
+    let mut fixture = Fixture::new();
+    let mut stuck = Client::connect_for(fixture.ensemble.client_address(fixture.follower), TIMEOUT.as_millis() as i32);
     stuck.create_ephemeral(LOCK);
 
     (0..100).for_each(|_| stuck.send(&get("/large")).unwrap());
 
-    wait_until("the rival has the lock", || scene.rival_wins());
+    wait_until("the rival has the lock", || fixture.rival_wins());
 }
 
 #[test]
 fn a_client_that_closes_its_own_side_gets_all_its_large_replies() {
-    let mut scene = Scene::on(Ensemble::new(1, ""));
-    let client = &mut scene.rival;
+    let mut fixture = Fixture::on(Ensemble::new(1, ""));
+    let client = &mut fixture.rival;
 
     (0..20).for_each(|_| client.send(&get("/large")).unwrap());
     client.socket().shutdown(Shutdown::Write).unwrap();

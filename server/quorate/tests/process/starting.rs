@@ -9,10 +9,10 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::ports::Ports;
-use crate::support::{Client, Ensemble, assert_contains, complaint, quorate};
+use crate::support::{Client, Ensemble, assert_contains, error_line, quorate};
 
 fn refusal(file: &Path) -> String {
-    complaint(quorate().arg("serve").arg(file).output().unwrap())
+    error_line(quorate().arg("serve").arg(file).output().unwrap())
 }
 
 #[test]

@@ -13,7 +13,7 @@ use quorate_wire::{ConnectRequest, OpCode, ReplyHeader, Request, Response};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use crate::support::client::await_close;
-use crate::support::{Client, Ensemble, PATIENCE, assert_contains, complaint, eventually, printed};
+use crate::support::{Client, Ensemble, WAIT_TIMEOUT, assert_contains, error_line, eventually, printed};
 
 /// A key, a certificate for loopback, and the authority that signed it.
 pub struct Identity {
@@ -43,9 +43,9 @@ impl Identity {
         }
     }
 
-    /// The stranger goes along with everything, so only the member's own check can stop it.
-    fn stranger_to(&self) -> Self {
-        Self { ca: self.ca.clone(), ..Self::new(self.ca.parent().unwrap(), "stranger") }
+    /// It trusts our authority, so only the member's own check can stop it.
+    fn untrusted_peer(&self) -> Self {
+        Self { ca: self.ca.clone(), ..Self::new(self.ca.parent().unwrap(), "untrusted") }
     }
 
     pub fn paths(&self) -> [&str; 3] {
@@ -64,7 +64,7 @@ impl Identity {
 
     fn connect(&self, address: SocketAddr) -> impl Read + Write + use<> {
         let socket = TcpStream::connect(address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         self.secure(socket)
     }
 
@@ -85,10 +85,10 @@ impl Identity {
 }
 
 #[test]
-fn members_and_the_admin_api_refuse_strangers() {
+fn members_and_the_admin_api_refuse_untrusted_certificates() {
     let mut ensemble = Ensemble::new(3, "");
     let ours = Identity::new(&ensemble.path(""), "ours");
-    let stranger = ours.stranger_to();
+    let untrusted = ours.untrusted_peer();
     ensemble.settings = ours.settings() + "\nquorate.founding=majority";
     ensemble.start(1);
     ensemble.start(2);
@@ -97,21 +97,21 @@ fn members_and_the_admin_api_refuse_strangers() {
 
     let statuses: Vec<Status> = serde_json::from_str(&printed(ours.ask_status(&ensemble, &[1, 2]))).unwrap();
     assert!(statuses.iter().all(|status| status.peer_tls.as_ref().is_some_and(|tls| tls.authorities.len() == 1)));
-    assert_contains(&complaint(stranger.ask_status(&ensemble, &[1])), "no answer");
-    assert_contains(&complaint(ensemble.command(&["ensemble", "status"], &[1])), "no answer");
+    assert_contains(&error_line(untrusted.ask_status(&ensemble, &[1])), "no answer");
+    assert_contains(&error_line(ensemble.command(&["ensemble", "status"], &[1])), "no answer");
     for address in [ensemble.quorum_address(1), ensemble.election_address(1)] {
         let answer = |identity: &Identity| {
             let mut socket = identity.connect(address);
             socket.write_all(b"QUOR\x00\x63\x00\x00").and_then(|()| socket.read_exact(&mut [0; 4]))
         };
-        assert!(answer(&ours).is_ok() && answer(&stranger).is_err());
+        assert!(answer(&ours).is_ok() && answer(&untrusted).is_err());
     }
 
-    for settings in [stranger.settings(), String::new()] {
+    for settings in [untrusted.settings(), String::new()] {
         ensemble.settings = settings;
         let earlier = ensemble.log(3).matches("cannot reach a peer").count();
         ensemble.start(3);
-        eventually("both members turn it away", || {
+        eventually("both members refuse it", || {
             (ensemble.log(3).matches("cannot reach a peer").count() >= earlier + 2).then_some(())
         });
         assert!(Client::try_connect(ensemble.client_address(3)).is_err());
@@ -159,7 +159,7 @@ fn a_clients_certificate_is_its_identity_on_the_secure_port_and_on_a_unified_one
 
     for address in [secure, unified] {
         assert!(who_am_i(ours.connect(address)).unwrap().contains(&"x509:CN=orders".to_owned()));
-        assert!(who_am_i(ours.stranger_to().connect(address)).is_err());
+        assert!(who_am_i(ours.untrusted_peer().connect(address)).is_err());
     }
     assert_eq!(who_am_i(TcpStream::connect(unified).unwrap()).unwrap(), ["ip:127.0.0.1"]);
     let mut plain = TcpStream::connect(secure).unwrap();

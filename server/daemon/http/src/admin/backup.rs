@@ -1,4 +1,4 @@
-//! Hands committed state to backups: a snapshot of this moment, and the log.
+//! Serves committed state to backups: a snapshot of this moment, and the log.
 
 use std::io::Write;
 
@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use super::spool::Transfer;
 use super::{Outcome, Refused};
-use crate::answer::Turns;
+use crate::response::ConcurrencyLimit;
 
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -35,9 +35,12 @@ pub async fn inspect_serving(server: &Server) -> Result<(EnsembleId, Inspection)
     Ok((serving_ensemble(&inspection).ok_or_else(not_serving)?, inspection))
 }
 
-pub async fn snapshot(State(server): State<Server>, Extension(turns): Extension<Turns>) -> Result<Response, Refused> {
-    let (turn, directory) = (turns.take().await, server.settings().storage.data_dir.clone());
-    let (inspection, snapshot) = server.ask(Call::Capture).await.map_err(|_| not_serving())?;
+pub async fn snapshot(
+    State(server): State<Server>,
+    Extension(limit): Extension<ConcurrencyLimit>,
+) -> Result<Response, Refused> {
+    let (permit, directory) = (limit.acquire().await, server.settings().storage.data_dir.clone());
+    let (inspection, snapshot) = server.call(Call::Capture).await.map_err(|_| not_serving())?;
     let (ensemble, snapshot) = serving_ensemble(&inspection).zip(snapshot).ok_or_else(not_serving)?;
     let head = SnapshotHead {
         ensemble: ensemble.to_string(),
@@ -48,7 +51,7 @@ pub async fn snapshot(State(server): State<Server>, Extension(turns): Extension<
         nodes: snapshot.totals.nodes as u64 - 1,
     };
     let transfer = Transfer { snapshot, shared: inspection.shared, directory };
-    let body = Body::from(turn.answer(|out| transfer.send(out)).await.map_err(unavailable)?);
+    let body = Body::from(permit.stream(|out| transfer.send(out)).await.map_err(unavailable)?);
     Ok(([(SNAPSHOT_HEADER, serde_json::to_string(&head).expect("plain data encodes"))], body).into_response())
 }
 
@@ -60,11 +63,11 @@ pub struct Position {
 
 pub async fn log(
     State(server): State<Server>,
-    Extension(turns): Extension<Turns>,
+    Extension(limit): Extension<ConcurrencyLimit>,
     query: Result<Query<Position>, QueryRejection>,
 ) -> Result<Response, Refused> {
     let Query(position) = query.map_err(|rejection| Refusal::new(Code::Invalid, rejection.body_text()))?;
-    let turn = turns.take().await;
+    let permit = limit.acquire().await;
     let lag_ms = server.settings().ensemble.failure_timeout.as_millis() as i64;
     let complete_until = clock::now().wall_ms - lag_ms;
     let (ensemble, Inspection { applied, status, .. }) = inspect_serving(&server).await?;
@@ -76,11 +79,11 @@ pub async fn log(
     let read = move || {
         if after < through { store_handle.read_for_backup(after, through, PAGE_BYTES) } else { Ok(Some(Vec::new())) }
     };
-    let (turn, entries) = turn.run(read).await.map_err(unavailable)?;
+    let (permit, entries) = permit.run(read).await.map_err(unavailable)?;
     let gone = || Refusal::new(Code::Conflict, format!("this member's log does not reach back to {after}"));
     let entries = entries.map_err(unavailable)?.ok_or_else(gone)?;
     let complete = entries.last().map_or(after, |entry| entry.zxid) >= applied;
-    let page = turn.answer(move |out| {
+    let page = permit.stream(move |out| {
         let mut page = Vec::new();
         quorate_zab::encode(&entries, &mut page);
         drop(entries);
@@ -105,7 +108,11 @@ fn check_ensemble(own: EnsembleId, expected: &str) -> Result<(), Refusal> {
 }
 
 pub fn store_handle(server: &Server) -> Result<StoreHandle, Refusal> {
-    server.store_handle().ok_or_else(|| unavailable("this member is loading its data"))
+    server.store_handle().ok_or_else(loading)
+}
+
+pub fn loading() -> Refusal {
+    unavailable("this member is loading its data")
 }
 
 pub fn unavailable(cause: impl ToString) -> Refusal {

@@ -23,17 +23,17 @@ use super::requests::invalid;
 const PAGE_BYTES: usize = 1 << 20;
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 10_000;
-const MAX_PATH_BYTES_IN_ALL: usize = 2 << 20;
+const MAX_TOTAL_PATH_BYTES: usize = 2 << 20;
 /// The fraction of the memory budget that a search may spend on remembering ephemeral nodes.
 const EPHEMERALS_FRACTION: usize = 128;
-/// Beside its path, which is held twice.
+/// The cost of one, in addition to its path, which is held twice.
 const EPHEMERAL_BYTES: usize = 128;
 
 /// A search reads the whole log, so one runs at a time.
 static SEARCHING: Semaphore = Semaphore::const_new(1);
 
 #[derive(Deserialize)]
-pub struct Question {
+pub struct Parameters {
     path: String,
     #[serde(default)]
     recursive: bool,
@@ -42,16 +42,16 @@ pub struct Question {
 
 pub async fn of_path(
     State(server): State<Server>,
-    query: Result<Query<Question>, QueryRejection>,
+    query: Result<Query<Parameters>, QueryRejection>,
 ) -> Result<Json<History>, Refused> {
-    let Query(question) = query.map_err(|rejection| invalid(rejection.body_text()))?;
-    if !path::is_valid(&question.path) {
-        return Err(invalid(format!("{:?} is not a node's path; write it as /app/config", question.path)).into());
+    let Query(parameters) = query.map_err(|rejection| invalid(rejection.body_text()))?;
+    if !path::is_valid(&parameters.path) {
+        return Err(invalid(format!("{:?} is not a node's path; write it as /app/config", parameters.path)).into());
     }
-    if question.limit.is_some_and(|limit| !(1..=MAX_LIMIT).contains(&limit)) {
+    if parameters.limit.is_some_and(|limit| !(1..=MAX_LIMIT).contains(&limit)) {
         return Err(invalid(format!("the limit must be from 1 to {MAX_LIMIT}")).into());
     }
-    let turn = SEARCHING.acquire().await.expect("it is never closed");
+    let permit = SEARCHING.acquire().await.expect("it is never closed");
     let shared = inspect_serving(&server).await?.1.shared;
     let (through, room) = (shared.last_zxid(), shared.settings().memory_bytes / EPHEMERALS_FRACTION);
     // The tree may be ahead of this member's disk.
@@ -60,9 +60,9 @@ pub async fn of_path(
     }
     let store_handle = store_handle(&server)?;
     let search = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         let (ephemerals, found) = Default::default();
-        Search { question, ephemerals, ephemeral_bytes: 0, found, bytes: 0, omitted: 0 }.run(
+        Search { parameters, ephemerals, ephemeral_bytes: 0, found, bytes: 0, omitted: 0 }.run(
             &store_handle,
             through,
             room,
@@ -72,7 +72,7 @@ pub async fn of_path(
 }
 
 struct Search {
-    question: Question,
+    parameters: Parameters,
     /// Those that match and are alive. A session's end names no paths, so their creation is all that ties them to it.
     ephemerals: BTreeSet<(SessionId, String)>,
     ephemeral_bytes: usize,
@@ -91,7 +91,7 @@ impl Search {
             };
             for entry in entries {
                 if let Body::Payload(payload) = &entry.body {
-                    self.look_at(entry.zxid, &Record::decode(payload)?, &mut owners);
+                    self.scan_record(entry.zxid, &Record::decode(payload)?, &mut owners);
                 }
                 after = entry.zxid;
             }
@@ -105,7 +105,7 @@ impl Search {
         Ok(History { after: quorate_admin::Zxid(start.0), omitted: self.omitted, changes: self.found.into() })
     }
 
-    fn look_at(&mut self, zxid: Zxid, record: &Record<'_>, owners: &mut BTreeMap<String, SessionId>) {
+    fn scan_record(&mut self, zxid: Zxid, record: &Record<'_>, owners: &mut BTreeMap<String, SessionId>) {
         let mut line = Line::of_entry(zxid, record);
         for op in record.ops() {
             if !(line.describe(op) && line.path.as_deref().is_some_and(|path| self.matches(path))) {
@@ -114,12 +114,12 @@ impl Search {
             match op {
                 Op::Create { path, kind: Kind::Ephemeral(session), .. } => {
                     owners.insert(path.to_string(), *session);
-                    self.ephemeral_bytes += weight(path);
+                    self.ephemeral_bytes += ephemeral_cost(path);
                     self.ephemerals.insert((*session, path.to_string()));
                 }
                 Op::Delete { path } => {
                     if let Some((path, session)) = owners.remove_entry(&**path) {
-                        self.ephemeral_bytes -= weight(&path);
+                        self.ephemeral_bytes -= ephemeral_cost(&path);
                         self.ephemerals.remove(&(session, path));
                     }
                 }
@@ -133,7 +133,7 @@ impl Search {
             let owned = self.ephemerals.range((session, String::new())..).take_while(|(owner, _)| *owner == session);
             for gone in owned.cloned().collect::<Vec<_>>() {
                 self.ephemerals.remove(&gone);
-                self.ephemeral_bytes -= owners.remove(&gone.1).map_or(0, |_| weight(&gone.1));
+                self.ephemeral_bytes -= owners.remove(&gone.1).map_or(0, |_| ephemeral_cost(&gone.1));
                 line.path = Some(gone.1.into());
                 self.keep(&line);
             }
@@ -141,7 +141,7 @@ impl Search {
     }
 
     fn matches(&self, path: &str) -> bool {
-        if self.question.recursive { is_within(path, &self.question.path) } else { path == self.question.path }
+        if self.parameters.recursive { is_within(path, &self.parameters.path) } else { path == self.parameters.path }
     }
 
     fn keep(&mut self, line: &Line<'_>) {
@@ -156,8 +156,8 @@ impl Search {
             address: line.actor.address.map(|address| address.to_string()),
             session: (line.session != SessionId::NONE).then(|| line.session.to_string()),
         });
-        while (self.found.len() > self.question.limit.unwrap_or(DEFAULT_LIMIT)
-            || self.bytes > MAX_PATH_BYTES_IN_ALL && self.found.len() > 1)
+        while (self.found.len() > self.parameters.limit.unwrap_or(DEFAULT_LIMIT)
+            || self.bytes > MAX_TOTAL_PATH_BYTES && self.found.len() > 1)
             && let Some(oldest) = self.found.pop_front()
         {
             self.bytes -= oldest.path.len();
@@ -166,6 +166,6 @@ impl Search {
     }
 }
 
-fn weight(path: &str) -> usize {
+fn ephemeral_cost(path: &str) -> usize {
     EPHEMERAL_BYTES + 2 * path.len()
 }

@@ -1,7 +1,7 @@
 //! The admin API. `docs/administration.md` describes it, and `quorate-admin` has its types.
 
 mod backup;
-mod bodies;
+mod body_budget;
 mod history;
 mod requests;
 mod spool;
@@ -28,7 +28,7 @@ use quorate_settings::Settings;
 use quorate_tree::{Actor, Identity, Scheme};
 use tracing::{debug, info};
 
-use crate::answer::{Turns, in_turn};
+use crate::response::{ConcurrencyLimit, limit_concurrency};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -41,7 +41,7 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
     let transport = server.certificates().admin.clone().map_or(Transport::Plain, Transport::Tls);
     // Room for the largest node that a client could have written.
     let max_put_back_bytes = server.settings().clients.max_request_bytes + MAX_BODY_BYTES;
-    let one_at_a_time = || middleware::from_fn_with_state(Turns::new(1), in_turn);
+    let one_at_a_time = || middleware::from_fn_with_state(ConcurrencyLimit::new(1), limit_concurrency);
     let router = Router::new()
         .route(routes::STATUS, get(status))
         .route(routes::FOUND, post(found))
@@ -55,15 +55,15 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
         .route(routes::HISTORY, get(history::of_path).layer(one_at_a_time()))
         .route(routes::RECOVER, post(recover))
         .route(routes::RESET, post(reset))
-        .route(routes::SNAPSHOT, get(backup::snapshot).layer(Extension(Turns::new(CONCURRENT_SNAPSHOTS))))
-        .route(routes::LOG, get(backup::log).layer(Extension(Turns::new(1))))
+        .route(routes::SNAPSHOT, get(backup::snapshot).layer(Extension(ConcurrencyLimit::new(CONCURRENT_SNAPSHOTS))))
+        .route(routes::LOG, get(backup::log).layer(Extension(ConcurrencyLimit::new(1))))
         .route(routes::ARCHIVED, put(backup::note_archived))
         .route(routes::PUT_BACK, post(put_back).layer(DefaultBodyLimit::max(max_put_back_bytes)))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(middleware::from_fn_with_state(bodies::Budget::new(max_put_back_bytes), bodies::admit))
-        .layer(middleware::from_fn_with_state(server.clone(), screen))
+        .layer(middleware::from_fn_with_state(body_budget::Budget::new(max_put_back_bytes), body_budget::admit))
+        .layer(middleware::from_fn_with_state(server.clone(), check_origin_and_log))
         .with_state(server.clone());
     tokio::spawn(http::serve(listener, router, transport, IDLE_TIMEOUT));
     Ok(())
@@ -94,7 +94,7 @@ impl IntoResponse for Refused {
 }
 
 /// Keeps web pages out, which a browser would let reach a loopback port, and logs who asked for a change.
-async fn screen(
+async fn check_origin_and_log(
     State(server): State<Server>,
     Extension(caller): Extension<Caller>,
     request: Request,
@@ -130,7 +130,7 @@ fn names_a_domain(request: &Request) -> bool {
     !authority.is_some_and(|authority| is_local(authority.host()))
 }
 
-/// What changes the tree is audited from its entry instead, if it has one, and polling is not audited.
+/// A successful change to the tree is audited from its log entry instead. Polling is not audited.
 fn audit(server: &Server, caller: &Caller, method: &Method, path: &str, status: StatusCode) {
     let (operation, has_entry) = match path {
         routes::ACCESS => ("setUsers", true),
@@ -161,7 +161,7 @@ async fn no_route() -> Refused {
 }
 
 async fn status(State(server): State<Server>) -> Result<Json<Status>, Refused> {
-    Ok(Json(server.ask(Call::Status).await?))
+    Ok(Json(server.call(Call::Status).await?))
 }
 
 async fn command<T>(
@@ -171,26 +171,26 @@ async fn command<T>(
     translate: fn(T, &Settings) -> Result<Command, Refusal>,
 ) -> Outcome {
     let command = translate(body?.0, server.settings())?;
-    server.ask(|answer| Call::Command(command, caller, answer)).await?;
+    server.call(|reply| Call::Command(command, caller, reply)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 async fn found(State(server): State<Server>, body: Body<quorate_admin::Found>) -> Outcome {
     let Json(request) = body?;
     let membership = requests::membership(request.members, request.preferred)?;
-    server.ask(|answer| Call::Found { disk: request.disk, membership, answer }).await?;
+    server.call(|reply| Call::Found { disk: request.disk, membership, reply }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 async fn recover(State(server): State<Server>, body: Body<quorate_admin::Recover>) -> Outcome {
     let Json(request) = body?;
-    server.ask(|answer| Call::Recover(request, answer)).await?;
+    server.call(|reply| Call::Recover(request, reply)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 async fn reset(State(server): State<Server>, body: Body<quorate_admin::Reset>) -> Outcome {
     let Json(request) = body?;
-    server.ask(|answer| Call::Reset(request, answer)).await?;
+    server.call(|reply| Call::Reset(request, reply)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -200,6 +200,6 @@ async fn put_back(
     body: Result<Bytes, BytesRejection>,
 ) -> Outcome {
     let frames = body.map_err(|rejection| Refusal::new(Code::Invalid, rejection.body_text()))?;
-    server.ask(|answer| Call::Command(Command::PutBack(frames), caller, answer)).await?;
+    server.call(|reply| Call::Command(Command::PutBack(frames), caller, reply)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

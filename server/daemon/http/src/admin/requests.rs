@@ -1,4 +1,4 @@
-//! From the admin API's requests to the member's commands. What is wrong as written is refused here.
+//! Translates the admin API's requests into the member's commands, and refuses malformed ones.
 
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
@@ -58,7 +58,7 @@ pub fn membership(list: Vec<Member>, preferred: Vec<u64>) -> Result<Membership, 
         }
     }
     let preferred: BTreeSet<_> = preferred.into_iter().map(MemberId).collect();
-    match preferred.iter().find(|id| members.get(id).is_none_or(|seat| seat.role != Role::Voter)) {
+    match preferred.iter().find(|id| members.get(id).is_none_or(|entry| entry.role != Role::Voter)) {
         Some(id) => Err(invalid(format!("member {id} is preferred, but is no voter"))),
         None => Ok(Membership { members, preferred }),
     }

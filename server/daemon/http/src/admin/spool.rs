@@ -14,9 +14,9 @@ use quorate_member::{Shared, Shares, Snapshot};
 use quorate_storage::Disk;
 use tracing::{info, warn};
 
-use crate::answer::Output;
+use crate::response::BodyWriter;
 
-/// A reader that has stopped must let go in the end. A store may be slow, though.
+/// A stalled reader is cut off eventually, but an object store behind it may be slow.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// Spooling begins at this fraction of the share for copies, so that it can end before writes must wait for it.
 const EARLY_FRACTION: u64 = 4;
@@ -24,13 +24,13 @@ const EARLY_FRACTION: u64 = 4;
 pub struct Transfer {
     pub snapshot: Snapshot,
     pub shared: Arc<Shared>,
-    /// Where the file lies. It has no name, so nothing is left after a crash.
+    /// Where the spool file is created. It has no name, so nothing is left after a crash.
     pub directory: PathBuf,
 }
 
 impl Transfer {
     /// Blocks.
-    pub fn send(self, out: &mut Output) -> io::Result<()> {
+    pub fn send(self, out: &mut BodyWriter) -> io::Result<()> {
         out.stall_timeout = STALL_TIMEOUT;
         let mut spool = Spool { transfer: &self, out, file: None, lacks_space: false };
         self.snapshot.encode(&mut spool)?;
@@ -55,7 +55,7 @@ impl Transfer {
 
 struct Spool<'a> {
     transfer: &'a Transfer,
-    out: &'a mut Output,
+    out: &'a mut BodyWriter,
     file: Option<File>,
     lacks_space: bool,
 }

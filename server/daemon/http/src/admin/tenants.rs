@@ -4,7 +4,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use quorate_admin::{Code, DeclareTenant, LimitAction, Refusal, TenantReport, TenantUsage, Tenants, is_tenant_name};
+use quorate_admin::{DeclareTenant, LimitAction, Refusal, TenantReport, TenantUsage, Tenants, is_tenant_name};
 use quorate_member::{Command, Shared};
 use quorate_net::http::Caller;
 use quorate_runtime::{Call, Server};
@@ -12,7 +12,7 @@ use quorate_settings::Settings;
 use quorate_tree::{Declaration, Limit, Login, Measure, Network, Tenant, TenantRequest};
 use serde::Deserialize;
 
-use super::backup::{inspect_serving, unavailable};
+use super::backup::{inspect_serving, loading, unavailable};
 use super::requests::{credential, invalid};
 use super::{Outcome, Refused};
 
@@ -151,14 +151,14 @@ pub(super) async fn remove(
     query: Result<Query<Removal>, QueryRejection>,
 ) -> Outcome {
     let Query(Removal { name, manager, delete_data }) = query.map_err(|rejection| invalid(rejection.body_text()))?;
-    let ask = |request| server.ask(|answer| Call::Command(Command::Tenant(request), caller.clone(), answer));
-    ask(TenantRequest::Remove { name: name.clone(), manager: manager.clone() }).await?;
-    let is_left = || {
-        let shared = server.shared().ok_or_else(|| Refusal::new(Code::Unavailable, "this member is loading its data"));
+    let submit = |request| server.call(|reply| Call::Command(Command::Tenant(request), caller.clone(), reply));
+    submit(TenantRequest::Remove { name: name.clone(), manager: manager.clone() }).await?;
+    let still_exists = || {
+        let shared = server.shared().ok_or_else(loading);
         shared.map(|shared| shared.access().tenants().named(&name).is_some())
     };
-    while delete_data && is_left()? {
-        ask(TenantRequest::Purge { name: name.clone(), manager: manager.clone() }).await?;
+    while delete_data && still_exists()? {
+        submit(TenantRequest::Purge { name: name.clone(), manager: manager.clone() }).await?;
     }
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,4 +1,4 @@
-//! Apache's AdminServer: the routes, and the envelope of every answer.
+//! Apache's AdminServer: the routes, and the envelope of every response.
 
 use std::collections::HashMap;
 
@@ -14,10 +14,10 @@ use quorate_settings::AdminServer;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::caller::Caller;
+use super::authorization::AuthenticatedCaller;
 use super::commands::{COMMANDS, Command};
 use super::{Monitor, NOT_SERVING, json, snapshot};
-use crate::answer::Answer;
+use crate::response::ResponseBody;
 
 pub type Parameters = HashMap<String, String>;
 
@@ -55,31 +55,31 @@ pub fn router(monitor: Monitor, settings: &AdminServer) -> Router {
 
 async fn run(
     State(monitor): State<Monitor>,
-    Path(asked): Path<String>,
+    Path(requested): Path<String>,
     Query(parameters): Query<Parameters>,
     Extension(peer): Extension<http::Caller>,
     headers: HeaderMap,
 ) -> Response {
-    let found = COMMANDS.iter().find(|(_, name, aliases)| *name == asked || aliases.contains(&&*asked));
+    let found = COMMANDS.iter().find(|(_, name, aliases)| *name == requested || aliases.contains(&&*requested));
     let Some(&(command, name, _)) = found else {
-        return answer(&asked, Err(Failure::plain(format!("Unknown command: {asked}"))));
+        return respond(&requested, Err(Failure::plain(format!("Unknown command: {requested}"))));
     };
-    match Caller::new(&peer, &headers, monitor.server.authentication()) {
-        Err(failure) => answer(name, Err(failure)),
+    match AuthenticatedCaller::new(&peer, &headers, monitor.server.authentication()) {
+        Err(failure) => respond(name, Err(failure)),
         Ok(caller) if command == Command::Snapshot => {
-            snapshot::take(&monitor, &caller, &parameters).await.unwrap_or_else(|failure| answer(name, Err(failure)))
+            snapshot::take(&monitor, &caller, &parameters).await.unwrap_or_else(|failure| respond(name, Err(failure)))
         }
-        Ok(caller) => answer(name, command.run(name, &monitor, caller, &parameters).await),
+        Ok(caller) => respond(name, command.run(name, &monitor, caller, &parameters).await),
     }
 }
 
 pub enum Reply {
     Fields(Value),
     /// Already in its envelope.
-    Written(Answer),
+    Written(ResponseBody),
 }
 
-pub fn answer(command: &str, outcome: Result<Reply, Failure>) -> Response {
+pub fn respond(command: &str, outcome: Result<Reply, Failure>) -> Response {
     let whole = |fields: Value, error: Option<&str>| {
         let mut text = Vec::new();
         json::write(&mut text, &Envelope { fields, command, error }).expect("plain data encodes");

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::admin_server::{Envelope, Failure, Parameters, Reply};
-use super::caller::Caller;
+use super::authorization::AuthenticatedCaller;
 use super::environment::{VERSION, environment};
 use super::json::{self, groups, list};
 use super::metrics::Metrics;
@@ -52,7 +52,7 @@ pub enum Command {
     ZabState,
 }
 
-/// Each with its name and its other names.
+/// Each with its name and its aliases.
 pub const COMMANDS: [(Command, &str, &[&str]); 27] = [
     (Command::Configuration, "configuration", &["conf", "config"]),
     (Command::ConnectionStatReset, "connection_stat_reset", &["crst"]),
@@ -88,7 +88,7 @@ impl Command {
         self,
         name: &'static str,
         monitor: &Monitor,
-        caller: Caller,
+        caller: AuthenticatedCaller,
         parameters: &Parameters,
     ) -> Result<Reply, Failure> {
         self.authorise(monitor, &caller)?;
@@ -108,15 +108,15 @@ impl Command {
                 json!({ "tracemask": mask })
             }
             Self::ZabState => zab_state(&Report::take(server).await.ok_or_else(Failure::not_serving)?),
-            // Health checks use these, so they take no turn.
+            // Health checks use these, so they are exempt from the concurrency limits.
             Self::Ruok => serving().await.map(|_| json!({}))?,
             Self::IsReadOnly => json!({ "read_only": serving().await?.is_read_only() }),
             Self::Leader => leader(&serving().await?)?,
             _ => {
-                let turn = if self.is_listing() { &monitor.listings } else { &monitor.summaries }.take().await;
+                let permit = if self.is_listing() { &monitor.listings } else { &monitor.summaries }.acquire().await;
                 let deadlines = if self == Self::Dump { session_deadlines(server).await } else { Vec::new() };
                 let page = Page { name, monitor: monitor.clone(), report: serving().await?, caller, deadlines };
-                let answer = turn.answer(move |out| page.write(self, out)).await;
+                let answer = permit.stream(move |out| page.write(self, out)).await;
                 return answer.map(Reply::Written).map_err(|_| Failure::not_serving());
             }
         }))
@@ -127,7 +127,7 @@ impl Command {
         matches!(self, ConnectionStatReset | Connections | Dump | Stats | WatchSummary | Watches | WatchesByPath)
     }
 
-    fn authorise(self, monitor: &Monitor, caller: &Caller) -> Result<(), Failure> {
+    fn authorise(self, monitor: &Monitor, caller: &AuthenticatedCaller) -> Result<(), Failure> {
         let shared = || monitor.server.shared().ok_or_else(Failure::not_serving);
         match self {
             Self::ConnectionStatReset | Self::ObserverConnectionStatReset | Self::SetTraceMask | Self::StatReset => {
@@ -138,7 +138,7 @@ impl Command {
         }
     }
 
-    /// All but its lists. `None` if the member closed meanwhile.
+    /// The command's fields, without the lists that are streamed. `None` if the member closed meanwhile.
     fn describe(self, monitor: &Monitor, report: &Report) -> Option<Value> {
         let (server, shared) = (&monitor.server, &report.shared);
         Some(match self {
@@ -154,10 +154,10 @@ impl Command {
                 json!({ "digests": digests.collect::<Value>() })
             }
             Self::InitialConfiguration => {
-                let filed = server.settings().given.iter().filter(|given| given.property_place.is_none());
-                json!({ "initial_configuration": filed.map(|given| format!("{}={}\n", given.key, given.value)).collect::<String>() })
+                let in_file = server.settings().given.iter().filter(|given| given.property_place.is_none());
+                json!({ "initial_configuration": in_file.map(|given| format!("{}={}\n", given.key, given.value)).collect::<String>() })
             }
-            Self::LastSnapshot => match server.meters().last_snapshot {
+            Self::LastSnapshot => match server.metrics().last_snapshot {
                 Some((zxid, at)) => {
                     let seconds = at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
                     json!({ "zxid": format!("{:x}", zxid.0), "timestamp": seconds })
@@ -199,7 +199,7 @@ struct Page {
     name: &'static str,
     monitor: Monitor,
     report: Report,
-    caller: Caller,
+    caller: AuthenticatedCaller,
     deadlines: Vec<(Time, SessionId)>,
 }
 
@@ -226,30 +226,30 @@ impl Page {
                     let found = shared.connections().filter(move |one| one.peer.secure == secure);
                     (name, list(found.map(move |one| connections::fields(&one, command == Command::Connections))))
                 });
-                self.enclose(out, Both { first: fields, second: BTreeMap::from(lists) })
+                self.write_envelope(out, Both { first: fields, second: BTreeMap::from(lists) })
             }
             Command::Dump => {
                 let deadlines = self.deadlines.iter().map(|(deadline, session)| (deadline.0, session.0));
                 let paths = listings::ephemerals(shared).filter(|(_, path)| may_see(path));
                 let first = field("expiry_time_to_session_ids", groups(deadlines));
                 let second = field("session_id_to_ephemeral_paths", groups(paths.map(|(id, path)| (id.0, path))));
-                self.enclose(out, Both { first, second })
+                self.write_envelope(out, Both { first, second })
             }
             Command::Watches => {
                 let watches = listings::watches_by_session(shared).filter(|(_, path)| may_see(path));
                 let watches = watches.map(|(session, path)| (session.0, path.to_string()));
-                self.enclose(out, field("session_id_to_watched_paths", groups(watches)))
+                self.write_envelope(out, field("session_id_to_watched_paths", groups(watches)))
             }
             Command::WatchesByPath => {
                 let watches = listings::watches_by_path(shared).filter(|(path, _)| may_see(path));
                 let watches = watches.map(|(path, session)| (path.to_string(), session.0));
-                self.enclose(out, field("path_to_session_ids", groups(watches)))
+                self.write_envelope(out, field("path_to_session_ids", groups(watches)))
             }
-            _ => self.enclose(out, fields),
+            _ => self.write_envelope(out, fields),
         }
     }
 
-    fn enclose(&self, out: &mut impl Write, fields: impl Serialize) -> io::Result<()> {
+    fn write_envelope(&self, out: &mut impl Write, fields: impl Serialize) -> io::Result<()> {
         json::write(out, &Envelope { fields, command: self.name, error: None })
     }
 }
@@ -310,20 +310,21 @@ fn server_stats(monitor: &Monitor, report: &Report) -> Option<Value> {
 fn leader(report: &Report) -> Result<Value, Failure> {
     let leader = report.status.leader.filter(|_| !report.standalone);
     let leader = leader.ok_or_else(|| Failure::plain("server is not initialized"))?;
-    let host = report.seats().and_then(|seats| seats.get(&leader)).map_or("", |seat| &seat.address.host);
+    let host = report.servers().and_then(|servers| servers.get(&leader)).map_or("", |entry| &entry.address.host);
     Ok(json!({ "is_leader": report.leads(), "leader_id": leader.0, "leader_ip": host }))
 }
 
 fn observers(report: &Report) -> Value {
-    let observes = |id| report.seats().and_then(|seats| seats.get(id)).is_some_and(|seat| seat.role == Role::Observer);
+    let observes =
+        |id| report.servers().and_then(|servers| servers.get(id)).is_some_and(|entry| entry.role == Role::Observer);
     let observers = report.status.followers.iter().filter(|follower| observes(&follower.id));
     let observers = observers.map(|observer| json!({ "sid": observer.id.0, "last_zxid": observer.acked.0 }));
     json!({ "synced_observers": report.learners().synced_observers, "observers": observers.collect::<Value>() })
 }
 
 fn voting_view(report: &Report) -> Value {
-    let seats = report.seats().filter(|_| !report.standalone).into_iter().flatten();
-    let voters = seats.filter(|(_, seat)| seat.role == Role::Voter).map(|(id, QuorumServer { address, .. })| {
+    let servers = report.servers().filter(|_| !report.standalone).into_iter().flatten();
+    let voters = servers.filter(|(_, entry)| entry.role == Role::Voter).map(|(id, QuorumServer { address, .. })| {
         let view = json!({
             "server_addresses": [net::join(&address.host, address.quorum_port)],
             "election_addresses": [net::join(&address.host, address.election_port)],
@@ -351,7 +352,7 @@ fn zab_state(report: &Report) -> Value {
         "zab_counter": report.applied.counter(),
         "zabstate": report.phase(),
     });
-    if let Some(QuorumServer { address, .. }) = report.seat() {
+    if let Some(QuorumServer { address, .. }) = report.own_entry() {
         let addresses = |port| {
             let one = net::join(&address.host, port);
             json!({ "one": one, "all_addresses": [one], "all_host_strings": [address.host], "all_ports": [port] })

@@ -9,15 +9,15 @@ use super::report::hex;
 /// Java's `OP_READ`. Tools expect the number, and a connection here always waits to be read or closed.
 const INTEREST: u8 = 1;
 
-/// Apache's values for a connection that has had no answer are -1, -1 and 0.
-struct LastAnswer {
+/// Apache's values for a connection that has had no response are -1, -1 and 0.
+struct LastResponse {
     operation: &'static str,
     xid: i64,
     zxid: i64,
     at_ms: u64,
 }
 
-impl LastAnswer {
+impl LastResponse {
     fn of(connection: &ConnectionInfo) -> Self {
         connection.last.map_or(Self { operation: "NA", xid: -1, zxid: -1, at_ms: 0 }, |last| Self {
             operation: OpCode::from_code(last.opcode).map_or("NA", abbreviation),
@@ -59,7 +59,7 @@ fn abbreviation(operation: OpCode) -> &'static str {
 pub fn line(connection: &ConnectionInfo, in_full: bool) -> String {
     let ConnectionInfo { peer, established_ms, timeout_ms, outstanding_requests, traffic, .. } = connection;
     let session = connection.session.filter(|_| in_full).map_or_else(String::new, |session| {
-        let LastAnswer { operation, xid, zxid, at_ms } = LastAnswer::of(connection);
+        let LastResponse { operation, xid, zxid, at_ms } = LastResponse::of(connection);
         let latency = traffic.latency_ms();
         format!(
             ",sid={},lop={operation},est={established_ms},to={timeout_ms},lcxid={xid:#x},lzxid={zxid:#x},\
@@ -85,7 +85,7 @@ pub fn fields(connection: &ConnectionInfo, in_full: bool) -> Value {
         "packets_sent": traffic.packets_sent(),
     });
     if in_full {
-        let (last, latency) = (LastAnswer::of(connection), traffic.latency_ms());
+        let (last, latency) = (LastResponse::of(connection), traffic.latency_ms());
         fields["session_id"] = connection.session.unwrap_or_default().0.into();
         fields["last_operation"] = last.operation.into();
         fields["established"] = connection.established_ms.into();

@@ -1,8 +1,8 @@
-//! Joins the web console to this process.
+//! Connects the web console to this process.
 
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, Request};
+use axum::extract::Request;
 use axum::{Extension, Router, middleware};
 use quorate_admin::TenantReport;
 use quorate_console::Host;
@@ -13,18 +13,18 @@ use quorate_tree::Actor;
 
 use super::Monitor;
 use crate::admin;
-use crate::answer::{Turns, in_turn};
+use crate::response::{ConcurrencyLimit, limit_concurrency};
 
 /// Enough that a page which waits for the doctor holds up no other.
-const CONCURRENT_ANSWERS: usize = 3;
+const CONCURRENT_RESPONSES: usize = 3;
 
 pub fn router(monitor: Monitor) -> Router {
-    let name_sender = async |Extension(caller): Extension<http::Caller>, mut request: Request| {
-        request.extensions_mut().insert(ConnectInfo(caller.address));
+    let insert_address = async |Extension(caller): Extension<http::Caller>, mut request: Request| {
+        request.extensions_mut().insert(caller.address);
         request
     };
-    let turns = middleware::from_fn_with_state(Turns::new(CONCURRENT_ANSWERS), in_turn);
-    quorate_console::router(monitor).layer(turns).layer(middleware::map_request(name_sender))
+    let limit = middleware::from_fn_with_state(ConcurrencyLimit::new(CONCURRENT_RESPONSES), limit_concurrency);
+    quorate_console::router(monitor).layer(limit).layer(middleware::map_request(insert_address))
 }
 
 impl Host for Monitor {

@@ -2,14 +2,14 @@
 //!
 //! A metric has Apache's name if it has Apache's meaning, and a name that starts with `quorate_` otherwise.
 
-mod forms;
+mod formats;
 mod host;
 mod tenants;
 
-pub use forms::Metrics;
-use forms::{Value, decimal};
+pub use formats::Metrics;
+use formats::{Value, decimal};
 use quorate_member::Service;
-use quorate_runtime::{Meters, Server, millis};
+use quorate_runtime::{ProcessMetrics, Server, millis};
 use quorate_tree::QuotaReport;
 use quorate_zab::{FollowerStatus, Role, Zxid};
 
@@ -116,8 +116,8 @@ impl Metrics {
         self.counter("commit_count", "Entries applied", counters.commits);
         self.counter("proposal_count", "Entries that this member proposed", counters.proposal_sizes.count);
         self.counter("looking_count", "Elections entered", counters.elections);
-        self.counter("diff_count", "Followers brought level from the log", counters.diffs);
-        self.counter("snap_count", "Followers brought level with a snapshot", counters.snaps);
+        self.counter("diff_count", "Followers synchronised from the log", counters.diffs);
+        self.counter("snap_count", "Followers synchronised with a snapshot", counters.snaps);
         self.counter("quorate_truncations_total", "Followers told to drop uncommitted entries", counters.truncs);
         self.counter(
             "quorate_forwards_repeated_total",
@@ -126,7 +126,7 @@ impl Metrics {
         );
         self.summary(
             "unavailable_time",
-            "From losing a leader until level with the next, in ms",
+            "From losing a leader until caught up with the next, in ms",
             counters.leaderless_ms,
         );
         self.gauge("quorate_member_id", "Its id in the ensemble", status.id.0);
@@ -134,19 +134,19 @@ impl Metrics {
         self.gauge("quorate_applied_epoch", "The epoch of the last entry applied", report.applied.epoch().0);
         self.gauge("quorate_applied_counter", "That entry's number within its epoch", report.applied.counter());
 
-        if let Some(seats) = report.seats().filter(|_| !report.standalone) {
-            self.gauge("quorum_size", "Voters", seats.values().filter(|seat| seat.role == Role::Voter).count());
+        if let Some(servers) = report.servers().filter(|_| !report.standalone) {
+            self.gauge("quorum_size", "Voters", servers.values().filter(|entry| entry.role == Role::Voter).count());
         }
         if report.leads() {
             let learners = report.learners();
             self.gauge("learners", "Members that follow this one", learners.all);
-            self.gauge("synced_followers", "Voters that are level with this leader", learners.synced_voters);
+            self.gauge("synced_followers", "Voters that are caught up with this leader", learners.synced_voters);
             self.gauge(
                 "synced_non_voting_followers",
-                "Members that are level but not yet admitted",
+                "Members that are caught up but not yet admitted",
                 learners.synced_joiners,
             );
-            self.gauge("synced_observers", "Observers that are level", learners.synced_observers);
+            self.gauge("synced_observers", "Observers that are caught up", learners.synced_observers);
             self.sizes("proposal_size", "Size of a proposal, in bytes", counters.proposal_sizes);
             self.add_followers(report);
         }
@@ -169,7 +169,8 @@ impl Metrics {
     }
 
     fn add_disk(&mut self, server: &Server) {
-        let Meters { sync_us, sync_entries, snapshot_ms, open_ms, disk_failures, divergences, .. } = server.meters();
+        let ProcessMetrics { sync_us, sync_entries, snapshot_ms, open_ms, disk_failures, divergences, .. } =
+            server.metrics();
         self.push("fsynctime", "Time to sync the log, in ms", Value::Summary(sync_us.summary, 1000));
         self.push("quorate_fsync_duration_seconds", "Time to sync the log", Value::Histogram(sync_us));
         self.summary("sync_processor_batch_size", "Entries that one sync made durable", sync_entries);
@@ -177,8 +178,8 @@ impl Metrics {
         self.summary("dbinittime", "Time to load the snapshot and the log, in ms", open_ms);
         self.counter("digest_mismatches_count", "Times that its tree differed from the majority's", divergences);
         self.counter("unrecoverable_error_count", "Times that it stopped because of its disk", disk_failures);
-        self.gauge("quorate_disk_failing", "1 while it cannot use its disk", u8::from(server.trouble().is_some()));
-        let Meters { forced_purges, unarchived_purges, .. } = server.meters();
+        self.gauge("quorate_disk_failing", "1 while it cannot use its disk", u8::from(server.disk_error().is_some()));
+        let ProcessMetrics { forced_purges, unarchived_purges, .. } = server.metrics();
         self.counter("quorate_forced_purges_total", "Purges that a lack of space forced", forced_purges);
         self.counter("quorate_unarchived_purges_total", "Purges of log that was not yet archived", unarchived_purges);
         let purge_seconds = server.settings().storage.purge_interval.unwrap_or_default().as_secs();
@@ -186,10 +187,10 @@ impl Metrics {
     }
 
     fn add_process(&mut self, server: &Server) {
-        let meters = server.meters();
+        let metrics = server.metrics();
         self.gauge("uptime", "Time since the process started, in ms", millis(server.started().elapsed()));
-        self.gauge("outstanding_tls_handshake", "TLS handshakes under way", meters.tls_handshakes_under_way);
-        self.counter("unsuccessful_handshake", "TLS handshakes that failed", meters.tls_handshakes_failed);
+        self.gauge("outstanding_tls_handshake", "TLS handshakes under way", metrics.tls_handshakes_under_way);
+        self.counter("unsuccessful_handshake", "TLS handshakes that failed", metrics.tls_handshakes_failed);
         let seconds = decimal(environment::processor_seconds());
         self.counter("process_cpu_seconds_total", "Processor time, in seconds", seconds);
         if let Some(open) = environment::open_descriptors() {

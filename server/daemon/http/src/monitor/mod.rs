@@ -1,20 +1,21 @@
-//! What a member tells those who watch it, in the forms that ZooKeeper's tools parse.
+//! Monitoring, in the formats that ZooKeeper's tools parse.
 //!
-//! A [`report::Report`] is one look at the member. `words`, `commands` and `metrics` each print it their own way.
+//! A [`report::Report`] is the member's state at one moment. `four_letter_words`, `commands` and `metrics` each print
+//! it their own way.
 
 mod admin_server;
-mod caller;
+mod authorization;
 mod commands;
 mod connections;
 mod console;
 mod environment;
+mod four_letter_words;
 mod json;
 mod listings;
 mod metrics;
 mod probes;
 mod report;
 mod snapshot;
-mod words;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -26,11 +27,11 @@ use quorate_runtime::Server;
 use quorate_tls::Tls;
 use tracing::{debug, warn};
 
-use crate::answer::Turns;
+use crate::response::ConcurrencyLimit;
 
 const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests";
 const PROBE_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-const APACHES_TRACE_MASK: i64 = 306;
+const APACHE_DEFAULT_TRACE_MASK: i64 = 306;
 const CONCURRENT_LISTINGS: usize = 2;
 const CONCURRENT_SUMMARIES: usize = 2;
 
@@ -40,20 +41,20 @@ pub struct Monitor {
     /// Scripts set it and read it back. It selects nothing here.
     trace_mask: Arc<AtomicI64>,
     last_snapshot_command: Arc<Mutex<Option<Instant>>>,
-    /// For answers that grow with the member's load.
-    listings: Turns,
+    /// For responses that grow with the member's load.
+    listings: ConcurrencyLimit,
     /// For the metrics and the like, which must not wait behind those.
-    summaries: Turns,
+    summaries: ConcurrencyLimit,
 }
 
 impl Monitor {
     pub fn new(server: Server) -> Self {
         Self {
             server,
-            trace_mask: Arc::new(APACHES_TRACE_MASK.into()),
+            trace_mask: Arc::new(APACHE_DEFAULT_TRACE_MASK.into()),
             last_snapshot_command: Arc::default(),
-            listings: Turns::new(CONCURRENT_LISTINGS),
-            summaries: Turns::new(CONCURRENT_SUMMARIES),
+            listings: ConcurrencyLimit::new(CONCURRENT_LISTINGS),
+            summaries: ConcurrencyLimit::new(CONCURRENT_SUMMARIES),
         }
     }
 

@@ -26,7 +26,7 @@ async fn live(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
     if monitor.server.is_alive() {
         (StatusCode::OK, "alive\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "the member's thread has stopped turning\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "the member's event loop is stuck\n")
     }
 }
 
@@ -34,17 +34,17 @@ async fn ready(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
     let why_not = match monitor.server.shared().map(|shared| shared.service(clock::now().monotonic)) {
         Some(Service::Full) => return (StatusCode::OK, "serving\n"),
         Some(Service::ReadOnly) => "serving reads only, without a quorum\n",
-        Some(Service::None) => "not in touch with a leader\n",
-        None if monitor.server.trouble().is_some() => "the disk is failing\n",
+        Some(Service::None) => "cannot reach a leader\n",
+        None if monitor.server.disk_error().is_some() => "the disk is failing\n",
         None => "loading data\n",
     };
     (StatusCode::SERVICE_UNAVAILABLE, why_not)
 }
 
 async fn metrics(State(monitor): State<Monitor>) -> Response {
-    let turn = monitor.summaries.take().await;
+    let permit = monitor.summaries.acquire().await;
     let report = Report::take(&monitor.server).await;
-    match turn.answer(move |out| Metrics::gather(&monitor.server, report.as_ref()).write_prometheus(out)).await {
+    match permit.stream(move |out| Metrics::gather(&monitor.server, report.as_ref()).write_prometheus(out)).await {
         Ok(answer) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], Body::from(answer)).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }

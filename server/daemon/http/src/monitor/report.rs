@@ -1,4 +1,4 @@
-//! One look at a member.
+//! A member's state at one moment, for monitoring.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use quorate_wire::SessionId;
 use quorate_zab::{Phase, QuorumServer, QuorumServers, Role, Status, Time, Zxid};
 
 /// A member whose thread takes longer than this to answer is not serving writes either.
-const PATIENCE: Duration = Duration::from_secs(5);
+const INSPECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Report {
     pub shared: Arc<Shared>,
@@ -21,12 +21,12 @@ pub struct Report {
     pub standalone: bool,
 }
 
-/// How many members follow a leader, and how many of them are level with it.
+/// How many members follow a leader, and how many of them are caught up.
 #[derive(Default)]
 pub struct Learners {
     pub all: usize,
     pub synced_voters: usize,
-    /// Those without a seat, or whose disk is not yet admitted to theirs.
+    /// Those that are not in the configuration, or whose disk it does not name yet.
     pub synced_joiners: usize,
     pub synced_observers: usize,
 }
@@ -36,7 +36,7 @@ impl Report {
     pub async fn take(server: &Server) -> Option<Self> {
         server.shared()?;
         let Inspection { shared, status: quorate_member::Status { zab: status, .. }, digests, .. } =
-            tokio::time::timeout(PATIENCE, server.inspect()).await.ok()??;
+            tokio::time::timeout(INSPECT_TIMEOUT, server.inspect()).await.ok()??;
         let (service, applied) = (shared.service(clock::now().monotonic), shared.last_zxid());
         Some(Self { shared, service, status, applied, digests, standalone: server.settings().ensemble.standalone })
     }
@@ -58,16 +58,16 @@ impl Report {
         self.mode() == "leader"
     }
 
-    pub fn seats(&self) -> Option<&QuorumServers> {
+    pub fn servers(&self) -> Option<&QuorumServers> {
         self.status.configuration.as_ref().map(|configuration| &configuration.members)
     }
 
-    pub fn seat(&self) -> Option<&QuorumServer> {
-        self.seats()?.get(&self.status.id)
+    pub fn own_entry(&self) -> Option<&QuorumServer> {
+        self.servers()?.get(&self.status.id)
     }
 
     pub fn has_role(&self, role: Role) -> bool {
-        self.seat().is_some_and(|seat| seat.role == role)
+        self.own_entry().is_some_and(|entry| entry.role == role)
     }
 
     pub fn mode(&self) -> &'static str {
@@ -102,9 +102,9 @@ impl Report {
     pub fn learners(&self) -> Learners {
         let mut learners = Learners { all: self.status.followers.len(), ..Learners::default() };
         for follower in self.status.followers.iter().filter(|follower| follower.synchronised) {
-            match self.seats().and_then(|seats| seats.get(&follower.id)) {
-                Some(seat) if seat.role == Role::Observer => learners.synced_observers += 1,
-                Some(seat) if seat.disk == Some(follower.disk) => learners.synced_voters += 1,
+            match self.servers().and_then(|servers| servers.get(&follower.id)) {
+                Some(entry) if entry.role == Role::Observer => learners.synced_observers += 1,
+                Some(entry) if entry.disk == Some(follower.disk) => learners.synced_voters += 1,
                 _ => learners.synced_joiners += 1,
             }
         }
@@ -114,7 +114,7 @@ impl Report {
 
 /// When each session will expire, soonest first. Only a leader knows.
 pub async fn session_deadlines(server: &Server) -> Vec<(Time, SessionId)> {
-    server.ask(Call::SessionDeadlines).await.unwrap_or_default()
+    server.call(Call::SessionDeadlines).await.unwrap_or_default()
 }
 
 /// Last, least and greatest, each -1 until there is one, as Apache gives sizes.

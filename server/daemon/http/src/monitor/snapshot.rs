@@ -9,18 +9,22 @@ use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::stream;
-use quorate_runtime::StoredSnapshot;
+use quorate_runtime::{Call, StoredSnapshot};
 use quorate_storage::StoreHandle;
 use quorate_zab::{Read, ReadOutcome, Zxid};
 use serde_json::json;
 
 use super::Monitor;
-use super::admin_server::{Failure, Parameters, Reply, answer};
-use super::caller::Caller;
+use super::admin_server::{Failure, Parameters, Reply, respond};
+use super::authorization::AuthenticatedCaller;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -> Result<Response, Failure> {
+pub async fn take(
+    monitor: &Monitor,
+    caller: &AuthenticatedCaller,
+    parameters: &Parameters,
+) -> Result<Response, Failure> {
     let server = &monitor.server;
     let (shared, store_handle) = server.shared().zip(server.store_handle()).ok_or_else(Failure::not_serving)?;
     caller.require_superuser(&shared)?;
@@ -37,12 +41,12 @@ pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -
     }
 
     let StoredSnapshot { zxid, bytes } = server
-        .snapshot_now()
+        .call(Call::Snapshot)
         .await
         .map_err(|refusal| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, refusal.message))?;
-    let facts = [("last_zxid", format!("{:#x}", zxid.0)), ("snapshot_size", bytes.to_string())];
+    let metadata = [("last_zxid", format!("{:#x}", zxid.0)), ("snapshot_size", bytes.to_string())];
     if parameters.get("streaming").is_some_and(|streaming| !streaming.eq_ignore_ascii_case("true")) {
-        return Ok((facts, answer("snapshot", Ok(Reply::Fields(json!({}))))).into_response());
+        return Ok((metadata, respond("snapshot", Ok(Reply::Fields(json!({}))))).into_response());
     }
 
     let chunks = stream::try_unfold(0, move |offset| {
@@ -58,7 +62,7 @@ pub async fn take(monitor: &Monitor, caller: &Caller, parameters: &Parameters) -
     });
     // The length lets the caller tell a whole file from one that broke off.
     let headers = [(CONTENT_TYPE, "application/octet-stream".to_owned()), (CONTENT_LENGTH, bytes.to_string())];
-    Ok((facts, headers, Body::from_stream(chunks)).into_response())
+    Ok((metadata, headers, Body::from_stream(chunks)).into_response())
 }
 
 fn read_chunk(store_handle: &StoreHandle, zxid: Zxid, offset: u64) -> io::Result<Bytes> {

@@ -17,7 +17,7 @@ use self::output::Output;
 use crate::clock;
 use crate::server::Server;
 
-/// The thread looks this often, so that the member never pays for waking it.
+/// The thread polls this often, so that the member never pays for waking it.
 const INTERVAL: Duration = Duration::from_millis(20);
 const WRITE_BYTES: usize = 128 << 10;
 /// Lines that wait for their output may take this fraction of the memory budget, up to a point.
@@ -30,7 +30,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 pub static TRAIL: LazyLock<Arc<Trail>> = LazyLock::new(Arc::default);
 
 impl Server {
-    /// Records an act that leaves no entry in the log.
+    /// Records an action that leaves no entry in the log.
     pub fn audit(&self, operation: &'static str, actor: Actor<'_>, refusal: Option<&str>) {
         if self.settings().audit.is_some() {
             let refusal = refusal.map(|refusal| refusal.to_owned().into());
@@ -84,7 +84,7 @@ struct Writer {
     output: Output,
     /// Formatted, and not yet written.
     lines: u64,
-    /// Events that the trail lacks, and does not yet say that it lacks.
+    /// Dropped events that no `eventsLost` line has reported yet.
     lost: u64,
 }
 

@@ -15,7 +15,7 @@ use anyhow::Context;
 use tracing::{error, info};
 
 /// How long a burst of lines waits for an output that is only slow.
-const PATIENCE: Duration = Duration::from_millis(250);
+const SLOW_OUTPUT_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub struct Output {
     /// Lines, and how many events they stand for.
@@ -55,7 +55,7 @@ impl Output {
 
     pub fn send(&mut self, lines: &[u8], events: u64) {
         let (started, is_full) = (Instant::now(), || self.counts.queued_bytes.load(Relaxed) >= self.max_queued_bytes);
-        while is_full() && !self.is_stalled && started.elapsed() < PATIENCE {
+        while is_full() && !self.is_stalled && started.elapsed() < SLOW_OUTPUT_TIMEOUT {
             thread::sleep(Duration::from_millis(1));
         }
         self.is_stalled = is_full();
@@ -97,7 +97,7 @@ impl Sink {
 
     fn try_write(&mut self, lines: &[u8]) -> io::Result<()> {
         let Some((path, file)) = &mut self.file else { return io::stdout().write_all(lines) };
-        // A file that has been rotated away is let go, with no signal needed.
+        // A file that has been rotated away is replaced, with no signal needed.
         if fs::metadata(&path).map(|named| named.ino()).ok() != Some(file.metadata()?.ino()) {
             *file = open(path)?;
         }

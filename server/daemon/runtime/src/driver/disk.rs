@@ -12,17 +12,17 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::spawn_blocking;
 use tracing::{info, warn};
 
-use crate::meters::{millis, record};
+use crate::process_metrics::{millis, record};
 use crate::server::{Server, StoredSnapshot};
 
-/// Free space is looked at whenever this much has been logged, and at each housekeeping.
-const BYTES_BETWEEN_LOOKS: usize = 2 << 20;
+/// Free space is checked whenever this much has been logged, and in the event loop's periodic maintenance.
+const BYTES_BETWEEN_SPACE_CHECKS: usize = 2 << 20;
 
 /// After an error the store is of no more use.
 pub type Completion = Result<Input, Error>;
 
 /// ZAB's windows bound both queues.
-pub struct Disk {
+pub struct DiskWorker {
     server: Server,
     store_handle: StoreHandle,
     writes: mpsc::Sender<(WriteId, Write)>,
@@ -32,7 +32,7 @@ pub struct Disk {
     is_making_room: Arc<AtomicBool>,
 }
 
-impl Disk {
+impl DiskWorker {
     pub fn start(server: Server, store: Store) -> std::io::Result<(Self, UnboundedReceiver<Completion>)> {
         let (writes, queue) = mpsc::channel();
         let (done, completions) = unbounded_channel();
@@ -55,7 +55,7 @@ impl Disk {
         if let Write::Append { entries, .. } = &write {
             self.logged_bytes += entries.iter().map(Entry::memory_bytes).sum::<usize>();
         }
-        if self.logged_bytes >= BYTES_BETWEEN_LOOKS {
+        if self.logged_bytes >= BYTES_BETWEEN_SPACE_CHECKS {
             self.make_room();
         }
         // If the writer has failed, its report is on the way.
@@ -77,12 +77,18 @@ impl Disk {
     }
 
     /// Stores a snapshot that the member asked for.
-    pub fn store_due(&self, snapshot: Snapshot) {
+    pub fn store_scheduled_snapshot(&self, snapshot: Snapshot) {
         let done = self.done.clone();
-        self.store(snapshot, move |result| drop(done.send(Ok(Input::SnapshotFinished { stored: result.is_ok() }))));
+        self.store_snapshot(snapshot, move |result| {
+            drop(done.send(Ok(Input::SnapshotFinished { stored: result.is_ok() })))
+        });
     }
 
-    pub fn store(&self, snapshot: Snapshot, then: impl FnOnce(Result<StoredSnapshot, Error>) + Send + 'static) {
+    pub fn store_snapshot(
+        &self,
+        snapshot: Snapshot,
+        then: impl FnOnce(Result<StoredSnapshot, Error>) + Send + 'static,
+    ) {
         let (server, store_handle) = (self.server.clone(), self.store_handle.clone());
         spawn_blocking(move || {
             let (zxid, started) = (snapshot.checkpoint.zxid, Instant::now());
@@ -93,9 +99,9 @@ impl Disk {
                 Ok(bytes) => {
                     let took_ms = millis(started.elapsed());
                     info!(%zxid, bytes, took_ms, "wrote a snapshot");
-                    let mut meters = server.meters_mut();
-                    record(&mut meters.snapshot_ms, took_ms);
-                    meters.last_snapshot = Some((zxid, SystemTime::now()));
+                    let mut metrics = server.metrics_mut();
+                    record(&mut metrics.snapshot_ms, took_ms);
+                    metrics.last_snapshot = Some((zxid, SystemTime::now()));
                 }
                 Err(Error::Closed) => {}
                 Err(error) => warn!(%zxid, %error, "cannot write a snapshot"),
@@ -122,9 +128,9 @@ impl Disk {
         let server = self.server.clone();
         spawn_blocking(move || {
             let count = |purged: &Purged| {
-                let mut meters = server.meters_mut();
-                meters.forced_purges += u64::from(purged.files > 0);
-                meters.unarchived_purges += u64::from(purged.unarchived_after.is_some());
+                let mut metrics = server.metrics_mut();
+                metrics.forced_purges += u64::from(purged.files > 0);
+                metrics.unarchived_purges += u64::from(purged.unarchived_after.is_some());
             };
             match store_handle.make_room(shared.snapshot_bytes()).map(report_room).inspect(count) {
                 Ok(purged) if purged.wants_snapshot => drop(done.send(Ok(Input::SnapshotWanted))),
@@ -166,15 +172,15 @@ fn write_log(
 
         let took = started.elapsed();
         if entries > 0 {
-            let mut meters = server.meters_mut();
-            record(&mut meters.sync_us, took.as_micros() as u64);
-            record(&mut meters.sync_entries, entries);
+            let mut metrics = server.metrics_mut();
+            metrics.sync_us.record(took.as_micros() as u64);
+            record(&mut metrics.sync_entries, entries);
         }
         if took > server.settings().storage.slow_sync_warning {
             warn!(took_ms = millis(took), entries, "syncing the log was slow");
         }
     }
-    // Without it the next start only knows what it would after a kill.
+    // If this fails, the next start treats the stop as a crash, which is safe.
     if let Err(error) = store.close() {
         warn!(%error, "cannot record the clean stop");
     }
@@ -185,7 +191,7 @@ fn purge(server: &Server, store_handle: &StoreHandle) {
     let storage = &server.settings().storage;
     if storage.purge_interval.is_some() {
         let count =
-            |purged: &Purged| server.meters_mut().unarchived_purges += u64::from(purged.unarchived_after.is_some());
+            |purged: &Purged| server.metrics_mut().unarchived_purges += u64::from(purged.unarchived_after.is_some());
         match store_handle.purge(storage.retain_snapshots).inspect(count).map(|purged| report_gap(purged).files) {
             Ok(0) | Err(Error::Closed) => {}
             Ok(files) => info!(files, "purged old snapshots and log"),

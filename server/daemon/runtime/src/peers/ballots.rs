@@ -1,4 +1,4 @@
-//! The election lane: one connection to each peer, which carries only our newest ballot.
+//! The election port: one connection to each peer, which carries only our newest ballot.
 
 use std::io;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use tokio::sync::watch;
 use tracing::{info, warn};
 
 use super::frames::{self, Reader};
-use super::hello::{Greeted, Hello, Lane, Life};
-use super::{Arrival, Context, Source};
+use super::handshake::{HandshakeRequest, Incarnation, PeerConnection, PortKind};
+use super::{BallotSource, Context, PeerEvent};
 
 const MAX_BALLOT_BYTES: usize = 1 << 20;
 const MIN_REDIAL: Duration = Duration::from_millis(10);
@@ -23,29 +23,29 @@ pub struct Outgoing {
     pub address: Address,
 }
 
-/// Keeps `to` supplied with our newest ballot, until aborted. `greetings` changes when that peer connects to us.
+/// Sends `to` our newest ballot until aborted. `inbound` changes whenever that peer connects to us.
 pub async fn send(
     context: Arc<Context>,
     to: MemberId,
     mut outgoing: watch::Receiver<Outgoing>,
-    mut greetings: watch::Receiver<Option<Life>>,
+    mut inbound: watch::Receiver<Option<Incarnation>>,
 ) {
     let mut pause = MIN_REDIAL;
     let mut reported = None;
     loop {
         let address = outgoing.borrow().address.clone();
         let shown = net::join(&address.host, address.election_port);
-        // A greeting proves that the path works now, which an attempt begun earlier may be slow to find out.
+        // An inbound connection proves that the network works again, so retry at once and do not await a timeout.
         let attempt = tokio::select! {
-            attempt = context.dial(Lane::Election, to, &address) => attempt,
-            Ok(()) = greetings.changed() => continue,
+            attempt = context.dial(PortKind::Election, to, &address) => attempt,
+            Ok(()) = inbound.changed() => continue,
         };
         let error = match attempt {
             Ok(peer) => {
                 info!(member = to.0, address = shown, "connected to a peer");
                 context.failures.lock().remove(&to);
                 (pause, reported) = (MIN_REDIAL, None);
-                match feed(peer, &mut outgoing, &mut greetings).await {
+                match write_ballots(peer, &mut outgoing, &mut inbound).await {
                     Ok(()) => continue,
                     Err(error) => error,
                 }
@@ -58,16 +58,16 @@ pub async fn send(
             context.failures.lock().insert(to, format!("Member {to} at {shown} cannot be reached: {error}"));
             reported = Some(error);
         }
-        let _ = tokio::time::timeout(pause, greetings.changed()).await;
+        let _ = tokio::time::timeout(pause, inbound.changed()).await;
         pause = MAX_REDIAL.min(pause * 2);
     }
 }
 
-/// Ends well when the peer is known to have restarted, so that this connection leads nowhere.
-async fn feed(
-    peer: Greeted,
+/// Returns `Ok` when the peer is known to have restarted, which makes this connection useless.
+async fn write_ballots(
+    peer: PeerConnection,
     outgoing: &mut watch::Receiver<Outgoing>,
-    greetings: &mut watch::Receiver<Option<Life>>,
+    inbound: &mut watch::Receiver<Option<Incarnation>>,
 ) -> io::Result<()> {
     let (mut reading, mut writing) = tokio::io::split(peer.socket);
     let write = async {
@@ -79,7 +79,7 @@ async fn feed(
             outgoing.changed().await.map_err(io::Error::other)?;
         }
     };
-    let restart = async { while greetings.changed().await.is_ok() && *greetings.borrow() == Some(peer.life) {} };
+    let restart = async { while inbound.changed().await.is_ok() && *inbound.borrow() == Some(peer.incarnation) {} };
     tokio::select! {
         result = write => result,
         () = restart => Ok(()),
@@ -92,11 +92,11 @@ async fn feed(
 }
 
 /// Passes on a peer's ballots until its connection ends or falls silent.
-pub async fn receive(context: &Context, hello: Hello, serial: u64, socket: Socket) {
-    let source = Source { member: hello.from, life: hello.life, serial };
+pub async fn receive(context: &Context, request: HandshakeRequest, serial: u64, socket: Socket) {
+    let source = BallotSource { member: request.from, incarnation: request.incarnation, serial };
     let mut reader = Reader::new(socket, MAX_BALLOT_BYTES);
     while let Ok(Ok(ballot)) = tokio::time::timeout(context.forget_after, reader.next()).await {
-        context.report(Arrival::Ballot(source, Box::new(ballot))).await;
+        context.report(PeerEvent::Ballot(source, Box::new(ballot))).await;
     }
-    context.report(Arrival::Hangup(source)).await;
+    context.report(PeerEvent::BallotsClosed(source)).await;
 }

@@ -12,13 +12,13 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 /// How long one address is tried alone before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(20);
+const FALLBACK_DELAY: Duration = Duration::from_millis(20);
 
-type Answer = Option<Result<Vec<IpAddr>, String>>;
+type LookupResult = Option<Result<Vec<IpAddr>, String>>;
 
 /// Lookups under way. A lookup cannot be cancelled, so while DNS hangs, each new attempt would take one more thread
 /// if it did not join the lookup before it.
-static LOOKUPS: LazyLock<Mutex<HashMap<String, watch::Receiver<Answer>>>> = LazyLock::new(Mutex::default);
+static LOOKUPS: LazyLock<Mutex<HashMap<String, watch::Receiver<LookupResult>>>> = LazyLock::new(Mutex::default);
 
 /// Connects to whatever `host` means now, or else to where the peer was last seen.
 pub async fn connect(host: &str, port: u16, last_seen: Option<IpAddr>) -> io::Result<TcpStream> {
@@ -29,7 +29,7 @@ pub async fn connect(host: &str, port: u16, last_seen: Option<IpAddr>) -> io::Re
         (Err(_), Some(last_seen)) => {
             let by_name = connect_by_name(host, port);
             tokio::pin!(by_name);
-            match tokio::time::timeout(HEAD_START, &mut by_name).await {
+            match tokio::time::timeout(FALLBACK_DELAY, &mut by_name).await {
                 Ok(Ok(stream)) => stream,
                 Ok(Err(error)) => attempt(last_seen).await.or(Err(error))?,
                 Err(_) => tokio::select! {
@@ -60,32 +60,32 @@ async fn connect_by_name(host: &str, port: u16) -> io::Result<TcpStream> {
                 Some(Ok(Err(error))) => failure = error,
                 _ => return Err(failure),
             },
-            () = tokio::time::sleep(HEAD_START), if addresses.len() > 0 => {}
+            () = tokio::time::sleep(FALLBACK_DELAY), if addresses.len() > 0 => {}
         }
     }
 }
 
 async fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
     let mut lookup = lookup(host);
-    let answer = lookup.wait_for(Option::is_some).await.map_err(io::Error::other)?.clone();
-    answer.expect("the wait ended on an answer").map_err(io::Error::other)
+    let result = lookup.wait_for(Option::is_some).await.map_err(io::Error::other)?.clone();
+    result.expect("the wait ended on a result").map_err(io::Error::other)
 }
 
-fn lookup(host: &str) -> watch::Receiver<Answer> {
+fn lookup(host: &str) -> watch::Receiver<LookupResult> {
     let mut lookups = LOOKUPS.lock();
-    lookups.retain(|_, answer| answer.borrow().is_none());
-    if let Some(answer) = lookups.get(host) {
-        return answer.clone();
+    lookups.retain(|_, result| result.borrow().is_none());
+    if let Some(result) = lookups.get(host) {
+        return result.clone();
     }
-    let (sender, answer) = watch::channel(None);
+    let (sender, result) = watch::channel(None);
     let name = host.to_owned();
-    lookups.insert(name.clone(), answer.clone());
+    lookups.insert(name.clone(), result.clone());
     tokio::spawn(async move {
         let found = tokio::net::lookup_host((name, 0)).await;
         let found = found.map(|addresses| addresses.map(|address| address.ip()).collect());
         sender.send_replace(Some(found.map_err(|error| error.to_string())));
     });
-    answer
+    result
 }
 
 #[cfg(test)]

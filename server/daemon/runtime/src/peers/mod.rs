@@ -1,13 +1,13 @@
 //! The sockets between members. Their tasks run on the member's thread, so clients cannot delay a heartbeat.
 //!
-//! A [`Network`] holds the ports and lasts as long as the process. [`Peers`] holds the connections of one opening of
-//! the member, and closes them when dropped.
+//! A [`Network`] holds the ports and lasts as long as the process. [`Peers`] holds the connections of one incarnation
+//! of the member, and closes them when dropped.
 
+mod address_book;
 mod ballots;
 mod dial;
-mod directory;
 mod frames;
-mod hello;
+mod handshake;
 mod streams;
 
 use std::collections::{BTreeMap, HashMap};
@@ -27,12 +27,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::warn;
 
+use self::address_book::AddressBook;
 use self::ballots::Outgoing;
-use self::directory::Directory;
-use self::hello::{Greeted, Greeter, Lane, Life};
-use crate::mapping;
+use self::handshake::{Handshaker, Incarnation, PeerConnection, PortKind};
+use crate::core_settings;
 
-const QUEUED_ARRIVALS: usize = 64;
+const QUEUED_EVENTS: usize = 64;
 const MAX_CONNECTIONS_PER_PORT: usize = 512;
 /// Far above any message, even from a peer with a larger `jute.maxbuffer`. Memory is taken only as bytes arrive.
 const MIN_MESSAGE_LIMIT_BYTES: usize = 64 << 20;
@@ -40,8 +40,8 @@ const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Network {
     /// Empty on a standalone member.
-    listeners: Vec<(Lane, std::net::TcpListener)>,
-    directory: Arc<Directory>,
+    listeners: Vec<(PortKind, std::net::TcpListener)>,
+    address_book: Arc<AddressBook>,
     tls: Option<Tls>,
 }
 
@@ -51,70 +51,70 @@ impl Network {
         let mut listeners = Vec::new();
         if let Some(own) = ensemble.servers.get(&settings.id).filter(|_| !ensemble.standalone) {
             let host = if ensemble.listen_on_all_addresses { "0.0.0.0" } else { &own.host };
-            listeners.push((Lane::Quorum, net::bind("quorum port", host, own.quorum_port, None)?));
-            listeners.push((Lane::Election, net::bind("election port", host, own.election_port, None)?));
+            listeners.push((PortKind::Quorum, net::bind("quorum port", host, own.quorum_port, None)?));
+            listeners.push((PortKind::Election, net::bind("election port", host, own.election_port, None)?));
         }
-        let directory = Arc::new(Directory::new(mapping::seats(settings)));
-        Ok(Self { listeners, directory, tls })
+        let address_book = Arc::new(AddressBook::new(core_settings::servers(settings)));
+        Ok(Self { listeners, address_book, tls })
     }
 }
 
 /// What the tasks of one [`Peers`] share.
 struct Context {
-    greeter: Greeter,
-    directory: Arc<Directory>,
-    arrivals: mpsc::Sender<Arrival>,
+    handshaker: Handshaker,
+    address_book: Arc<AddressBook>,
+    events: mpsc::Sender<PeerEvent>,
     max_message_bytes: usize,
     /// A connection that has carried no ballot for this long is closed.
     forget_after: Duration,
     next_refusal_log: Mutex<Instant>,
-    /// Whether a peer that is not at its address is sought where it says that it is. An operator's addresses are
-    /// never out of date.
-    follows_moves: bool,
+    /// Whether to try the address that a peer announced when its configured one fails. Addresses that the Kubernetes
+    /// operator sets are never out of date.
+    tries_announced_address: bool,
     failures: Mutex<BTreeMap<MemberId, String>>,
 }
 
 /// One inbound connection on the election port.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Source {
+struct BallotSource {
     member: MemberId,
-    life: Life,
+    incarnation: Incarnation,
     /// In order of acceptance.
     serial: u64,
 }
 
-enum Arrival {
-    Ballot(Source, Box<Ballot>),
-    Hangup(Source),
-    Follower(MemberId, Socket),
+enum PeerEvent {
+    Ballot(BallotSource, Box<Ballot>),
+    BallotsClosed(BallotSource),
+    FollowerConnected(MemberId, Socket),
     Messages(StreamId, Vec<Message>),
-    Closed(StreamId),
+    StreamClosed(StreamId),
 }
 
 impl Context {
-    async fn report(&self, arrival: Arrival) {
-        // The receiver goes only together with every task.
-        let _ = self.arrivals.send(arrival).await;
+    async fn report(&self, event: PeerEvent) {
+        // The receiver is dropped only when every task is aborted too.
+        let _ = self.events.send(event).await;
     }
 
-    async fn dial(&self, lane: Lane, to: MemberId, address: &Address) -> io::Result<Greeted> {
-        let error = match self.dial_at(lane, to, address).await {
+    async fn dial(&self, kind: PortKind, to: MemberId, address: &Address) -> io::Result<PeerConnection> {
+        let error = match self.dial_at(kind, to, address).await {
             Err(error) => error,
-            greeted => return greeted,
+            connected => return connected,
         };
-        match self.directory.announced(to).filter(|announced| self.follows_moves && announced != address) {
-            Some(announced) => self.dial_at(lane, to, &announced).await.or(Err(error)),
+        match self.address_book.announced(to).filter(|announced| self.tries_announced_address && announced != address) {
+            Some(announced) => self.dial_at(kind, to, &announced).await.or(Err(error)),
             None => Err(error),
         }
     }
 
-    async fn dial_at(&self, lane: Lane, to: MemberId, address: &Address) -> io::Result<Greeted> {
-        let peer = self.greeter.dial(lane, to, address, self.directory.last_seen(to)).await?;
-        self.directory.record(to, address.clone(), Some(peer.ip));
+    async fn dial_at(&self, kind: PortKind, to: MemberId, address: &Address) -> io::Result<PeerConnection> {
+        let peer = self.handshaker.dial(kind, to, address, self.address_book.last_seen(to)).await?;
+        self.address_book.record(to, address.clone(), Some(peer.ip));
         Ok(peer)
     }
 
-    async fn listen(self: Arc<Self>, lane: Lane, listener: TcpListener) {
+    async fn listen(self: Arc<Self>, kind: PortKind, listener: TcpListener) {
         let mut connections = JoinSet::new();
         for serial in 0.. {
             let (stream, from) = net::accept(&listener).await;
@@ -124,12 +124,12 @@ impl Context {
             }
             let context = self.clone();
             connections.spawn(async move {
-                match context.greeter.admit(lane, stream).await {
-                    Ok((hello, socket)) if lane == Lane::Election => {
-                        context.directory.record(hello.from, hello.address.clone(), Some(from.ip()));
-                        ballots::receive(&context, hello, serial, socket).await;
+                match context.handshaker.accept(kind, stream).await {
+                    Ok((request, socket)) if kind == PortKind::Election => {
+                        context.address_book.record(request.from, request.address.clone(), Some(from.ip()));
+                        ballots::receive(&context, request, serial, socket).await;
                     }
-                    Ok((hello, socket)) => context.report(Arrival::Follower(hello.from, socket)).await,
+                    Ok((request, socket)) => context.report(PeerEvent::FollowerConnected(request.from, socket)).await,
                     // Whatever else went wrong, the dialler gave up or only probed the port.
                     Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                         let mut next = context.next_refusal_log.lock();
@@ -160,9 +160,10 @@ impl Drop for Task {
     }
 }
 
+/// The outbound connection to one peer's election port.
 struct Link {
     outgoing: watch::Sender<Outgoing>,
-    greetings: watch::Sender<Option<Life>>,
+    inbound: watch::Sender<Option<Incarnation>>,
     used: Instant,
     _task: Task,
 }
@@ -174,11 +175,11 @@ struct Stream {
 
 pub struct Peers {
     context: Arc<Context>,
-    arrivals: mpsc::Receiver<Arrival>,
-    arrived: Vec<Arrival>,
+    events: mpsc::Receiver<PeerEvent>,
+    received: Vec<PeerEvent>,
     links: HashMap<MemberId, Link>,
-    /// The connection on which each peer was last heard.
-    sources: HashMap<MemberId, Source>,
+    /// The connection on which each peer's latest ballot arrived.
+    sources: HashMap<MemberId, BallotSource>,
     streams: HashMap<StreamId, Stream>,
     listeners: Vec<Task>,
 }
@@ -187,86 +188,90 @@ impl Peers {
     pub fn start(network: &Network, settings: &Settings) -> io::Result<Self> {
         let id = MemberId(settings.id);
         let dead_after = (2 * settings.ensemble.failure_timeout).max(Duration::from_secs(1));
-        let (sender, arrivals) = mpsc::channel(QUEUED_ARRIVALS);
+        let (sender, events) = mpsc::channel(QUEUED_EVENTS);
         let context = Arc::new(Context {
-            greeter: Greeter {
+            handshaker: Handshaker {
                 id,
-                life: Life(rand::random()),
-                address: mapping::own_address(settings),
+                incarnation: Incarnation(rand::random()),
+                address: core_settings::own_address(settings),
                 tls: network.tls.clone(),
                 dead_after,
             },
-            directory: network.directory.clone(),
-            arrivals: sender,
+            address_book: network.address_book.clone(),
+            events: sender,
             max_message_bytes: MIN_MESSAGE_LIMIT_BYTES.max(settings.clients.max_request_bytes.saturating_mul(8)),
             forget_after: 5 * dead_after,
             next_refusal_log: Mutex::new(Instant::now()),
-            follows_moves: settings.ensemble.founding != Founding::Explicit,
+            tries_announced_address: settings.ensemble.founding != Founding::Explicit,
             failures: Mutex::default(),
         });
         let mut listeners = Vec::new();
-        for (lane, listener) in &network.listeners {
-            listeners.push(Task::spawn(context.clone().listen(*lane, TcpListener::from_std(listener.try_clone()?)?)));
+        for (kind, listener) in &network.listeners {
+            listeners.push(Task::spawn(context.clone().listen(*kind, TcpListener::from_std(listener.try_clone()?)?)));
         }
         let (links, sources, streams) = Default::default();
-        Ok(Self { context, arrivals, arrived: Vec::new(), links, sources, streams, listeners })
+        Ok(Self { context, events, received: Vec::new(), links, sources, streams, listeners })
     }
 
     /// Whether [`Self::deliver`] has something to pass on.
     pub fn poll(&mut self, waker: &mut std::task::Context<'_>) -> bool {
-        let polled = self.arrivals.poll_recv_many(waker, &mut self.arrived, QUEUED_ARRIVALS);
-        polled != Poll::Pending || !self.arrived.is_empty()
+        let polled = self.events.poll_recv_many(waker, &mut self.received, QUEUED_EVENTS);
+        polled != Poll::Pending || !self.received.is_empty()
     }
 
     pub fn deliver(&mut self, local: &mut Member, now: Time) {
-        let mut arrived = std::mem::take(&mut self.arrived);
-        arrived.extend(std::iter::from_fn(|| self.arrivals.try_recv().ok()));
-        for arrival in arrived.drain(..) {
-            match arrival {
-                Arrival::Ballot(source, ballot) => {
-                    if self.hear(source) {
+        let mut received = std::mem::take(&mut self.received);
+        received.extend(std::iter::from_fn(|| self.events.try_recv().ok()));
+        for event in received.drain(..) {
+            match event {
+                PeerEvent::Ballot(source, ballot) => {
+                    if self.track_source(source) {
                         local.handle_input(now, Input::Ballot { from: source.member, ballot });
                     }
                 }
-                Arrival::Hangup(source) => {
+                PeerEvent::BallotsClosed(source) => {
                     if self.sources.get(&source.member) == Some(&source) {
                         self.sources.remove(&source.member);
                         local.handle_input(now, Input::PeerLost(source.member));
                     }
                 }
-                Arrival::Follower(member, socket) => self.carry(local.accept_stream(now, member), async { Ok(socket) }),
-                Arrival::Messages(stream, messages) => {
+                PeerEvent::FollowerConnected(member, socket) => {
+                    self.spawn_stream(local.accept_stream(now, member), async { Ok(socket) })
+                }
+                PeerEvent::Messages(stream, messages) => {
                     if self.streams.contains_key(&stream) {
                         for message in messages {
                             local.handle_input(now, Input::Message { stream, message });
                         }
                     }
                 }
-                Arrival::Closed(stream) => {
+                PeerEvent::StreamClosed(stream) => {
                     if self.streams.remove(&stream).is_some() {
                         local.handle_input(now, Input::StreamClosed(stream));
                     }
                 }
             }
         }
-        self.arrived = arrived;
+        self.received = received;
     }
 
-    /// False for a straggler on a connection that its sender has replaced.
-    fn hear(&mut self, source: Source) -> bool {
+    /// Records the connection as its peer's current one. False if the peer has already replaced it.
+    fn track_source(&mut self, source: BallotSource) -> bool {
         match self.sources.get(&source.member) {
-            Some(known) if known.life == source.life && known.serial >= source.serial => return *known == source,
+            Some(known) if known.incarnation == source.incarnation && known.serial >= source.serial => {
+                return *known == source;
+            }
             _ => {}
         }
         self.sources.insert(source.member, source);
         if let Some(link) = self.links.get(&source.member) {
-            link.greetings.send_replace(Some(source.life));
+            link.inbound.send_replace(Some(source.incarnation));
         }
         true
     }
 
     fn address(&self, member: MemberId, local: &Member) -> Option<Address> {
-        self.context.directory.address(
+        self.context.address_book.address(
             member,
             local.configuration().map(Arc::as_ref),
             local.prefers_configured_addresses(),
@@ -279,7 +284,7 @@ impl Peers {
     }
 
     pub fn send_ballot(&mut self, to: MemberId, ballot: Ballot, local: &Member) {
-        // A member with no ports could hear no answer.
+        // A member with no ports could receive no reply.
         let address = self.address(to, local).filter(|_| !self.listeners.is_empty());
         let Some(address) = address else { return };
         let (now, next) = (Instant::now(), Outgoing { ballot, address });
@@ -287,28 +292,33 @@ impl Peers {
             link.outgoing.send_replace(next);
             link.used = now;
         } else {
-            let (outgoing, greetings) = (watch::Sender::new(next), watch::Sender::new(None));
-            let task = ballots::send(self.context.clone(), to, outgoing.subscribe(), greetings.subscribe());
-            self.links.insert(to, Link { outgoing, greetings, used: now, _task: Task::spawn(task) });
+            let (outgoing, inbound) = (watch::Sender::new(next), watch::Sender::new(None));
+            let task = ballots::send(self.context.clone(), to, outgoing.subscribe(), inbound.subscribe());
+            self.links.insert(to, Link { outgoing, inbound, used: now, _task: Task::spawn(task) });
         }
     }
 
     /// Learns where the members of an ensemble are, before any log or file says so.
-    pub fn introduce(&self, seats: &QuorumServers) {
-        for (&member, seat) in seats {
-            self.context.directory.record(member, seat.address.clone(), self.context.directory.last_seen(member));
+    pub fn learn_addresses(&self, servers: &QuorumServers) {
+        for (&member, server) in servers {
+            self.context.address_book.record(
+                member,
+                server.address.clone(),
+                self.context.address_book.last_seen(member),
+            );
         }
     }
 
     /// The admin API names no client addresses, so each member keeps the one that is known for it.
-    pub fn add_client_addresses(&self, seats: &mut QuorumServers, local: &Member) {
-        for (&member, seat) in seats {
+    pub fn add_client_addresses(&self, servers: &mut QuorumServers, local: &Member) {
+        for (&member, server) in servers {
             let known = self.address(member, local);
-            seat.address.client = known.filter(|known| known.host == seat.address.host).and_then(|known| known.client);
+            server.address.client =
+                known.filter(|known| known.host == server.address.host).and_then(|known| known.client);
         }
     }
 
-    /// Stops dialling those that have had no ballot for long, which are members no more.
+    /// Stops dialling peers that have been sent no ballot for a long time, since they are no longer members.
     pub fn forget_unused_links(&mut self) {
         self.links.retain(|_, link| link.used.elapsed() < self.context.forget_after);
         self.context.failures.lock().retain(|member, _| self.links.contains_key(member));
@@ -317,9 +327,9 @@ impl Peers {
     pub fn dial(&mut self, stream: StreamId, to: MemberId, local: &Member) {
         let context = self.context.clone();
         let address = self.address(to, local);
-        self.carry(stream, async move {
+        self.spawn_stream(stream, async move {
             let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
-            let dialled = context.dial(Lane::Quorum, to, &address).await;
+            let dialled = context.dial(PortKind::Quorum, to, &address).await;
             if let Err(error) = &dialled {
                 let address = net::join(&address.host, address.quorum_port);
                 warn!(member = to.0, address, %error, "cannot reach the leader's quorum port");
@@ -328,10 +338,10 @@ impl Peers {
         });
     }
 
-    fn carry(&mut self, stream: StreamId, socket: impl Future<Output = io::Result<Socket>> + Send + 'static) {
+    fn spawn_stream(&mut self, stream: StreamId, socket: impl Future<Output = io::Result<Socket>> + Send + 'static) {
         let (outgoing, queue) = mpsc::unbounded_channel();
         let context = self.context.clone();
-        let task = Task::spawn(async move { streams::carry(&context, stream, socket.await, queue).await });
+        let task = Task::spawn(async move { streams::run(&context, stream, socket.await, queue).await });
         self.streams.insert(stream, Stream { outgoing, _task: task });
     }
 

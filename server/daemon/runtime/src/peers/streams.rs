@@ -1,4 +1,4 @@
-//! The quorum lane: an ordered stream in both directions between a follower and its leader.
+//! The quorum port: an ordered stream in both directions between a follower and its leader.
 
 use std::io;
 
@@ -9,19 +9,19 @@ use tokio::sync::mpsc;
 use tracing::debug;
 
 use super::frames::{self, Reader};
-use super::{Arrival, Context};
+use super::{Context, PeerEvent};
 
 /// What is queued joins one write until it is this long.
 const WRITE_BYTES: usize = 256 << 10;
 
 /// ZAB's windows bound what waits in `outgoing`.
-pub async fn carry(
+pub async fn run(
     context: &Context,
     stream: StreamId,
     socket: io::Result<Socket>,
     outgoing: mpsc::UnboundedReceiver<Message>,
 ) {
-    let carry = async {
+    let exchange = async {
         let (reading, writing) = tokio::io::split(socket?);
         let mut reader = Reader::new(reading, context.max_message_bytes);
         let read = async {
@@ -30,7 +30,7 @@ pub async fn carry(
                 while let Some(message) = reader.next_buffered()? {
                     messages.push(message);
                 }
-                context.report(Arrival::Messages(stream, messages)).await;
+                context.report(PeerEvent::Messages(stream, messages)).await;
             }
         };
         tokio::select! {
@@ -39,10 +39,10 @@ pub async fn carry(
             result = read => result,
         }
     };
-    if let Err(error) = carry.await {
+    if let Err(error) = exchange.await {
         debug!(%stream, %error, "a stream ended");
     }
-    context.report(Arrival::Closed(stream)).await;
+    context.report(PeerEvent::StreamClosed(stream)).await;
 }
 
 async fn write(mut socket: impl AsyncWrite + Unpin, mut outgoing: mpsc::UnboundedReceiver<Message>) -> io::Result<()> {

@@ -9,7 +9,7 @@ use quorate_wire::{
     ReplyHeader, Request, Response, Stat, Write, xid,
 };
 
-use super::{PATIENCE, eventually};
+use super::{WAIT_TIMEOUT, eventually};
 
 const SESSION_TIMEOUT_MS: i32 = 300_000;
 
@@ -88,7 +88,7 @@ impl Client {
     fn handshake(address: SocketAddr, request: &ConnectRequest) -> io::Result<Self> {
         let mut socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(WAIT_TIMEOUT))?;
         let mut bytes = Vec::new();
         request.encode(&mut bytes);
         socket.write_all(&bytes)?;
@@ -224,7 +224,7 @@ fn read_frame(socket: &mut BufReader<TcpStream>) -> io::Result<Vec<u8>> {
 /// Waits for the other side to close the socket, and returns what it sent first.
 #[track_caller]
 pub fn await_close(mut socket: &TcpStream) -> Vec<u8> {
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     let mut bytes = Vec::new();
     if let Err(error) = socket.read_to_end(&mut bytes) {
         assert_eq!(error.kind(), io::ErrorKind::ConnectionReset, "the socket stayed open");

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 
 use super::ports::Ports;
-use super::{Client, complaint, eventually, quorate, wait_until};
+use super::{Client, error_line, eventually, quorate, wait_until};
 
 /// Members that start together on a busy machine must not take each other's slowness for failure.
 const SETTINGS: &str = "tickTime=2000\ninitLimit=30\nsyncLimit=15\nadmin.enableServer=false\n\
@@ -240,17 +240,18 @@ impl Ensemble {
             let leader = statuses.iter().find(|status| status.state == State::Leading)?;
             let configuration = leader.configuration.as_ref().filter(|configuration| !configuration.changing)?;
             let is_settled = |status: &Status| {
-                let seat = configuration.members.iter().find(|seat| seat.id == status.id && seat.role == Role::Voter);
+                let entry =
+                    configuration.members.iter().find(|entry| entry.id == status.id && entry.role == Role::Voter);
                 status.serving
                     && status.leader == Some(leader.id)
                     && status.configuration.as_ref().is_some_and(|own| own.version == configuration.version)
-                    && seat.is_none_or(|seat| seat.disk.as_ref() == Some(&status.disk))
+                    && entry.is_none_or(|entry| entry.disk.as_ref() == Some(&status.disk))
             };
             statuses.iter().all(is_settled).then_some(leader.id)
         })
     }
 
-    /// Waits until the member gives this reason for not serving, in its status and in its log, and returns its words.
+    /// Waits until the member gives this reason for not serving, in its status and in its log, and returns its message.
     #[track_caller]
     pub fn await_stall(&self, id: u64, reason: &str) -> String {
         let what = format!("member {id} stalls for {reason}");
@@ -265,7 +266,7 @@ impl Ensemble {
     /// The one line with which the member refuses to start.
     #[track_caller]
     pub fn refusal(&self, id: u64) -> String {
-        complaint(quorate().arg("serve").arg(self.configure(id)).output().unwrap())
+        error_line(quorate().arg("serve").arg(self.configure(id)).output().unwrap())
     }
 
     #[track_caller]

@@ -1,9 +1,9 @@
 pub mod client;
 pub mod ensemble;
 pub mod load;
+pub mod monitored;
 pub mod ports;
 pub mod slow;
-pub mod watched;
 
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ pub use ensemble::{Ensemble, block_on};
 pub use load::Writer;
 
 /// Reached only by a failing test, so it can afford to suit the slowest machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn quorate() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_quorate"));
@@ -28,7 +28,7 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = attempt() {
             return value;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < WAIT_TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(25));
     }
 }
@@ -47,7 +47,7 @@ pub fn printed(output: Output) -> String {
 
 /// The one line with which a command failed.
 #[track_caller]
-pub fn complaint(output: Output) -> String {
+pub fn error_line(output: Output) -> String {
     let text = String::from_utf8(output.stderr).unwrap();
     assert_eq!((output.status.code(), text.lines().count()), (Some(1), 1), "{text}");
     text

@@ -12,14 +12,14 @@ use quorate_wire::{AddWatchMode, ConnectRequest, CreateMode, ReplyHeader, Reques
 use socket2::{Domain, Socket, Type};
 
 use super::client::create;
-use super::{PATIENCE, wait_until};
+use super::{WAIT_TIMEOUT, wait_until};
 
 pub const LOCK: &str = "/lock";
 pub const TIMEOUT: Duration = Duration::from_secs(6);
 const STEP: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
-pub struct Habits {
+pub struct ReadBehaviour {
     pub bytes_per_second: usize,
     /// Set, so that no test depends on how the kernel tunes it.
     pub receive_buffer_bytes: usize,
@@ -30,7 +30,7 @@ pub struct Habits {
 pub struct SlowHolder {
     read_bytes: Arc<AtomicUsize>,
     stop: Arc<AtomicBool>,
-    /// Yields when it learned of trouble, if it did.
+    /// Returns when it noticed a disconnection, if it did.
     thread: JoinHandle<Option<Instant>>,
 }
 
@@ -39,12 +39,12 @@ impl SlowHolder {
     pub fn start<S: Read + Write + Send + 'static>(
         address: SocketAddr,
         wrap: impl FnOnce(TcpStream) -> S,
-        habits: Habits,
+        behaviour: ReadBehaviour,
         requests: &[Request],
     ) -> Self {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None).unwrap();
-        socket.set_recv_buffer_size(habits.receive_buffer_bytes).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_recv_buffer_size(behaviour.receive_buffer_bytes).unwrap();
+        socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         socket.connect(&address.into()).unwrap();
         let mut stream = wrap(socket.try_clone().unwrap().into());
 
@@ -64,7 +64,7 @@ impl SlowHolder {
         socket.set_read_timeout(Some(STEP)).unwrap();
         let (read_bytes, stop) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
         let shared = (read_bytes.clone(), stop.clone());
-        Self { read_bytes, stop, thread: thread::spawn(move || listen(stream, habits, &shared.0, &shared.1)) }
+        Self { read_bytes, stop, thread: thread::spawn(move || listen(stream, behaviour, &shared.0, &shared.1)) }
     }
 
     #[track_caller]
@@ -77,8 +77,8 @@ impl SlowHolder {
 
     /// When it stopped believing itself connected.
     #[track_caller]
-    pub fn await_trouble(self) -> Instant {
-        wait_until("the holder learns of trouble", || self.thread.is_finished());
+    pub fn await_disconnection(self) -> Instant {
+        wait_until("the holder notices the disconnection", || self.thread.is_finished());
         self.thread.join().unwrap().unwrap()
     }
 
@@ -91,15 +91,15 @@ impl SlowHolder {
 
 fn listen(
     mut stream: impl Read + Write,
-    habits: Habits,
+    behaviour: ReadBehaviour,
     read_bytes: &AtomicUsize,
     stop: &AtomicBool,
 ) -> Option<Instant> {
-    let (mut ping, mut buffer) = (Vec::new(), vec![0; habits.bytes_per_second / 20]);
+    let (mut ping, mut buffer) = (Vec::new(), vec![0; behaviour.bytes_per_second / 20]);
     Request::Ping.encode(xid::PING, &mut ping);
     let [mut heard_at, mut pinged_at, mut next_read] = [Instant::now(); 3];
     while !stop.load(Relaxed) {
-        if habits.pings && pinged_at.elapsed() >= Duration::from_secs(1) {
+        if behaviour.pings && pinged_at.elapsed() >= Duration::from_secs(1) {
             pinged_at = Instant::now();
             if stream.write_all(&ping).and_then(|()| stream.flush()).is_err() {
                 return Some(pinged_at);
@@ -110,7 +110,7 @@ fn listen(
             Ok(count @ 1..) => {
                 read_bytes.fetch_add(count, Relaxed);
                 heard_at = Instant::now();
-                next_read += Duration::from_secs_f64(count as f64 / habits.bytes_per_second as f64);
+                next_read += Duration::from_secs_f64(count as f64 / behaviour.bytes_per_second as f64);
             }
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                 next_read = Instant::now();

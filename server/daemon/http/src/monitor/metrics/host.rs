@@ -60,7 +60,7 @@ impl Metrics {
     }
 }
 
-/// History may fill a volume up to a reserve, and is purged there, so little free space is no sign of trouble. Little
+/// History may fill a volume up to a reserve, and is purged there, so little free space is not a problem. Little
 /// headroom is: the member needs its last snapshot and room for the next, whatever it purges.
 struct Volume {
     space: Space,

@@ -2,7 +2,7 @@
 
 use quorate_admin::{Measure, TenantReport};
 
-use super::forms::{Labels, Metrics, Value};
+use super::formats::{Labels, Metrics, Value};
 use crate::admin::tenants::reports;
 use crate::monitor::report::Report;
 

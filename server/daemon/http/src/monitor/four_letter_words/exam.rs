@@ -1,4 +1,4 @@
-//! The doctor's facts: for the word `exam`, and for an examination from inside.
+//! The doctor's facts: for the word `exam`, and for the console, which runs the doctor in this process.
 
 use std::cmp::Reverse;
 use std::io::Write;
@@ -6,7 +6,7 @@ use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use quorate_diagnosis::exam::{Answer, MAX_LISTED_WATCHES, MAX_REQUEST_BYTES, Request, VERSION};
+use quorate_diagnosis::exam::{Answer as ExamAnswer, MAX_LISTED_WATCHES, MAX_REQUEST_BYTES, Request, VERSION};
 use quorate_diagnosis::{
     Budget, Clock, Facts, Member, Node, ReadError, Rights, Sample, Schedule, Session, TreeReader, Watchers, Watches,
     diagnose, walk,
@@ -18,14 +18,14 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::REQUEST_TIMEOUT;
-use crate::answer::{self, Turn};
 use crate::monitor::Monitor;
 use crate::monitor::metrics::Metrics;
 use crate::monitor::report::Report;
+use crate::response::{BodyWriter, Permit, ResponseBody};
 
-const INSIDE_WINDOW: Duration = Duration::from_secs(5);
-/// A request from inside is one look-up, with no socket.
-const INSIDE_REQUESTS_PER_SECOND: u32 = 10_000;
+const LOCAL_WINDOW: Duration = Duration::from_secs(5);
+/// A request in this process is one lookup, with no socket.
+const LOCAL_REQUESTS_PER_SECOND: u32 = 10_000;
 const MAX_WATCHED_PATH_BYTES: usize = 1024;
 const MAX_LISTED_NAME_BYTES: usize = 2 << 20;
 
@@ -38,70 +38,70 @@ struct Scope {
 }
 
 impl Scope {
-    /// For a look that is sent at once.
-    fn of_one_look(shared: &Shared) -> Self {
+    /// For a sample that is sent at once.
+    fn of_one_sample(shared: &Shared) -> Self {
         let mebibytes = shared.settings().memory_bytes >> 20;
         let (watched_paths, nodes) = ((8 * mebibytes).min(10_000), (16 * mebibytes).min(20_000));
         Self { sessions: (16 * mebibytes).min(200_000), watched_paths, nodes }
     }
 
-    /// For ten looks that are all kept.
-    fn of_all_looks(shared: &Shared) -> Self {
-        let one = Self::of_one_look(shared);
+    /// For ten samples that are all kept.
+    fn of_all_samples(shared: &Shared) -> Self {
+        let one = Self::of_one_sample(shared);
         Self { sessions: one.sessions / 8, watched_paths: one.watched_paths / 4, ..one }
     }
 }
 
 impl Monitor {
-    pub(super) async fn answer_exam(&self, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<answer::Answer> {
+    pub(super) async fn answer_exam(&self, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<ResponseBody> {
         let (mut request, mut line) = (BufReader::with_capacity(256, stream.take(MAX_REQUEST_BYTES)), Vec::new());
         timeout(REQUEST_TIMEOUT, request.read_until(b'\n', &mut line)).await??;
         let answer = match (serde_json::from_slice::<Request>(&line), self.server.shared()) {
-            (Err(_), _) => Answer::Refused("exam must be followed by a request; use quorate doctor".into()),
+            (Err(_), _) => ExamAnswer::Refused("exam must be followed by a request; use quorate doctor".into()),
             (Ok(request), _) if request.version != VERSION => {
-                Answer::Refused(format!("the member knows version {VERSION} of exam, not {}", request.version))
+                ExamAnswer::Refused(format!("the member knows version {VERSION} of exam, not {}", request.version))
             }
-            (_, None) => Answer::NotServing,
+            (_, None) => ExamAnswer::NotServing,
             (Ok(request), Some(shared)) if Principal::is_super_credential(request.credential.as_bytes(), &shared) => {
-                if let Some((turn, look)) = self.look(request.with_watches, Scope::of_one_look(&shared)).await {
-                    let write = |out: &mut answer::Output| {
-                        serde_json::to_writer(&mut *out, &Answer::Sample(look))?;
+                if let Some((permit, sample)) = self.sample(request.with_watches, Scope::of_one_sample(&shared)).await {
+                    let write = |out: &mut BodyWriter| {
+                        serde_json::to_writer(&mut *out, &ExamAnswer::Sample(sample))?;
                         writeln!(out)
                     };
-                    return turn.answer(write).await;
+                    return permit.stream(write).await;
                 }
-                Answer::NotServing
+                ExamAnswer::NotServing
             }
-            _ => Answer::Refused("the login is not a superuser's".into()),
+            _ => ExamAnswer::Refused("the login is not a superuser's".into()),
         };
         Ok((serde_json::to_string(&answer)? + "\n").into())
     }
 
-    /// Watches this member for a few seconds, then walks the tree. The findings name everyone's paths.
+    /// Samples this member for a few seconds, then walks the tree. The findings name everyone's paths.
     pub async fn examine(&self) -> Option<quorate_diagnosis::Report> {
         let shared = self.server.shared()?;
-        let scope = Scope::of_all_looks(&shared);
+        let scope = Scope::of_all_samples(&shared);
         let mut member = Member { name: format!("member {}", self.server.settings().id), ..Member::default() };
-        let mut schedule = Schedule::new(TokioClock, INSIDE_WINDOW);
+        let mut schedule = Schedule::new(TokioClock, LOCAL_WINDOW);
         while let Some(tick) = schedule.next().await {
-            let (_, look) = self.look(tick.with_watches, scope).await?;
-            member.add(look, tick, &schedule);
+            let (_, sample) = self.sample(tick.with_watches, scope).await?;
+            member.add(sample, tick, &schedule);
         }
         let configuration = shared.configuration_text();
         let mut facts = Facts { members: vec![member], configuration, ..Facts::default() };
-        // A walk that is behind its pace never yields, so it needs a thread of its own.
+        // A walk that falls behind its rate limit never yields, so it needs a thread of its own.
         let finish = move || {
-            let budget = Budget { nodes: scope.nodes, requests_per_second: INSIDE_REQUESTS_PER_SECOND };
+            let budget = Budget { nodes: scope.nodes, requests_per_second: LOCAL_REQUESTS_PER_SECOND };
             Handle::current().block_on(walk(&OwnTree(shared), &TokioClock, budget, &mut facts));
             diagnose(&facts)
         };
-        Some(self.listings.take().await.run(finish).await.ok()?.1)
+        Some(self.listings.acquire().await.run(finish).await.ok()?.1)
     }
 
-    async fn look(&self, with_watches: bool, scope: Scope) -> Option<(Turn, Sample)> {
-        let turn = self.listings.take().await;
+    async fn sample(&self, with_watches: bool, scope: Scope) -> Option<(Permit, Sample)> {
+        let permit = self.listings.acquire().await;
         let (server, report) = (self.server.clone(), Report::if_serving(&self.server).await?);
-        let look = move || {
+        let sample = move || {
             let shared = &report.shared;
             let metrics = Metrics::gather(&server, Some(&report)).flat(&report).into_iter();
             let nodes = shared.totals().nodes as u64;
@@ -122,7 +122,7 @@ impl Monitor {
                 tenant_roots: Some(access.tenants().iter().map(|tenant| tenant.root.to_string()).collect()),
             }
         };
-        turn.run(look).await.ok()
+        permit.run(sample).await.ok()
     }
 }
 

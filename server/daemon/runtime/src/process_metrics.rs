@@ -1,4 +1,4 @@
-//! What the process measures outside the member, and so across its reopenings.
+//! Metrics that are kept outside the member, so that they survive when it is reopened.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,9 +6,9 @@ use quorate_member::Summary;
 use quorate_zab::Zxid;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Meters {
+pub struct ProcessMetrics {
     /// Each sync of the log, with the writes before it.
-    pub sync_us: Distribution,
+    pub sync_us: Histogram,
     /// How many entries each sync made durable.
     pub sync_entries: Summary,
     pub snapshot_ms: Summary,
@@ -31,33 +31,23 @@ pub const BUCKET_BOUNDS_US: [u64; 12] =
 
 /// Times in microseconds. A mean would hide the rare stall that causes an election.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Distribution {
+pub struct Histogram {
     pub summary: Summary,
     /// How many were within each of [`BUCKET_BOUNDS_US`].
     pub at_most: [u64; BUCKET_BOUNDS_US.len()],
 }
 
-pub trait Meter {
-    fn add(&mut self, value: u64);
-}
-
-impl Meter for Summary {
-    fn add(&mut self, value: u64) {
-        self.merge(Summary { count: 1, sum: value, min: value, max: value, last: value });
-    }
-}
-
-impl Meter for Distribution {
-    fn add(&mut self, value: u64) {
-        self.summary.add(value);
+impl Histogram {
+    pub(crate) fn record(&mut self, value_us: u64) {
+        record(&mut self.summary, value_us);
         for (count, bound) in self.at_most.iter_mut().zip(BUCKET_BOUNDS_US) {
-            *count += u64::from(value <= bound);
+            *count += u64::from(value_us <= bound);
         }
     }
 }
 
-pub fn record(meter: &mut impl Meter, value: u64) {
-    meter.add(value);
+pub fn record(summary: &mut Summary, value: u64) {
+    summary.merge(Summary { count: 1, sum: value, min: value, max: value, last: value });
 }
 
 pub fn millis(duration: Duration) -> u64 {

@@ -1,4 +1,4 @@
-//! Who calls the AdminServer, and the HTTP status with which it is refused.
+//! Authenticates the AdminServer's callers, and refuses those that lack a privilege.
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
@@ -7,12 +7,12 @@ use quorate_net::http;
 
 use super::admin_server::Failure;
 
-pub struct Caller {
+pub struct AuthenticatedCaller {
     pub principal: Principal,
     has_credential: bool,
 }
 
-impl Caller {
+impl AuthenticatedCaller {
     pub fn new(peer: &http::Caller, headers: &HeaderMap, settings: &Authentication) -> Result<Self, Failure> {
         let mut principal = Principal::new(peer.address.ip(), peer.subject.as_deref(), settings);
         let header = headers.get(AUTHORIZATION).map(|value| value.as_bytes());

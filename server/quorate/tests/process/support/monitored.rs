@@ -1,4 +1,4 @@
-//! A member with all its monitoring ports open, and the ways to ask it.
+//! A member with all its monitoring ports open, and the ways to query it.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Ensemble, PATIENCE};
+use super::{Ensemble, WAIT_TIMEOUT};
 
 pub const SUPERUSER: &str = "root:secret";
 const SUPER_DIGEST: &str = "root:J1scEM42CKaLPP5+ElgpgGsuONg=";
 /// A member's HTTP ports are those of an absent member, whose id is this much higher.
 const SPARE: u64 = 3;
 
-pub struct Watched {
+pub struct MonitoredMember {
     pub ensemble: Ensemble,
     pub id: u64,
 }
 
-impl Watched {
+impl MonitoredMember {
     pub fn leader_of(size: u64, settings: &str) -> Self {
         let mut ensemble = Ensemble::new(size, "");
         for id in 1..=size {
@@ -46,7 +46,7 @@ impl Watched {
         self.ensemble.admin_address(self.id + SPARE)
     }
 
-    pub fn word(&self, word: &str) -> String {
+    pub fn four_letter_word(&self, word: &str) -> String {
         exchange(self.client_address(), word)
     }
 
@@ -92,7 +92,7 @@ impl Watched {
 /// Sends as much as the member takes without a pause, and reads nothing.
 pub fn send(address: SocketAddr, bytes: &[u8]) -> TcpStream {
     let mut socket = TcpStream::connect(address).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     socket.set_write_timeout(Some(Duration::from_millis(20))).unwrap();
     let _ = socket.write_all(bytes);
     socket

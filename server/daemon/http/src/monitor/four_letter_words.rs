@@ -1,4 +1,4 @@
-//! The four-letter words, in Apache's forms to the byte.
+//! The four-letter words, byte for byte in Apache's formats.
 
 mod exam;
 
@@ -20,11 +20,11 @@ use super::environment::{VERSION, environment};
 use super::metrics::Metrics;
 use super::report::{Report, hex, rounded, sizes};
 use super::{Monitor, NOT_SERVING, connections, listings};
-use crate::answer::Answer;
+use crate::response::ResponseBody;
 
 /// For what follows `exam` and `stmk`.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// Includes the wait for a turn.
+/// Includes the wait for a permit.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(300);
 /// The words whose cost grows with the member's load.
 const LISTINGS: [&str; 7] = ["cons", "crst", "dump", "stat", "wchc", "wchp", "wchs"];
@@ -46,7 +46,7 @@ impl FourLetterWords for Monitor {
 }
 
 impl Monitor {
-    async fn answer(&self, word: &str, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Answer> {
+    async fn answer(&self, word: &str, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<ResponseBody> {
         // The whitelist is for words that anyone may send. This one carries a credential.
         if word == EXAM {
             return self.answer_exam(stream).await;
@@ -79,16 +79,16 @@ impl Monitor {
         Ok(text.into())
     }
 
-    async fn answer_if_serving(&self, word: &'static str) -> Option<Answer> {
-        // Health checks use srvr, so it takes no turn.
+    async fn answer_if_serving(&self, word: &'static str) -> Option<ResponseBody> {
+        // Health checks use srvr, so it is exempt from the concurrency limits.
         if word == "srvr" {
             let (report, mut text) = (Report::if_serving(&self.server).await?, Vec::new());
             Page { monitor: self, report, out: &mut text }.print(word).ok()?;
-            return Some(Answer::Whole(text.into()));
+            return Some(ResponseBody::Whole(text.into()));
         }
-        let turn = if LISTINGS.contains(&word) { &self.listings } else { &self.summaries }.take().await;
+        let permit = if LISTINGS.contains(&word) { &self.listings } else { &self.summaries }.acquire().await;
         let (monitor, report) = (self.clone(), Report::if_serving(&self.server).await?);
-        turn.answer(move |out| Page { monitor: &monitor, report, out }.print(word)).await.ok()
+        permit.stream(move |out| Page { monitor: &monitor, report, out }.print(word)).await.ok()
     }
 }
 

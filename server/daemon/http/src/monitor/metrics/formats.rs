@@ -1,11 +1,11 @@
-//! A set of metrics, and its two forms: `mntr`'s and Prometheus's.
+//! A set of metrics, and its two formats: `mntr`'s and Prometheus's.
 
 use std::io;
 
 use prometheus::proto::{self, MetricFamily, MetricType};
 use prometheus::{Encoder, TextEncoder};
 use quorate_member::Summary;
-use quorate_runtime::{BUCKET_BOUNDS_US, Distribution};
+use quorate_runtime::{BUCKET_BOUNDS_US, Histogram};
 use serde_json::{Number, Value as Json};
 
 use crate::monitor::environment::VERSION;
@@ -19,7 +19,7 @@ pub enum Value {
     /// With the number of its units in one of the metric's.
     Summary(Summary, u64),
     /// In seconds.
-    Histogram(Distribution),
+    Histogram(Histogram),
 }
 
 struct Metric {
@@ -143,8 +143,8 @@ fn family(Metric { name, help, values }: Metric) -> MetricFamily {
                 sample.set_summary(summary);
                 family.set_field_type(MetricType::SUMMARY);
             }
-            Value::Histogram(distribution) => {
-                sample.set_histogram(histogram(distribution));
+            Value::Histogram(values) => {
+                sample.set_histogram(histogram(values));
                 family.set_field_type(MetricType::HISTOGRAM);
             }
         }
@@ -154,7 +154,7 @@ fn family(Metric { name, help, values }: Metric) -> MetricFamily {
     family
 }
 
-fn histogram(Distribution { summary, at_most }: Distribution) -> proto::Histogram {
+fn histogram(Histogram { summary, at_most }: Histogram) -> proto::Histogram {
     let buckets = BUCKET_BOUNDS_US.into_iter().zip(at_most).map(|(bound_us, count)| {
         let mut bucket = proto::Bucket::default();
         bucket.set_upper_bound(bound_us as f64 / 1e6);

@@ -1,4 +1,4 @@
-//! From what `zoo.cfg` says to what the core is told.
+//! Translates `zoo.cfg` into the settings of the member, ZAB and storage.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use quorate_storage::Options;
 use quorate_tree::Policy;
 use quorate_zab::{Address, Founding, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
-use crate::meters::millis;
+use crate::process_metrics::millis;
 
 const HEARTBEATS_PER_FAILURE_TIMEOUT: u64 = 10;
 /// Sessions are reported at each heartbeat, so a long failure timeout must not slow it down.
@@ -18,12 +18,12 @@ const MAX_HEARTBEAT_MS: u64 = 100;
 const SPARE_BYTES: u64 = 1 << 20;
 
 /// The members that the file lists. A standalone member's address is empty, since nobody can dial it.
-pub fn seats(settings: &Settings) -> QuorumServers {
+pub fn configured_servers(settings: &Settings) -> QuorumServers {
     if settings.ensemble.standalone {
         return [(MemberId(settings.id), QuorumServer { address: Address::default(), role: Role::Voter, disk: None })]
             .into();
     }
-    let seat = |server: &quorate_settings::Server| QuorumServer {
+    let translate = |server: &quorate_settings::Server| QuorumServer {
         address: Address {
             host: server.host.clone(),
             quorum_port: server.quorum_port,
@@ -36,11 +36,11 @@ pub fn seats(settings: &Settings) -> QuorumServers {
         },
         disk: None,
     };
-    settings.ensemble.servers.iter().map(|(&id, server)| (MemberId(id), seat(server))).collect()
+    settings.ensemble.servers.iter().map(|(&id, server)| (MemberId(id), translate(server))).collect()
 }
 
 pub fn own_address(settings: &Settings) -> Address {
-    seats(settings).remove(&MemberId(settings.id)).expect("the settings list their own member").address
+    configured_servers(settings).remove(&MemberId(settings.id)).expect("the settings list their own member").address
 }
 
 /// Whether the membership is changed by editing the files, and in no other way.
@@ -48,7 +48,7 @@ pub fn has_static_membership(settings: &Settings) -> bool {
     settings.ensemble.founding != quorate_settings::Founding::Explicit && !settings.ensemble.reconfig_enabled
 }
 
-/// What opens and repairs the member that these settings describe.
+/// The supervisor opens and repairs the member that these settings describe.
 pub fn supervisor(settings: &Settings) -> Supervisor {
     let storage = &settings.storage;
     let options = Options {
@@ -107,11 +107,14 @@ fn zab(settings: &Settings, memory_bytes: usize) -> quorate_zab::Settings {
     };
     let preferred = ensemble.preferred_leaders.iter().copied().map(MemberId).collect();
     let failure_timeout_ms = millis(ensemble.failure_timeout);
-    let usual = quorate_zab::Settings::new(MemberId(settings.id), Membership { members: seats(settings), preferred });
+    let defaults = quorate_zab::Settings::new(
+        MemberId(settings.id),
+        Membership { members: configured_servers(settings), preferred },
+    );
     quorate_zab::Settings {
-        // A member with less than 512 MiB cannot afford the usual ones.
-        window_bytes: usual.window_bytes.min(memory_bytes / 64),
-        cache_bytes: usual.cache_bytes.min(memory_bytes / 128),
+        // A member with less than 512 MiB cannot afford the defaults.
+        window_bytes: defaults.window_bytes.min(memory_bytes / 64),
+        cache_bytes: defaults.cache_bytes.min(memory_bytes / 128),
         zone: ensemble.zone.as_deref().map(Into::into),
         founding,
         static_membership: has_static_membership(settings),
@@ -121,7 +124,7 @@ fn zab(settings: &Settings, memory_bytes: usize) -> quorate_zab::Settings {
         failure_timeout_ms,
         init_limit_ms: millis(ensemble.init_limit),
         sync_limit_ms: millis(ensemble.sync_limit),
-        ..usual
+        ..defaults
     }
 }
 

@@ -11,9 +11,9 @@ const MAX_ADDRESSES: usize = 1024;
 
 /// When each address will have its whole allowance back. Those that find the table full share the entry `None`.
 #[derive(Default)]
-pub struct Attempts(HashMap<Option<IpAddr>, Time>);
+pub struct LoginLimiter(HashMap<Option<IpAddr>, Time>);
 
-impl Attempts {
+impl LoginLimiter {
     /// Runs `check` unless this address has failed too often; the error is then the milliseconds left to wait.
     pub fn attempt<T>(
         &mut self,
@@ -21,17 +21,17 @@ impl Attempts {
         now: Time,
         check: impl FnOnce() -> Option<T>,
     ) -> Result<Option<T>, u64> {
-        self.0.retain(|_, forgiven| *forgiven > now);
+        self.0.retain(|_, refilled_at| *refilled_at > now);
         let key = Some(network(address)).filter(|&key| self.0.len() < MAX_ADDRESSES || self.0.contains_key(&Some(key)));
-        let forgiven = self.0.get(&key).copied().unwrap_or(now);
-        match forgiven.since(now + (BURST - 1) * INTERVAL_MS) {
+        let refilled_at = self.0.get(&key).copied().unwrap_or(now);
+        match refilled_at.since(now + (BURST - 1) * INTERVAL_MS) {
             0 => {}
             wait_ms => return Err(wait_ms),
         }
         let outcome = check();
-        // Success forgives nothing, or one good password would pay for guesses at the others.
+        // Success does not refill the allowance, or one known password would buy guesses at the others.
         if outcome.is_none() {
-            self.0.insert(key, forgiven + INTERVAL_MS);
+            self.0.insert(key, refilled_at + INTERVAL_MS);
         }
         Ok(outcome)
     }
@@ -51,36 +51,35 @@ mod tests {
 
     use super::*;
 
-    fn guess(attempts: &mut Attempts, address: &str, now_ms: u64) -> Result<Option<()>, u64> {
-        attempts.attempt(address.parse().unwrap(), Time(now_ms), || None)
+    fn guess(limiter: &mut LoginLimiter, address: &str, now_ms: u64) -> Result<Option<()>, u64> {
+        limiter.attempt(address.parse().unwrap(), Time(now_ms), || None)
     }
 
     #[test]
     fn five_failures_are_followed_by_one_every_ten_seconds() {
-        let mut attempts = Attempts::default();
+        let mut limiter = LoginLimiter::default();
         for _ in 0..5 {
-            assert_eq!(attempts.attempt("192.0.2.1".parse().unwrap(), Time(0), || Some(())), Ok(Some(())));
-            assert_eq!(guess(&mut attempts, "192.0.2.1", 0), Ok(None));
+            assert_eq!(limiter.attempt("192.0.2.1".parse().unwrap(), Time(0), || Some(())), Ok(Some(())));
+            assert_eq!(guess(&mut limiter, "192.0.2.1", 0), Ok(None));
         }
-        assert_eq!(guess(&mut attempts, "192.0.2.1", 4_000), Err(6_000));
-        assert_eq!(guess(&mut attempts, "192.0.2.2", 4_000), Ok(None));
-        assert_eq!(guess(&mut attempts, "192.0.2.1", 10_000), Ok(None));
-        assert_eq!(guess(&mut attempts, "::ffff:192.0.2.1", 10_000), Err(10_000));
+        assert_eq!(guess(&mut limiter, "192.0.2.1", 4_000), Err(6_000));
+        assert_eq!(guess(&mut limiter, "192.0.2.2", 4_000), Ok(None));
+        assert_eq!(guess(&mut limiter, "192.0.2.1", 10_000), Ok(None));
+        assert_eq!(guess(&mut limiter, "::ffff:192.0.2.1", 10_000), Err(10_000));
     }
 
     #[test]
     fn the_addresses_of_one_ipv6_network_share_an_allowance() {
-        let mut attempts = Attempts::default();
-        let allowed = (0..9).filter(|host| guess(&mut attempts, &format!("2001:db8::{host}"), 0).is_ok());
+        let mut limiter = LoginLimiter::default();
+        let allowed = (0..9).filter(|host| guess(&mut limiter, &format!("2001:db8::{host}"), 0).is_ok());
         assert_eq!(allowed.count(), 5);
     }
 
     #[test]
-    fn a_crowd_of_addresses_neither_grows_the_table_nor_escapes_it() {
-        let mut attempts = Attempts::default();
-        let allowed =
-            (0..2_000).filter(|&bits| guess(&mut attempts, &Ipv4Addr::from_bits(bits).to_string(), 0).is_ok());
+    fn many_addresses_neither_grow_the_table_nor_escape_the_limit() {
+        let mut limiter = LoginLimiter::default();
+        let allowed = (0..2_000).filter(|&bits| guess(&mut limiter, &Ipv4Addr::from_bits(bits).to_string(), 0).is_ok());
         assert_eq!(allowed.count(), MAX_ADDRESSES + 5);
-        assert_eq!(attempts.0.len(), MAX_ADDRESSES + 1);
+        assert_eq!(limiter.0.len(), MAX_ADDRESSES + 1);
     }
 }

@@ -1,4 +1,4 @@
-//! A note beside `zoo.cfg` of the voters that it does not list.
+//! The file `zoo.cfg.voters`, which names the voters that `zoo.cfg` does not list.
 //!
 //! A member that loses its `dataDir` loses all knowledge of the voters that a `reconfig` added, and might found an
 //! ensemble without them. Apache rewrites its configuration for that. We leave the user's file alone.
@@ -13,18 +13,18 @@ use quorate_settings::{Founding, Settings};
 use quorate_zab::{Configuration, MemberId, voters};
 use tracing::warn;
 
-pub struct VotersNote {
-    /// `None` where no file decides who founds.
+pub struct VotersFile {
+    /// `None` without a `zoo.cfg`, or if founding is explicit.
     path: Option<PathBuf>,
     listed: BTreeSet<MemberId>,
-    pub unlisted: BTreeSet<MemberId>,
+    pub(crate) unlisted: BTreeSet<MemberId>,
 }
 
-impl VotersNote {
+impl VotersFile {
     pub fn read(settings: &Settings, file: Option<&Path>) -> anyhow::Result<Self> {
         let file = file.filter(|_| settings.ensemble.founding != Founding::Explicit);
         let path = file.map(|file| file.with_added_extension("voters"));
-        let listed = voters(&crate::mapping::seats(settings)).map(|(member, _)| member).collect();
+        let listed = voters(&crate::core_settings::configured_servers(settings)).map(|(member, _)| member).collect();
         let unlisted = path.as_deref().map_or(Ok(BTreeSet::new()), |path| {
             read_ids(path).with_context(|| format!("cannot read {}; it should hold member ids", path.display()))
         })?;
@@ -32,7 +32,7 @@ impl VotersNote {
     }
 
     /// It writes only after a change of membership.
-    pub fn follow(&mut self, configuration: &Configuration) {
+    pub(crate) fn update(&mut self, configuration: &Configuration) {
         let logged = voters(&configuration.members).map(|(member, _)| member);
         let unlisted: BTreeSet<_> = logged.filter(|member| !self.listed.contains(member)).collect();
         let Some(path) = self.path.as_ref().filter(|_| unlisted != self.unlisted) else { return };
@@ -49,5 +49,5 @@ fn read_ids(path: &Path) -> anyhow::Result<BTreeSet<MemberId>> {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         text => text?,
     };
-    text.split_whitespace().map(|word| Ok(MemberId(word.parse()?))).collect()
+    text.split_whitespace().map(|id| Ok(MemberId(id.parse()?))).collect()
 }
