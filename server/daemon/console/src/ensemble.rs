@@ -56,8 +56,8 @@ impl Zones {
     }
 }
 
-/// Ballots are up to a heartbeat old, so under load a single sample would show every healthy peer as behind. Each member
-/// is therefore measured against where the leader was at the `earlier` sample, more than a heartbeat before.
+/// Ballots are up to a heartbeat old, so under load a single sample would show every healthy peer as behind. Each
+/// member is therefore measured against where the leader was at the `earlier` sample, more than a heartbeat before.
 pub fn view(earlier: &EnsembleSample, sample: &EnsembleSample, zones: &Zones) -> Value {
     let configuration = sample.configuration.as_deref();
     let configured = configuration.into_iter().flat_map(|configuration| configuration.members.keys());

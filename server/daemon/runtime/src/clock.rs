@@ -13,6 +13,6 @@ pub fn now() -> Now {
     Now { monotonic: Time(START.elapsed().as_millis() as u64), wall_ms: wall.as_millis() as i64 }
 }
 
-pub fn instant(time: Time) -> Instant {
+pub(crate) fn instant(time: Time) -> Instant {
     *START + Duration::from_millis(time.0)
 }

@@ -2,7 +2,6 @@
 
 use quorate_admin::{
     Code, Configuration, FeatureLevels, Follower, Memory, QuorumServer, Recover, Refusal, Role, Stall, State, Status,
-    Zxid,
 };
 use quorate_member::{CommandError, Member, Service};
 use quorate_net as net;
@@ -23,7 +22,7 @@ pub fn report(server: &Server, member: &Member) -> Status {
     let follower = |follower: &quorate_zab::FollowerStatus| Follower {
         id: follower.id.0,
         disk: follower.disk.to_string(),
-        acked_zxid: Zxid(follower.acked.0),
+        acked_zxid: follower.acked,
         caught_up: follower.caught_up,
     };
     let used = member.shared().memory_use();
@@ -46,8 +45,8 @@ pub fn report(server: &Server, member: &Member) -> Status {
         }),
         leader: zab.leader.map(|leader| leader.0),
         epoch: zab.epoch.unwrap_or(zab.epochs.current).0,
-        last_zxid: Zxid(zab.durable.0),
-        applied_zxid: Zxid(zab.delivered.0),
+        last_zxid: zab.durable,
+        applied_zxid: zab.delivered,
         configuration: zab.configuration.as_deref().map(|logged| configuration(logged, zab.changing)),
         followers: zab.followers.iter().map(follower).collect(),
         memory: Some(memory),
@@ -102,7 +101,7 @@ fn configuration(logged: &quorate_zab::Configuration, changing: bool) -> Configu
         disk: entry.disk.map(|disk| disk.to_string()),
     });
     Configuration {
-        version: Zxid(logged.version.0),
+        version: logged.version,
         members: members.collect(),
         outgoing: logged.outgoing.iter().flatten().filter(|(_, entry)| votes(entry)).map(|(id, _)| id.0).collect(),
         preferred: logged.preferred.iter().map(|id| id.0).collect(),

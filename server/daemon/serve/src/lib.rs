@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{error, info, warn};
 
 const DEFAULT_DATA_DIRECTORY: &str = "data";
-/// Added to the time for a handover. Only a hanging disk makes stopping take this long, and exiting is safe at any time.
+/// Added to the time for a handover. Only a hung disk makes stopping take this long, and exiting is safe at any time.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Runs until the future from `stop_signal` completes. `stop_signal` is called inside the Tokio runtime.

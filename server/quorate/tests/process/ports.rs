@@ -120,13 +120,13 @@ mod open_files {
         let ensemble = Ensemble::settled(1, "maxClientCnxns=0\nsnapCount=10");
         set_limit(&ensemble, 160);
 
-        let mut sockets: Vec<_> =
+        let mut clients: Vec<_> =
             (0..200).map_while(|_| Client::try_connect(ensemble.client_address(1)).ok()).collect();
 
-        assert_eq!(sockets.len(), 120);
+        assert_eq!(clients.len(), 120);
         let snapshots = ensemble.files(1, "snapshot").len();
         crate::support::wait_until("more snapshots are written", || {
-            sockets[0].set("/", "");
+            clients[0].set("/", "");
             ensemble.files(1, "snapshot").len() > snapshots + 2
         });
     }

@@ -102,7 +102,7 @@ impl Search {
                 self.ephemerals.len()
             );
         }
-        Ok(History { after: quorate_admin::Zxid(start.0), omitted: self.omitted, changes: self.found.into() })
+        Ok(History { after: start, omitted: self.omitted, changes: self.found.into() })
     }
 
     fn scan_record(&mut self, zxid: Zxid, record: &Record<'_>, owners: &mut BTreeMap<String, SessionId>) {
@@ -148,7 +148,7 @@ impl Search {
         let path = line.path.as_deref().unwrap_or_default().to_owned();
         self.bytes += path.len();
         self.found.push_back(PathChange {
-            zxid: quorate_admin::Zxid(line.zxid.unwrap_or_default().0),
+            zxid: line.zxid.unwrap_or_default(),
             time: rfc3339(line.time_ms),
             operation: line.operation.to_owned(),
             path,

@@ -9,7 +9,7 @@ use quorate_member::Command;
 use quorate_settings::Settings;
 use quorate_tree::{Credential, User};
 use quorate_wire::{Acl, Perms};
-use quorate_zab::{Address, Level, MemberId, Membership, QuorumServer, QuorumServers, Role, Zxid};
+use quorate_zab::{Address, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
 const MAX_MEMBERS: usize = 255;
 const MAX_HOST_BYTES: usize = 255;
@@ -26,7 +26,7 @@ pub fn members(request: ChangeMembers, settings: &Settings) -> Result<Command, R
         ));
     }
     let membership = membership(request.members, request.preferred)?;
-    Ok(Command::Members { from_version: Zxid(request.from_version.0), membership })
+    Ok(Command::Members { from_version: request.from_version, membership })
 }
 
 pub fn hand_over(request: HandOver, _: &Settings) -> Result<Command, Refusal> {

@@ -38,7 +38,7 @@ pub fn spawn(
     calls: mpsc::Receiver<Call>,
     voters_file: VotersFile,
 ) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("archive").build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("storage").build()?;
     let (report, ended) = oneshot::channel();
     let supervisor = Arc::new(core_settings::supervisor(server.settings()).into());
     let driver = Driver {

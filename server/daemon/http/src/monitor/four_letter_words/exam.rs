@@ -78,7 +78,7 @@ impl Monitor {
     }
 
     /// Samples this member for a few seconds, then walks the tree. The findings name everyone's paths.
-    pub async fn examine(&self) -> Option<quorate_diagnosis::Report> {
+    pub(crate) async fn examine(&self) -> Option<quorate_diagnosis::Report> {
         let shared = self.server.shared()?;
         let scope = Scope::of_all_samples(&shared);
         let mut member = Member { name: format!("member {}", self.server.settings().id), ..Member::default() };
