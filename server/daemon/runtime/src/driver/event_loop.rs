@@ -162,7 +162,7 @@ impl EventLoop<'_> {
             Call::Found { disk, membership, reply } => {
                 match status::check_disk(&disk, &status::report(self.server, self.member)) {
                     Ok(()) => {
-                        self.peers.introduce(&membership.members);
+                        self.peers.learn_addresses(&membership.members);
                         self.issue(Command::Found(membership), None, reply, now);
                     }
                     Err(refusal) => drop(reply.send(Err(refusal))),

@@ -54,7 +54,7 @@ impl Network {
             listeners.push((PortKind::Quorum, net::bind("quorum port", host, own.quorum_port, None)?));
             listeners.push((PortKind::Election, net::bind("election port", host, own.election_port, None)?));
         }
-        let address_book = Arc::new(AddressBook::new(core_settings::servers(settings)));
+        let address_book = Arc::new(AddressBook::new(core_settings::configured_servers(settings)));
         Ok(Self { listeners, address_book, tls })
     }
 }
