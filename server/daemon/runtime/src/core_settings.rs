@@ -80,7 +80,7 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         max_outstanding_requests: clients.max_outstanding_requests,
         bulk_requests_per_second: clients.bulk_requests_per_second,
         memory_bytes,
-        withheld_memory_bytes: crate::memory::withheld_bytes(memory_bytes),
+        withheld_memory_bytes: crate::memory::reserved_bytes(memory_bytes),
         max_connections: clients.max_connections.map(|limit| limit as usize),
         max_connections_per_address: clients.max_connections_per_address.map(|limit| limit as usize),
         read_only_mode: clients.read_only_mode,

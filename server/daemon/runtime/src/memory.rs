@@ -19,7 +19,7 @@ pub fn budget_bytes(settings: &Settings) -> usize {
 }
 
 /// Set apart for the program's fixed costs, which the unallocated part of a budget under 512 MiB would not cover.
-pub(crate) fn withheld_bytes(budget: usize) -> usize {
+pub(crate) fn reserved_bytes(budget: usize) -> usize {
     ((512_usize << 20).saturating_sub(budget) / 12).min(budget / 2)
 }
 

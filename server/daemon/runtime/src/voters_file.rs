@@ -38,7 +38,12 @@ impl VotersFile {
         let Some(path) = self.path.as_ref().filter(|_| unlisted != self.unlisted) else { return };
         let text: String = unlisted.iter().map(|member| format!("{member}\n")).collect();
         if let Err(error) = if text.is_empty() { fs::remove_file(path) } else { fs::write(path, text) } {
-            warn!(%error, "cannot update {}; list every voter in zoo.cfg, or a lost dataDir may found anew", path.display());
+            warn!(
+                %error,
+                "cannot update {}; list every voter in zoo.cfg, or the member may found a new ensemble if it loses \
+                 its dataDir",
+                path.display()
+            );
         }
         self.unlisted = unlisted;
     }

@@ -55,11 +55,11 @@ impl Auditor {
         let ((stop, stopping), (done, stopped)) = (mpsc::channel(), mpsc::channel());
         TRAIL.act(own_line("serverStart"));
         std::thread::Builder::new().name("audit".into()).spawn(move || {
-            let mut notes = Vec::new();
+            let mut items = Vec::new();
             loop {
                 let is_last = stopping.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-                let dropped = TRAIL.take(&mut notes);
-                notes.drain(..).for_each(|note| note.lines(|line| writer.add(line)));
+                let dropped = TRAIL.take(&mut items);
+                items.drain(..).for_each(|item| item.lines(|line| writer.add(line)));
                 writer.lost += dropped;
                 writer.flush();
                 if is_last {
