@@ -1,4 +1,4 @@
-//! From the admin API's requests to the member's commands. What is wrong as written is refused here.
+//! Translates the admin API's requests into the member's commands, and refuses malformed ones.
 
 use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
@@ -9,7 +9,7 @@ use quorate_member::Command;
 use quorate_settings::Settings;
 use quorate_tree::{Credential, User};
 use quorate_wire::{Acl, Perms};
-use quorate_zab::{Address, Level, MemberId, Membership, QuorumServer, QuorumServers, Role, Zxid};
+use quorate_zab::{Address, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
 const MAX_MEMBERS: usize = 255;
 const MAX_HOST_BYTES: usize = 255;
@@ -26,7 +26,7 @@ pub fn members(request: ChangeMembers, settings: &Settings) -> Result<Command, R
         ));
     }
     let membership = membership(request.members, request.preferred)?;
-    Ok(Command::Members { from_version: Zxid(request.from_version.0), membership })
+    Ok(Command::Members { from_version: request.from_version, membership })
 }
 
 pub fn hand_over(request: HandOver, _: &Settings) -> Result<Command, Refusal> {
@@ -58,7 +58,7 @@ pub fn membership(list: Vec<Member>, preferred: Vec<u64>) -> Result<Membership, 
         }
     }
     let preferred: BTreeSet<_> = preferred.into_iter().map(MemberId).collect();
-    match preferred.iter().find(|id| members.get(id).is_none_or(|seat| seat.role != Role::Voter)) {
+    match preferred.iter().find(|id| members.get(id).is_none_or(|entry| entry.role != Role::Voter)) {
         Some(id) => Err(invalid(format!("member {id} is preferred, but is no voter"))),
         None => Ok(Membership { members, preferred }),
     }
