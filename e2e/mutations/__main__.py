@@ -1,4 +1,4 @@
-"""Builds a copy of the simulator in which each rule can be broken, and breaks them in turn.
+"""Builds a copy of the simulator in which each rule can be broken, and breaks them one at a time.
 
 The switches exist only in that copy. It prints a table, and fails if a fault goes unnoticed.
 """
@@ -65,8 +65,8 @@ def main() -> None:
             missed += 1
         else:
             # It counts only if that seed passes with nothing broken.
-            sound = subprocess.run([simulator, failure[0]], capture_output=True, check=False)
-            assert sound.returncode == 0, sound.stdout
+            baseline = subprocess.run([simulator, failure[0]], capture_output=True, check=False)
+            assert baseline.returncode == 0, baseline.stdout
         seed, check = failure or ("-", "NONE")
         mutation = MUTATIONS[number]
         print(f"| {mutation.bugs} | {mutation.fault} | {check} | {seed} |", flush=True)

@@ -19,7 +19,7 @@ MUTATIONS = [
     ),
     instead(
         "",
-        "The mark of the synced log is ignored",
+        "The sync mark is ignored",
         "storage/src/reader.rs",
         "let has_lost_tail = match {} {",
         "mark.synced",
@@ -34,7 +34,7 @@ MUTATIONS = [
     ),
     instead(
         "",
-        "A write that was never synced costs the vote",
+        "A torn write that was never synced makes the member possibly stale",
         "storage/src/torn_write.rs",
         "Ok(if {} { Tail::Harmless }",
         "is_torn || is_stray_bit",
@@ -42,7 +42,7 @@ MUTATIONS = [
     ),
     instead(
         "",
-        "A copy passes for the original",
+        "A copied directory is taken for the original",
         "storage/src/recovery.rs",
         "maybe_stale |= {};",
         "reader.is_copy",
@@ -58,7 +58,7 @@ MUTATIONS = [
     ),
     before(
         "",
-        "Directories that changed places are not reseated",
+        "Swapped directories are not reassigned to their members",
         "zab/src/disk_reassignment.rs",
         "let latest = self.log.configuration()",
         "return None;",
@@ -97,7 +97,7 @@ MUTATIONS = [
         "",
         "A stall has no reason",
         "zab/src/stall.rs",
-        "let leader = self.reachable_peers()",
+        "let leader =\n",
         "return Stall::Electing;",
     ),
 ]

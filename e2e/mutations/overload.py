@@ -27,7 +27,7 @@ DISKS = [
     ),
     instead(
         "",
-        "Free space drives no purge",
+        "Low disk space triggers no purge",
         "storage/src/space.rs",
         "if {} && space.available",
         "space.size > 0",
@@ -35,9 +35,9 @@ DISKS = [
     ),
     instead(
         "",
-        "Free space drives no snapshot",
+        "Low disk space triggers no snapshot",
         "member/src/member/snapshots.rs",
-        "self.snapshots.hastened = {};",
+        "self.snapshots.requested = {};",
         "!self.snapshots.writing",
         "false",
     ),
@@ -51,7 +51,7 @@ DISKS = [
     ),
     instead(
         "",
-        "No room is set aside for one more snapshot",
+        "No space is reserved for one more snapshot",
         "storage/src/space.rs",
         "if {} {",
         "layout.spare_bytes > 0",
@@ -79,29 +79,29 @@ MEMORY = [
     instead(
         "",
         "The leader knows only its own ceiling",
-        "member/src/member/rationing.rs",
+        "member/src/member/memory_budget.rs",
         "self.zab.set_tree_ceiling({});",
         "own",
         "u64::MAX",
     ),
     before(
         "",
-        "The tree takes back nothing that it has lent",
+        "The tree's ceiling ignores what watches and connections have borrowed",
         "member/src/memory.rs",
         "self.tree.saturating_sub(borrowed + ",
         "return self.tree;",
     ),
     before(
         "",
-        "Watches are not rationed",
+        "Watches have no memory limit",
         "member/src/watches.rs",
         "self.bytes < limit / 2 ||",
         "return true;",
     ),
     before(
         "",
-        "Sessions are not rationed",
-        "member/src/member/rationing.rs",
+        "Sessions have no memory limit",
+        "member/src/member/memory_budget.rs",
         "// A tree that is too large for its members",
         "return true;",
     ),
@@ -115,7 +115,7 @@ MEMORY = [
     ),
     instead(
         "",
-        "Input that waits for memory stands in its own way",
+        "Input that waits for memory counts against its own admission",
         "member/src/buffers.rs",
         "let waiting = if {} {",
         "std::mem::take(&mut self.was_refused)",
@@ -125,12 +125,12 @@ MEMORY = [
         "",
         "A closed connection's writes stay charged for good",
         "member/src/member/clients.rs",
-        "let Some(loads) = self.orphans.get_mut(&id)",
+        "let Some(loads) = self.closed_writes.get_mut(&id)",
         "return;",
     ),
 ]
 
-TURNS = [
+BOUNDED_WORK = [
     before(
         "",
         "A large session closes in one entry",
@@ -150,7 +150,7 @@ TURNS = [
         "A new leader takes all sessions over at once",
         "member/src/member/leader.rs",
         "ids.by_ref().take({})",
-        "settings.items_per_turn()",
+        "settings.items_per_iteration()",
         "usize::MAX",
     ),
     instead(
@@ -171,20 +171,20 @@ TURNS = [
     ),
     instead(
         "",
-        "A sweep finds all containers at once",
-        "member/src/member/sweeping.rs",
+        "Cleanup finds all containers at once",
+        "member/src/member/cleanup.rs",
         "self.allowance.min({})",
-        "settings.items_per_turn()",
+        "settings.items_per_iteration()",
         "usize::MAX",
     ),
     instead(
         "",
-        "A backlog is applied in one turn",
+        "A backlog is applied in one iteration",
         "member/src/member/apply.rs",
         "&& {}\n",
-        "!budget.is_spent()",
+        "!budget.is_exhausted()",
         "true",
     ),
 ]
 
-MUTATIONS = [*DISKS, *MEMORY, *TURNS]
+MUTATIONS = [*DISKS, *MEMORY, *BOUNDED_WORK]

@@ -107,7 +107,7 @@ MUTATIONS = [
     ),
     before(
         "4712",
-        "A disk completion vouches for later writes too",
+        "A disk completion marks later writes as durable too",
         "zab/src/pending_writes.rs",
         "self.completed = self.completed.max(write_id);",
         "self.durable = self.written; self.appends.clear();",
@@ -139,7 +139,7 @@ MUTATIONS = [
     instead(
         "3496",
         "An entry's size is not limited",
-        "member/src/connection/dialogue.rs",
+        "member/src/connection/state.rs",
         "let limit = {};",
         "shared.settings.max_request_bytes",
         "usize::MAX",

@@ -1,4 +1,4 @@
-//! What the audit trail is told. The member only queues what it has in hand; another thread turns that into lines.
+//! The queue of audit events. The member only queues the raw entries; another thread turns them into lines.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -10,34 +10,34 @@ use quorate_tree::{Actor, CONFIG_PATH, Change, Kind, Op};
 use quorate_wire::{Acl, CreateMode, ErrorCode, Request, RequestHeader, SessionId, Write};
 use quorate_zab::Zxid;
 
-use crate::forward::{Ask, Forward};
+use crate::forward::{Forward, ForwardedRequest};
 
-/// Each kind of note has a bound of its own, so that a flood of refused reads cannot crowd out the writes.
+/// Each kind of item has a bound of its own, so that a flood of refused reads cannot crowd out the writes.
 const MAX_ENTRY_BYTES: usize = 32 << 20;
-const MAX_ACT_BYTES: usize = 4 << 20;
+const MAX_LINE_BYTES: usize = 4 << 20;
 /// A refused request's path may be as long as its sender likes.
 const MAX_REFUSED_PATH_BYTES: usize = 1 << 10;
 
-/// Notes on their way to the thread that writes them. When it falls behind they are counted and dropped, since
+/// Items on their way to the thread that writes them. When it falls behind they are counted and dropped, since
 /// waiting for it would stop the ensemble.
 #[derive(Default)]
 pub struct Trail(Mutex<Queue>);
 
 #[derive(Default)]
 struct Queue {
-    notes: Vec<Note>,
+    items: Vec<Item>,
     entry_bytes: usize,
-    act_bytes: usize,
+    line_bytes: usize,
     lost: u64,
 }
 
-pub enum Note {
+pub enum Item {
     /// A committed entry, with the forward that asked for it if this member still has that.
     Entry { zxid: Zxid, record: Bytes, forward: Option<Bytes> },
     /// A session's end, which deleted these nodes.
     Ephemerals { zxid: Zxid, record: Bytes, paths: Box<[String]> },
-    /// Something that left no entry.
-    Act(Box<Line<'static>>),
+    /// An event that has no log entry, such as a refused read.
+    Line(Box<Line<'static>>),
 }
 
 /// One event. It has no field that could hold a node's value.
@@ -59,38 +59,38 @@ pub struct Line<'a> {
 }
 
 impl Trail {
-    pub fn note(&self, note: Note) {
+    pub(crate) fn push(&self, item: Item) {
         let mut queue = self.0.lock();
-        let (held, max, bytes) = match &note {
-            Note::Entry { record, forward, .. } => {
+        let (held, max, bytes) = match &item {
+            Item::Entry { record, forward, .. } => {
                 (&mut queue.entry_bytes, MAX_ENTRY_BYTES, record.len() + forward.as_ref().map_or(0, Bytes::len))
             }
-            Note::Ephemerals { paths, .. } => {
+            Item::Ephemerals { paths, .. } => {
                 (&mut queue.entry_bytes, MAX_ENTRY_BYTES, paths.iter().map(String::len).sum())
             }
-            Note::Act(line) => (
-                &mut queue.act_bytes,
-                MAX_ACT_BYTES,
+            Item::Line(line) => (
+                &mut queue.line_bytes,
+                MAX_LINE_BYTES,
                 size_of::<Line>() + line.path.as_ref().map_or(0, |path| path.len()),
             ),
         };
         if *held < max {
-            *held += size_of::<Note>() + bytes;
-            queue.notes.push(note);
+            *held += size_of::<Item>() + bytes;
+            queue.items.push(item);
         } else {
             queue.lost += 1;
         }
     }
 
-    pub fn act(&self, line: Line<'static>) {
-        self.note(Note::Act(line.into()));
+    pub fn push_line(&self, line: Line<'static>) {
+        self.push(Item::Line(line.into()));
     }
 
-    /// Swaps what is queued for `empty`, and returns how many notes were dropped since the last call.
-    pub fn take(&self, empty: &mut Vec<Note>) -> u64 {
+    /// Swaps what is queued for `empty`, and returns how many items were dropped since the last call.
+    pub fn take(&self, empty: &mut Vec<Item>) -> u64 {
         let mut queue = self.0.lock();
-        std::mem::swap(&mut queue.notes, empty);
-        (queue.entry_bytes, queue.act_bytes) = (0, 0);
+        std::mem::swap(&mut queue.items, empty);
+        (queue.entry_bytes, queue.line_bytes) = (0, 0);
         std::mem::take(&mut queue.lost)
     }
 }
@@ -107,12 +107,14 @@ impl<'a> Line<'a> {
 
     /// Returns false for what changes nothing.
     pub fn describe(&mut self, op: &'a Op<'_>) -> bool {
-        let is_sweep = self.session == SessionId::NONE && self.actor == Actor::default();
+        let is_cleanup = self.session == SessionId::NONE && self.actor == Actor::default();
         let (operation, path, mode, acl) = match op {
             Op::Create { path, kind, .. } => ("create", path, Some(mode_of(*kind)), None),
             // A batch of a large session's nodes, which no client asked for.
-            Op::Delete { path } if self.actor == Actor::default() && !is_sweep => (DELETE_ON_EXPIRY, path, None, None),
-            Op::Delete { path } => (if is_sweep { "deleteOnSweep" } else { "delete" }, path, None, None),
+            Op::Delete { path } if self.actor == Actor::default() && !is_cleanup => {
+                (DELETE_ON_EXPIRY, path, None, None)
+            }
+            Op::Delete { path } => (if is_cleanup { "deleteOnSweep" } else { "delete" }, path, None, None),
             Op::SetData { path, .. } => ("setData", path, None, None),
             Op::SetAcl { path, acl, .. } => ("setAcl", path, None, Some(acl.as_slice())),
             Op::Check => return false,
@@ -139,10 +141,10 @@ pub fn session_ending(record: &Record<'_>) -> &'static str {
     if record.origin.is_some() { DELETE_ON_CLOSE } else { DELETE_ON_EXPIRY }
 }
 
-impl Note {
+impl Item {
     pub fn lines(&self, mut sink: impl FnMut(&Line<'_>)) {
         match self {
-            Self::Act(line) => sink(line),
+            Self::Line(line) => sink(line),
             Self::Ephemerals { zxid, record, paths } => {
                 let Ok(record) = Record::decode(record) else { return };
                 let mut line = Line { operation: session_ending(&record), ..Line::of_entry(*zxid, &record) };
@@ -208,7 +210,9 @@ fn entry_lines(zxid: Zxid, record: &Record<'_>, forward: Option<&[u8]>, mut sink
 }
 
 fn request_of(forward: &[u8]) -> Option<Request<'_>> {
-    let Forward { ask: Ask::Request { frame, .. }, .. } = record::decode(forward).ok()? else { return None };
+    let Forward { request: ForwardedRequest::Request { frame, .. }, .. } = record::decode(forward).ok()? else {
+        return None;
+    };
     let (header, body) = RequestHeader::decode(frame).ok()?;
     Request::decode(header.opcode, body).ok()
 }

@@ -11,7 +11,7 @@ use crate::{Authentication, Peer, Principal, Shared};
 pub struct Authenticator {
     pub principal: Principal,
     has_certificate: bool,
-    /// That of the SASL challenge which awaits its answer.
+    /// The nonce of the SASL challenge that has not been answered yet.
     nonce: Option<String>,
 }
 
@@ -21,8 +21,8 @@ impl Authenticator {
         Self { principal, has_certificate: peer.subject.is_some(), nonce: None }
     }
 
-    /// Takes an auth packet.
-    pub fn present(&mut self, scheme: &str, credential: &[u8], settings: &Authentication) -> Result<(), ErrorCode> {
+    /// Handles an auth packet.
+    pub fn handle_auth(&mut self, scheme: &str, credential: &[u8], settings: &Authentication) -> Result<(), ErrorCode> {
         let accepted = match (scheme, &settings.ensemble_names) {
             ("digest", _) => return self.principal.add_digest(credential, settings),
             ("ip", _) => true,
@@ -36,7 +36,7 @@ impl Authenticator {
     }
 
     /// Takes a SASL token, and returns the one to send back. An error ends the connection.
-    pub fn exchange(&mut self, token: &[u8], shared: &Shared, access: &Access) -> Result<Option<String>, ErrorCode> {
+    pub fn handle_sasl(&mut self, token: &[u8], shared: &Shared, access: &Access) -> Result<Option<String>, ErrorCode> {
         let settings = &shared.settings.authentication;
         if settings.sasl_users.is_none() && !access.has_passwords() {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! The share of memory for connections' buffers, and the waiting for it.
+//! The share of the memory budget for connections' buffers, and the queue of connections that wait for it.
 //!
 //! A large request or reply is begun only while there is room, and then takes all that it needs, so that none is too
 //! large ever to pass. Small ones never wait, so pings go on.
@@ -42,7 +42,8 @@ impl Waiters {
 pub(crate) struct Buffers {
     limit: usize,
     used: AtomicUsize,
-    /// The part of that which is input waiting for room. It is freed only by going on, so it must not stand in the way.
+    /// The part of `used` that is input waiting for room. Only handling that input frees it, so counting it against
+    /// admission would deadlock.
     waiting: AtomicUsize,
     pub waiters: Waiters,
     /// The values that replies share with the tree, by address. Each is charged once, however many send it.
@@ -64,7 +65,7 @@ impl Buffers {
         self.used.load(Relaxed)
     }
 
-    pub fn has_plenty(&self) -> bool {
+    pub fn is_mostly_free(&self) -> bool {
         self.used() < self.limit / 4
     }
 
@@ -78,10 +79,10 @@ impl Buffers {
         if self.used() / 2 < self.limit { limits::SMALL_BYTES } else { limits::TINY_BYTES }
     }
 
-    /// Empties a buffer, and keeps its room for the next use only while that costs nobody anything.
+    /// Empties a buffer, and keeps its capacity for reuse only while memory is plentiful.
     pub fn recycle(&self, buffer: &mut Vec<u8>) {
         let room = buffer.capacity();
-        if room > limits::IDLE_BUFFER_BYTES || room > 0 && !self.has_plenty() {
+        if room > limits::IDLE_BUFFER_BYTES || room > 0 && !self.is_mostly_free() {
             *buffer = Vec::new();
         }
         buffer.clear();
@@ -95,7 +96,7 @@ impl Buffers {
         self.values.lock().contains_key(&value.as_ptr().addr())
     }
 
-    /// The same bytes, charged until the last reply that holds them is sent. The tree may let go of them sooner.
+    /// The same bytes, charged until the last reply that holds them is sent. The tree may drop them sooner.
     pub fn share(self: &Arc<Self>, value: Bytes, account: Arc<Account>) -> Arc<SharedValue> {
         let mut values = self.values.lock();
         let known = values.entry(value.as_ptr().addr()).or_default();
@@ -109,7 +110,7 @@ impl Buffers {
     }
 }
 
-/// What one holder has of the share.
+/// The bytes of the share that one connection or shared value holds.
 pub(crate) struct Charge {
     buffers: Arc<Buffers>,
     account: Arc<Account>,
@@ -123,7 +124,7 @@ impl Charge {
         self.buffers.has_room_for(&self.account)
     }
 
-    /// What all, and this account, hold and will free without being given more.
+    /// The bytes that will be freed without any further admission: in total, and of this account.
     fn in_progress(&self) -> (usize, usize) {
         let Account { buffer_bytes, waiting_bytes, .. } = &*self.account;
         let all = self.buffers.used().saturating_sub(self.buffers.waiting.load(Relaxed));
@@ -145,8 +146,9 @@ impl Charge {
     }
 
     /// Ends a poll, after which this much of the charge is input.
-    pub fn note_input(&mut self, bytes: usize) {
-        // More than a few reads' worth was itself given room, and to leave that out would let the next one in too.
+    pub fn record_input(&mut self, bytes: usize) {
+        // Input larger than a few reads was admitted explicitly. It must stay counted, or the next large frame would be
+        // admitted too.
         let waiting = if std::mem::take(&mut self.was_refused) { bytes.min(4 * limits::READ_BYTES) } else { 0 };
         let before = std::mem::replace(&mut self.waiting_bytes, waiting);
         if waiting != before {
@@ -159,7 +161,7 @@ impl Charge {
     }
 
     fn wake_if_room(&self) {
-        // Waking all for the room of one would have thousands look in vain each time.
+        // Waking every waiter when there is room for only one would poll thousands of connections for nothing.
         let (all, own) = self.in_progress();
         if all < self.buffers.limit && own <= self.buffers.limit / 4 {
             self.buffers.waiters.wake();
@@ -190,7 +192,7 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.note_input(0);
+        self.record_input(0);
         self.set(0);
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 const WINDOW_BYTES: u64 = 8 << 20;
 
-/// Counts bytes of large output since the member was opened.
+/// Counts the bytes of large output since the member was opened.
 #[derive(Default)]
 pub(crate) struct SendWindow {
     sent: AtomicU64,

@@ -97,9 +97,9 @@ pub struct Counters {
     pub forwards_repeated: u64,
     /// How often this member has given up a role and looked for a leader.
     pub elections: u64,
-    /// From each loss of a leader until level with the next.
+    /// From each loss of a leader until caught up with the next.
     pub leaderless_ms: Summary,
-    /// Followers that this member, as leader, brought level in each way.
+    /// Followers that this member, as leader, synchronised by each method.
     pub diffs: u64,
     pub truncs: u64,
     pub snaps: u64,

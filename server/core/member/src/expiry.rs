@@ -8,12 +8,12 @@ use quorate_zab::Time;
 
 #[derive(Default)]
 pub struct Expiry {
-    sessions: BTreeMap<SessionId, Term>,
+    sessions: BTreeMap<SessionId, Timer>,
     deadlines: BTreeSet<(Time, SessionId)>,
 }
 
 #[derive(Clone, Copy)]
-struct Term {
+struct Timer {
     lifetime_ms: u64,
     deadline: Time,
 }
@@ -21,23 +21,23 @@ struct Term {
 impl Expiry {
     /// From now on the session lives this long after each touch, of which this is one.
     pub fn grant(&mut self, session: SessionId, lifetime_ms: u64, now: Time) {
-        let term = self.sessions.entry(session).or_insert(Term { lifetime_ms, deadline: Time(0) });
-        term.lifetime_ms = lifetime_ms;
+        let timer = self.sessions.entry(session).or_insert(Timer { lifetime_ms, deadline: Time(0) });
+        timer.lifetime_ms = lifetime_ms;
         self.touch(session, now);
     }
 
     pub fn touch(&mut self, session: SessionId, now: Time) {
         work::count(1);
-        let Some(term) = self.sessions.get_mut(&session) else { return };
-        self.deadlines.remove(&(term.deadline, session));
-        // Some member may still be answering on the strength of the earlier deadline, so it never moves back.
-        term.deadline = term.deadline.max(now + term.lifetime_ms);
-        self.deadlines.insert((term.deadline, session));
+        let Some(timer) = self.sessions.get_mut(&session) else { return };
+        self.deadlines.remove(&(timer.deadline, session));
+        // Some member may still be answering under a lease that relies on the earlier deadline, so it never moves back.
+        timer.deadline = timer.deadline.max(now + timer.lifetime_ms);
+        self.deadlines.insert((timer.deadline, session));
     }
 
     pub fn forget(&mut self, session: SessionId) {
-        if let Some(term) = self.sessions.remove(&session) {
-            self.deadlines.remove(&(term.deadline, session));
+        if let Some(timer) = self.sessions.remove(&session) {
+            self.deadlines.remove(&(timer.deadline, session));
         }
     }
 

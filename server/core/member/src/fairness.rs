@@ -1,6 +1,6 @@
 //! Keeps one client's flood from slowing the tenants beside it, though nobody has set it a limit.
 //!
-//! A request is *bulk* if its connection has several more at hand, or if it moves a lot of data. While a tenant is
+//! A request is *bulk* if its connection has several more pending, or if it moves a lot of data. While a tenant is
 //! sending requests one at a time, everyone else's bulk requests are paced. Without tenants nobody is.
 
 use std::sync::Arc;
@@ -38,12 +38,12 @@ pub(crate) struct Account {
 /// How much of a rate has been used.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rate {
-    /// Moving it on gives each waiting connection its own turn.
+    /// Each request moves this forward, so waiting connections resume at different times.
     spent_until_ns: Option<i64>,
 }
 
 impl Rate {
-    /// Pays for `cost` requests, and returns their turn if that is not now. Without `waits` no debt is kept.
+    /// Pays for `cost` requests, and returns when they may run, if that is not now. Without `waits` no debt is kept.
     pub fn spend(&mut self, per_second: u64, cost: i64, waits: bool, now: Time) -> Option<Time> {
         let now_ns = now.0.cast_signed() * NS_PER_MS;
         let price_ns = cost.saturating_mul(NS_PER_SECOND) / i64::try_from(per_second).unwrap_or(i64::MAX).max(1);
@@ -54,15 +54,15 @@ impl Rate {
     }
 }
 
-/// The tenants for whose sake others are paced.
+/// The tenants that are sending single requests, and that others are paced to protect.
 #[derive(Default)]
-pub(crate) struct Protection {
+pub(crate) struct ProtectedTenants {
     until: AtomicU64,
     /// The last two, by their account's address. One of them is never the account that asks.
     latest: Mutex<[(usize, Time); 2]>,
 }
 
-impl Protection {
+impl ProtectedTenants {
     pub fn extend(&self, account: &Arc<Account>, now: Time) {
         let (mut latest, key) = (self.latest.lock(), Arc::as_ptr(account).addr());
         if latest[0].0 != key {

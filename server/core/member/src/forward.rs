@@ -1,4 +1,5 @@
-//! What a member forwards to its leader. Variants are encoded by position: add new ones last, and never change old ones.
+//! What a member forwards to its leader. Variants are encoded by position: add new ones last, and never change old
+//! ones.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -14,14 +15,14 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Forward<'a> {
     pub origin: Origin,
     #[serde(borrow)]
-    pub ask: Ask<'a>,
-    /// Who gave the command, if it is one.
+    pub request: ForwardedRequest<'a>,
+    /// The caller of the admin API, if this is a command.
     #[serde(borrow)]
     pub administrator: Option<Actor<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Ask<'a> {
+pub(crate) enum ForwardedRequest<'a> {
     Open {
         id: SessionId,
         session: Session,
@@ -62,9 +63,9 @@ mod tests {
     #[test]
     fn the_format_is_pinned() {
         let origin = Origin { owner: Owner { member: 1, incarnation: 2 }, sequence: 3 };
-        let ask = Ask::Request { session: SessionId(5), identities: Cow::default(), frame: b"x" };
+        let request = ForwardedRequest::Request { session: SessionId(5), identities: Cow::default(), frame: b"x" };
         assert_eq!(
-            encode(&Forward { origin, ask, administrator: None }),
+            encode(&Forward { origin, request, administrator: None }),
             [1, 1, 2, 3, 2, 10, 0, 0, 0, 0, 0, 0, 1, b'x', 0][..]
         );
     }

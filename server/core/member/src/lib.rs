@@ -9,7 +9,8 @@
 //! happens to [`Member::handle_input`], and call [`Member::poll`] until it says [`Poll::Wait`]. The member keeps its
 //! steps in order by itself.
 //!
-//! Other threads use [`Shared`]. Its locks are private: each of its queries is bounded, or returns a copy-on-write view.
+//! Other threads use [`Shared`]. Its locks are private: each of its queries is bounded, or returns a copy-on-write
+//! view.
 //!
 //! Dropping the member aborts all its connections. That, and opening a new one from disk, is the one recovery path.
 //!
@@ -21,7 +22,7 @@
 //! 2. Offer the socket [`Connection::output`], and call [`Connection::handle_sent`] or [`Connection::handle_blocked`].
 //!    If that changed anything, start again.
 //! 3. Wait for the first of: the waker; the socket having room, if [`Connection::is_blocked`] (then call `handle_sent`,
-//!    even with no output); the socket yielding bytes, if `poll` said [`Flow::Read`] or [`Flow::Listen`] (then call
+//!    even with no output); the socket yielding bytes, if `poll` said [`Flow::Read`] or [`Flow::ReadWhileSending`] (then call
 //!    [`Connection::handle_input`]); the time of [`Connection::resume_at`], if any.
 //!    Drop the connection when the socket ends or fails.
 //!
@@ -29,6 +30,17 @@
 //! reset it.
 //!
 //! All times come from one monotonic clock.
+//!
+//! # Adding an opcode
+//!
+//! 1. In `quorate-wire`, add it to `OpCode`, `Request` (under `Read` or `Write` if it names a node) and `Response`.
+//! 2. In `quorate-tree`, answer a read in `read.rs`. Validate a write in `plan/txn_builder.rs`, record its outcome as
+//!    an `Op` in `txn.rs`, and apply that in `apply.rs`.
+//! 3. Here, classify it in `opcodes.rs`, by which `connection/requests.rs` routes it; the default is a local read.
+//!    `reads.rs` answers those and sets their watches. Name it for the audit trail there, or in `audit.rs` if it writes.
+//! 4. Older members cannot decode a new write or `Op`. Raise `quorate_zab::Level::HIGHEST`, and refuse the request
+//!    until the ensemble is at that feature level, before it is forwarded (`local_reply` in `member/requests.rs`).
+//!    `member/closing.rs` shows a check of the level.
 
 pub mod audit;
 mod auth;
@@ -42,12 +54,14 @@ mod divergence;
 mod expiry;
 mod fairness;
 mod forward;
+mod handle;
 mod limits;
-mod link;
 mod listings;
 mod member;
 mod membership;
 mod memory;
+mod opcodes;
+mod outbox;
 mod output;
 mod principal;
 mod queries;
@@ -58,22 +72,22 @@ mod sequences;
 mod settings;
 mod shared;
 mod supervisor;
-mod tenancy;
+mod tenant_limits;
 mod watches;
 
 pub use command::{Command, CommandError, CommandId};
 pub use connection::{Connection, Flow};
 pub use counters::{Counters, Summary, Traffic};
+pub use handle::{ConnectionId, ConnectionInfo, Peer};
 pub use limits::READ_BYTES;
-pub use link::{ConnectionId, ConnectionInfo, Peer};
 pub use member::{Effect, Input, Inspection, Member, Now, Poll, Reopen, Snapshot, Status};
 pub use memory::{MemoryUse, Shares};
 pub use output::Answered;
 pub use principal::Principal;
 pub use queries::{NodeContents, NodeInfo, TreeView, Visibility};
-pub use replay::{OpenError, RECOVERY_EPOCH_MARGIN, Recovered, Whole, read_whole, recover};
+pub use replay::{OfflineState, OpenError, RECOVERY_EPOCH_MARGIN, Recovered, read_offline_state, recover};
 pub use settings::{Authentication, Settings};
 pub use shared::{Service, Shared, TooManyConnections};
-pub use supervisor::{Failure, Supervisor, report_gap, report_room};
-pub use tenancy::TenantActivity;
+pub use supervisor::{Failure, Supervisor, log_archive_gap, log_space_purge};
+pub use tenant_limits::TenantActivity;
 pub use watches::{WatchInfo, WatchKind, WatchTotals};

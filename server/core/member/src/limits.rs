@@ -9,13 +9,13 @@ const MIB: usize = 1 << 20;
 pub const HANDSHAKE_TIMEOUT_MS: u64 = 10_000;
 
 /// The same, while connections have used up their share of memory.
-pub const CROWDED_HANDSHAKE_TIMEOUT_MS: u64 = 1_000;
+pub const LOW_MEMORY_HANDSHAKE_TIMEOUT_MS: u64 = 1_000;
 
 /// The longest handshake. Those of known clients are under 64 bytes.
 pub const HANDSHAKE_BYTES: usize = 500;
 
 /// The longest frame that is buffered for a client that has yet to authenticate, if it must.
-pub const STRANGER_FRAME_BYTES: usize = 32 * KIB;
+pub const UNAUTHENTICATED_FRAME_BYTES: usize = 32 * KIB;
 
 /// The default of [`crate::Settings::output_bytes`].
 pub const OUTPUT_BYTES: usize = 256 * KIB;
@@ -26,12 +26,12 @@ pub const READ_BYTES: usize = 64 * KIB;
 /// The most that is taken to lie between a member and a client. Linux grows a receive buffer to 6 MiB by default.
 pub const BACKLOG_BYTES: u64 = 8 << 20;
 
-/// The most that all outboxes' share of memory may be. Events cannot wait for a slow client, so one that lets half of
-/// the share pile up is closed.
+/// The most that all outboxes' share of memory may be. Events cannot wait for a slow client, so a client whose outbox
+/// reaches half of the share is closed.
 pub const ALL_OUTBOXES_BYTES: usize = 128 * MIB;
 
 /// Once all outboxes together have used up their share, the bound on each drops to this.
-pub const CROWDED_OUTBOX_BYTES: usize = 256 * KIB;
+pub const LOW_MEMORY_OUTBOX_BYTES: usize = 256 * KIB;
 
 /// A request or a reply of up to this size waits for memory only once its share is overrun twofold.
 pub const SMALL_BYTES: usize = 8 * KIB;
@@ -49,7 +49,7 @@ pub const TLS_RECORDS_BYTES: usize = 64 * KIB;
 /// What an outstanding request takes beside its frame.
 pub const REQUEST_BYTES: usize = 64;
 
-/// Closing one of up to this many connections that are sent the same value may free it.
+/// A value that more connections than this are sending is widely shared: closing one of them would not free it.
 pub const FEW_READERS: usize = 4;
 
 /// A reply shares a value of this size or more with the tree, instead of copying it.
@@ -77,10 +77,10 @@ pub const READS_PER_LOCK: usize = 128;
 /// Watches that are listed in one hold of their lock.
 pub const WATCHES_PER_LOCK: usize = 2_048;
 
-/// What the member does in one `advance`, in bytes handled, before it lets heartbeats through.
-pub const WORK_PER_ADVANCE: usize = MIB;
+/// The work of one phase of the event loop, in bytes handled, before it lets heartbeats through.
+pub const WORK_PER_ITERATION: usize = MIB;
 
-/// What each item of that work counts for beside its bytes.
+/// The fixed cost of each item of that work, added to its bytes.
 pub const WORK_PER_ITEM: usize = 512;
 pub const WORK_PER_EVENT: usize = 32;
 
@@ -88,12 +88,12 @@ pub const WORK_PER_EVENT: usize = 32;
 pub const CONNECTION_LOAD: Load = Load { requests: 1_000, reads: 32, bytes: 2 * MIB };
 
 /// What a connection may have outstanding however busy the member is, so that a greedy one starves nobody.
-pub const ASSURED_LOAD: Load = Load { requests: 16, reads: 16, bytes: 16 * KIB };
+pub const GUARANTEED_LOAD: Load = Load { requests: 16, reads: 16, bytes: 16 * KIB };
 
-/// The most that all connections may have outstanding, beyond what each is assured.
+/// The most that all connections may have outstanding, beyond what each is guaranteed.
 pub const MEMBER_LOAD_BYTES: usize = 16 * MIB;
 
-/// New sessions are turned away while this many requests await the leader.
+/// New sessions are refused while this many requests await the leader.
 pub const FORWARDS: usize = 100_000;
 
 /// Barriers that may be in flight at once.

@@ -8,7 +8,7 @@ use parking_lot::MutexGuard;
 use quorate_tree::Session;
 use quorate_wire::SessionId;
 
-use crate::link::Link;
+use crate::handle::ConnectionHandle;
 use crate::{ConnectionId, ConnectionInfo, Shared, WatchInfo, WatchTotals};
 
 /// What a listing fetches in one hold of a lock.
@@ -18,18 +18,18 @@ const PATH_BYTES_PER_PAGE: usize = 64 << 10;
 impl Shared {
     /// Oldest first, a page at a time.
     pub fn connections(&self) -> impl Iterator<Item = ConnectionInfo> {
-        self.links().map(|link| link.info.lock().clone())
+        self.handles().map(|handle| handle.info.lock().clone())
     }
 
-    fn links(&self) -> impl Iterator<Item = Arc<Link>> {
+    fn handles(&self) -> impl Iterator<Item = Arc<ConnectionHandle>> {
         let pages = paged(|after| {
             let registry = self.registry.lock();
-            let links = registry.links.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
-            let page = links.take(ITEMS_PER_PAGE).map(|(&id, link)| (id, link.clone())).collect();
+            let handles = registry.handles.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+            let page = handles.take(ITEMS_PER_PAGE).map(|(&id, handle)| (id, handle.clone())).collect();
             MutexGuard::unlock_fair(registry);
             page
         });
-        pages.map(|(_, link)| link)
+        pages.map(|(_, handle)| handle)
     }
 
     /// In order of id, a page at a time.
@@ -61,7 +61,7 @@ impl Shared {
         self.watches.lock().totals()
     }
 
-    /// Each path's watches come together. They are fetched a page at a time, so one that is set or spent meanwhile
+    /// Each path's watches come together. They are fetched a page at a time, so one that is set or fired meanwhile
     /// may be missed or repeated.
     pub fn watches(&self) -> impl Iterator<Item = WatchInfo> {
         let mut position = usize::MAX;
@@ -83,8 +83,8 @@ impl Shared {
     }
 
     pub fn reset_connection_stats(&self) {
-        for link in self.links() {
-            let mut info = link.info.lock();
+        for handle in self.handles() {
+            let mut info = handle.info.lock();
             (info.traffic, info.last) = Default::default();
         }
     }

@@ -19,13 +19,13 @@ pub fn requested(current: &Configuration, request: &Reconfig<'_>, min_voters: us
                 members.remove(&MemberId(id.parse().ok()?));
             }
             for line in items(request.joining.as_deref().unwrap_or_default()) {
-                let (id, seat) = server(line)?;
-                members.insert(id, seat);
+                let (id, entry) = server(line)?;
+                members.insert(id, entry);
             }
             members
         }
     };
-    let votes = |id: &MemberId| members.get(id).is_some_and(|seat| seat.role == Role::Voter);
+    let votes = |id: &MemberId| members.get(id).is_some_and(|server| server.role == Role::Voter);
     let preferred = current.preferred.iter().copied().filter(votes).collect();
     let voters = members.keys().filter(|id| votes(id)).count();
     (voters >= min_voters && members.len() <= MEMBERS).then_some(Membership { members, preferred })

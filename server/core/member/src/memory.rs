@@ -1,7 +1,7 @@
 //! The member's memory budget: one limit, and the share of it that each thing a client can make it hold may take.
 //!
-//! The tree's share is enforced by the leader, and the rest by each member. Whoever finds a share used up waits for
-//! room, except for connections, watches and events, which cannot wait.
+//! The tree's share is enforced by the leader, and the rest by each member. A request that finds its share used up
+//! waits for room, except for connections, watches and events, which cannot wait.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::limits;
 
-/// In bytes. What they leave is for the program, its log's cache, its HTTP ports and the allocator's waste.
+/// In bytes. The rest of the limit is for the program, its log's cache, its HTTP ports and the allocator's waste.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shares {
     pub limit: usize,
@@ -53,7 +53,7 @@ impl Shares {
         self.connections + self.tree.saturating_sub(tree) / 3
     }
 
-    /// So may outboxes, while they last.
+    /// Outboxes may borrow a third too. They drain quickly, so that does not lower the tree's ceiling.
     pub fn outbox_limit(&self, used: &MemoryUse) -> usize {
         let left = self.tree_ceiling(used, 0).saturating_sub(used.tree);
         (self.outboxes + left / 3).min(limits::ALL_OUTBOXES_BYTES)
@@ -78,15 +78,15 @@ pub struct MemoryUse {
     pub traffic: usize,
 }
 
-/// What the snapshots that are alive make the tree copy.
+/// Tracks the memory that copy-on-write takes while snapshots are alive.
 #[derive(Default)]
-pub(crate) struct Copies {
+pub(crate) struct SnapshotCopies {
     /// The tree's count of copied bytes when the oldest of them was taken.
     baseline: AtomicU64,
     are_too_many: AtomicBool,
 }
 
-impl Copies {
+impl SnapshotCopies {
     /// Each snapshot holds a clone.
     pub fn track(self: &Arc<Self>, copied: u64) -> Arc<Self> {
         if Arc::strong_count(self) == 1 {
@@ -95,8 +95,8 @@ impl Copies {
         self.clone()
     }
 
-    /// Returns whether they are too many.
-    pub fn review(self: &Arc<Self>, copied: u64, share: usize) -> bool {
+    /// Returns whether the copies exceed their share.
+    pub fn update(self: &Arc<Self>, copied: u64, share: usize) -> bool {
         let are_too_many = Arc::strong_count(self) > 1 && copied - self.baseline.load(Relaxed) > share as u64;
         self.are_too_many.store(are_too_many, Relaxed);
         are_too_many

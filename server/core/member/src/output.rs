@@ -7,6 +7,7 @@ use quorate_wire::{ErrorCode, EventType, Notification, OpCode, RequestHeader, Re
 use quorate_zab::{Time, Zxid};
 
 use crate::buffers::SharedValue;
+use crate::opcodes::is_update;
 use crate::{Traffic, limits};
 
 /// The last request that a connection had answered.
@@ -18,32 +19,12 @@ pub struct Answered {
     pub at: Time,
 }
 
-/// Whether a request needs the leader.
-pub fn is_update(opcode: i32) -> bool {
-    use OpCode::*;
-    let Some(op) = OpCode::from_code(opcode) else { return false };
-    matches!(op, Create | Create2 | CreateContainer | CreateTtl | Delete | SetData | SetAcl | Multi)
-        || matches!(op, Reconfig | Sync | CloseSession)
-}
-
-/// Whether a read can take far more work than the size of its reply shows. Only one such is done at a time.
-pub fn is_costly(opcode: i32) -> bool {
-    use OpCode::*;
-    matches!(OpCode::from_code(opcode), Some(GetEphemerals | MultiRead | SetWatches | SetWatches2))
-}
-
-/// Whether a read's reply may be large, and cannot be shared with the tree.
-pub fn is_listing(op: Option<OpCode>) -> bool {
-    use OpCode::*;
-    matches!(op, Some(GetChildren | GetChildren2 | GetAcl | GetEphemerals | MultiRead))
-}
-
 /// A frame's length and a reply's header come before the length of its data.
 const DATA_LENGTH_OFFSET: usize = 4 + 16;
 
-/// A request whose turn has come.
+/// What is needed to answer a request and to record its latency.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct RequestContext {
     pub header: RequestHeader,
     pub received: Time,
     pub now: Time,
@@ -74,16 +55,22 @@ impl Output {
         self.frame(|out| Notification { event, path }.encode(zxid, out));
     }
 
-    pub fn reply(&mut self, turn: Turn, zxid: Zxid, result: &Result<Response<'_>, ErrorCode>) {
-        self.frame(|out| encode_reply(turn.header.xid, zxid.0.cast_signed(), result, out));
-        self.count_reply(turn, zxid);
+    pub fn reply(&mut self, context: RequestContext, zxid: Zxid, result: &Result<Response<'_>, ErrorCode>) {
+        self.frame(|out| encode_reply(context.header.xid, zxid.0.cast_signed(), result, out));
+        self.count_reply(context, zxid);
     }
 
     /// The reply to `getData`: one with no data, whose two lengths are then corrected.
-    pub(crate) fn reply_with_value(&mut self, turn: Turn, zxid: Zxid, value: Arc<SharedValue>, stat: Stat) {
+    pub(crate) fn reply_with_value(
+        &mut self,
+        context: RequestContext,
+        zxid: Zxid,
+        value: Arc<SharedValue>,
+        stat: Stat,
+    ) {
         let (start, length) = (self.bytes.len(), value.bytes.len());
         let empty = Ok(Response::Data { data: Some(&[]), stat });
-        encode_reply(turn.header.xid, zxid.0.cast_signed(), &empty, &mut self.bytes);
+        encode_reply(context.header.xid, zxid.0.cast_signed(), &empty, &mut self.bytes);
         let frame_bytes = self.bytes.len() - start + length;
         for (offset, length) in [(0, frame_bytes - 4), (DATA_LENGTH_OFFSET, length)] {
             self.bytes[start + offset..][..4].copy_from_slice(&(length as u32).to_be_bytes());
@@ -91,17 +78,17 @@ impl Output {
         self.values.push_back((start + DATA_LENGTH_OFFSET + 4, value));
         self.unsent_value_bytes += length;
         self.traffic.packet_sizes.record(frame_bytes as u64);
-        self.count_reply(turn, zxid);
+        self.count_reply(context, zxid);
     }
 
-    fn count_reply(&mut self, turn: Turn, zxid: Zxid) {
-        let RequestHeader { xid, opcode } = turn.header;
+    fn count_reply(&mut self, context: RequestContext, zxid: Zxid) {
+        let RequestHeader { xid, opcode } = context.header;
         self.traffic.listings +=
             u64::from(opcode == OpCode::GetChildren.code() || opcode == OpCode::GetChildren2.code());
         let Traffic { read_latency_ms, update_latency_ms, .. } = &mut self.traffic;
         let latency_ms = if is_update(opcode) { update_latency_ms } else { read_latency_ms };
-        latency_ms.record(turn.now.since(turn.received));
-        self.last = Some(Answered { opcode, xid, zxid, at: turn.now });
+        latency_ms.record(context.now.since(context.received));
+        self.last = Some(Answered { opcode, xid, zxid, at: context.now });
     }
 
     pub fn unsent_bytes(&self) -> usize {
@@ -113,7 +100,7 @@ impl Output {
     }
 
     /// Whether it is sending a value that many others are sent too, so that closing it alone would free nothing.
-    pub fn sends_a_popular_value(&self) -> bool {
+    pub fn sends_widely_shared_value(&self) -> bool {
         self.values.front().is_some_and(|(_, value)| Arc::strong_count(value) > limits::FEW_READERS)
     }
 

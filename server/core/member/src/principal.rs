@@ -1,5 +1,5 @@
-//! Who a caller is, whether it may enter, and which paths it may see. The client port, the AdminServer, the console and
-//! the doctor all ask here.
+//! Who a caller is, whether it may be served, and which paths it may see. The client port, the AdminServer, the console
+//! and the doctor all ask here.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::{Authentication, Shared};
 /// Checking a path costs the square of its depth, so deeper ones are found for superusers alone.
 const MAX_CHECKED_DEPTH: usize = 128;
 
-/// What a caller has presented. It is judged against the [`Access`] of the moment, so a retired password stops working
+/// What a caller has presented. It is checked against the [`Access`] of the moment, so a retired password stops working
 /// on open connections and console logins too.
 #[derive(Clone, Default)]
 pub struct Principal {
@@ -21,7 +21,7 @@ pub struct Principal {
 }
 
 impl Principal {
-    /// The address, and the subject of the caller's certificate, count without being asked for.
+    /// The caller's address and its certificate's subject are identities without any auth packet.
     pub fn new(address: IpAddr, subject: Option<&str>, settings: &Authentication) -> Self {
         let mut identities = Identities::from_address(address);
         if let Some(subject) = subject {
@@ -73,15 +73,16 @@ impl Principal {
     }
 
     /// Whether the client port serves it anything but authentication.
-    pub(crate) fn may_enter(&self, settings: &Authentication, access: &Access) -> bool {
+    pub(crate) fn may_be_served(&self, settings: &Authentication, access: &Access) -> bool {
         let (identities, required) = (&self.identities, &settings.required_schemes);
         (required.is_empty() || required.iter().any(|scheme| identities.has_scheme(scheme, access)))
             && (!access.requires_authentication() || identities.is_managed_user(access) || self.is_super(access))
     }
 
-    /// Whether the HTTP ports show it any path. A superuser is exempt from the required schemes, since HTTP has no SASL.
+    /// Whether the HTTP ports show it any path. A superuser is exempt from the required schemes, since HTTP has no
+    /// SASL.
     pub fn may_monitor(&self, settings: &Authentication, access: &Access) -> bool {
-        self.is_super(access) || self.may_enter(settings, access)
+        self.is_super(access) || self.may_be_served(settings, access)
     }
 
     /// The console's rule, which also demands a password that the ensemble knows: an unknown digest proves nothing.
@@ -104,7 +105,7 @@ impl Principal {
 
     /// The tenant to which it is confined.
     pub fn tenant<'a>(&self, access: &'a Access) -> Option<&'a Tenant> {
-        self.identities.tenant(access).map(|membership| membership.tenant)
+        self.identities.tenant(access).map(|user| user.tenant)
     }
 
     /// Its tenant's root, or that of the tree.
@@ -128,7 +129,7 @@ impl Principal {
         let mut above = path::ancestors(path).skip(1).take_while(|ancestor| ancestor.len() >= home.len());
         self.is_super(tree.access())
             || (path.matches('/').count() <= MAX_CHECKED_DEPTH
-                && tree.reaches(&self.identities, path)
+                && tree.boundary_allows(&self.identities, path)
                 && above.all(|ancestor| matches!(self.check_read(tree, ancestor), Ok(()) | Err(ErrorCode::NoNode))))
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use quorate_tree::{
-    Access, CONFIG_PATH, Children, Kind, NodeView, QuotaReport, Session, Snapshot, Stored, Tenant, Totals,
+    Access, CONFIG_PATH, Children, Kind, NodeView, QuotaReport, Session, Snapshot, StorageUsage, Tenant, Totals,
 };
 use quorate_wire::{Acl, ErrorCode, Perms, Read, Response, SessionId, Stat};
 use quorate_zab::Zxid;
@@ -81,7 +81,7 @@ impl Shared {
         self.tree().shared_access()
     }
 
-    pub fn stored_by(&self, tenant: &Tenant) -> Stored {
+    pub fn stored_by(&self, tenant: &Tenant) -> StorageUsage {
         self.tree().stored(tenant)
     }
 

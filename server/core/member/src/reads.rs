@@ -11,53 +11,57 @@ use quorate_wire::{
 use quorate_zab::Time;
 
 use crate::audit::{self, Line};
-use crate::link::Link;
-use crate::output::{Output, Turn};
+use crate::handle::ConnectionHandle;
+use crate::output::{Output, RequestContext};
 use crate::shared::Applied;
 use crate::{Shared, WatchKind, limits};
 
-/// Watches gather on the members that are left when one fails, and a client cannot be told that one was not restored.
+/// A tenant may exceed its watch limit by this factor when restoring watches. They concentrate on the remaining members
+/// when one fails, and a client cannot be told that one was not restored.
 const RESTORING_ALLOWANCE: u64 = 2;
 
 /// One client's view of the tree. The tree's lock is held, so reading and setting a watch are one step.
 pub struct Reader<'a> {
     pub shared: &'a Shared,
     pub applied: &'a Applied,
-    pub link: &'a Arc<Link>,
+    pub handle: &'a Arc<ConnectionHandle>,
     pub session: SessionId,
     pub identities: &'a Identities,
 }
 
 impl<'a> Reader<'a> {
-    pub fn answer(&self, mut turn: Turn, body: &[u8], output: &mut Output) {
-        if turn.header.opcode == OpCode::Ping.code() {
-            turn.header.xid = xid::PING;
+    pub fn answer(&self, mut context: RequestContext, body: &[u8], output: &mut Output) {
+        if context.header.opcode == OpCode::Ping.code() {
+            context.header.xid = xid::PING;
         }
-        let request = Request::decode(turn.header.opcode, body);
+        let request = Request::decode(context.header.opcode, body);
         let found = |found: bool| if found { Ok(Response::Empty) } else { Err(ErrorCode::NoWatcher) };
         let result = match &request {
-            Ok(Request::Read(read)) => self.read(read, turn.now),
+            Ok(Request::Read(read)) => self.read(read, context.now),
             Ok(Request::Ping) => Ok(Response::Empty),
             Ok(Request::Sync { path }) => Ok(Response::Synced { path: path.as_deref() }),
             Ok(Request::WhoAmI) => Ok(Response::WhoAmI(self.identities.describe(self.applied.tree.access()))),
-            Ok(Request::SetWatches(watches)) => self.restore(watches, output, turn.now).map(|()| Response::Empty),
+            Ok(Request::SetWatches(watches)) => self.restore(watches, output, context.now).map(|()| Response::Empty),
             Ok(Request::AddWatch { path, mode }) => {
                 let recursive = *mode == AddWatchMode::PersistentRecursive;
                 let kind = if recursive { WatchKind::Recursive } else { WatchKind::Persistent };
-                self.reach(path).and_then(|()| self.watch(path, kind, 1, turn.now)).map(|()| Response::WatchAdded)
+                self.check_boundary(path)
+                    .and_then(|()| self.watch(path, kind, 1, context.now))
+                    .map(|()| Response::WatchAdded)
             }
             Ok(Request::CheckWatches { path, watcher }) => {
-                // Whether a watch has been spent tells whether its node has changed.
-                self.reach(path).and_then(|()| found(self.shared.watches.lock().contains(self.link.id, path, *watcher)))
+                // Whether a watch has fired reveals whether its node has changed.
+                self.check_boundary(path)
+                    .and_then(|()| found(self.shared.watches.lock().contains(self.handle.id, path, *watcher)))
             }
-            Ok(Request::RemoveWatches { path, watcher }) => {
-                self.reach(path).and_then(|()| found(self.shared.watches.lock().remove(self.link.id, path, *watcher)))
-            }
+            Ok(Request::RemoveWatches { path, watcher }) => self
+                .check_boundary(path)
+                .and_then(|()| found(self.shared.watches.lock().remove(self.handle.id, path, *watcher))),
             // The opcode has already sent every other kind of request elsewhere.
             Ok(_) | Err(_) => Err(ErrorCode::MarshallingError),
         };
         if let (Some(_), Ok(request)) = (&self.shared.settings.audit, &request) {
-            self.audit(request, &result, turn.now);
+            self.audit(request, &result, context.now);
         }
         if let (Ok(Request::Read(Read::GetData { path, .. })), Ok(Response::Data { data: Some(data), stat })) =
             (&request, &result)
@@ -65,14 +69,14 @@ impl<'a> Reader<'a> {
             && let Some((offset, bytes)) = self.applied.tree.shared_data(path)
         {
             let value =
-                self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..), self.link.account.lock().clone());
-            return output.reply_with_value(turn, self.applied.zxid, value, *stat);
+                self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..), self.handle.account.lock().clone());
+            return output.reply_with_value(context, self.applied.zxid, value, *stat);
         }
         if let Ok(list @ (Response::Children { .. } | Response::Ephemerals(_) | Response::Multi(_))) = &result {
-            // Growing step by step would hold a long one twice.
+            // Growing the buffer step by step would briefly hold a long list twice.
             output.bytes.reserve(quorate_tree::response_bytes(list));
         }
-        output.reply(turn, self.applied.zxid, &result);
+        output.reply(context, self.applied.zxid, &result);
     }
 
     /// About how much memory the reply to this request would take, if that depends on the tree.
@@ -112,44 +116,44 @@ impl<'a> Reader<'a> {
             _ => return result,
         };
         // A tenant is told that its root's ancestors exist, but cannot watch them.
-        if self.reach(path).is_ok() {
+        if self.check_boundary(path).is_ok() {
             self.watch(path, kind, 1, now)?;
         }
         result
     }
 
-    fn reach(&self, path: &str) -> Result<(), ErrorCode> {
-        if self.applied.tree.reaches(self.identities, path) { Ok(()) } else { Err(ErrorCode::NoAuth) }
+    fn check_boundary(&self, path: &str) -> Result<(), ErrorCode> {
+        if self.applied.tree.boundary_allows(self.identities, path) { Ok(()) } else { Err(ErrorCode::NoAuth) }
     }
 
-    /// A tenant may come to have `allowance` times its limit.
+    /// A tenant may have up to `allowance` times its limit.
     fn watch(&self, path: &str, kind: WatchKind, allowance: u64, now: Time) -> Result<(), ErrorCode> {
         let tree = &self.applied.tree;
         if !quorate_wire::path::is_within_bounds(path) && tree.node(path).is_none() {
             return Err(ErrorCode::BadArguments);
         }
-        let tenant = self.identities.tenant(tree.access()).map(|membership| membership.tenant);
+        let tenant = self.identities.tenant(tree.access()).map(|user| user.tenant);
         let limited = tenant.filter(|tenant| tenant.limit(Measure::Watches).is_some());
         let limited = limited.map(|tenant| (tenant, self.shared.meters.of(tree, tenant)));
         let mut watches = self.shared.watches.lock();
         if let Some((tenant, meter)) = limited
-            && !watches.has(self.link.id, path, kind)
+            && !watches.has(self.handle.id, path, kind)
             && !meter.allows(tenant, Measure::Watches, (meter.watches.load(Relaxed) + 1).div_ceil(allowance), now)
         {
             return Err(ErrorCode::QuotaExceeded);
         }
-        if !watches.has_room(self.link.id, self.shared.shares.watch_limit(tree.footprint()))
-            && !watches.has(self.link.id, path, kind)
+        if !watches.has_room(self.handle.id, self.shared.shares.watch_limit(tree.footprint()))
+            && !watches.has(self.handle.id, path, kind)
         {
             drop(watches);
             self.shared.counters.lock().watches_refused += 1;
             return Err(ErrorCode::QuotaExceeded);
         }
-        watches.add(self.link, self.session, path, kind);
+        watches.add(self.handle, self.session, path, kind);
         Ok(())
     }
 
-    /// Tells the audit trail of a request that was refused, or of the first such part of one.
+    /// Audits a refused request, or the first refused part of a multiRead.
     fn audit(&self, request: &Request<'_>, result: &Result<Response<'_>, ErrorCode>, now: Time) {
         let is_refusal = |error: &ErrorCode| matches!(error, ErrorCode::NoAuth | ErrorCode::QuotaExceeded);
         let refused = match (request, result) {
@@ -176,7 +180,7 @@ impl<'a> Reader<'a> {
 
     pub fn audit_refusal(&self, operation: &'static str, path: Option<&str>, error: ErrorCode, now: Time) {
         let Some(trail) = &self.shared.settings.audit else { return };
-        trail.act(Line {
+        trail.push_line(Line {
             time_ms: now.0.cast_signed() + self.shared.wall_offset_ms.load(Relaxed),
             actor: self.identities.actor(self.applied.tree.access()).into_owned(),
             session: self.session,
@@ -193,7 +197,7 @@ impl<'a> Reader<'a> {
         let since = |zxid: i64, event| (zxid > watches.relative_zxid).then_some(event);
         let (mut is_first_refusal, mut outcome) = (true, Ok(()));
         let mut restore = |path: &str, kind, missed: Option<EventType>| {
-            let restored = self.reach(path).and_then(|()| match missed {
+            let restored = self.check_boundary(path).and_then(|()| match missed {
                 Some(event) => {
                     output.event(event, path, Notification::CATCH_UP_ZXID);
                     Ok(())
@@ -205,7 +209,7 @@ impl<'a> Reader<'a> {
                 self.audit_refusal("setWatches", Some(path), error, now);
             }
             if error == ErrorCode::QuotaExceeded {
-                self.link.expelled.store(true, Relaxed);
+                self.handle.lost_watches.store(true, Relaxed);
                 outcome = Err(error);
             }
         };

@@ -41,7 +41,7 @@ pub enum OpenError {
 }
 
 impl OpenError {
-    /// Whether setting the data aside, and taking the peers', would help.
+    /// Whether quarantining the data, and fetching it from the peers, would help.
     pub fn is_corruption(&self) -> bool {
         matches!(self, Self::Storage(error) if error.is_corruption())
     }
@@ -49,12 +49,12 @@ impl OpenError {
 
 /// How much has been applied since the last snapshot.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Growth {
+pub(crate) struct LogGrowth {
     pub entries: u64,
     pub bytes: u64,
 }
 
-impl Growth {
+impl LogGrowth {
     pub fn add(&mut self, entry: &Entry) {
         self.entries += 1;
         self.bytes += entry.memory_bytes() as u64;
@@ -66,8 +66,8 @@ pub(crate) struct Replay {
     /// Still holds the entries that are not known to be committed.
     pub log: Log,
     pub digests: Digests,
-    pub growth: Growth,
-    /// Whether it holds anything but configurations and the openings of epochs.
+    pub growth: LogGrowth,
+    /// Whether it holds anything but configurations and epoch-start entries.
     pub is_used: bool,
     /// The first entry that did not fit.
     pub inconsistency: Option<Inconsistency>,
@@ -93,7 +93,7 @@ impl Replay {
             applied,
             log: Log::new(checkpoint),
             digests,
-            growth: Growth::default(),
+            growth: LogGrowth::default(),
             is_used,
             inconsistency: None,
         };
@@ -128,11 +128,11 @@ pub struct Recovered {
     pub zxid: Zxid,
 }
 
-/// A stopped member's tree after all that it logged.
-pub struct Whole {
+/// A stopped member's state, with its whole log applied.
+pub struct OfflineState {
     pub tree: Tree,
     pub zxid: Zxid,
-    /// The last that it logged.
+    /// The last configuration in its log.
     pub configuration: Arc<Configuration>,
     pub identity: Identity,
     pub epochs: Epochs,
@@ -140,15 +140,15 @@ pub struct Whole {
     pub inconsistency: Option<Inconsistency>,
 }
 
-/// Nothing is written.
-pub fn read_whole(reader: &mut Reader, seed: [u8; 32]) -> Result<Whole, OpenError> {
+/// Replays the whole log, including any uncommitted tail, and writes nothing.
+pub fn read_offline_state(reader: &mut Reader, seed: [u8; 32]) -> Result<OfflineState, OpenError> {
     let mut replay = Replay::run(reader, Policy::default(), &mut ChaCha20Rng::from_seed(seed))?;
-    let sealed = replay.log.configuration().filter(|configuration| configuration.founded);
-    let configuration = sealed.ok_or(OpenError::NothingToRecover)?.clone();
+    let founded = replay.log.configuration().filter(|configuration| configuration.founded);
+    let configuration = founded.ok_or(OpenError::NothingToRecover)?.clone();
     // The tail may have been acknowledged by members that we cannot ask.
     replay.apply_through(replay.log.last())?;
     let Applied { tree, zxid } = replay.applied;
-    Ok(Whole {
+    Ok(OfflineState {
         tree,
         zxid,
         configuration,
@@ -159,7 +159,7 @@ pub fn read_whole(reader: &mut Reader, seed: [u8; 32]) -> Result<Whole, OpenErro
 }
 
 /// Makes a survivor the sole voter of a new ensemble, with its whole log applied and no sessions. The change is
-/// atomic, and the old files are set aside. Open the member again afterwards.
+/// atomic, and the old files are quarantined. Open the member again afterwards.
 pub fn recover(
     mut recovery: Recovery,
     id: MemberId,
@@ -169,7 +169,7 @@ pub fn recover(
 ) -> Result<Recovered, OpenError> {
     let (mut random, mut key_seed) = (ChaCha20Rng::from_seed(seed), [0; 32]);
     random.fill_bytes(&mut key_seed);
-    let Whole { mut tree, zxid: kept_through, .. } = read_whole(&mut recovery, key_seed)?;
+    let OfflineState { mut tree, zxid: kept_through, .. } = read_offline_state(&mut recovery, key_seed)?;
 
     let epoch = Epoch(recovery.epochs().accepted.max(kept_through.epoch()).0 + RECOVERY_EPOCH_MARGIN);
     let (zxid, ensemble) = (Zxid::new(epoch, 0), EnsembleId(random.next_u64()));

@@ -1,4 +1,4 @@
-//! Tells of parents that are running out of sequence numbers, as the leader meets them.
+//! Warns of parents that are running out of sequence numbers, when the leader plans a create under one.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,9 @@ const MAX_PARENTS: usize = 100;
 
 /// By path, the number that the parent was last asked for.
 #[derive(Default)]
-pub(crate) struct LowParents(Mutex<BTreeMap<String, i32>>);
+pub(crate) struct SequenceWarnings(Mutex<BTreeMap<String, i32>>);
 
-impl LowParents {
+impl SequenceWarnings {
     pub fn note(&self, tree: &Tree, parent: String, number: i32) {
         let mut parents = self.0.lock();
         let stage = |number: i32| (number / NUMBERS_BETWEEN_WARNINGS, number == SEQUENCE_END);
@@ -48,11 +48,12 @@ impl LowParents {
 }
 
 impl Shared {
-    /// The share of its sequence numbers that the furthest parent has used, among those that were past half when this
-    /// member, as leader, was asked for one. Not to be called while holding [`Shared::tree`].
+    /// The highest fraction of its sequence numbers that any parent has used. It covers only the parents that were past
+    /// half when this member, as leader, planned a sequential create under them. Not to be called while holding
+    /// [`Shared::tree`].
     pub fn sequence_numbers_used(&self) -> f64 {
         let tree = self.tree();
-        let highest = self.low_parents.0.lock().keys().filter_map(|path| tree.next_sequence_number(path)).max();
+        let highest = self.sequence_warnings.0.lock().keys().filter_map(|path| tree.next_sequence_number(path)).max();
         f64::from(highest.filter(|number| *number >= SEQUENCE_HALFWAY).unwrap_or(0)) / f64::from(SEQUENCE_END)
     }
 }

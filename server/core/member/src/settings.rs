@@ -1,4 +1,4 @@
-//! What a member is told at start.
+//! A member's settings, which are fixed while it runs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,12 +23,12 @@ pub struct Settings {
     pub max_outstanding_requests: usize,
     /// All the memory that the member may take.
     pub memory_bytes: usize,
-    /// The part of that which is left to the driver before the rest is divided.
-    pub withheld_memory_bytes: usize,
-    /// What a client that floods gets while tenants wait for single answers. `None` is all that it can take.
+    /// The part of `memory_bytes` that is reserved for the driver before the rest is divided into shares.
+    pub reserved_memory_bytes: usize,
+    /// The rate to which bulk requests are paced while a tenant sends single ones. `None` is no limit.
     pub bulk_requests_per_second: Option<u64>,
-    /// What each duty of the member's thread does in one turn, in bytes handled.
-    pub work_per_turn: usize,
+    /// The most that each phase of the event loop does in one iteration, in bytes handled.
+    pub work_per_iteration: usize,
     /// A connection takes no more requests while this much waits for its socket.
     pub output_bytes: usize,
     /// A client is not relied on to read faster than this.
@@ -51,16 +51,16 @@ pub struct Settings {
     /// `snapSizeLimitInKb`, likewise.
     pub snapshot_after_bytes: Option<u64>,
     /// `znode.container.checkIntervalMs`
-    pub sweep_interval_ms: u64,
+    pub container_check_interval_ms: u64,
     /// `znode.container.maxPerMinute`
-    pub sweep_max_per_minute: u64,
+    pub container_max_per_minute: u64,
     /// `znode.container.maxNeverUsedIntervalMs`
-    pub sweep_never_used_ms: Option<i64>,
+    pub container_max_never_used_ms: Option<i64>,
     /// It outlives each opening of the member.
     pub audit: Option<Arc<Trail>>,
 }
 
-/// Who must prove what, and who is above the ACLs.
+/// Which authentication is required, and who is a superuser.
 #[derive(Clone, Default)]
 pub struct Authentication {
     /// `user:base64(sha1(user:password))`
@@ -91,9 +91,9 @@ impl Settings {
             max_request_bytes: DEFAULT_MAX_FRAME_BYTES,
             max_outstanding_requests: 1_000,
             memory_bytes: usize::MAX,
-            withheld_memory_bytes: 0,
+            reserved_memory_bytes: 0,
             bulk_requests_per_second: None,
-            work_per_turn: crate::limits::WORK_PER_ADVANCE,
+            work_per_iteration: crate::limits::WORK_PER_ITERATION,
             output_bytes: crate::limits::OUTPUT_BYTES,
             slowest_read_bytes_per_ms: 16,
             max_connections: None,
@@ -104,16 +104,16 @@ impl Settings {
             standalone_enabled: true,
             snapshot_after_entries: None,
             snapshot_after_bytes: Some(4 << 30),
-            sweep_interval_ms: 60_000,
-            sweep_max_per_minute: 10_000,
-            sweep_never_used_ms: None,
+            container_check_interval_ms: 60_000,
+            container_max_per_minute: 10_000,
+            container_max_never_used_ms: None,
             audit: None,
         }
     }
 
-    /// How many small items make a turn's work.
-    pub fn items_per_turn(&self) -> usize {
-        self.work_per_turn.div_ceil(crate::limits::WORK_PER_ITEM)
+    /// How many small items fit in one iteration.
+    pub fn items_per_iteration(&self) -> usize {
+        self.work_per_iteration.div_ceil(crate::limits::WORK_PER_ITEM)
     }
 
     /// How long a session outlives its timeout.
@@ -126,9 +126,9 @@ impl Settings {
         u64::from(timeout_ms.unsigned_abs()) + self.slack_ms()
     }
 
-    /// From the same moment, until the client may hear no more. It gives up after two thirds of its timeout in
-    /// silence, and so does that before the session expires even if this member freezes.
-    pub(crate) fn answering_ms(&self, timeout_ms: i32) -> u64 {
+    /// From the same moment, how long this member may send to the client. A client disconnects after two thirds of its
+    /// timeout in silence, so it does that before its session expires, even if this member freezes.
+    pub(crate) fn lease_ms(&self, timeout_ms: i32) -> u64 {
         u64::from(timeout_ms.unsigned_abs()) / 3 + self.slack_ms() / 2
     }
 

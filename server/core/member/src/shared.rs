@@ -18,16 +18,16 @@ use rand_chacha::rand_core::RngCore;
 
 use crate::buffers::{Buffers, Waiters};
 use crate::congestion::SendWindow;
-use crate::fairness::{Account, Protection};
+use crate::fairness::{Account, ProtectedTenants};
+use crate::handle::{ConnectionHandle, ConnectionId, Peer};
 use crate::limits::{self, Load};
-use crate::link::{ConnectionId, Link, Peer};
-use crate::memory::Copies;
-use crate::sequences::LowParents;
-use crate::tenancy::Meters;
+use crate::memory::SnapshotCopies;
+use crate::sequences::SequenceWarnings;
+use crate::tenant_limits::Meters;
 use crate::watches::Watches;
 use crate::{Counters, MemoryUse, Now, Settings, Shares, Traffic};
 
-/// Whom a member answers.
+/// Which clients a member serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
     None,
@@ -60,12 +60,12 @@ pub struct Shared {
     pub(crate) shares: Shares,
     pub(crate) tree_ceiling: AtomicUsize,
     pub(crate) buffers: Arc<Buffers>,
-    pub(crate) copies: Arc<Copies>,
+    pub(crate) copies: Arc<SnapshotCopies>,
     pub(crate) outbox_bytes: AtomicUsize,
     pub(crate) outbox_limit: AtomicUsize,
     pub(crate) connection_bytes: AtomicUsize,
     pub(crate) connection_limit: AtomicUsize,
-    pub(crate) protection: Protection,
+    pub(crate) protected_tenants: ProtectedTenants,
     pub(crate) send_window: SendWindow,
     /// Connections whose request waits for room among the outstanding ones.
     pub(crate) waiting_requests: Waiters,
@@ -74,7 +74,7 @@ pub struct Shared {
     pub(crate) counters: Mutex<Counters>,
     pub(crate) traffic: Mutex<Traffic>,
     pub(crate) meters: Meters,
-    pub(crate) low_parents: LowParents,
+    pub(crate) sequence_warnings: SequenceWarnings,
     /// The wall clock less the monotonic one, as of the last heartbeat.
     pub(crate) wall_offset_ms: AtomicI64,
     random: Mutex<ChaCha20Rng>,
@@ -88,20 +88,20 @@ pub(crate) struct Applied {
 /// From connections to the member.
 #[derive(Default)]
 pub(crate) struct Inbox {
-    pub posts: Vec<(ConnectionId, Post)>,
+    pub events: Vec<(ConnectionId, ConnectionEvent)>,
     /// Connections that have been heard from since the last report to the leader.
     pub active: Vec<ConnectionId>,
     /// Connections to wake when a report is confirmed.
-    pub held: Vec<ConnectionId>,
+    pub awaiting_lease: Vec<ConnectionId>,
     /// One of those holds a request, so the next report should not wait for a heartbeat.
     pub urgent: bool,
     pub waker: Option<Waker>,
-    /// The member has been woken, and has not yet looked.
+    /// The member has been woken, and has not yet read the inbox.
     pub signalled: bool,
 }
 
-pub(crate) enum Post {
-    Opened(Arc<Link>),
+pub(crate) enum ConnectionEvent {
+    Opened(Arc<ConnectionHandle>),
     Handshake(Handshake),
     /// Whole frames, lengths included.
     Requests {
@@ -125,7 +125,7 @@ pub(crate) struct Handshake {
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    pub links: BTreeMap<ConnectionId, Arc<Link>>,
+    pub handles: BTreeMap<ConnectionId, Arc<ConnectionHandle>>,
     per_address: BTreeMap<IpAddr, (usize, Arc<Account>)>,
     issued: u64,
     /// The member is gone.
@@ -134,7 +134,7 @@ pub(crate) struct Registry {
 
 impl Shared {
     pub(crate) fn new(settings: Settings, applied: Applied, random: ChaCha20Rng) -> Self {
-        let shares = Shares::of(settings.memory_bytes - settings.withheld_memory_bytes);
+        let shares = Shares::of(settings.memory_bytes - settings.reserved_memory_bytes);
         Self {
             settings,
             shares,
@@ -143,7 +143,7 @@ impl Shared {
             copies: Arc::default(),
             connection_bytes: 0.into(),
             connection_limit: shares.connections.into(),
-            protection: Protection::default(),
+            protected_tenants: ProtectedTenants::default(),
             send_window: SendWindow::default(),
             waiting_requests: Waiters::default(),
             applied: applied.into(),
@@ -161,7 +161,7 @@ impl Shared {
             counters: Mutex::default(),
             traffic: Mutex::default(),
             meters: Meters::default(),
-            low_parents: LowParents::default(),
+            sequence_warnings: SequenceWarnings::default(),
             wall_offset_ms: 0.into(),
             random: random.into(),
         }
@@ -214,7 +214,7 @@ impl Shared {
     }
 
     pub fn connection_count(&self) -> usize {
-        self.registry.lock().links.len()
+        self.registry.lock().handles.len()
     }
 
     /// Resets [`Shared::traffic`] and the sizes of proposals.
@@ -246,25 +246,25 @@ impl Shared {
         waker.into_iter().for_each(Waker::wake);
     }
 
-    pub(crate) fn post(&self, connection: ConnectionId, post: Post) {
-        self.signal(|inbox| inbox.posts.push((connection, post)));
+    pub(crate) fn submit(&self, connection: ConnectionId, event: ConnectionEvent) {
+        self.signal(|inbox| inbox.events.push((connection, event)));
     }
 
     /// Has the next report tell the leader that this client is alive.
-    pub(crate) fn touch(&self, link: &Link) {
-        if !link.active.load(Relaxed) && !link.active.swap(true, Relaxed) {
-            self.inbox.lock().active.push(link.id);
+    pub(crate) fn touch(&self, handle: &ConnectionHandle) {
+        if !handle.active.load(Relaxed) && !handle.active.swap(true, Relaxed) {
+            self.inbox.lock().active.push(handle.id);
         }
     }
 
-    /// Whether a connection may go beyond what it is assured. A part is kept for those that have nothing outstanding.
-    pub(crate) fn has_room(&self, unposted: Load) -> bool {
-        self.outstanding_requests() + unposted.requests < self.settings.max_outstanding_requests
-            && self.outstanding_bytes.load(Relaxed) + unposted.bytes < self.shares.requests / 4 * 3
+    /// Whether a connection may go beyond its guaranteed load. A part is kept for those that have nothing outstanding.
+    pub(crate) fn has_room(&self, unsubmitted: Load) -> bool {
+        self.outstanding_requests() + unsubmitted.requests < self.settings.max_outstanding_requests
+            && self.outstanding_bytes.load(Relaxed) + unsubmitted.bytes < self.shares.requests / 4 * 3
     }
 
-    /// Whether a connection gets what it is assured.
-    pub(crate) fn assures(&self) -> bool {
+    /// Whether there is memory to honour each connection's guaranteed load.
+    pub(crate) fn has_room_for_guaranteed_load(&self) -> bool {
         self.outstanding_bytes.load(Relaxed) / 2 < self.shares.requests
     }
 
@@ -291,7 +291,7 @@ impl Shared {
         self.outstanding_bytes.fetch_add(load.bytes, Relaxed);
     }
 
-    pub(crate) fn discharge(&self, load: Load) {
+    pub(crate) fn release(&self, load: Load) {
         self.outstanding_requests.fetch_sub(load.requests, Relaxed);
         if self.outstanding_bytes.fetch_sub(load.bytes, Relaxed) - load.bytes < self.shares.requests {
             self.waiting_requests.wake();
@@ -303,34 +303,40 @@ impl Shared {
         peer: Peer,
         identities: Arc<Identities>,
         now: Now,
-    ) -> Result<Arc<Link>, TooManyConnections> {
+    ) -> Result<Arc<ConnectionHandle>, TooManyConnections> {
         let address = peer.address.ip().to_canonical();
         let mut registry = self.registry.lock();
         let (from_address, account) = registry.per_address.get(&address).cloned().unwrap_or_default();
-        if let Some(limit) = self.settings.max_connections.filter(|limit| registry.links.len() >= *limit) {
+        if let Some(limit) = self.settings.max_connections.filter(|limit| registry.handles.len() >= *limit) {
             return Err(TooManyConnections::InAll(limit));
         }
         if let Some(limit) = self.settings.max_connections_per_address.filter(|limit| from_address >= *limit) {
             return Err(TooManyConnections::FromAddress(limit));
         }
         if self.connection_bytes.load(Relaxed) >= self.connection_limit.load(Relaxed) {
-            return Err(TooManyConnections::NoMemory(registry.links.len()));
+            return Err(TooManyConnections::NoMemory(registry.handles.len()));
         }
         self.connection_bytes.fetch_add(limits::CONNECTION_BYTES, Relaxed);
         registry.issued += 1;
-        let link = Arc::new(Link::new(ConnectionId(registry.issued), peer, identities, account.clone(), now.wall_ms));
+        let handle = Arc::new(ConnectionHandle::new(
+            ConnectionId(registry.issued),
+            peer,
+            identities,
+            account.clone(),
+            now.wall_ms,
+        ));
         if registry.closed {
-            link.outbox.lock().abort(&self.outbox_bytes);
+            handle.outbox.lock().abort(&self.outbox_bytes);
         }
         registry.per_address.insert(address, (from_address + 1, account));
-        registry.links.insert(link.id, link.clone());
-        Ok(link)
+        registry.handles.insert(handle.id, handle.clone());
+        Ok(handle)
     }
 
-    pub(crate) fn unregister(&self, link: &Link) {
-        let address = link.info.lock().peer.address.ip().to_canonical();
+    pub(crate) fn unregister(&self, handle: &ConnectionHandle) {
+        let address = handle.info.lock().peer.address.ip().to_canonical();
         let mut registry = self.registry.lock();
-        registry.links.remove(&link.id);
+        registry.handles.remove(&handle.id);
         if let Some((count @ 2.., account)) = registry.per_address.remove(&address) {
             registry.per_address.insert(address, (count - 1, account));
         }

@@ -1,4 +1,4 @@
-//! Between two openings of a member: whether its data may be used, when it is set aside, and what `zoo.cfg` may
+//! Opens and reopens a member. It decides whether the data may be used, when it is quarantined, and what `zoo.cfg` may
 //! decide. The daemon and the simulator differ only in the [`Disk`] that they pass. All of this blocks.
 
 use std::collections::BTreeSet;
@@ -11,9 +11,9 @@ use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use tracing::{error, warn};
 
-use crate::{Member, Now, OpenError, RECOVERY_EPOCH_MARGIN, Recovered, Settings, Whole};
+use crate::{Member, Now, OfflineState, OpenError, RECOVERY_EPOCH_MARGIN, Recovered, Settings};
 
-/// As for Apache, a file of this name in `dataDir` says that the ensemble is new. One start uses it up.
+/// As for Apache, a file of this name in `dataDir` says that the ensemble is new. It is deleted after one start.
 const INITIALIZE: &str = "initialize";
 
 /// Why a member could not be opened.
@@ -22,7 +22,7 @@ pub enum Failure {
     /// The disk has no room.
     #[error("{0}")]
     Full(Error),
-    /// It may pass, but at the start it more likely means a mistake in the settings.
+    /// It may be transient, but at the start it more likely means a mistake in the settings.
     #[error("{0}")]
     Disk(Error),
     /// Only a person can help.
@@ -57,7 +57,7 @@ pub struct Supervisor {
     options: Options,
     settings: Settings,
     random: ChaCha20Rng,
-    /// Why the data must be set aside before the next opening.
+    /// Why the data must be quarantined before the next opening.
     quarantine_reason: Option<String>,
 }
 
@@ -98,26 +98,26 @@ impl Supervisor {
         }
         let fresh = self.fresh_disk();
         Store::quarantine(self.disk.clone(), &self.options, fresh)?;
-        warn!(cause, "set this member's data aside, to fetch it again from its peers");
+        warn!(cause, "quarantined this member's data, to fetch it again from its peers");
         self.quarantine_reason = None;
         Ok(self.load(&clock)?)
     }
 
     /// The last entry and the configuration that [`Supervisor::recover`] would start from.
-    pub fn survey(&mut self) -> Result<(Zxid, Arc<Configuration>), Failure> {
+    pub fn recovery_point(&mut self) -> Result<(Zxid, Arc<Configuration>), Failure> {
         if Store::last_configuration(self.disk.clone(), &self.options)?.is_none() {
             return Err(OpenError::NothingToRecover.into());
         }
-        let mut recovery = self.examine()?;
-        let Whole { zxid, configuration, .. } = crate::read_whole(&mut recovery, self.seed())?;
+        let mut recovery = self.open_store()?;
+        let OfflineState { zxid, configuration, .. } = crate::read_offline_state(&mut recovery, self.seed())?;
         Ok((zxid, configuration))
     }
 
     /// Makes this member the sole voter of a new ensemble.
     pub fn recover(&mut self, now: Now) -> Result<Recovered, Failure> {
-        let mut recovery = self.examine()?;
+        let mut recovery = self.open_store()?;
         let (member, file) = (self.settings.zab.id, self.settings.zab.file.clone());
-        let address = file.members.get(&member).map(|seat| seat.address.clone()).unwrap_or_default();
+        let address = file.members.get(&member).map(|server| server.address.clone()).unwrap_or_default();
         recovery.record_start(StartRecord { member, file, edit: None });
         let recovered = crate::recover(recovery, member, address, self.seed(), now)?;
         let Recovered { ensemble, kept_through, .. } = recovered;
@@ -128,19 +128,19 @@ impl Supervisor {
     pub fn reset(&mut self) -> Result<(), Failure> {
         let fresh = self.fresh_disk();
         Store::reset(self.disk.clone(), &self.options, fresh)?;
-        warn!("reset: this member has set its data aside and left its ensemble");
+        warn!("reset: this member has quarantined its data and left its ensemble");
         Ok(())
     }
 
-    fn examine(&mut self) -> Result<Recovery, Error> {
+    fn open_store(&mut self) -> Result<Recovery, Error> {
         let fresh = self.fresh_disk();
         Store::open(self.disk.clone(), &self.options, fresh)
     }
 
     fn load(&mut self, clock: impl Fn() -> Now) -> Result<(Member, Store), OpenError> {
-        let recovery = self.examine()?;
+        let recovery = self.open_store()?;
         if recovery.is_copy() {
-            warn!("this member's files are a copy, and may lack writes; it counts in full once it has caught up");
+            warn!("this member's files are a copy, and may lack writes; it is possibly stale until it has caught up");
         }
         let initialize = self.options.data_directory.join(INITIALIZE);
         let is_new = self.disk.open_read_only(&initialize).is_ok();
@@ -149,7 +149,7 @@ impl Supervisor {
         let mut opened = Member::open(settings, recovery, self.seed(), clock())?;
         compact(&opened.0, &mut opened.1)?;
         if is_new && let Err(error) = self.disk.remove(&initialize) {
-            warn!(%error, "cannot remove {}; do so, or a lost directory may found anew", initialize.display());
+            warn!(%error, "cannot remove {}; do so, or the member may found a new ensemble if it loses its data", initialize.display());
         }
         Ok(opened)
     }
@@ -168,7 +168,7 @@ impl Supervisor {
 /// A member that is short of space frees it before it takes any write, which could use up the room for that.
 fn compact(member: &Member, store: &mut Store) -> Result<(), Error> {
     let (store_handle, bytes) = (store.handle(), member.shared().snapshot_bytes());
-    if report_room(store_handle.make_room_to_open(bytes)?).wants_snapshot
+    if log_space_purge(store_handle.make_room_to_open(bytes)?).wants_snapshot
         && let Some(snapshot) = member.snapshot()
     {
         match store_handle.write_snapshot(&snapshot.checkpoint, |out| snapshot.encode(out)) {
@@ -176,21 +176,21 @@ fn compact(member: &Member, store: &mut Store) -> Result<(), Error> {
             // The log may yet have room, and deletes would make the next attempt smaller.
             Err(error) => warn!(%error, "cannot write a snapshot to free space"),
         }
-        report_room(store_handle.make_room(bytes)?);
+        log_space_purge(store_handle.make_room(bytes)?);
     }
     Ok(())
 }
 
-/// Logs what [`Archive::make_room`](quorate_storage::StoreHandle::make_room) gave up.
-pub fn report_room(purged: Purged) -> Purged {
+/// Logs what [`quorate_storage::StoreHandle::make_room`] purged.
+pub fn log_space_purge(purged: Purged) -> Purged {
     if purged.files > 0 {
         warn!(files = purged.files, "short of disk space: purged snapshots and log that would have been kept");
     }
-    report_gap(purged)
+    log_archive_gap(purged)
 }
 
 /// Logs whether a purge overtook the archiver.
-pub fn report_gap(purged: Purged) -> Purged {
+pub fn log_archive_gap(purged: Purged) -> Purged {
     if let Some(zxid) = purged.unarchived_after {
         error!(%zxid, "purged log that the archiver has not taken from here; unless another member has it, the archive has a gap after this zxid");
     }

@@ -1,20 +1,21 @@
 //! Which connections watch which paths.
 //!
-//! The tables of paths keep their hashes, so growing them is quick, and have positions, so a listing can let go of
-//! them between pages.
+//! The tables of paths keep their hashes, so growing them is quick, and have positions, so a listing can release the
+//! lock between pages.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::{IndexMap, IndexSet};
-use quorate_tree::{Event, Verdicts, work};
+use quorate_tree::{Event, PermissionCache, work};
 use quorate_wire::{EventType, SessionId, WatcherType, path};
 use quorate_zab::Zxid;
 
+use crate::handle::{ConnectionHandle, ConnectionId};
 use crate::limits;
-use crate::link::{ConnectionId, Courier, Link};
-use crate::tenancy::Meter;
+use crate::outbox::OutboxWriter;
+use crate::tenant_limits::Meter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WatchKind {
@@ -91,14 +92,14 @@ pub struct Watches {
 }
 
 struct Watcher {
-    link: Arc<Link>,
+    handle: Arc<ConnectionHandle>,
     session: SessionId,
     paths: IndexSet<Arc<str>>,
     watches: u64,
     bytes: usize,
     meter: Option<Arc<Meter>>,
-    /// Of the transaction with this zxid.
-    verdicts: (Zxid, Verdicts),
+    /// Valid for the transaction with this zxid.
+    permission_cache: (Zxid, PermissionCache),
 }
 
 impl Watcher {
@@ -117,23 +118,23 @@ impl Drop for Watcher {
 }
 
 impl Watches {
-    pub fn add(&mut self, link: &Arc<Link>, session: SessionId, path: &str, kind: WatchKind) {
+    pub fn add(&mut self, handle: &Arc<ConnectionHandle>, session: SessionId, path: &str, kind: WatchKind) {
         let path = self.paths.get_key_value(path).map_or_else(|| path.into(), |(known, _)| known.clone());
-        let kinds = self.paths.entry(path.clone()).or_default().entry(link.id).or_default();
+        let kinds = self.paths.entry(path.clone()).or_default().entry(handle.id).or_default();
         if *kinds & kind.bit() != 0 {
             return;
         }
-        let meter = || link.meter.lock().clone();
+        let meter = || handle.meter.lock().clone();
         let new = || Watcher {
-            link: link.clone(),
+            handle: handle.clone(),
             session,
             paths: IndexSet::new(),
             watches: 0,
             bytes: 0,
             meter: meter(),
-            verdicts: Default::default(),
+            permission_cache: Default::default(),
         };
-        let watcher = self.watchers.entry(link.id).or_insert_with(new);
+        let watcher = self.watchers.entry(handle.id).or_insert_with(new);
         if *kinds == 0 {
             self.bytes += limits::WATCH_BYTES + path.len();
             watcher.bytes += limits::WATCH_BYTES + path.len();
@@ -145,9 +146,9 @@ impl Watches {
     }
 
     /// Has the connection's watches, present and to come, count towards this tenant.
-    pub fn charge_to(&mut self, link: &Link, meter: Option<Arc<Meter>>) {
-        link.meter.lock().clone_from(&meter);
-        if let Some(watcher) = self.watchers.get_mut(&link.id) {
+    pub fn charge_to(&mut self, handle: &ConnectionHandle, meter: Option<Arc<Meter>>) {
+        handle.meter.lock().clone_from(&meter);
+        if let Some(watcher) = self.watchers.get_mut(&handle.id) {
             let watches = watcher.watches;
             watcher.recount(0);
             watcher.meter = meter;
@@ -181,7 +182,7 @@ impl Watches {
         self.remove_kinds(connection, path, kinds_named(watcher))
     }
 
-    /// Its watches fire no more, and are left to [`Watches::sweep`].
+    /// Its watches fire no more, and are left to [`Watches::remove_closed`].
     pub fn forget(&mut self, connection: ConnectionId) {
         if let Some(mut watcher) = self.watchers.remove(&connection) {
             self.closed.push((connection, std::mem::take(&mut watcher.paths)));
@@ -189,7 +190,7 @@ impl Watches {
     }
 
     /// Removes up to `limit` of closed connections' watches, and returns whether any are left.
-    pub fn sweep(&mut self, limit: usize) -> bool {
+    pub fn remove_closed(&mut self, limit: usize) -> bool {
         for _ in 0..limit {
             let Some((connection, paths)) = self.closed.last_mut() else { break };
             match (*connection, paths.pop()) {
@@ -226,9 +227,9 @@ impl Watches {
         removed != 0
     }
 
-    /// Sends one copy of the event to each connection that watches for it and may read the node, and spends the
-    /// watches that fire once. Returns how many connections watched.
-    pub fn fire(&mut self, event: Event<'_>, zxid: Zxid, courier: &mut Courier) -> usize {
+    /// Sends one copy of the event to each connection that watches for it and may read the node, and removes the
+    /// one-shot watches. Returns how many connections watched.
+    pub fn fire(&mut self, event: Event<'_>, zxid: Zxid, outbox_writer: &mut OutboxWriter) -> usize {
         if self.paths.is_empty() {
             return 0;
         }
@@ -247,12 +248,12 @@ impl Watches {
             connections.retain(|connection| self.watchers.contains_key(connection));
         }
         for &connection in &connections {
-            let Watcher { link, verdicts, .. } = self.watchers.get_mut(&connection).expect("it has a watch");
-            if verdicts.0 != zxid {
-                *verdicts = (zxid, Verdicts::default());
+            let Watcher { handle, permission_cache, .. } = self.watchers.get_mut(&connection).expect("it has a watch");
+            if permission_cache.0 != zxid {
+                *permission_cache = (zxid, PermissionCache::default());
             }
-            courier.send(link, |outbox| {
-                if event.is_visible_to(&outbox.identities, &mut verdicts.1) {
+            outbox_writer.send(handle, |outbox| {
+                if event.is_visible_to(&outbox.identities, &mut permission_cache.1) {
                     outbox.output.event(event.kind, event.path, zxid.0.cast_signed());
                 }
             });

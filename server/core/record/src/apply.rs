@@ -16,7 +16,7 @@ pub struct Committed<'a> {
 #[derive(Debug)]
 pub enum Content<'a> {
     /// The first entry of an epoch.
-    Opening,
+    EpochStart,
     Configuration(&'a Configuration),
     Record(Record<'a>),
 }
@@ -39,7 +39,7 @@ impl<'a> Committed<'a> {
     #[inline]
     pub fn decode(entry: &'a Entry) -> Result<Self, FormatError> {
         let content = match &entry.body {
-            Body::EpochStart => Content::Opening,
+            Body::EpochStart => Content::EpochStart,
             Body::Configuration(configuration) => Content::Configuration(configuration),
             Body::Payload(payload) => Content::Record(Record::decode(payload)?),
         };
@@ -57,7 +57,7 @@ impl<'a> Committed<'a> {
                 tree.set_configuration(zxid, 0, &configuration_text(it), sink);
                 Ok(Response::Empty)
             }
-            Content::Configuration(_) | Content::Opening => Ok(Response::Empty),
+            Content::Configuration(_) | Content::EpochStart => Ok(Response::Empty),
         };
         let inconsistency = matches!(reply, Err(ErrorCode::DataInconsistency)).then_some(Inconsistency(zxid));
         if inconsistency.is_some() {

@@ -15,14 +15,14 @@ pub enum FormatError {
 }
 
 pub fn encode(value: &impl Serialize) -> Bytes {
-    // Sized exactly, since ZAB weighs what it caches by length.
+    // Sized exactly, since ZAB accounts for cached entries by their length.
     let length = postcard::experimental::serialized_size(value).expect("our types serialize");
     let mut bytes = vec![VERSION; 1 + length];
     postcard::to_slice(value, &mut bytes[1..]).expect("there is room");
     bytes.into()
 }
 
-/// Encodes a stream of payloads side by side, which spares each an allocation. They must be dropped in about the
+/// Encodes a stream of payloads side by side, which saves an allocation for each. They must be dropped in about the
 /// order of their making, since one keeps its whole block alive.
 #[derive(Default)]
 pub struct Arena {

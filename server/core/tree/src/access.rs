@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::tenants::Register;
+use crate::tenants::Tenants;
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
@@ -17,7 +17,7 @@ pub struct Access {
     known_digests: BTreeMap<String, BTreeSet<String>>,
     /// Each tenant has entries and snapshot records of its own.
     #[serde(skip)]
-    pub(crate) tenants: Arc<Register>,
+    pub(crate) tenants: Arc<Tenants>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,11 +64,11 @@ impl Access {
     }
 
     #[inline]
-    pub fn tenants(&self) -> &Register {
+    pub fn tenants(&self) -> &Tenants {
         &self.tenants
     }
 
-    pub(crate) fn tenants_mut(&mut self) -> &mut Register {
+    pub(crate) fn tenants_mut(&mut self) -> &mut Tenants {
         Arc::make_mut(&mut self.tenants)
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::Access;
 use crate::identities::Identities;
-use crate::tenants::Membership;
+use crate::tenants::TenantUser;
 use crate::tree::Policy;
 
 /// What an entry costs beyond its text.
@@ -21,21 +21,21 @@ const MAX_TENANT_ACL_BYTES: usize = 4 << 10;
 
 /// Everything, other than the caller and the list, that decides a question of access.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Gate<'a> {
+pub(crate) struct AccessChecker<'a> {
     pub policy: &'a Policy,
     pub access: &'a Access,
 }
 
-impl<'a> Gate<'a> {
+impl<'a> AccessChecker<'a> {
     /// Whether `acl` grants the caller any of `perms`.
     pub fn permits(self, caller: &Identities, perms: Perms, acl: &[Acl]) -> bool {
-        let membership = caller.tenant(self.access);
-        let perms = match membership {
-            Some(Membership { read_only: true, .. }) if perms.intersects(Perms::READ) => Perms::READ,
-            Some(Membership { read_only: true, .. }) => return false,
+        let tenant_user = caller.tenant(self.access);
+        let perms = match tenant_user {
+            Some(TenantUser { read_only: true, .. }) if perms.intersects(Perms::READ) => Perms::READ,
+            Some(TenantUser { read_only: true, .. }) => return false,
             _ => perms,
         };
-        let names = |entry| self.matches(caller, entry) || membership.is_some_and(|tenant| tenant.is_named_by(entry));
+        let names = |entry| self.matches(caller, entry) || tenant_user.is_some_and(|tenant| tenant.is_named_by(entry));
         self.policy.skip_acl
             || acl.iter().any(|entry| entry.perms.intersects(perms) && names(entry))
             || caller.is_super(self.access)
@@ -65,10 +65,10 @@ impl<'a> Gate<'a> {
             resolved.push(entry);
             Ok(())
         };
-        let membership = caller.tenant(self.access);
+        let tenant_user = caller.tenant(self.access);
         let mut seen = BTreeSet::new();
         for entry in acl.iter().filter(|entry| acl.len() == 1 || seen.insert(*entry)) {
-            if let Some(Membership { tenant, .. }) = membership.filter(|_| entry.scheme == "auth") {
+            if let Some(TenantUser { tenant, .. }) = tenant_user.filter(|_| entry.scheme == "auth") {
                 keep(Acl::new(entry.perms, "sasl", &tenant.name))?;
             } else if entry.scheme == "auth" {
                 let mut own = self.own_entries(caller, entry.perms).peekable();
@@ -80,7 +80,8 @@ impl<'a> Gate<'a> {
                 return Err(ErrorCode::InvalidAcl);
             }
         }
-        let is_too_long = membership.is_some() && resolved.iter().map(cost_bytes).sum::<usize>() > MAX_TENANT_ACL_BYTES;
+        let is_too_long =
+            tenant_user.is_some() && resolved.iter().map(cost_bytes).sum::<usize>() > MAX_TENANT_ACL_BYTES;
         if resolved.is_empty() || is_too_long { Err(ErrorCode::InvalidAcl) } else { Ok(resolved) }
     }
 
@@ -105,27 +106,33 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// One caller's answers from long lists, kept for the length of one request. Without this, a multi that names one node
-/// many times would cost the product of its own length and that node's list's.
+/// One caller's results from checks of long ACLs, kept for the length of one request. Without this, a multi that names
+/// one node many times would cost the product of its own length and that node's list's.
 #[derive(Default)]
-pub struct Verdicts {
+pub struct PermissionCache {
     /// By the list's address, which holding the list keeps from being reused.
-    known: BTreeMap<(usize, Perms), Judged>,
+    known: BTreeMap<(usize, Perms), Cached>,
 }
 
-type Judged = (Arc<[Acl]>, Verdict);
+type Cached = (Arc<[Acl]>, Decision);
 
-type Verdict = Result<(), ErrorCode>;
+type Decision = Result<(), ErrorCode>;
 
-impl Verdicts {
+impl PermissionCache {
     const SHORT_LIST: usize = 8;
 
-    pub(crate) fn check(&mut self, gate: Gate<'_>, caller: &Identities, perms: Perms, acl: &Arc<[Acl]>) -> Verdict {
-        let judge = || gate.check(caller, perms, acl);
+    pub(crate) fn check(
+        &mut self,
+        checker: AccessChecker<'_>,
+        caller: &Identities,
+        perms: Perms,
+        acl: &Arc<[Acl]>,
+    ) -> Decision {
+        let check = || checker.check(caller, perms, acl);
         if acl.len() <= Self::SHORT_LIST {
-            return judge();
+            return check();
         }
-        self.known.entry((acl.as_ptr().addr(), perms)).or_insert_with(|| (acl.clone(), judge())).1
+        self.known.entry((acl.as_ptr().addr(), perms)).or_insert_with(|| (acl.clone(), check())).1
     }
 }
 
@@ -133,7 +140,7 @@ pub(crate) fn cost_bytes(entry: &Acl) -> usize {
     ENTRY_BYTES + entry.scheme.len() + entry.id.len()
 }
 
-/// What a caller without ADMIN may see: a digest would let them guess passwords at leisure.
+/// What a caller without ADMIN may see: a digest would let them guess passwords offline.
 pub fn without_digests(acl: &[Acl]) -> Vec<Acl> {
     let hide = |entry: &Acl| match (entry.scheme.as_str(), entry.id.split_once(':')) {
         ("digest", Some((name, _))) => Acl::new(entry.perms, "digest", format!("{name}:x")),

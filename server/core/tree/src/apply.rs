@@ -5,7 +5,7 @@ use std::sync::Arc;
 use quorate_wire::{Acl, ErrorCode, EventType, Perms, Response, SessionId, Stat, path};
 use quorate_zxid::Zxid;
 
-use crate::acl::{Gate, Verdicts};
+use crate::acl::{AccessChecker, PermissionCache};
 use crate::identities::Identities;
 use crate::quota::{self, Usage};
 use crate::session::Session;
@@ -14,24 +14,25 @@ use crate::tree::{BUILT_IN_PATHS, CONFIG_PATH, Tree};
 use crate::txn::{Change, Kind, Op, Txn};
 use crate::work;
 
-/// What a transaction earns if it does not fit the tree, which means that this member has diverged. Stopping the
+/// The result of a transaction if it does not fit the tree, which means that this member has diverged. Stopping the
 /// process would only repeat at each start; the digest exposes the difference, and the member then repairs itself.
 const DIVERGED: ErrorCode = ErrorCode::DataInconsistency;
 
-/// One change that watches may hear of. For `ChildrenChanged` the path and the ACL are the parent's.
+/// One change that may fire watches. For `ChildrenChanged` the path and the ACL are the parent's.
 #[derive(Clone, Copy, Debug)]
 pub struct Event<'a> {
     pub kind: EventType,
     pub path: &'a str,
     pub acl: &'a Arc<[Acl]>,
-    gate: Gate<'a>,
+    checker: AccessChecker<'a>,
 }
 
 impl Event<'_> {
-    /// A watcher hears only of nodes that it may read. `verdicts` must be its own, and of this transaction.
-    pub fn is_visible_to(&self, watcher: &Identities, verdicts: &mut Verdicts) -> bool {
-        self.gate.reaches(watcher, Perms::READ, self.path)
-            && verdicts.check(self.gate, watcher, Perms::READ, self.acl).is_ok()
+    /// A watcher is notified only of nodes that it may read. `permission_cache` must be its own, and of this
+    /// transaction.
+    pub fn is_visible_to(&self, watcher: &Identities, permission_cache: &mut PermissionCache) -> bool {
+        self.checker.boundary_allows(watcher, Perms::READ, self.path)
+            && permission_cache.check(self.checker, watcher, Perms::READ, self.acl).is_ok()
     }
 
     /// Whether the change was the setting of a quota, for which a whole subtree has been counted.
@@ -49,24 +50,24 @@ impl Tree {
         txn: &'t Txn<'_>,
         mut sink: impl FnMut(Event<'_>),
     ) -> Result<Response<'t>, ErrorCode> {
-        Application { tree: self, zxid, time_ms, sink: &mut sink }.run(txn)
+        Applier { tree: self, zxid, time_ms, sink: &mut sink }.run(txn)
     }
 
     /// Shows the membership in `/zookeeper/config`. `version` is the zxid at which it took effect.
     pub fn set_configuration(&mut self, version: Zxid, time_ms: i64, text: &str, mut sink: impl FnMut(Event<'_>)) {
-        let mut application = Application { tree: self, zxid: version, time_ms, sink: &mut sink };
-        application.set_data(CONFIG_PATH, Some(text.as_bytes()), -1).expect("a built-in node is never deleted");
+        let mut applier = Applier { tree: self, zxid: version, time_ms, sink: &mut sink };
+        applier.set_data(CONFIG_PATH, Some(text.as_bytes()), -1).expect("a built-in node is never deleted");
     }
 }
 
-struct Application<'a> {
+struct Applier<'a> {
     tree: &'a mut Tree,
     zxid: Zxid,
     time_ms: i64,
     sink: &'a mut dyn FnMut(Event<'_>),
 }
 
-impl Application<'_> {
+impl Applier<'_> {
     fn run<'t>(&mut self, txn: &'t Txn<'_>) -> Result<Response<'t>, ErrorCode> {
         match &txn.change {
             Change::Nothing => {}
@@ -190,6 +191,6 @@ impl Application<'_> {
 
     fn emit(&mut self, kind: EventType, id: NodeId, path: &str) {
         work::count(1);
-        (self.sink)(Event { kind, path, acl: self.tree.store.acl(id), gate: self.tree.gate() });
+        (self.sink)(Event { kind, path, acl: self.tree.store.acl(id), checker: self.tree.checker() });
     }
 }

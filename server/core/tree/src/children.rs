@@ -1,4 +1,4 @@
-//! A listing of children that costs the tree's holder the same however many there are.
+//! A listing of children that holds the tree's lock for the same time however many there are.
 
 use crate::store::{Chunks, Node, NodeId};
 use crate::tree::Tree;

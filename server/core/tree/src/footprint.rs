@@ -47,7 +47,7 @@ impl Tree {
         self.store.held_bytes() + (totals.nodes + totals.sessions) * STORED_BYTES
     }
 
-    /// Rises by whatever the tree copies or lets go of while a snapshot or a reply still holds it.
+    /// Rises by whatever the tree copies or drops while a snapshot or a reply still holds it.
     pub fn copied_bytes(&self) -> u64 {
         self.store.copied_bytes()
     }

@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 
 use crate::access::{Access, Credential, User};
 use crate::actor::{Actor, Identity, Scheme};
-use crate::tenants::Membership;
+use crate::tenants::TenantUser;
 
 /// The most that one connection's digest and SASL names may add up to. They travel with each of its writes.
 pub const MAX_IDENTITY_BYTES: usize = 16 << 10;
@@ -21,7 +21,7 @@ const IDENTITY_OVERHEAD_BYTES: usize = 400;
 /// Each is compared, in constant time, with every ACL entry for that name.
 const MAX_PASSWORDS_PER_NAME: usize = 16;
 
-/// What a connection presented. What that is worth is decided at each check against the [`Access`] of the moment, so
+/// The credentials that a connection presented. Each check evaluates them against the current [`Access`], so
 /// a retired password stops working on open connections too.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identities {
@@ -105,11 +105,11 @@ impl Identities {
 
     /// The one tenant to which the connection is confined. A superuser is confined to none.
     #[inline]
-    pub fn tenant<'a>(&self, access: &'a Access) -> Option<Membership<'a>> {
+    pub fn tenant<'a>(&self, access: &'a Access) -> Option<TenantUser<'a>> {
         if access.tenants().is_empty() { None } else { self.find_tenant(access) }
     }
 
-    fn find_tenant<'a>(&self, access: &'a Access) -> Option<Membership<'a>> {
+    fn find_tenant<'a>(&self, access: &'a Access) -> Option<TenantUser<'a>> {
         let tenants = access.tenants();
         let by_digest = self.digests.iter().filter_map(|(name, hashes)| {
             tenants.user(name).filter(|user| hashes.iter().any(|hash| accepts_digest(&user.login().credentials, hash)))
@@ -118,7 +118,7 @@ impl Identities {
             tenants.user(name).filter(|user| accepts_sasl(&user.login().credentials, proved))
         });
         let by_certificate = self.subject.iter().filter_map(|subject| tenants.subject(subject));
-        let is_allowed = |Membership { tenant, .. }: &Membership<'_>| {
+        let is_allowed = |TenantUser { tenant, .. }: &TenantUser<'_>| {
             tenant.networks.is_empty()
                 || self.address.is_some_and(|address| tenant.networks.iter().any(|network| network.holds(address)))
         };
@@ -127,7 +127,7 @@ impl Identities {
 
     /// The identity that says most about the connection, and its address. It holds no secret.
     pub fn actor<'a>(&'a self, access: &'a Access) -> Actor<'a> {
-        let tenant = self.tenant(access).map(|Membership { tenant, read_only }| {
+        let tenant = self.tenant(access).map(|TenantUser { tenant, read_only }| {
             (if read_only { Scheme::Reader } else { Scheme::Tenant }, tenant.name.as_str())
         });
         let unmanaged = || {
@@ -163,7 +163,7 @@ impl Identities {
         all.extend(self.subject.iter().map(|subject| info("x509", subject)));
         all.extend(self.digests(access).map(|(name, _)| info("digest", name)));
         all.extend(sasl.into_iter().map(|name| info("sasl", name)));
-        all.extend(self.tenant(access).map(|Membership { tenant, read_only }| {
+        all.extend(self.tenant(access).map(|TenantUser { tenant, read_only }| {
             info("sasl", &format!("{}{}", tenant.name, if read_only { crate::READER_SUFFIX } else { "" }))
         }));
         all.extend(self.is_super(access).then(|| info("super", "")));
@@ -174,13 +174,13 @@ impl Identities {
         self.digests.iter().flat_map(|(name, hashes)| hashes.iter().map(move |hash| (name.as_str(), hash.as_str())))
     }
 
-    /// The names and hashes that count now.
+    /// The names and hashes that are accepted now.
     pub(crate) fn digests<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.all_digests()
             .filter(|(name, hash)| access.user(name).is_none_or(|user| accepts_digest(&user.credentials, hash)))
     }
 
-    /// The names, proved by SASL, that count now.
+    /// The names, proved by SASL, that are accepted now.
     pub(crate) fn sasl_names<'a>(&'a self, access: &'a Access) -> impl Iterator<Item = &'a str> {
         let counts = |(name, proved): (&'a String, &Option<[u8; 16]>)| {
             access

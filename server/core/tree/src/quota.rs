@@ -145,7 +145,7 @@ pub(crate) fn charge(store: &mut Store, path: &str, change: Usage) {
     record(store, stats, Usage { count, bytes });
 }
 
-/// Judges by committed usage, as ZooKeeper does, so a multi or a pipeline can overshoot.
+/// Checks against committed usage, as ZooKeeper does, so a multi or a pipeline can overshoot.
 pub(crate) fn check(store: &Store, path: &str, change: Usage, enforce: bool) -> Result<(), ErrorCode> {
     let Some(Quota { limits, stats }) = nearest(store, path) else { return Ok(()) };
     for (measure, hard_key, change) in

@@ -2,7 +2,7 @@
 
 use quorate_wire::{ErrorCode, Perms, Read, Response, SessionId, Stat, path};
 
-use crate::acl::{Verdicts, cost_bytes, without_digests};
+use crate::acl::{PermissionCache, cost_bytes, without_digests};
 use crate::identities::Identities;
 use crate::store::{Node, NodeId};
 use crate::tree::Tree;
@@ -22,7 +22,7 @@ impl Tree {
         caller: &Identities,
         max_bytes: usize,
     ) -> Result<Response<'_>, ErrorCode> {
-        Reader { tree: self, session, caller, verdicts: Verdicts::default(), max_bytes }.read(read)
+        Reader { tree: self, session, caller, permission_cache: PermissionCache::default(), max_bytes }.read(read)
     }
 }
 
@@ -53,7 +53,7 @@ struct Reader<'t, 'c> {
     tree: &'t Tree,
     session: SessionId,
     caller: &'c Identities,
-    verdicts: Verdicts,
+    permission_cache: PermissionCache,
     max_bytes: usize,
 }
 
@@ -69,9 +69,10 @@ impl<'t> Reader<'t, '_> {
         Ok(match read {
             Read::Exists { path, .. } if path.contains('\0') => return Err(ErrorCode::BadArguments),
             Read::Exists { path, .. } => match self.readable(path) {
-                // The way to a tenant's root is there, and that is all that it learns.
+                // A tenant learns that its root's ancestors exist, and nothing else about them.
                 Err(ErrorCode::NoAuth)
-                    if !tree.reaches(self.caller, path) && tree.gate().leads_to_own_root(self.caller, path) =>
+                    if !tree.boundary_allows(self.caller, path)
+                        && tree.checker().leads_to_own_root(self.caller, path) =>
                 {
                     Response::Stat(Stat::default())
                 }
@@ -100,7 +101,7 @@ impl<'t> Reader<'t, '_> {
             Read::GetEphemerals { prefix } => {
                 let all = matches!(prefix.trim_matches(|c| c <= ' '), "" | path::ROOT);
                 let paths = tree.ephemerals(self.session).filter(|path| all || path.starts_with(&**prefix));
-                Response::Ephemerals(within(paths.filter(|path| tree.reaches(self.caller, path)), max_bytes)?)
+                Response::Ephemerals(within(paths.filter(|path| tree.boundary_allows(self.caller, path)), max_bytes)?)
             }
             Read::Multi(reads) => self.read_many(reads),
         })
@@ -125,11 +126,11 @@ impl<'t> Reader<'t, '_> {
 
     fn permitted(&mut self, path: &str, perms: Perms) -> Result<NodeId, ErrorCode> {
         // Before the search, or the choice of error would tell what exists.
-        if !self.tree.reaches(self.caller, path) {
+        if !self.tree.boundary_allows(self.caller, path) {
             return Err(ErrorCode::NoAuth);
         }
         let id = self.tree.store.find(path).ok_or(ErrorCode::NoNode)?;
-        self.verdicts.check(self.tree.gate(), self.caller, perms, self.tree.store.acl(id))?;
+        self.permission_cache.check(self.tree.checker(), self.caller, perms, self.tree.store.acl(id))?;
         Ok(id)
     }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use quorate_wire::{Acl, Perms, SessionId, Stat, path};
 
 use crate::access::Access;
-use crate::acl::Gate;
+use crate::acl::AccessChecker;
 use crate::identities::Identities;
 use crate::quota::QUOTA_PATH;
 use crate::session::{Session, Sessions};
 use crate::store::{EphemeralCursor, History, NewNode, NodeId, ROOT, Store, hash_of};
-use crate::tenants::Stored;
+use crate::tenants::StorageUsage;
 use crate::txn::Kind;
 
 pub const CONFIG_PATH: &str = "/zookeeper/config";
@@ -38,9 +38,9 @@ pub struct Policy {
     pub x509_enabled: bool,
 }
 
-/// A search for containers and TTL nodes whose time is up.
+/// Decides which containers and TTL nodes have expired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sweep {
+pub struct CleanupCriteria {
     pub now_ms: i64,
     /// How long a container may wait for its first child. `None` is for ever.
     pub never_used_ms: Option<i64>,
@@ -72,7 +72,7 @@ pub struct Tree {
     pub(crate) sessions: Sessions,
     pub(crate) access: Arc<Access>,
     /// By tenant's root.
-    pub(crate) stored: BTreeMap<Arc<str>, Stored>,
+    pub(crate) stored: BTreeMap<Arc<str>, StorageUsage>,
     sessions_digest: u64,
     access_digest: u64,
 }
@@ -134,14 +134,14 @@ impl Tree {
 
     /// Whether `acl` grants the caller any of `perms`.
     pub fn permits(&self, caller: &Identities, perms: Perms, acl: &[Acl]) -> bool {
-        self.gate().permits(caller, perms, acl)
+        self.checker().permits(caller, perms, acl)
     }
 
     pub fn access(&self) -> &Access {
         &self.access
     }
 
-    /// The same, to be read after the tree is let go.
+    /// The same, to be read after the tree's lock is released.
     pub fn shared_access(&self) -> Arc<Access> {
         self.access.clone()
     }
@@ -174,13 +174,13 @@ impl Tree {
         self.store.owned_after(session, after).map(|(cursor, id)| (cursor, self.store.path(id)))
     }
 
-    /// Paths to offer to [`Planner::sweep`](crate::Planner::sweep). Only those are visited.
-    pub fn sweep_candidates(&self, sweep: Sweep) -> impl Iterator<Item = String> {
-        self.store.sweepable(sweep).map(|id| self.store.path(id))
+    /// Paths to offer to [`Planner::clean_up`](crate::Planner::clean_up). Only those are visited.
+    pub fn cleanup_candidates(&self, criteria: CleanupCriteria) -> impl Iterator<Item = String> {
+        self.store.expired(criteria).map(|id| self.store.path(id))
     }
 
-    pub(crate) fn gate(&self) -> Gate<'_> {
-        Gate { policy: &self.policy, access: &self.access }
+    pub(crate) fn checker(&self) -> AccessChecker<'_> {
+        AccessChecker { policy: &self.policy, access: &self.access }
     }
 
     /// Whether such a child would leave the tree well formed.

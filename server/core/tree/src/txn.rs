@@ -9,7 +9,7 @@ use crate::access::Access;
 use crate::session::{Owner, Session};
 use crate::tenants::Tenant;
 
-/// The outcome of one request, as the leader judged it. Paths and data borrow from the request, or from the log entry.
+/// The outcome of one request, as the leader decided it. Paths and data borrow from the request, or from the log entry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Txn<'a> {
     /// The session that asked or is affected, or [`SessionId::NONE`] for the ensemble's own work.

@@ -1,5 +1,6 @@
 //! A count of the nodes, sessions, watches and connections that this thread has visited, by which the simulator
-//! bounds a turn. It is kept only with debug assertions, and no decision may depend on it.
+//! bounds an iteration of the member's event loop. It is kept only with debug assertions, and no decision may depend on
+//! it.
 
 use std::cell::Cell;
 

@@ -31,12 +31,12 @@ impl Input {
         self.bytes = self.bytes.split_off(std::mem::take(&mut self.taken));
     }
 
-    /// Gives up the room that it can do without.
+    /// Frees the capacity that it does not need.
     pub fn recycle(&mut self, buffers: &Buffers) {
         if self.unread().is_empty() {
             self.taken = 0;
             buffers.recycle(&mut self.bytes);
-        } else if self.reserved == 0 && self.capacity() > 4 * self.unread().len() && !buffers.has_plenty() {
+        } else if self.reserved == 0 && self.capacity() > 4 * self.unread().len() && !buffers.is_mostly_free() {
             self.shrink();
         }
     }

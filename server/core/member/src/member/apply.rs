@@ -7,9 +7,10 @@ use quorate_wire::{ConnectResponse, ErrorCode, EventType, Response};
 use quorate_zab::{Body, Configuration, Entry, Zxid};
 
 use super::clients::Stage;
-use super::{Budget, Forwarded, Member, Reopen, Role, Waiter};
+use super::{Budget, Member, PendingForward, Reopen, Role, Waiter};
+use crate::handle::ConnectionId;
 use crate::limits;
-use crate::link::{ConnectionId, Courier};
+use crate::outbox::OutboxWriter;
 use crate::shared::{Applied, Shared};
 
 impl Member {
@@ -20,11 +21,11 @@ impl Member {
         if self.clients.has_runnable() {
             self.clients.run(&shared.applied.read(), confirmed, now, &mut budget);
         }
-        // One hold for the whole batch: taking the lock for each entry would wait out a batch of reads each time.
+        // The lock is taken once for the whole batch, since each acquisition may wait for a batch of reads.
         let (mut lock, mut commits) = (None, 0);
         let may_apply = !self.has_too_many_copies();
         while may_apply
-            && !budget.is_spent()
+            && !budget.is_exhausted()
             && let Some(entry) = self.zab.next_committed()
         {
             let applied = &mut **lock.get_or_insert_with(|| shared.applied.write());
@@ -43,10 +44,10 @@ impl Member {
         if let Some(zxid) = lock.map(|applied| applied.zxid) {
             shared.counters.lock().commits += commits;
             if let Role::Leading(leadership) = &mut self.role {
-                leadership.planner.retire(zxid);
+                leadership.planner.forget_applied(zxid);
             }
         }
-        budget.is_spent()
+        budget.is_exhausted()
     }
 
     fn apply(&mut self, applied: &mut Applied, entry: &Entry, budget: &mut Budget) -> Result<(), FormatError> {
@@ -55,14 +56,14 @@ impl Member {
             (Content::Record(record), Body::Payload(payload)) => self.before_record(applied, zxid, payload, record),
             (Content::Configuration(configuration), _) if configuration.version == zxid => {
                 let forwarded = self.take_forwarded(record::decode(&configuration.request_tag).ok(), applied);
-                self.changer = forwarded.map(|forwarded| forwarded.waiter);
+                self.reconfig_waiter = forwarded.map(|forwarded| forwarded.waiter);
                 None
             }
             _ => None,
         };
 
-        let (shared, courier) = (&self.shared, &mut self.clients.courier);
-        let result = committed.apply(&mut applied.tree, |event| fire(shared, courier, event, zxid, budget)).reply;
+        let (shared, outbox_writer) = (&self.shared, &mut self.clients.outbox_writer);
+        let result = committed.apply(&mut applied.tree, |event| fire(shared, outbox_writer, event, zxid, budget)).reply;
         applied.zxid = zxid;
 
         match (&committed.content, forwarded) {
@@ -82,7 +83,7 @@ impl Member {
         zxid: Zxid,
         payload: &Bytes,
         record: &Record<'_>,
-    ) -> Option<Forwarded> {
+    ) -> Option<PendingForward> {
         let mut forwarded = self.take_forwarded(record.origin, applied);
         self.audit_entry(applied, zxid, (payload, record), forwarded.as_mut());
         let connection = forwarded.as_ref().and_then(|forwarded| match forwarded.waiter {
@@ -99,26 +100,26 @@ impl Member {
         &mut self,
         applied: &Applied,
         record: &Record<'_>,
-        forwarded: &Forwarded,
+        forwarded: &PendingForward,
         result: Result<Response<'_>, ErrorCode>,
     ) {
         match forwarded.waiter {
-            Waiter::Command(command) => self.conclude_command(command, result.map(drop)),
+            Waiter::Command(command) => self.handle_command_applied(command, result.map(drop)),
             Waiter::Client(id) => match self.clients.get(id).map(|client| client.stage) {
-                Some(Stage::Opening { read_only }) if result.is_err() => self.clients.turn_away(id, read_only),
-                Some(Stage::Opening { read_only }) => self.welcome(id, applied, record, read_only, forwarded),
+                Some(Stage::Opening { read_only }) if result.is_err() => self.clients.reject_expired(id, read_only),
+                Some(Stage::Opening { read_only }) => self.accept_session(id, applied, record, read_only, forwarded),
                 _ => self.clients.reply(id, applied.zxid, &result, self.now.monotonic),
             },
         }
     }
 
-    fn welcome(
+    fn accept_session(
         &mut self,
         id: ConnectionId,
         applied: &Applied,
         record: &Record<'_>,
         read_only: Option<bool>,
-        forwarded: &Forwarded,
+        forwarded: &PendingForward,
     ) {
         let session = record.txn.session;
         let &quorate_tree::Session { timeout_ms, password, .. } = applied.tree.session(session).expect("just applied");
@@ -127,14 +128,18 @@ impl Member {
         } else {
             self.shared.counters.lock().sessions_opened += 1;
         }
-        self.clients.welcome(id, ConnectResponse { timeout_ms, session, password, read_only }, forwarded.sent_at);
+        self.clients.accept_session(
+            id,
+            ConnectResponse { timeout_ms, session, password, read_only },
+            forwarded.sent_at,
+        );
     }
 
     fn finish_change(&mut self, applied: &Applied, configuration: &Configuration) {
-        let members: Vec<_> = configuration.members.iter().map(|(id, seat)| (id, seat.role)).collect();
+        let members: Vec<_> = configuration.members.iter().map(|(id, server)| (id, server.role)).collect();
         tracing::info!(version = %configuration.version, feature_level = %configuration.level, ?members, "the configuration is final");
-        self.conclude_raises(configuration.level);
-        match self.changer.take() {
+        self.finish_level_raises(configuration.level);
+        match self.reconfig_waiter.take() {
             Some(Waiter::Command(command)) => self.finish_command(command, Ok(())),
             Some(Waiter::Client(id)) => {
                 self.audit_reconfig(applied, configuration.version, id);
@@ -147,26 +152,26 @@ impl Member {
     }
 
     /// Finds who waits for the entry that is about to be applied, and answers all that they asked before it.
-    fn take_forwarded(&mut self, origin: Option<Origin>, applied: &Applied) -> Option<Forwarded> {
+    fn take_forwarded(&mut self, origin: Option<Origin>, applied: &Applied) -> Option<PendingForward> {
         let sequence = origin.filter(|origin| origin.owner == self.owner)?.sequence;
         // A leader skips only what it cannot read. Nothing that the client asked later may be answered in its place.
         while let Some(skipped) = self.forwards.pop_front_if(|forwarded| forwarded.sequence < sequence) {
             if let Waiter::Client(id) = skipped.waiter {
                 self.clients.abort(id);
-                self.clients.release_orphan(id);
+                self.clients.release_closed_write(id);
             }
         }
         let forwarded = self.forwards.pop_front_if(|forwarded| forwarded.sequence == sequence);
         debug_assert!(forwarded.is_some(), "forward {sequence} has two entries, or one after it was given up");
         if let Waiter::Client(id) = forwarded.as_ref()?.waiter {
-            self.clients.clear_the_way(id, applied, self.now.monotonic);
+            self.clients.answer_before_write(id, applied, self.now.monotonic);
         }
         forwarded
     }
 }
 
-fn fire(shared: &Shared, courier: &mut Courier, event: Event<'_>, zxid: Zxid, budget: &mut Budget) {
-    let watchers = shared.watches.lock().fire(event, zxid, courier);
+fn fire(shared: &Shared, outbox_writer: &mut OutboxWriter, event: Event<'_>, zxid: Zxid, budget: &mut Budget) {
+    let watchers = shared.watches.lock().fire(event, zxid, outbox_writer);
     // A small entry may delete many nodes, or reach many watchers.
     budget.spend(watchers * (limits::WORK_PER_EVENT + event.path.len()));
     if event.was_costly() {

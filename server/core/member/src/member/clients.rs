@@ -1,4 +1,4 @@
-//! The member's side of each connection: its session, and the requests that wait their turn.
+//! The member's side of each connection: its session, and its queue of requests.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -10,27 +10,29 @@ use quorate_zab::{Time, Zxid};
 
 use super::Budget;
 use crate::connection::{HANDSHAKE_LOAD, load_of};
+use crate::handle::{ConnectionHandle, ConnectionId};
 use crate::limits::{self, Load};
-use crate::link::{ConnectionId, Courier, Fate, Link};
-use crate::output::{Turn, is_costly};
+use crate::opcodes::is_costly;
+use crate::outbox::{CloseState, OutboxWriter};
+use crate::output::RequestContext;
 use crate::reads::Reader;
 use crate::shared::{Applied, Handshake};
 use crate::{Settings, Shared};
 
 pub struct Clients {
     shared: Arc<Shared>,
-    pub courier: Courier,
+    pub outbox_writer: OutboxWriter,
     table: BTreeMap<ConnectionId, Client>,
     /// Connections that have a session, or have asked to resume it.
     by_session: BTreeSet<(SessionId, ConnectionId)>,
     /// Connections whose next request may be answerable. No entry is applied until they have been served.
     runnable: VecDeque<ConnectionId>,
     /// The writes of closed connections. They are held until their entries come, and so stay charged.
-    orphans: BTreeMap<ConnectionId, VecDeque<Load>>,
+    closed_writes: BTreeMap<ConnectionId, VecDeque<Load>>,
 }
 
 pub struct Client {
-    pub link: Arc<Link>,
+    pub handle: Arc<ConnectionHandle>,
     pub stage: Stage,
     pub session: SessionId,
     password: Password,
@@ -43,7 +45,7 @@ pub struct Client {
 #[derive(Clone, Copy)]
 pub enum Stage {
     Connected,
-    /// The client has seen a later zxid than ours, which may only mean that we lag.
+    /// The client has seen a later zxid than ours. This member may only be lagging, so it waits for a report.
     Behind(Handshake),
     /// The leader has been asked for the session.
     Opening {
@@ -53,7 +55,7 @@ pub enum Stage {
     /// Its session is this member's alone.
     ReadOnly,
     /// It has had its last reply.
-    Dismissed,
+    SessionEnded,
 }
 
 pub struct Queued {
@@ -68,8 +70,8 @@ pub struct Queued {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Awaits {
     Nothing,
-    /// Nothing, and this is its answer.
-    Verdict(Result<(), ErrorCode>),
+    /// Nothing: the member has already decided its reply.
+    LocalReply(Result<(), ErrorCode>),
     /// The confirmation of this report, or of a later one.
     Report(u64),
     /// Its entry in the log.
@@ -81,27 +83,29 @@ impl Queued {
         load_of(self.header.opcode, self.frame.len() + self.identity_bytes)
     }
 
-    fn turn(&self, now: Time) -> Turn {
-        Turn { header: self.header, received: self.received, now }
+    fn context(&self, now: Time) -> RequestContext {
+        RequestContext { header: self.header, received: self.received, now }
     }
 }
 
 impl Client {
     /// The leader has counted this session as alive at some time no earlier than `at`.
-    pub fn vouch(&mut self, at: Time, settings: &Settings) {
-        self.link.vouch(at + settings.answering_ms(self.timeout_ms));
+    pub fn extend_lease(&mut self, at: Time, settings: &Settings) {
+        self.handle.extend_lease(at + settings.lease_ms(self.timeout_ms));
         self.close_at = self.close_at.max(at + self.timeout_ms.unsigned_abs().into());
     }
 
     /// No client waits for longer than its timeout, and an unread socket would hide that it has gone.
     fn awaits_memory(&self, now: Time) -> bool {
-        self.link.rationed_since().is_some_and(|since| now.since(since) < self.timeout_ms.unsigned_abs().into())
+        self.handle
+            .awaiting_memory_since()
+            .is_some_and(|since| now.since(since) < self.timeout_ms.unsigned_abs().into())
     }
 
     /// A client that is reading old bytes learns of a reset only when its next ping fails, which may take a third of
     /// its timeout. So it is closed that much sooner.
     fn is_overdue(&self, now: Time) -> bool {
-        let is_behind = !matches!(self.stage, Stage::Dismissed) && self.link.backlog_outlasts_lease();
+        let is_behind = !matches!(self.stage, Stage::SessionEnded) && self.handle.backlog_outlasts_lease();
         let notice_ms = if is_behind { self.timeout_ms.unsigned_abs() / 3 } else { 0 };
         now + notice_ms.into() >= self.close_at
     }
@@ -109,14 +113,14 @@ impl Client {
 
 impl Clients {
     pub fn new(shared: Arc<Shared>) -> Self {
-        let courier = Courier::new(shared.clone());
+        let outbox_writer = OutboxWriter::new(shared.clone());
         Self {
             shared,
-            courier,
+            outbox_writer,
             table: BTreeMap::new(),
             by_session: BTreeSet::new(),
             runnable: VecDeque::new(),
-            orphans: BTreeMap::new(),
+            closed_writes: BTreeMap::new(),
         }
     }
 
@@ -132,10 +136,10 @@ impl Clients {
         self.table.get_mut(&id)
     }
 
-    pub fn insert(&mut self, link: Arc<Link>, now: Time) {
-        let identities = link.outbox.lock().identities.clone();
+    pub fn insert(&mut self, handle: Arc<ConnectionHandle>, now: Time) {
+        let identities = handle.outbox.lock().identities.clone();
         let client = Client {
-            link,
+            handle,
             stage: Stage::Connected,
             session: SessionId::NONE,
             password: Password::default(),
@@ -144,65 +148,68 @@ impl Clients {
             close_at: now + limits::HANDSHAKE_TIMEOUT_MS,
             queue: VecDeque::new(),
         };
-        self.table.insert(client.link.id, client);
+        self.table.insert(client.handle.id, client);
     }
 
-    pub fn nudge(&mut self, id: ConnectionId) {
+    pub fn wake_later(&mut self, id: ConnectionId) {
         if let Some(client) = self.table.get(&id) {
-            self.courier.nudge(&client.link);
+            self.outbox_writer.wake_later(&client.handle);
         }
     }
 
-    /// Closes a connection with no further word.
+    /// Closes a connection without sending anything more.
     pub fn abort(&mut self, id: ConnectionId) {
         let Some(client) = self.table.remove(&id) else { return };
         self.by_session.remove(&(client.session, id));
         for queued in &client.queue {
             match queued.awaits {
-                Awaits::Entry => self.orphans.entry(id).or_default().push_back(queued.load()),
-                _ => self.shared.discharge(queued.load()),
+                Awaits::Entry => self.closed_writes.entry(id).or_default().push_back(queued.load()),
+                _ => self.shared.release(queued.load()),
             }
         }
-        self.courier.seal(&client.link, Fate::Aborted);
+        self.outbox_writer.set_close_state(&client.handle, CloseState::Aborted);
     }
 
-    /// The oldest write of this closed connection is held no longer.
-    pub fn release_orphan(&mut self, id: ConnectionId) {
-        let Some(loads) = self.orphans.get_mut(&id) else { return };
-        loads.pop_front().into_iter().for_each(|load| self.shared.discharge(load));
+    /// Releases the memory charged for the oldest pending write of this closed connection.
+    pub fn release_closed_write(&mut self, id: ConnectionId) {
+        let Some(loads) = self.closed_writes.get_mut(&id) else { return };
+        loads.pop_front().into_iter().for_each(|load| self.shared.release(load));
         if loads.is_empty() {
-            self.orphans.remove(&id);
+            self.closed_writes.remove(&id);
         }
     }
 
-    pub fn release_all_orphans(&mut self) {
-        std::mem::take(&mut self.orphans).into_values().flatten().for_each(|load| self.shared.discharge(load));
+    pub fn release_all_closed_writes(&mut self) {
+        std::mem::take(&mut self.closed_writes).into_values().flatten().for_each(|load| self.shared.release(load));
     }
 
     /// Returns how many.
-    pub fn abort_where(&mut self, doomed: impl Fn(&Client) -> bool) -> usize {
-        let ids: Vec<_> = work::counted(&self.table).filter(|(_, client)| doomed(client)).map(|(id, _)| *id).collect();
+    pub fn abort_where(&mut self, should_abort: impl Fn(&Client) -> bool) -> usize {
+        let ids: Vec<_> =
+            work::counted(&self.table).filter(|(_, client)| should_abort(client)).map(|(id, _)| *id).collect();
         ids.iter().for_each(|id| self.abort(*id));
         ids.len()
     }
 
-    fn abort_of_session(&mut self, session: SessionId, doomed: impl Fn(&Client) -> bool) {
+    fn abort_of_session(&mut self, session: SessionId, should_abort: impl Fn(&Client) -> bool) {
         let range = (session, ConnectionId(0))..=(session, ConnectionId(u64::MAX));
         let ids = self.by_session.range(range).map(|(_, id)| *id);
-        for id in ids.filter(|id| doomed(&self.table[id])).collect::<Vec<_>>() {
+        for id in ids.filter(|id| should_abort(&self.table[id])).collect::<Vec<_>>() {
             self.abort(id);
         }
     }
 
-    /// The session has moved or ended: closes the connection that had it here, unless that is `spared`.
-    pub fn evict(&mut self, session: SessionId, spared: Option<ConnectionId>) {
-        self.abort_of_session(session, |client| matches!(client.stage, Stage::Open) && Some(client.link.id) != spared);
+    /// The session has moved or ended: closes the connection that had it here, unless that is `except`.
+    pub fn evict(&mut self, session: SessionId, except: Option<ConnectionId>) {
+        self.abort_of_session(session, |client| {
+            matches!(client.stage, Stage::Open) && Some(client.handle.id) != except
+        });
     }
 
     /// Notes that a connection asks for a session, and at once closes any other here that has it. The leader cannot
     /// tell two connections of one member apart, so a write of the old one must not be forwarded after the resume.
-    pub fn claim(&mut self, id: ConnectionId, session: SessionId, password: Password) {
-        self.abort_of_session(session, |other| other.link.id != id && same_password(&other.password, &password));
+    pub fn bind_session(&mut self, id: ConnectionId, session: SessionId, password: Password) {
+        self.abort_of_session(session, |other| other.handle.id != id && same_password(&other.password, &password));
         if let Some(client) = self.table.get_mut(&id) {
             self.by_session.remove(&(client.session, id));
             self.by_session.insert((session, id));
@@ -210,50 +217,50 @@ impl Clients {
         }
     }
 
-    /// Answers a handshake with a session that was alive at `vouched_at`.
-    pub fn welcome(&mut self, id: ConnectionId, response: ConnectResponse, vouched_at: Time) {
+    /// Answers a handshake with a session that was alive at `confirmed_at`.
+    pub fn accept_session(&mut self, id: ConnectionId, response: ConnectResponse, confirmed_at: Time) {
         let Some(client) = self.table.get_mut(&id) else { return };
         let read_only = response.read_only == Some(true);
         self.by_session.remove(&(client.session, id));
         self.by_session.insert((response.session, id));
         (client.session, client.password) = (response.session, response.password);
         client.stage = if read_only { Stage::ReadOnly } else { Stage::Open };
-        (client.timeout_ms, client.close_at) = (response.timeout_ms, vouched_at);
-        client.vouch(vouched_at, &self.shared.settings);
-        let mut info = client.link.info.lock();
+        (client.timeout_ms, client.close_at) = (response.timeout_ms, confirmed_at);
+        client.extend_lease(confirmed_at, &self.shared.settings);
+        let mut info = client.handle.info.lock();
         (info.session, info.timeout_ms, info.read_only) = (Some(response.session), response.timeout_ms, read_only);
         drop(info);
-        self.courier.send(&client.link, |outbox| {
+        self.outbox_writer.send(&client.handle, |outbox| {
             outbox.output.frame(|out| response.encode(out));
             outbox.answered += HANDSHAKE_LOAD;
         });
     }
 
-    /// Answers a handshake with the news that its session is gone.
-    pub fn turn_away(&mut self, id: ConnectionId, read_only: Option<bool>) {
+    /// Answers a handshake with "session expired".
+    pub fn reject_expired(&mut self, id: ConnectionId, read_only: Option<bool>) {
         let Some(client) = self.table.get_mut(&id) else { return };
-        client.stage = Stage::Dismissed;
-        self.courier.send(&client.link, |outbox| {
+        client.stage = Stage::SessionEnded;
+        self.outbox_writer.send(&client.handle, |outbox| {
             outbox.output.frame(|out| ConnectResponse::expired(read_only).encode(out));
-            outbox.fate = Fate::Dismissed;
+            outbox.close_state = CloseState::SessionEnded;
         });
     }
 
     pub fn drain(&mut self) {
-        self.table.values().for_each(|client| self.courier.seal(&client.link, Fate::Draining));
+        self.table.values().for_each(|client| self.outbox_writer.set_close_state(&client.handle, CloseState::Draining));
     }
 
     pub fn close_overdue(&mut self, now: Time) {
         self.abort_where(|client| client.is_overdue(now));
-        // A client cannot be blamed for silence while we leave its socket unread.
+        // A client's pings go unread while it waits for us, so its session is kept alive for it.
         for client in self.table.values().filter(|client| !client.queue.is_empty() || client.awaits_memory(now)) {
-            self.shared.touch(&client.link);
+            self.shared.touch(&client.handle);
         }
     }
 
     pub fn enqueue(&mut self, id: ConnectionId, queued: Queued) {
         work::count(1);
-        let Some(client) = self.table.get_mut(&id) else { return self.shared.discharge(queued.load()) };
+        let Some(client) = self.table.get_mut(&id) else { return self.shared.release(queued.load()) };
         if client.queue.is_empty() && queued.awaits != Awaits::Entry {
             self.runnable.push_back(id);
         }
@@ -270,7 +277,7 @@ impl Clients {
 
     /// Answers whatever needs no further entry, as far as the budget goes. Reports through `confirmed` have passed.
     pub fn run(&mut self, applied: &Applied, confirmed: u64, now: Time, budget: &mut Budget) {
-        while !budget.is_spent()
+        while !budget.is_exhausted()
             && let Some(&id) = self.runnable.front()
         {
             match self.answer_next(id, applied, confirmed, now) {
@@ -283,7 +290,7 @@ impl Clients {
     /// The entry for this connection's next write is about to be applied, so all before that write is answered now.
     /// A `sync` among them need not wait for its barrier: the write reached a quorum after the `sync` was asked for,
     /// which proves as much.
-    pub fn clear_the_way(&mut self, id: ConnectionId, applied: &Applied, now: Time) {
+    pub fn answer_before_write(&mut self, id: ConnectionId, applied: &Applied, now: Time) {
         while self.answer_next(id, applied, u64::MAX, now).is_some() {}
     }
 
@@ -293,24 +300,24 @@ impl Clients {
         match client.queue.front()?.awaits {
             Awaits::Entry => return None,
             Awaits::Report(report) if report > confirmed => return None,
-            Awaits::Verdict(verdict) => {
-                self.reply(id, applied.zxid, &verdict.map(|()| Response::Empty), now);
+            Awaits::LocalReply(local_reply) => {
+                self.reply(id, applied.zxid, &local_reply.map(|()| Response::Empty), now);
                 return Some(0);
             }
             Awaits::Nothing | Awaits::Report(_) => {}
         }
         let queued = client.queue.pop_front()?;
         work::count(1);
-        let Client { link, session, identities, .. } = &*client;
-        let reader = Reader { shared: &self.shared, applied, link, session: *session, identities };
+        let Client { handle, session, identities, .. } = &*client;
+        let reader = Reader { shared: &self.shared, applied, handle, session: *session, identities };
         let (_, body) = RequestHeader::decode(&queued.frame).expect("the connection has checked it");
-        self.shared.discharge(queued.load());
-        let sent = self.courier.send(link, |outbox| {
-            reader.answer(queued.turn(now), body, &mut outbox.output);
+        self.shared.release(queued.load());
+        let sent = self.outbox_writer.send(handle, |outbox| {
+            reader.answer(queued.context(now), body, &mut outbox.output);
             outbox.answered += queued.load();
         });
         Some(if is_costly(queued.header.opcode) {
-            self.shared.settings.work_per_turn
+            self.shared.settings.work_per_iteration
         } else {
             queued.frame.len() + sent
         })
@@ -318,19 +325,19 @@ impl Clients {
 
     /// Answers the request at the head of a connection's queue.
     pub fn reply(&mut self, id: ConnectionId, zxid: Zxid, result: &Result<Response<'_>, ErrorCode>, now: Time) {
-        let Some(client) = self.table.get_mut(&id) else { return self.release_orphan(id) };
+        let Some(client) = self.table.get_mut(&id) else { return self.release_closed_write(id) };
         let queued = client.queue.pop_front().expect("every forward of an open connection is queued");
         let is_last = queued.header.opcode == OpCode::CloseSession.code();
-        self.shared.discharge(queued.load());
-        self.courier.send(&client.link, |outbox| {
-            outbox.output.reply(queued.turn(now), zxid, result);
+        self.shared.release(queued.load());
+        self.outbox_writer.send(&client.handle, |outbox| {
+            outbox.output.reply(queued.context(now), zxid, result);
             outbox.answered += queued.load();
             if is_last {
-                outbox.fate = Fate::Dismissed;
+                outbox.close_state = CloseState::SessionEnded;
             }
         });
         if is_last {
-            client.stage = Stage::Dismissed;
+            client.stage = Stage::SessionEnded;
         } else if client.queue.front().is_some_and(|next| next.awaits != Awaits::Entry) {
             self.runnable.push_back(id);
         }

@@ -1,7 +1,7 @@
-//! Ending a session that has more ephemeral nodes than one turn may delete.
+//! Ending a session that has more ephemeral nodes than one iteration of the event loop may delete.
 //!
-//! Its first entry takes it from its client for good. Its nodes then go in batches, and the last entry closes it. A
-//! new leader finds such sessions in the tree, and carries on.
+//! The first entry detaches the session from its client permanently. Its nodes are then deleted in batches, and the
+//! last entry closes it. A new leader finds such sessions in the tree, and carries on.
 
 use std::collections::VecDeque;
 
@@ -14,14 +14,14 @@ use crate::limits;
 /// A leader of the first release would let a client resume a session that is losing its nodes.
 const LEVEL: Level = Level(2);
 
-/// Up to this many turns' worth of work, a session's nodes go together, as in ZooKeeper.
-const AT_ONCE_TURNS: usize = 8;
+/// A session whose nodes take at most this many iterations to delete is closed in one entry, as in ZooKeeper.
+const SINGLE_ENTRY_ITERATIONS: usize = 8;
 
 pub struct Closing {
     sessions: VecDeque<SessionId>,
     /// The next batch is taken from the tree, so it waits until this is applied.
     last_step: Zxid,
-    work_per_turn: usize,
+    work_per_iteration: usize,
 }
 
 /// The session's oldest nodes, as many as that much work deletes, and whether they are all.
@@ -38,8 +38,8 @@ fn batch(tree: &Tree, session: SessionId, mut work: usize) -> (Vec<String>, bool
 }
 
 impl Closing {
-    pub fn new(work_per_turn: usize) -> Self {
-        Self { sessions: VecDeque::new(), last_step: Zxid::ZERO, work_per_turn }
+    pub fn new(work_per_iteration: usize) -> Self {
+        Self { sessions: VecDeque::new(), last_step: Zxid::ZERO, work_per_iteration }
     }
 
     /// Carries on with a session that some leader, perhaps this one, began to close.
@@ -57,7 +57,7 @@ impl Closing {
         session: SessionId,
         level: Level,
     ) -> Option<Txn<'static>> {
-        if level < LEVEL || batch(tree, session, AT_ONCE_TURNS * self.work_per_turn).1 {
+        if level < LEVEL || batch(tree, session, SINGLE_ENTRY_ITERATIONS * self.work_per_iteration).1 {
             return None;
         }
         let txn = planner.begin_closing(tree, zxid, session)?;
@@ -66,11 +66,11 @@ impl Closing {
         Some(txn)
     }
 
-    /// The next entry, if it is time for one. Sessions take turns.
+    /// The next entry, if it is time for one. Sessions are served round-robin.
     pub fn step(&mut self, (planner, tree): (&mut Planner, &Tree), zxid: Zxid, applied: Zxid) -> Option<Txn<'static>> {
         let session = self.sessions.pop_front_if(|_| applied >= self.last_step)?;
         self.last_step = zxid;
-        match batch(tree, session, self.work_per_turn.div_ceil(2)) {
+        match batch(tree, session, self.work_per_iteration.div_ceil(2)) {
             (_, true) => planner.expire_session(tree, zxid, session),
             (paths, false) => {
                 self.sessions.push_back(session);

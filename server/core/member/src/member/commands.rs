@@ -8,7 +8,7 @@ use quorate_wire::ErrorCode;
 use quorate_zab::{Level, MemberId, Membership, QuorumServers, Refusal, Role, Time, Zxid};
 
 use super::{Effect, Member, Waiter};
-use crate::forward::Ask;
+use crate::forward::ForwardedRequest;
 use crate::{Command, CommandError, CommandId};
 
 pub struct Pending {
@@ -19,11 +19,11 @@ pub struct Pending {
 
 enum Awaits {
     /// A barrier, after which this member can tell whether there is anything to write.
-    Report(Ask<'static>),
+    Report(ForwardedRequest<'static>),
     Entry,
     /// An entry too, but its errors are a node's and not the membership's.
     PutBack,
-    /// An entry too, which the rehearsal has found possible.
+    /// An entry too, which a dry run has found possible.
     Tenant,
     Level(Level),
     Leader {
@@ -42,11 +42,11 @@ impl Member {
         let identity = Some(Identity::new(Scheme::Admin, subject.unwrap_or_default()));
         let administrator = Actor { identity, address }.into_owned();
         let zab = &self.shared.settings.zab;
-        let patience_ms = match command {
+        let timeout_ms = match command {
             Command::HandOver { .. } => self.shared.settings.grace_ms(),
             _ => zab.sync_limit_ms + zab.failure_timeout_ms,
         };
-        let deadline = self.now.monotonic + patience_ms;
+        let deadline = self.now.monotonic + timeout_ms;
         self.commands.insert(id, Pending { deadline, awaits: Awaits::Entry, administrator });
         match self.begin_command(id, command) {
             Ok(Some(awaits)) => self.commands.get_mut(&id).expect("just inserted").awaits = awaits,
@@ -56,12 +56,12 @@ impl Member {
 
     /// Returns `None` if the command is already done.
     fn begin_command(&mut self, id: CommandId, command: Command) -> Result<Option<Awaits>, CommandError> {
-        let ask = match command {
+        let request = match command {
             Command::Found(membership) => return self.found(membership).map(|()| None),
             Command::Members { from_version, membership } => return self.change_members(id, from_version, membership),
             Command::HandOver { to } => {
-                let heir = self.zab.hand_over(to)?;
-                return Ok((heir != self.shared.settings.zab.id).then_some(Awaits::Leader { wanted: to }));
+                let transferee = self.zab.hand_over(to)?;
+                return Ok((transferee != self.shared.settings.zab.id).then_some(Awaits::Leader { wanted: to }));
             }
             Command::RaiseLevel(level) => {
                 self.zab.raise_level(level)?;
@@ -69,26 +69,28 @@ impl Member {
                 return Ok((!is_raised).then_some(Awaits::Level(level)));
             }
             Command::PutBack(frames) => {
-                self.forward(Ask::PutBack(&frames), Waiter::Command(id));
+                self.forward(ForwardedRequest::PutBack(&frames), Waiter::Command(id));
                 return Ok(Some(Awaits::PutBack));
             }
-            Command::Access { users, require_authentication } => Ask::Access { users, require_authentication },
-            Command::Acls(declared) => Ask::Acls(declared),
-            Command::Tenant(request) => Ask::Tenant(request),
+            Command::Access { users, require_authentication } => {
+                ForwardedRequest::Access { users, require_authentication }
+            }
+            Command::Acls(declared) => ForwardedRequest::Acls(declared),
+            Command::Tenant(request) => ForwardedRequest::Tenant(request),
         };
-        if record::encode(&ask).len() > self.shared.settings.max_request_bytes {
+        if record::encode(&request).len() > self.shared.settings.max_request_bytes {
             return Err(CommandError::TooLarge);
         }
         if self.has_given_up() {
             return Err(CommandError::Unavailable);
         }
         self.lease.await_report(Waiter::Command(id));
-        Ok(Some(Awaits::Report(ask)))
+        Ok(Some(Awaits::Report(request)))
     }
 
     fn found(&mut self, membership: Membership) -> Result<(), CommandError> {
-        let sealed = self.zab.configuration().filter(|configuration| configuration.founded);
-        if sealed.is_some_and(|configuration| same_seats(&configuration.members, &membership.members)) {
+        let founded = self.zab.configuration().filter(|configuration| configuration.founded);
+        if founded.is_some_and(|configuration| same_servers(&configuration.members, &membership.members)) {
             return Ok(());
         }
         Ok(self.zab.found(membership)?)
@@ -103,32 +105,32 @@ impl Member {
         let status = self.zab.status();
         let current = status.configuration.filter(|_| self.is_leading()).ok_or(Refusal::NotLeader)?;
         let Membership { members, preferred } = wanted;
-        if !members.values().any(|seat| seat.role == Role::Voter) {
+        if !members.values().any(|server| server.role == Role::Voter) {
             return Err(Refusal::NoVoter.into());
         }
-        let is_so = same_seats(&current.members, &members) && current.preferred == preferred;
-        if is_so && current.version == from_version && !status.changing {
+        let is_unchanged = same_servers(&current.members, &members) && current.preferred == preferred;
+        if is_unchanged && current.version == from_version && !status.changing {
             return Ok(None);
         }
         self.zab.check_addresses(&members)?;
         // As a forward, it takes effect exactly once even if the leader changes.
-        self.forward(Ask::Members { from_version, members, preferred }, Waiter::Command(id));
+        self.forward(ForwardedRequest::Members { from_version, members, preferred }, Waiter::Command(id));
         Ok(Some(Awaits::Entry))
     }
 
     /// The barrier that the command waited for has passed.
     pub(super) fn resume_command(&mut self, id: CommandId) {
         let Some(pending) = self.commands.get_mut(&id) else { return };
-        let Awaits::Report(ask) = std::mem::replace(&mut pending.awaits, Awaits::Entry) else { return };
+        let Awaits::Report(request) = std::mem::replace(&mut pending.awaits, Awaits::Entry) else { return };
         let applied = self.shared.applied.read();
         let (tree, zxid) = (&applied.tree, applied.zxid.next());
-        let mut rehearsal = Planner::new(tree);
-        let change = match &ask {
-            Ask::Access { users, require_authentication } => {
-                rehearsal.set_access(tree, zxid, users.clone(), *require_authentication).change
+        let mut dry_run = Planner::new(tree);
+        let change = match &request {
+            ForwardedRequest::Access { users, require_authentication } => {
+                dry_run.set_access(tree, zxid, users.clone(), *require_authentication).change
             }
-            Ask::Acls(declared) => rehearsal.declare_acls(tree, zxid, declared).change,
-            Ask::Tenant(request) => match rehearsal.tenant(tree, zxid, request) {
+            ForwardedRequest::Acls(declared) => dry_run.declare_acls(tree, zxid, declared).change,
+            ForwardedRequest::Tenant(request) => match dry_run.tenant(tree, zxid, request) {
                 Ok(txn) => {
                     pending.awaits = Awaits::Tenant;
                     txn.change
@@ -144,11 +146,11 @@ impl Member {
         match change {
             Change::Nothing => self.finish_command(id, Ok(())),
             Change::Refused(error) => self.finish_command(id, Err(CommandError::Invalid(error))),
-            _ => self.forward(ask, Waiter::Command(id)),
+            _ => self.forward(request, Waiter::Command(id)),
         }
     }
 
-    pub(super) fn conclude_handovers(&mut self, leader: Option<MemberId>) {
+    pub(super) fn finish_handovers(&mut self, leader: Option<MemberId>) {
         let moved = !self.is_leading();
         let outcome = |(id, pending): (&CommandId, &Pending)| match pending.awaits {
             Awaits::Leader { wanted } if moved && wanted.is_none_or(|wanted| Some(wanted) == leader) => {
@@ -162,7 +164,7 @@ impl Member {
         }
     }
 
-    pub(super) fn conclude_raises(&mut self, level: Level) {
+    pub(super) fn finish_level_raises(&mut self, level: Level) {
         let is_done = |pending: &Pending| matches!(pending.awaits, Awaits::Level(wanted) if wanted <= level);
         for (id, _) in self.commands.extract_if(.., |_, pending| is_done(pending)) {
             self.effects.push_back(Effect::Outcome { id, result: Ok(()) });
@@ -177,10 +179,10 @@ impl Member {
     }
 
     /// The command's entry has been applied.
-    pub(super) fn conclude_command(&mut self, id: CommandId, result: Result<(), ErrorCode>) {
+    pub(super) fn handle_command_applied(&mut self, id: CommandId, result: Result<(), ErrorCode>) {
         let result = result.map_err(|error| match self.commands.get(&id).map(|pending| &pending.awaits) {
             Some(Awaits::PutBack) => CommandError::NotPutBack(error),
-            Some(Awaits::Tenant) => TenantConflict::Overtaken.into(),
+            Some(Awaits::Tenant) => TenantConflict::ConcurrentChange.into(),
             _ => error.into(),
         });
         self.finish_command(id, result);
@@ -193,8 +195,8 @@ impl Member {
     }
 }
 
-/// Disks aside, which are the leader's to fill in.
-fn same_seats(left: &QuorumServers, right: &QuorumServers) -> bool {
+/// Ignores the disk ids, which the leader fills in.
+fn same_servers(left: &QuorumServers, right: &QuorumServers) -> bool {
     left.keys().eq(right.keys())
         && left
             .values()

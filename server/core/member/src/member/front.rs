@@ -1,4 +1,4 @@
-//! All that the member's driver can say to it, hear from it and ask it.
+//! The member's interface to its driver: inputs, effects and status.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use quorate_record::FormatError;
 use quorate_wire::SessionId;
 use quorate_zab::{Ballot, Configuration, MemberId, Message, ReadOutcome, Stall, StreamId, Time, WriteId, Zxid};
 
-use super::{Life, Member, Now, Role, Snapshot};
+use super::{Lifecycle, Member, Now, Role, Snapshot};
 use crate::{Command, CommandError, CommandId, Service, Shared};
 
 /// Something that has happened outside the member.
@@ -72,7 +72,7 @@ pub enum Effect {
         id: CommandId,
         result: Result<(), CommandError>,
     },
-    /// This member is spent. Drop it, and open another.
+    /// This member cannot continue. Drop it, and open another.
     Reopen(Reopen),
     /// What [`Input::Stop`] began is done.
     Stopped,
@@ -82,7 +82,7 @@ pub enum Effect {
 pub enum Reopen {
     #[error("the leader's snapshot has been installed")]
     Installed,
-    /// Set the data aside first.
+    /// Quarantine the data first.
     #[error("this member's tree differs from the majority's at {0}")]
     Diverged(Zxid),
     /// Opening again is unlikely to help.
@@ -94,7 +94,7 @@ pub enum Reopen {
 pub struct Status {
     pub zab: quorate_zab::Status,
     pub service: Service,
-    /// It is level with a leader, or is one.
+    /// It has caught up with a leader, or is one.
     pub ready: bool,
     pub stopping: bool,
     /// Why it does not serve, once that has lasted for a few seconds.
@@ -114,7 +114,7 @@ pub struct Inspection {
     pub applied: Zxid,
     /// The tree's digest at some recent zxids, oldest first.
     pub digests: Vec<(Zxid, u64)>,
-    /// The latest ballot of each peer in this ensemble that is heard.
+    /// The latest ballot of each peer in this ensemble whose ballots are arriving.
     pub ballots: Vec<(MemberId, Ballot)>,
 }
 
@@ -136,7 +136,7 @@ impl Member {
             Input::Written(write_id) => self.zab.handle_written(write_id),
             Input::Read { stream, outcome } => self.zab.handle_read(stream, outcome),
             Input::SnapshotFinished { stored } => self.handle_snapshot_finished(stored),
-            Input::SnapshotWanted => self.hasten_snapshot(),
+            Input::SnapshotWanted => self.request_snapshot(),
             Input::Command { id, command, address, subject } => {
                 self.handle_command(id, command, address, subject.as_deref());
             }
@@ -151,7 +151,7 @@ impl Member {
     }
 
     fn before_input(&mut self, now: Time) {
-        // ZAB stamps what it hears with its own clock, and must first notice if this process has been paused.
+        // ZAB stamps what it receives with its own clock, and must first notice if this process has been paused.
         self.zab.advance(now);
         self.deadline = None;
     }
@@ -165,7 +165,7 @@ impl Member {
     pub fn poll(&mut self, clock: impl FnOnce() -> Now) -> Poll {
         let deadline = self.deadline.take().unwrap_or_else(|| self.advance(clock()));
         let effect = match self.effects.pop_front() {
-            None if !matches!(self.life, Life::Spent) => self.zab.poll_effect().map(Effect::Zab),
+            None if !matches!(self.lifecycle, Lifecycle::AwaitingReopen) => self.zab.poll_effect().map(Effect::Zab),
             own => own,
         };
         let Some(effect) = effect else { return Poll::Wait(deadline) };

@@ -1,27 +1,27 @@
-//! What only the leader does: it turns forwards into entries, expires sessions, and sweeps containers and TTL nodes.
+//! What only the leader does: it turns forwards into entries, expires sessions, and cleans up containers and TTL nodes.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use quorate_record::{self as record, Arena, Origin, Record};
-use quorate_tree::{Actor, Breach, CONFIG_PATH, Caller, Change, Identities, Planner, Tree, Txn, work};
+use quorate_tree::{Actor, CONFIG_PATH, Caller, Change, Identities, LimitViolation, Planner, Tree, Txn, work};
 use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId};
 use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
 
+use super::cleanup::{self, Cleanup};
 use super::closing::Closing;
-use super::sweeping::{self, Sweeping};
 use super::{Budget, Member, Now, Role};
 use crate::expiry::Expiry;
-use crate::forward::{Ask, Forward};
-use crate::tenancy::Meters;
+use crate::forward::{Forward, ForwardedRequest};
+use crate::tenant_limits::Meters;
 use crate::{Settings, Shared, Summary, membership};
 
 pub struct Leadership {
     pub planner: Planner,
     pub expiry: Expiry,
     /// The sessions from this one on are of earlier epochs, and may not be in `expiry` yet.
-    unadopted: Option<SessionId>,
+    first_untracked: Option<SessionId>,
     closing: Closing,
-    sweeping: Sweeping,
+    cleanup: Cleanup,
     arena: Arena,
 }
 
@@ -30,26 +30,26 @@ impl Leadership {
         Self {
             planner: Planner::new(&shared.tree()),
             expiry: Expiry::default(),
-            unadopted: Some(SessionId(i64::MIN)),
-            closing: Closing::new(shared.settings.work_per_turn),
-            sweeping: Sweeping::new(&shared.settings, now),
+            first_untracked: Some(SessionId(i64::MIN)),
+            closing: Closing::new(shared.settings.work_per_iteration),
+            cleanup: Cleanup::new(&shared.settings, now),
             arena: Arena::default(),
         }
     }
 
-    /// Takes a turn's worth of sessions over. Each gets its whole lifetime from now, since this leader or an earlier
-    /// one may have confirmed a report of it a moment ago.
-    fn adopt_sessions(&mut self, tree: &Tree, settings: &Settings, now: Time) {
-        let Some(first) = self.unadopted else { return };
+    /// Starts the expiry timers of one batch of sessions from earlier epochs. Each gets its whole lifetime from now,
+    /// since this leader or an earlier one may have confirmed a report of it a moment ago.
+    fn track_inherited_sessions(&mut self, tree: &Tree, settings: &Settings, now: Time) {
+        let Some(first) = self.first_untracked else { return };
         let mut ids = tree.sessions_from(first).map(|(id, _)| id);
-        for id in ids.by_ref().take(settings.items_per_turn()) {
+        for id in ids.by_ref().take(settings.items_per_iteration()) {
             match self.planner.session(tree, id) {
                 Some(session) if session.is_closing() => self.closing.resume(id),
                 Some(session) => self.expiry.grant(id, settings.lifetime_ms(session.timeout_ms), now),
                 None => {}
             }
         }
-        self.unadopted = ids.next();
+        self.first_untracked = ids.next();
     }
 }
 
@@ -67,7 +67,7 @@ impl Member {
         let Role::Leading(leadership) = &mut self.role else { return false };
         leadership.planner.set_ceiling(self.shared.tree_ceiling.load(Relaxed));
         let applied = self.shared.applied.read();
-        leadership.adopt_sessions(&applied.tree, &self.shared.settings, self.now.monotonic);
+        leadership.track_inherited_sessions(&applied.tree, &self.shared.settings, self.now.monotonic);
         let mut proposer = Proposer {
             zab: &mut self.zab,
             leadership,
@@ -79,27 +79,27 @@ impl Member {
             sizes: Summary::default(),
         };
         let expired = proposer.expire_sessions();
-        proposer.go_on_closing(applied.zxid);
-        proposer.sweep(applied.zxid);
+        proposer.continue_closing(applied.zxid);
+        proposer.clean_up(applied.zxid);
         proposer.take_forwards();
-        while let Some((parent, number)) = proposer.leadership.planner.take_low_parent() {
-            self.shared.low_parents.note(&applied.tree, parent, number);
+        while let Some((parent, number)) = proposer.leadership.planner.take_high_sequence_parent() {
+            self.shared.sequence_warnings.note(&applied.tree, parent, number);
         }
 
         let mut counters = self.shared.counters.lock();
         counters.sessions_expired += expired;
         counters.growth_refused += proposer.leadership.planner.take_refusals();
         counters.proposal_sizes.merge(proposer.sizes);
-        proposer.budget.is_spent() || proposer.leadership.unadopted.is_some()
+        proposer.budget.is_exhausted() || proposer.leadership.first_untracked.is_some()
     }
 }
 
-enum Asker<'a> {
+enum Requester<'a> {
     Client(&'a Identities),
     Other(Option<Actor<'a>>),
 }
 
-/// One turn of proposing.
+/// Makes the proposals of one iteration of the event loop.
 struct Proposer<'a> {
     zab: &'a mut Zab,
     leadership: &'a mut Leadership,
@@ -112,11 +112,11 @@ struct Proposer<'a> {
 }
 
 impl Proposer<'_> {
-    fn may_go_on(&self) -> bool {
-        !self.budget.is_spent() && self.zab.can_propose()
+    fn may_propose(&self) -> bool {
+        !self.budget.is_exhausted() && self.zab.can_propose()
     }
 
-    fn propose(&mut self, origin: Option<Origin>, txn: Txn<'_>, asker: Asker<'_>) {
+    fn propose(&mut self, origin: Option<Origin>, txn: Txn<'_>, requester: Requester<'_>) {
         let Leadership { expiry, planner, arena, .. } = self.leadership;
         // As of now, not of the commit: the member that asked counts its lease from before this moment.
         match txn.change {
@@ -133,19 +133,19 @@ impl Proposer<'_> {
             Change::CloseSession => {
                 expiry.forget(txn.session);
                 // The entry is small, but planning it visited every ephemeral node.
-                let nodes = self.tree.ephemerals(txn.session).take(self.settings.items_per_turn());
+                let nodes = self.tree.ephemerals(txn.session).take(self.settings.items_per_iteration());
                 nodes.for_each(|path| self.budget.spend(path.len()));
             }
             _ => {}
         }
-        while let Some(Breach { root, measure, refused }) = planner.take_breach() {
+        while let Some(LimitViolation { root, measure, refused }) = planner.take_violation() {
             if let Some(tenant) = planner.access(self.tree).tenants().at(&root) {
-                self.meters.of(self.tree, tenant).note_breach(measure, refused, self.now.monotonic);
+                self.meters.of(self.tree, tenant).record_violation(measure, refused, self.now.monotonic);
             }
         }
-        let actor = match asker {
-            Asker::Client(identities) => identities.actor(planner.access(self.tree)),
-            Asker::Other(actor) => actor.unwrap_or_default(),
+        let actor = match requester {
+            Requester::Client(identities) => identities.actor(planner.access(self.tree)),
+            Requester::Other(actor) => actor.unwrap_or_default(),
         };
         let payload = arena.encode(&Record { origin, time_ms: self.now.wall_ms, txn, actor });
         self.sizes.record(payload.len() as u64);
@@ -157,14 +157,14 @@ impl Proposer<'_> {
     /// Returns how many.
     fn expire_sessions(&mut self) -> u64 {
         let mut expired = 0;
-        while self.may_go_on()
+        while self.may_propose()
             && let Some(session) = self.leadership.expiry.pop_expired(self.now.monotonic)
         {
             let zxid = self.zab.next_zxid();
             let txn = self.begin_closing(session);
             if let Some(txn) = txn.or_else(|| self.leadership.planner.expire_session(self.tree, zxid, session)) {
                 tracing::info!(%session, "expiring a session");
-                self.propose(None, txn, Asker::Other(None));
+                self.propose(None, txn, Requester::Other(None));
                 expired += 1;
             }
         }
@@ -177,41 +177,41 @@ impl Proposer<'_> {
         closing.begin((planner, self.tree), self.zab.next_zxid(), session, level)
     }
 
-    fn go_on_closing(&mut self, applied: Zxid) {
-        if self.may_go_on()
+    fn continue_closing(&mut self, applied: Zxid) {
+        if self.may_propose()
             && let Leadership { closing, planner, .. } = self.leadership
             && let Some(txn) = closing.step((planner, self.tree), self.zab.next_zxid(), applied)
         {
-            self.propose(None, txn, Asker::Other(None));
+            self.propose(None, txn, Requester::Other(None));
         }
     }
 
-    fn sweep(&mut self, applied: Zxid) {
-        self.leadership.sweeping.search(self.settings, (self.tree, applied), self.now);
-        while self.may_go_on()
-            && let Some(path) = self.leadership.sweeping.next_found()
+    fn clean_up(&mut self, applied: Zxid) {
+        self.leadership.cleanup.search(self.settings, (self.tree, applied), self.now);
+        while self.may_propose()
+            && let Some(path) = self.leadership.cleanup.next_found()
         {
-            let (zxid, sweep) = (self.zab.next_zxid(), sweeping::criteria(self.settings, self.now));
-            if let Some(txn) = self.leadership.planner.sweep(self.tree, zxid, &path, sweep) {
-                self.leadership.sweeping.note_deleted(zxid);
-                self.propose(None, txn, Asker::Other(None));
+            let (zxid, criteria) = (self.zab.next_zxid(), cleanup::criteria(self.settings, self.now));
+            if let Some(txn) = self.leadership.planner.clean_up(self.tree, zxid, &path, criteria) {
+                self.leadership.cleanup.record_delete(zxid);
+                self.propose(None, txn, Requester::Other(None));
             }
         }
     }
 
     fn take_forwards(&mut self) {
-        while self.may_go_on()
+        while self.may_propose()
             && let Some(payload) = self.zab.next_forward()
         {
             self.budget.spend(payload.len());
             match record::decode(&payload) {
-                Ok(Forward { origin, ask, administrator }) => {
-                    if let Some(txn) = self.judge(origin, &ask) {
-                        let asker = match &ask {
-                            Ask::Request { identities, .. } => Asker::Client(identities),
-                            _ => Asker::Other(administrator),
+                Ok(Forward { origin, request, administrator }) => {
+                    if let Some(txn) = self.plan_forward(origin, &request) {
+                        let requester = match &request {
+                            ForwardedRequest::Request { identities, .. } => Requester::Client(identities),
+                            _ => Requester::Other(administrator),
                         };
-                        self.propose(Some(origin), txn, asker);
+                        self.propose(Some(origin), txn, requester);
                     }
                 }
                 Err(error) => tracing::error!("a forwarded request cannot be read: {error}"),
@@ -220,14 +220,14 @@ impl Proposer<'_> {
     }
 
     /// Returns `None` if a change of membership has begun, whose first entry stands in for a transaction.
-    fn judge<'a>(&mut self, origin: Origin, ask: &Ask<'a>) -> Option<Txn<'a>> {
+    fn plan_forward<'a>(&mut self, origin: Origin, request: &ForwardedRequest<'a>) -> Option<Txn<'a>> {
         let (planner, tree, zxid) = (&mut self.leadership.planner, self.tree, self.zab.next_zxid());
-        Some(match *ask {
-            Ask::Open { id, session } => planner.open_session(tree, zxid, id, session),
-            Ask::Resume { id, password, timeout_ms } => {
+        Some(match *request {
+            ForwardedRequest::Open { id, session } => planner.open_session(tree, zxid, id, session),
+            ForwardedRequest::Resume { id, password, timeout_ms } => {
                 planner.resume_session(tree, zxid, id, &password, timeout_ms, origin.owner)
             }
-            Ask::Request { session, ref identities, frame } => {
+            ForwardedRequest::Request { session, ref identities, frame } => {
                 let caller = Caller { session, owner: origin.owner, identities };
                 let header = RequestHeader::decode(frame).ok();
                 match header.and_then(|(header, body)| Request::decode(header.opcode, body).ok()) {
@@ -244,23 +244,23 @@ impl Proposer<'_> {
                     _ => Txn::refused(session, ErrorCode::MarshallingError),
                 }
             }
-            Ask::Members { from_version, ref members, ref preferred } => {
+            ForwardedRequest::Members { from_version, ref members, ref preferred } => {
                 let begun = self.check_changeable(Some(from_version));
                 let begun = begun.and_then(|()| {
                     self.change(origin, Membership { members: members.clone(), preferred: preferred.clone() })
                 });
                 Txn::refused(SessionId::NONE, begun.err()?)
             }
-            Ask::Access { ref users, require_authentication } => {
+            ForwardedRequest::Access { ref users, require_authentication } => {
                 planner.set_access(tree, zxid, users.clone(), require_authentication)
             }
-            Ask::PutBack(frames) => match decode_writes(frames) {
+            ForwardedRequest::PutBack(frames) => match decode_writes(frames) {
                 Some(writes) => planner.put_back(tree, zxid, writes),
                 None => Txn::refused(SessionId::NONE, ErrorCode::MarshallingError),
             },
-            Ask::Acls(ref declared) => planner.declare_acls(tree, zxid, declared),
-            // The member that asked has rehearsed it, and names the conflict when it is asked again.
-            Ask::Tenant(ref request) => {
+            ForwardedRequest::Acls(ref declared) => planner.declare_acls(tree, zxid, declared),
+            // The member that asked has made a dry run, and names the conflict when it is asked again.
+            ForwardedRequest::Tenant(ref request) => {
                 planner.tenant(tree, zxid, request).unwrap_or(Txn::refused(SessionId::NONE, ErrorCode::BadVersion))
             }
         })

@@ -1,4 +1,4 @@
-//! The right to answer clients.
+//! Leases, without which a member sends nothing to a client.
 //!
 //! Each heartbeat the member sends a report: a barrier whose note names the sessions that it has heard from. When
 //! that passes, a leader confirmed by a quorum has renewed those sessions, no earlier than the moment the report was
@@ -19,14 +19,14 @@ use quorate_zab::{Body, Time, Zxid};
 
 use super::clients::Stage;
 use super::{Member, Waiter};
+use crate::handle::ConnectionId;
 use crate::limits;
-use crate::link::ConnectionId;
 
 pub struct Lease {
     last_sent: u64,
     confirmed: u64,
     in_flight: VecDeque<Report>,
-    /// Each with the first report sent after it asked.
+    /// Each waiter, with the id of the first report sent after it began to wait.
     waiters: VecDeque<(u64, Waiter)>,
     /// The next report should not wait for a heartbeat.
     urgent: bool,
@@ -64,13 +64,13 @@ impl Lease {
         self.confirmed
     }
 
-    pub fn hurry(&mut self) {
+    pub fn request_report(&mut self) {
         self.urgent = true;
     }
 
     /// Returns the report whose confirmation will show all that was committed before now.
     pub fn await_report(&mut self, waiter: Waiter) -> u64 {
-        self.hurry();
+        self.request_report();
         self.waiters.push_back((self.last_sent + 1, waiter));
         self.last_sent + 1
     }
@@ -84,11 +84,11 @@ impl Member {
             return;
         }
         if self.shared.read_only.load(Relaxed) {
-            // Read-only sessions have no leader to answer to.
+            // Read-only sessions are local, so no leader has to confirm them.
             self.lease.urgent = false;
             let (connections, _) = self.take_active();
             self.shared.send_window.confirm(self.shared.send_window.sent());
-            return self.vouch(&connections, now);
+            return self.extend_connection_leases(&connections, now);
         }
         if self.is_ready() {
             let (connections, sessions) = self.take_active();
@@ -106,7 +106,7 @@ impl Member {
         let active = std::mem::take(&mut self.shared.inbox.lock().active);
         let with_session = |id| {
             let client = self.clients.get(id)?;
-            client.link.active.store(false, Relaxed);
+            client.handle.active.store(false, Relaxed);
             matches!(client.stage, Stage::Open | Stage::ReadOnly).then_some((id, client.session))
         };
         active.into_iter().filter_map(with_session).unzip()
@@ -169,30 +169,30 @@ impl Member {
         let settings = &self.shared.settings;
         self.shared.lease_until.fetch_max((sent_at + settings.zab.failure_timeout_ms).0, Relaxed);
         self.lease.give_up_at = self.lease.give_up_at.max(sent_at + settings.grace_ms());
-        self.vouch(connections, sent_at);
+        self.extend_connection_leases(connections, sent_at);
     }
 
-    fn vouch(&mut self, connections: &[ConnectionId], at: Time) {
+    fn extend_connection_leases(&mut self, connections: &[ConnectionId], at: Time) {
         for &id in work::counted(connections) {
             if let Some(client) = self.clients.get(id) {
-                client.vouch(at, &self.shared.settings);
+                client.extend_lease(at, &self.shared.settings);
             }
         }
-        let held = std::mem::take(&mut self.shared.inbox.lock().held);
-        for id in held {
+        let awaiting_lease = std::mem::take(&mut self.shared.inbox.lock().awaiting_lease);
+        for id in awaiting_lease {
             if let Some(client) = self.clients.get(id) {
-                client.link.held.store(false, Relaxed);
-                self.clients.nudge(id);
+                client.handle.awaiting_lease.store(false, Relaxed);
+                self.clients.wake_later(id);
             }
         }
     }
 
-    /// The leader is gone, and the next must hear what it was told.
-    pub(super) fn void_reports(&mut self) {
+    /// The leader is gone, so the sessions in unconfirmed reports must be reported again to the next.
+    pub(super) fn discard_reports(&mut self) {
         self.lease.ending = Default::default();
         for id in self.lease.in_flight.drain(..).flat_map(|report| report.connections) {
             if let Some(client) = self.clients.get(id) {
-                self.shared.touch(&client.link);
+                self.shared.touch(&client.handle);
             }
         }
     }
@@ -201,8 +201,9 @@ impl Member {
         !self.is_ready() && self.now.monotonic >= self.lease.give_up_at
     }
 
-    /// Silence would not do: a client that keeps sending never times out.
-    pub(super) fn consider_giving_up(&mut self) {
+    /// Closes the connections once there has been no leader for too long. Merely not answering is not enough: a client
+    /// that keeps sending never times out.
+    pub(super) fn maybe_give_up(&mut self) {
         if !self.has_given_up() {
             return;
         }

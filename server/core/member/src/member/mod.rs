@@ -1,18 +1,19 @@
-//! The member's own thread of control. Each file beside this one adds one of its duties.
+//! The member's event loop. Each iteration has three phases: apply committed entries, serve connections, and propose if
+//! leading. Each file beside this one implements one part.
 
 mod apply;
 mod audit;
+mod cleanup;
 mod clients;
 mod closing;
 mod commands;
 mod front;
-mod intake;
 mod leader;
 mod lease;
-mod rationing;
+mod memory_budget;
+mod requests;
 mod snapshots;
 mod stalls;
-mod sweeping;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -30,13 +31,14 @@ use self::clients::Clients;
 pub use self::front::{Effect, Input, Inspection, Poll, Reopen, Status};
 use self::leader::Leadership;
 use self::lease::Lease;
-use self::rationing::Rationing;
+use self::memory_budget::MemoryBudget;
 use self::snapshots::Schedule;
 pub use self::snapshots::Snapshot;
 use self::stalls::Stalls;
 use crate::divergence::Digests;
-use crate::forward::{Ask, Forward};
-use crate::link::{ConnectionId, Fate};
+use crate::forward::{Forward, ForwardedRequest};
+use crate::handle::ConnectionId;
+use crate::outbox::CloseState;
 use crate::replay::Replay;
 use crate::{CommandId, OpenError, Settings, Shared, limits, supervisor};
 
@@ -54,22 +56,22 @@ pub struct Member {
     next_heartbeat: Time,
     role: Role,
     owner: Owner,
-    /// What is owed an entry, in the order in which the entries must come.
-    forwards: VecDeque<Forwarded>,
+    /// The forwards that await their entries, in the order in which the entries must come.
+    forwards: VecDeque<PendingForward>,
     arena: Arena,
     last_sequence: u64,
     /// Who asked for the change of membership that has begun and is not yet final.
-    changer: Option<Waiter>,
+    reconfig_waiter: Option<Waiter>,
     clients: Clients,
     commands: BTreeMap<CommandId, commands::Pending>,
     lease: Lease,
     digests: Digests,
     snapshots: Schedule,
     stalls: Stalls,
-    rationing: Rationing,
+    memory_budget: MemoryBudget,
     /// Makes the passwords of read-only sessions.
     secret: [u8; 16],
-    life: Life,
+    lifecycle: Lifecycle,
     effects: VecDeque<Effect>,
     /// The deadline from the last `advance`, until its effects have been polled or there is a new input.
     deadline: Option<Time>,
@@ -82,7 +84,7 @@ enum Role {
 }
 
 #[derive(Clone, Copy)]
-enum Life {
+enum Lifecycle {
     Running,
     Stopping {
         since: Time,
@@ -90,10 +92,10 @@ enum Life {
     },
     Stopped,
     /// It has asked to be reopened.
-    Spent,
+    AwaitingReopen,
 }
 
-struct Forwarded {
+struct PendingForward {
     sequence: u64,
     payload: Bytes,
     waiter: Waiter,
@@ -107,12 +109,12 @@ enum Waiter {
     Command(CommandId),
 }
 
-/// What is left of one turn's allowance of work.
+/// The work that a phase may still do in this iteration.
 struct Budget(usize);
 
 impl Budget {
     fn new(settings: &Settings) -> Self {
-        Self(settings.work_per_turn)
+        Self(settings.work_per_iteration)
     }
 
     fn spend_all(&mut self) {
@@ -123,7 +125,7 @@ impl Budget {
         self.0 = self.0.saturating_sub(limits::WORK_PER_ITEM + bytes);
     }
 
-    fn is_spent(&self) -> bool {
+    fn is_exhausted(&self) -> bool {
         self.0 == 0
     }
 }
@@ -149,7 +151,7 @@ impl Member {
             recovery.check_tail()?;
         }
         // A new peer's log starts with the history of the standalone member that it joins, which names another disk.
-        let is_own = |seat: &QuorumServer| seat.disk.is_none_or(|disk| disk == recovery.identity().disk);
+        let is_own = |server: &QuorumServer| server.disk.is_none_or(|disk| disk == recovery.identity().disk);
         let was_standalone =
             logged.is_some_and(|it| quorate_zab::is_standalone(&it.members) && it.members.values().all(is_own));
         // A copy may date from before its first client.
@@ -173,16 +175,16 @@ impl Member {
             forwards: VecDeque::new(),
             arena: Arena::default(),
             last_sequence: 0,
-            changer: None,
+            reconfig_waiter: None,
             clients: Clients::new(shared.clone()),
             commands: BTreeMap::new(),
             lease: Lease::new(now.monotonic + settings.zab.failure_timeout_ms),
             digests,
             snapshots: Schedule::new(&shared, growth),
             stalls: Stalls::new(now.monotonic),
-            rationing: Rationing::default(),
+            memory_budget: MemoryBudget::default(),
             secret: shared.random(),
-            life: Life::Running,
+            lifecycle: Lifecycle::Running,
             effects: VecDeque::new(),
             deadline: None,
             shared,
@@ -190,25 +192,25 @@ impl Member {
         Ok((member, store))
     }
 
-    /// Does a bounded amount of what there is to do, and returns when it must be called again at the latest.
+    /// Runs one iteration of the event loop, and returns when it must be called again at the latest.
     fn advance(&mut self, now: Now) -> Time {
         self.now = Now { monotonic: now.monotonic.max(self.now.monotonic), ..now };
         let now = self.now.monotonic;
         let mut unfinished = false;
-        for duty in [Self::catch_up, Self::serve, Self::lead] {
-            if matches!(self.life, Life::Spent) {
+        for phase in [Self::catch_up, Self::serve, Self::lead] {
+            if matches!(self.lifecycle, Lifecycle::AwaitingReopen) {
                 return now + self.shared.settings.zab.heartbeat_ms;
             }
-            unfinished |= duty(self);
+            unfinished |= phase(self);
         }
-        self.consider_stopping();
-        self.clients.courier.wake_all();
+        self.maybe_finish_stopping();
+        self.clients.outbox_writer.wake_all();
         if unfinished || self.clients.has_runnable() { now } else { self.next_heartbeat.min(self.zab.next_deadline()) }
     }
 
     fn stop(&mut self) {
-        if matches!(self.life, Life::Running) {
-            self.life = Life::Stopping { since: self.now.monotonic, was_leading: self.is_leading() };
+        if matches!(self.lifecycle, Lifecycle::Running) {
+            self.lifecycle = Lifecycle::Stopping { since: self.now.monotonic, was_leading: self.is_leading() };
             self.shared.stopping.store(true, Relaxed);
             self.zab.prepare_to_stop();
             self.clients.drain();
@@ -231,7 +233,7 @@ impl Member {
     }
 
     fn serve(&mut self) -> bool {
-        self.take_posts();
+        self.handle_connection_events();
         let is_heartbeat = self.now.monotonic >= self.next_heartbeat;
         if is_heartbeat {
             // In step with ZAB's own heartbeat, so that an idle member wakes once for both.
@@ -240,27 +242,27 @@ impl Member {
             self.grant_lease_early();
             self.clients.close_overdue(self.now.monotonic);
             self.fail_overdue_commands();
-            self.consider_giving_up();
+            self.maybe_give_up();
             self.compare_digests();
-            self.ration();
+            self.enforce_memory_budget();
             self.log_stall();
         }
         self.report(is_heartbeat);
         // No session may be expired between a barrier's arrival and the reading of its note, our own included.
         self.handle_events();
-        self.consider_snapshot();
-        self.shared.watches.lock().sweep(self.shared.settings.items_per_turn())
+        self.maybe_snapshot();
+        self.shared.watches.lock().remove_closed(self.shared.settings.items_per_iteration())
     }
 
     fn handle_events(&mut self) {
-        while !matches!(self.life, Life::Spent)
+        while !matches!(self.lifecycle, Lifecycle::AwaitingReopen)
             && let Some(event) = self.zab.poll_event()
         {
             match event {
                 Event::Ready { leading } => self.handle_ready(leading),
                 Event::LeaderLost => {
                     self.role = Role::Leaderless { since: self.now.monotonic };
-                    self.void_reports();
+                    self.discard_reports();
                 }
                 Event::BarrierNote(note) => self.handle_note(&note),
                 Event::Barrier(report) => self.handle_confirmation(report),
@@ -282,15 +284,15 @@ impl Member {
         tracing::info!(%leader, %epoch, zxid = %status.delivered, "{}", if leading { "leading" } else { "following" });
 
         self.leave_read_only_mode();
-        self.lease.hurry();
-        self.conclude_handovers(status.leader);
+        self.lease.request_report();
+        self.finish_handovers(status.leader);
 
         // What has not been delivered by now never will be. A client that has gone may have carried on elsewhere.
         self.forwards.retain(|forwarded| match forwarded.waiter {
             Waiter::Client(connection) => self.clients.contains(connection),
             Waiter::Command(command) => self.commands.contains_key(&command),
         });
-        self.clients.release_all_orphans();
+        self.clients.release_all_closed_writes();
         for forwarded in work::counted(&mut self.forwards) {
             forwarded.sent_at = now;
             self.zab.forward(forwarded.payload.clone());
@@ -311,7 +313,7 @@ impl Member {
                     SyncMethod::Trunc => counters.truncs += 1,
                     SyncMethod::Snap => counters.snaps += 1,
                 }
-                tracing::info!(%member, ?method, "bringing a follower level");
+                tracing::info!(%member, ?method, "synchronising a follower");
             }
             // It asks again at every heartbeat.
             Notice::Dropped { member, cause: cause @ (Cause::TooOld | Cause::Foreign) } => {
@@ -322,7 +324,7 @@ impl Member {
     }
 
     /// Sends this to the leader, now or when there is one, until it has its entry.
-    fn forward(&mut self, ask: Ask<'_>, waiter: Waiter) {
+    fn forward(&mut self, request: ForwardedRequest<'_>, waiter: Waiter) {
         self.last_sequence += 1;
         let sequence = self.last_sequence;
         let administrator = match waiter {
@@ -330,25 +332,25 @@ impl Member {
             Waiter::Client(_) => None,
         };
         let payload =
-            self.arena.encode(&Forward { origin: Origin { owner: self.owner, sequence }, ask, administrator });
+            self.arena.encode(&Forward { origin: Origin { owner: self.owner, sequence }, request, administrator });
         if self.is_ready() {
             self.zab.forward(payload.clone());
         }
-        self.forwards.push_back(Forwarded { sequence, payload, waiter, sent_at: self.now.monotonic });
+        self.forwards.push_back(PendingForward { sequence, payload, waiter, sent_at: self.now.monotonic });
     }
 
     fn compare_digests(&mut self) {
         let Some(configuration) = self.zab.checkpoint().configuration else { return };
         self.zab.set_gossip(self.digests.gossip());
-        if let Some(zxid) = self.digests.outvoted_at(&configuration) {
+        if let Some(zxid) = self.digests.diverged_at(&configuration) {
             self.reopen(Reopen::Diverged(zxid));
         }
     }
 
-    fn consider_stopping(&mut self) {
-        let Life::Stopping { since, was_leading } = self.life else { return };
+    fn maybe_finish_stopping(&mut self) {
+        let Lifecycle::Stopping { since, was_leading } = self.lifecycle else { return };
         let (settings, elapsed_ms) = (&self.shared.settings, self.now.monotonic.since(since));
-        // The heir may need this member's vote, so it stays until it follows.
+        // The transferee may need this member's vote, so it stays until it follows.
         let handed_over = match self.role {
             Role::Following => true,
             Role::Leaderless { .. } => !was_leading,
@@ -356,30 +358,33 @@ impl Member {
         };
         let handed_over = handed_over || elapsed_ms >= settings.zab.failure_timeout_ms;
         if handed_over && self.clients.is_empty() || elapsed_ms >= settings.grace_ms() {
-            self.life = Life::Stopped;
+            self.lifecycle = Lifecycle::Stopped;
             self.effects.push_back(Effect::Stopped);
         }
     }
 
     fn reopen(&mut self, reason: Reopen) {
-        self.life = Life::Spent;
+        self.lifecycle = Lifecycle::AwaitingReopen;
         self.effects.push_back(Effect::Reopen(reason));
-        self.shut();
+        self.abort_all_connections();
     }
 
-    fn shut(&mut self) {
+    fn abort_all_connections(&mut self) {
         self.shared.lease_until.store(0, Relaxed);
         self.shared.read_only.store(false, Relaxed);
         let mut registry = self.shared.registry.lock();
         registry.closed = true;
-        registry.links.values().for_each(|link| self.clients.courier.seal(link, Fate::Aborted));
+        registry
+            .handles
+            .values()
+            .for_each(|handle| self.clients.outbox_writer.set_close_state(handle, CloseState::Aborted));
         drop(registry);
-        self.clients.courier.wake_all();
+        self.clients.outbox_writer.wake_all();
     }
 }
 
 impl Drop for Member {
     fn drop(&mut self) {
-        self.shut();
+        self.abort_all_connections();
     }
 }

@@ -7,8 +7,8 @@ use quorate_tree::Totals;
 use quorate_zab::{Checkpoint, Zxid};
 
 use super::{Effect, Member};
-use crate::memory::Copies;
-use crate::replay::Growth;
+use crate::memory::SnapshotCopies;
+use crate::replay::LogGrowth;
 use crate::{Settings, Shared};
 
 /// The state after one entry. It shares memory with the live tree, and can be stored from another thread.
@@ -20,12 +20,12 @@ pub struct Snapshot {
     /// [`Shared::copied_bytes`] when it was taken.
     pub copied_bytes: u64,
     tree: quorate_tree::Snapshot,
-    copies: Arc<Copies>,
+    copies: Arc<SnapshotCopies>,
 }
 
 impl Snapshot {
     /// Whether it keeps so many old values alive that the member applies nothing until it is dropped.
-    pub fn holds_up_writes(&self) -> bool {
+    pub fn blocks_writes(&self) -> bool {
         self.copies.are_too_many()
     }
 
@@ -44,38 +44,45 @@ impl fmt::Debug for Snapshot {
 const USUAL_ENTRIES: u64 = 100_000;
 
 pub struct Schedule {
-    pub growth: Growth,
-    due_at: Growth,
-    /// Entries alone make no snapshot due until they weigh this much. Otherwise the larger the tree, the more of it
-    /// would be written again for each entry.
+    pub growth: LogGrowth,
+    due_at: LogGrowth,
+    /// Entries alone make no snapshot due until they add up to this many bytes. Otherwise the larger the tree, the more
+    /// of it would be written again for each entry.
     least_bytes: u64,
     writing: bool,
     /// Taken, and waiting for the log to be durable through it.
     waiting: Option<Snapshot>,
     /// The volume is short of space.
-    hastened: bool,
+    requested: bool,
 }
 
 impl Schedule {
-    pub fn new(shared: &Shared, growth: Growth) -> Self {
+    pub fn new(shared: &Shared, growth: LogGrowth) -> Self {
         let tree_bytes = shared.totals().data_bytes as u64;
-        Self::drawn(&shared.settings, tree_bytes, growth, || shared.random_number())
+        Self::randomised(&shared.settings, tree_bytes, growth, || shared.random_number())
     }
 
-    fn drawn(settings: &Settings, tree_bytes: u64, growth: Growth, random: impl Fn() -> u64) -> Self {
+    fn randomised(settings: &Settings, tree_bytes: u64, growth: LogGrowth, random: impl Fn() -> u64) -> Self {
         let within = |limit: u64| (limit - random() % (limit / 2 + 1)).max(1);
         let (entries, least_bytes) = match settings.snapshot_after_entries {
             Some(entries) => (within(entries), 0),
             None => (within(USUAL_ENTRIES), within(tree_bytes / 2)),
         };
         let bytes = settings.snapshot_after_bytes.map_or(u64::MAX, within);
-        Self { growth, due_at: Growth { entries, bytes }, least_bytes, writing: false, waiting: None, hastened: false }
+        Self {
+            growth,
+            due_at: LogGrowth { entries, bytes },
+            least_bytes,
+            writing: false,
+            waiting: None,
+            requested: false,
+        }
     }
 
     fn is_due(&self) -> bool {
-        let Self { growth, due_at, least_bytes, writing, hastened, .. } = *self;
+        let Self { growth, due_at, least_bytes, writing, requested, .. } = *self;
         !writing
-            && (hastened && growth.entries > 0
+            && (requested && growth.entries > 0
                 || growth.entries >= due_at.entries && growth.bytes >= least_bytes
                 || growth.bytes >= due_at.bytes)
     }
@@ -105,8 +112,8 @@ impl Member {
     }
 
     /// Makes a snapshot due, unless one is being written.
-    pub(super) fn hasten_snapshot(&mut self) {
-        self.snapshots.hastened = !self.snapshots.writing;
+    pub(super) fn request_snapshot(&mut self) {
+        self.snapshots.requested = !self.snapshots.writing;
     }
 
     /// The last [`Effect::Snapshot`] has been dealt with. If it was not stored, the next is due sooner.
@@ -119,11 +126,11 @@ impl Member {
         }
     }
 
-    pub(super) fn consider_snapshot(&mut self) {
+    pub(super) fn maybe_snapshot(&mut self) {
         if self.snapshots.is_due()
             && let Some(snapshot) = self.snapshot()
         {
-            let next = Schedule::new(&self.shared, Growth::default());
+            let next = Schedule::new(&self.shared, LogGrowth::default());
             self.snapshots = Schedule { writing: true, waiting: Some(snapshot), ..next };
         }
         let durable = self.durable();
@@ -144,7 +151,7 @@ mod tests {
     fn is_due(snap_count: Option<u64>, tree_bytes: u64, entries: u64, bytes: u64) -> bool {
         let mut settings = Settings::new(zab::Settings::new(MemberId(1), Membership::default()));
         settings.snapshot_after_entries = snap_count;
-        Schedule::drawn(&settings, tree_bytes, Growth { entries, bytes }, || 0).is_due()
+        Schedule::randomised(&settings, tree_bytes, LogGrowth { entries, bytes }, || 0).is_due()
     }
 
     #[test]

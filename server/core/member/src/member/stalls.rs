@@ -1,4 +1,5 @@
-//! Says why this member does not serve, or does not follow its file, once that has outlasted an election.
+//! Logs why this member does not serve, or does not use the server lines of `zoo.cfg`, once that has lasted longer than
+//! an election.
 
 use quorate_zab::{Cause, MemberId, Stall, Time};
 
@@ -8,12 +9,12 @@ use crate::Service;
 const QUIET_MS: u64 = 3_000;
 const REPEAT_MS: u64 = 60_000;
 /// Long enough for a brisk rolling restart, during which the files differ as a matter of course.
-const UNADOPTED_QUIET_MS: u64 = 10_000;
+const FILE_MISMATCH_QUIET_MS: u64 = 10_000;
 
 pub struct Stalls {
     /// When this member last served, or else was opened.
     served_at: Time,
-    /// What the log was last told, and when.
+    /// The stall that was last logged, and when.
     logged: Option<(Stall, Time)>,
     /// When to say next that the file is not in force.
     next_file_warning: Option<Time>,
@@ -49,7 +50,7 @@ impl Member {
             if self.stalls.logged.take().is_some() {
                 tracing::info!("serving again");
             }
-            self.log_unadopted_file();
+            self.log_file_mismatch();
         } else if let Some(stall) = self.stall() {
             let pause_ms = |last: &Stall| if *last == stall { REPEAT_MS } else { QUIET_MS };
             if self.stalls.logged.as_ref().is_none_or(|(last, at)| now.since(*at) >= pause_ms(last)) {
@@ -59,11 +60,11 @@ impl Member {
         }
     }
 
-    fn log_unadopted_file(&mut self) {
+    fn log_file_mismatch(&mut self) {
         let (now, next) = (self.now.monotonic, &mut self.stalls.next_file_warning);
         if !self.zab.has_unlogged_file_change() {
             *next = None;
-        } else if now >= *next.get_or_insert(now + UNADOPTED_QUIET_MS) {
+        } else if now >= *next.get_or_insert(now + FILE_MISMATCH_QUIET_MS) {
             *next = Some(now + 10 * REPEAT_MS);
             tracing::warn!(
                 "the server lines of zoo.cfg are not the ensemble's, which `quorate ensemble members` shows; they take \

@@ -40,7 +40,7 @@ impl Growth {
         Ok(())
     }
 
-    pub fn retire(&mut self, applied: Zxid) {
+    pub fn forget_applied(&mut self, applied: Zxid) {
         while let Some((_, bytes)) = self.pending.pop_front_if(|(zxid, _)| *zxid <= applied) {
             self.pending_bytes -= bytes;
         }

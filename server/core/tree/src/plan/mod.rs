@@ -1,10 +1,10 @@
 //! Turns requests into transactions, on the leader.
 
-mod draft;
 mod growth;
-mod ledger;
 mod overlay;
 mod tenants;
+mod txn_builder;
+mod usage;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,14 +12,14 @@ use std::fmt;
 use quorate_wire::{Acl, CreateMode, CreateOp, ErrorCode, Perms, SessionId, Write};
 use quorate_zxid::Zxid;
 
-use self::draft::Draft;
-pub use self::ledger::Breach;
 use self::overlay::Overlay;
 pub use self::tenants::{Declaration, TenantConflict, TenantRequest};
+use self::txn_builder::TxnBuilder;
+pub use self::usage::LimitViolation;
 use crate::access::{Access, User};
 use crate::identities::Identities;
 use crate::session::{Owner, Session};
-use crate::tree::{Sweep, Tree};
+use crate::tree::{CleanupCriteria, Tree};
 use crate::txn::{Change, Op, Txn};
 
 /// The most that the ACLs of one transaction may add up to. They are the only part that can outgrow the request, so an
@@ -34,7 +34,7 @@ pub struct Caller<'a> {
     pub identities: &'a Identities,
 }
 
-/// Judges requests against the tree as it will be once every earlier proposal has been applied.
+/// Validates requests against the tree as it will be once every earlier proposal has been applied.
 ///
 /// Each transaction that it returns must be proposed, with the zxid that it was planned for, and zxids must rise. A
 /// leader makes a planner once its tree has applied its whole log, and drops it when it stops leading.
@@ -58,8 +58,8 @@ impl Planner {
     }
 
     /// Forgets the proposals that the tree has now applied.
-    pub fn retire(&mut self, applied_zxid: Zxid) {
-        self.overlay.retire(applied_zxid);
+    pub fn forget_applied(&mut self, applied_zxid: Zxid) {
+        self.overlay.forget_applied(applied_zxid);
     }
 
     /// Whether the tree already shows everything that was planned.
@@ -72,9 +72,9 @@ impl Planner {
             (Err(error), _) => Change::Refused(error),
             (Ok(()), Write::Multi(writes)) => self.multi(tree, zxid, caller, writes),
             // A lone operation touches the overlay only after its last check, so there is nothing to undo.
-            (Ok(()), write) => {
-                Draft::new(tree, &mut self.overlay, zxid).judge(caller, write).map_or_else(Change::Refused, Change::Op)
-            }
+            (Ok(()), write) => TxnBuilder::new(tree, &mut self.overlay, zxid)
+                .plan(caller, write)
+                .map_or_else(Change::Refused, Change::Op),
         };
         Txn { session: caller.session, change }
     }
@@ -84,13 +84,13 @@ impl Planner {
             return Change::Refused(error);
         }
         let count = writes.len();
-        let mut draft = Draft::new(tree, &mut self.overlay, zxid);
+        let mut builder = TxnBuilder::new(tree, &mut self.overlay, zxid);
         let mut ops = Vec::with_capacity(count);
         for write in writes {
-            match draft.judge(caller, write) {
+            match builder.plan(caller, write) {
                 Ok(op) => ops.push(op),
                 Err(error) => {
-                    draft.abandon();
+                    builder.roll_back();
                     return Change::MultiRefused { count: count as u32, index: ops.len() as u32, error };
                 }
             }
@@ -99,13 +99,13 @@ impl Planner {
     }
 
     /// A parent that has been asked for a sequence number past halfway since the last call, and that number.
-    pub fn take_low_parent(&mut self) -> Option<(String, i32)> {
-        self.overlay.low_parents.pop_first()
+    pub fn take_high_sequence_parent(&mut self) -> Option<(String, i32)> {
+        self.overlay.high_sequence_parents.pop_first()
     }
 
     /// The users and tenants, counting proposals in flight.
     pub fn access<'a>(&'a self, tree: &'a Tree) -> &'a Access {
-        self.overlay.gate(tree).access
+        self.overlay.checker(tree).access
     }
 
     /// The session, counting proposals in flight.
@@ -127,11 +127,11 @@ impl Planner {
         perms: Perms,
         path: &str,
     ) -> Result<(), ErrorCode> {
-        if !self.overlay.gate(tree).reaches(caller, perms, path) {
+        if !self.overlay.checker(tree).boundary_allows(caller, perms, path) {
             return Err(ErrorCode::NoAuth);
         }
         let node = self.overlay.node(tree, path).ok_or(ErrorCode::NoNode)?;
-        self.overlay.gate(tree).check(caller, perms, &node.acl)
+        self.overlay.checker(tree).check(caller, perms, &node.acl)
     }
 
     /// The session gets `id`, or the next that is free. The zxid makes a good one, since it never repeats.
@@ -189,23 +189,29 @@ impl Planner {
         session: SessionId,
         paths: Vec<String>,
     ) -> Txn<'static> {
-        let mut draft = Draft::new(tree, &mut self.overlay, zxid);
-        let removed = paths.into_iter().filter(|path| draft.remove_ephemeral(session, path));
+        let mut builder = TxnBuilder::new(tree, &mut self.overlay, zxid);
+        let removed = paths.into_iter().filter(|path| builder.remove_ephemeral(session, path));
         Txn { session, change: Change::Multi(removed.map(|path| Op::Delete { path: path.into() }).collect()) }
     }
 
     fn end_session(&mut self, tree: &Tree, zxid: Zxid, id: SessionId) -> Txn<'static> {
-        Draft::new(tree, &mut self.overlay, zxid).remove_ephemerals(id);
+        TxnBuilder::new(tree, &mut self.overlay, zxid).remove_ephemerals(id);
         self.overlay.set_session(zxid, id, None);
         Txn { session: id, change: Change::CloseSession }
     }
 
-    /// Deletes a container or TTL node if its time is up. One that a proposal is changing waits for the next sweep.
-    pub fn sweep<'a>(&mut self, tree: &Tree, zxid: Zxid, path: &'a str, sweep: Sweep) -> Option<Txn<'a>> {
-        if self.overlay.is_changing(path) || !tree.store.is_sweepable(tree.store.find(path)?, sweep) {
+    /// Deletes a container or TTL node if its time is up. One that a proposal is changing waits for the next cleanup.
+    pub fn clean_up<'a>(
+        &mut self,
+        tree: &Tree,
+        zxid: Zxid,
+        path: &'a str,
+        criteria: CleanupCriteria,
+    ) -> Option<Txn<'a>> {
+        if self.overlay.is_changing(path) || !tree.store.is_expired(tree.store.find(path)?, criteria) {
             return None;
         }
-        Draft::new(tree, &mut self.overlay, zxid).remove(path);
+        TxnBuilder::new(tree, &mut self.overlay, zxid).remove(path);
         Some(Txn { session: SessionId::NONE, change: Change::Op(Op::Delete { path: Cow::Borrowed(path) }) })
     }
 
@@ -217,7 +223,7 @@ impl Planner {
         users: Vec<User>,
         require_authentication: bool,
     ) -> Txn<'static> {
-        let present = self.overlay.gate(tree).access;
+        let present = self.overlay.checker(tree).access;
         let access = present.updated(users, require_authentication);
         let change = if access == *present {
             Change::Nothing
@@ -233,11 +239,11 @@ impl Planner {
         let mut identities = Identities::default();
         identities.grant_super();
         let caller = Caller { session: SessionId::NONE, owner: Owner::NOBODY, identities: &identities };
-        let mut draft = Draft::new(tree, &mut self.overlay, zxid);
-        let change = match writes.into_iter().map(|write| draft.put_back(caller, write)).collect() {
+        let mut builder = TxnBuilder::new(tree, &mut self.overlay, zxid);
+        let change = match writes.into_iter().map(|write| builder.put_back(caller, write)).collect() {
             Ok(ops) => Change::Multi(ops),
             Err(error) => {
-                draft.abandon();
+                builder.roll_back();
                 Change::Refused(error)
             }
         };
@@ -250,13 +256,13 @@ impl Planner {
         // Parents go first, so that none is made up as another's ancestor and then changed.
         let mut declared: Vec<_> = declared.iter().collect();
         declared.sort_by_key(|(path, _)| path);
-        let mut draft = Draft::new(tree, &mut self.overlay, zxid);
+        let mut builder = TxnBuilder::new(tree, &mut self.overlay, zxid);
         let mut ops = Vec::new();
-        let change = match declared.into_iter().try_for_each(|(path, acl)| draft.declare(path, acl, &mut ops)) {
+        let change = match declared.into_iter().try_for_each(|(path, acl)| builder.declare(path, acl, &mut ops)) {
             Ok(()) if ops.is_empty() => Change::Nothing,
             Ok(()) => Change::Multi(ops),
             Err(error) => {
-                draft.abandon();
+                builder.roll_back();
                 Change::Refused(error)
             }
         };

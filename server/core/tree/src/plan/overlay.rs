@@ -10,18 +10,18 @@ use quorate_zxid::Zxid;
 use siphasher::sip::SipHasher13;
 
 use super::growth::Growth;
-use super::ledger::Ledger;
+use super::usage::PendingUsage;
 use crate::access::Access;
-use crate::acl::Gate;
+use crate::acl::AccessChecker;
 use crate::identities::Identities;
 use crate::session::Session;
-use crate::tenants::{self, Stored, is_within};
+use crate::tenants::{self, StorageUsage, is_within};
 use crate::tree::Tree;
 use crate::txn::Kind;
 
-/// As much of a node as judging a request needs.
+/// As much of a node as validating a request needs.
 #[derive(Clone)]
-pub(super) struct Outline {
+pub(super) struct NodeSummary {
     pub kind: Kind,
     pub acl: Arc<[Acl]>,
     pub version: i32,
@@ -54,7 +54,7 @@ enum Touched {
     Session(SessionId),
 }
 
-type PendingNode = Pending<Option<Outline>>;
+type PendingNode = Pending<Option<NodeSummary>>;
 
 pub(super) struct Overlay {
     /// `None` is a node that will have been deleted. Nothing depends on its order.
@@ -63,10 +63,10 @@ pub(super) struct Overlay {
     ephemerals: BTreeSet<(SessionId, Arc<str>, Zxid)>,
     sessions: BTreeMap<SessionId, Pending<Option<Session>>>,
     access: Option<Pending<Access>>,
-    pub ledger: Ledger,
+    pub usage: PendingUsage,
     pub growth: Growth,
     /// Parents that were asked for a sequence number past halfway, each with that number.
-    pub low_parents: BTreeMap<String, i32>,
+    pub high_sequence_parents: BTreeMap<String, i32>,
     /// What to look at again when each proposal is applied.
     touched: VecDeque<(Zxid, Touched)>,
     /// What the proposal being planned has overwritten, in case a later part of it fails.
@@ -80,9 +80,9 @@ impl Overlay {
             ephemerals: BTreeSet::new(),
             sessions: BTreeMap::new(),
             access: None,
-            ledger: Ledger::default(),
+            usage: PendingUsage::default(),
             growth: Growth::new(),
-            low_parents: BTreeMap::new(),
+            high_sequence_parents: BTreeMap::new(),
             touched: VecDeque::new(),
             undo: Vec::new(),
         }
@@ -96,13 +96,13 @@ impl Overlay {
         self.nodes.contains_key(path)
     }
 
-    pub fn node(&self, tree: &Tree, path: &str) -> Option<Outline> {
+    pub fn node(&self, tree: &Tree, path: &str) -> Option<NodeSummary> {
         if let Some(pending) = self.nodes.get(path) {
             return pending.value.clone();
         }
         let id = tree.store.find(path)?;
         let node = &tree.store[id];
-        Some(Outline {
+        Some(NodeSummary {
             kind: node.kind,
             acl: tree.store.acl(id).clone(),
             version: node.history.version,
@@ -113,7 +113,7 @@ impl Overlay {
         })
     }
 
-    pub fn set_node(&mut self, zxid: Zxid, path: &str, value: Option<Outline>) {
+    pub fn set_node(&mut self, zxid: Zxid, path: &str, value: Option<NodeSummary>) {
         crate::work::count(1);
         let key = Arc::<str>::from(path);
         let before = self.nodes.insert(key.clone(), Pending { zxid, value });
@@ -144,8 +144,11 @@ impl Overlay {
         self.touched.push_back((zxid, Touched::Session(id)));
     }
 
-    pub fn gate<'a>(&'a self, tree: &'a Tree) -> Gate<'a> {
-        Gate { policy: &tree.policy, access: self.access.as_ref().map_or(&tree.access, |pending| &pending.value) }
+    pub fn checker<'a>(&'a self, tree: &'a Tree) -> AccessChecker<'a> {
+        AccessChecker {
+            policy: &tree.policy,
+            access: self.access.as_ref().map_or(&tree.access, |pending| &pending.value),
+        }
     }
 
     pub fn set_access(&mut self, zxid: Zxid, value: Access) {
@@ -157,12 +160,12 @@ impl Overlay {
     pub fn charge(&mut self, tree: &Tree, zxid: Zxid, path: &str, before: Option<usize>, after: Option<usize>) {
         let access = self.access.as_ref().map_or(&*tree.access, |pending| &pending.value);
         if let Some(tenant) = access.tenants().at(path) {
-            let stored = self.ledger.stored(tree, tenant) + Stored::change(&tenant.root, path, before, after);
-            self.ledger.set(zxid, tenant, stored);
+            let stored = self.usage.stored(tree, tenant) + StorageUsage::change(&tenant.root, path, before, after);
+            self.usage.set(zxid, tenant, stored);
         }
     }
 
-    /// Judges such a change by the limits of the caller's tenant.
+    /// Checks such a change against the limits of the caller's tenant.
     #[inline]
     pub fn check_limits(
         &mut self,
@@ -173,26 +176,26 @@ impl Overlay {
         siblings: u32,
     ) -> Result<(), ErrorCode> {
         let access = self.access.as_ref().map_or(&*tree.access, |pending| &pending.value);
-        caller.tenant(access).map_or(Ok(()), |caller| self.ledger.check(tree, caller.tenant, path, lengths, siblings))
+        caller.tenant(access).map_or(Ok(()), |caller| self.usage.check(tree, caller.tenant, path, lengths, siblings))
     }
 
     /// What will be stored under a root that no tenant has yet.
-    pub fn measure(&self, tree: &Tree, root: &str) -> Stored {
+    pub fn measure(&self, tree: &Tree, root: &str) -> StorageUsage {
         let changing = self.nodes.iter().filter(|(path, _)| is_within(path, root));
         changing.fold(tenants::measure(&tree.store, root), |sum, (path, pending)| {
             let before = tree.store.find(path).map(|id| tree.store[id].data_length());
-            sum + Stored::change(root, path, before, pending.value.as_ref().map(|node| node.data_length))
+            sum + StorageUsage::change(root, path, before, pending.value.as_ref().map(|node| node.data_length))
         })
     }
 
     /// Keeps the node changes made since the last call of this or [`Self::roll_back`].
-    pub fn keep(&mut self) {
+    pub fn clear_undo(&mut self) {
         self.undo.clear();
-        self.ledger.keep();
+        self.usage.clear_undo();
     }
 
     pub fn roll_back(&mut self) {
-        self.ledger.roll_back();
+        self.usage.roll_back();
         for (path, before) in self.undo.drain(..).rev() {
             match before {
                 Some(pending) => self.nodes.insert(path, pending),
@@ -201,7 +204,7 @@ impl Overlay {
         }
     }
 
-    pub fn retire(&mut self, applied: Zxid) {
+    pub fn forget_applied(&mut self, applied: Zxid) {
         while let Some((zxid, touched)) = self.touched.pop_front_if(|(zxid, _)| *zxid <= applied) {
             match touched {
                 Touched::Node(path) => {
@@ -221,8 +224,8 @@ impl Overlay {
                 }
             }
         }
-        self.ledger.retire(applied);
-        self.growth.retire(applied);
+        self.usage.forget_applied(applied);
+        self.growth.forget_applied(applied);
         self.access.take_if(|pending| pending.zxid <= applied);
     }
 }

@@ -1,4 +1,4 @@
-//! Judges changes to the register of tenants.
+//! Plans the declaration, removal and purge of tenants.
 
 use std::borrow::Cow;
 
@@ -6,11 +6,11 @@ use quorate_wire::{Acl, Perms, SessionId, path};
 use quorate_zxid::Zxid;
 use serde::{Deserialize, Serialize};
 
-use super::draft::Draft;
-use super::{Breach, Planner};
+use super::txn_builder::TxnBuilder;
+use super::{LimitViolation, Planner};
 use crate::access::Credential;
 use crate::store::{NodeId, Store};
-use crate::tenants::{Login, Register, Tenant, is_within};
+use crate::tenants::{Login, Tenant, Tenants, is_within};
 use crate::tree::Tree;
 use crate::txn::{Change, Kind, Op, Txn};
 
@@ -21,7 +21,7 @@ const PURGE_BYTES_PER_NODE: usize = 128;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TenantRequest {
     Declare(Box<Declaration>),
-    /// Takes away its credentials, and seals its data.
+    /// Revokes its credentials. Its data stays, and only a superuser can access it.
     Remove {
         name: String,
         manager: String,
@@ -67,21 +67,21 @@ pub enum TenantConflict {
     #[error("the root is an ephemeral, container or TTL node, or is below an ephemeral one")]
     NotPersistent,
     #[error("the tenant has been declared again, so its data stays")]
-    Revived,
+    Redeclared,
     #[error("the tenants changed while this request was under way; try again")]
-    Overtaken,
+    ConcurrentChange,
 }
 
 impl Planner {
     /// The change is [`Change::Nothing`] if nothing differs, which any member can find out with a planner of its own.
     pub fn tenant(&mut self, tree: &Tree, zxid: Zxid, request: &TenantRequest) -> Result<Txn<'static>, TenantConflict> {
-        let register = self.overlay.gate(tree).access.tenants().clone();
-        let managed = |name, manager: &String| match register.named(name) {
+        let tenants = self.overlay.checker(tree).access.tenants().clone();
+        let managed = |name, manager: &String| match tenants.named(name) {
             Some(tenant) if tenant.manager != *manager => Err(TenantConflict::Managed(tenant.manager.clone())),
             found => Ok(found),
         };
         let change = match request {
-            TenantRequest::Declare(declaration) => self.declare_tenant(tree, zxid, &register, declaration)?,
+            TenantRequest::Declare(declaration) => self.declare_tenant(tree, zxid, &tenants, declaration)?,
             TenantRequest::Remove { name, manager } => match managed(name, manager)? {
                 Some(tenant) if !tenant.removed => {
                     let (writer, reader) = (Login::default(), Login::default());
@@ -91,7 +91,7 @@ impl Planner {
             },
             TenantRequest::Purge { name, manager } => match managed(name, manager)? {
                 Some(tenant) if tenant.removed => self.purge(tree, zxid, tenant),
-                Some(_) => return Err(TenantConflict::Revived),
+                Some(_) => return Err(TenantConflict::Redeclared),
                 None => Change::Nothing,
             },
         };
@@ -100,25 +100,25 @@ impl Planner {
 
     /// The limits that the latest write went over. Each is returned once.
     #[inline]
-    pub fn take_breach(&mut self) -> Option<Breach> {
-        self.overlay.ledger.breaches.pop()
+    pub fn take_violation(&mut self) -> Option<LimitViolation> {
+        self.overlay.usage.violations.pop()
     }
 
     fn declare_tenant(
         &mut self,
         tree: &Tree,
         zxid: Zxid,
-        register: &Register,
+        tenants: &Tenants,
         declaration: &Declaration,
     ) -> Result<Change<'static>, TenantConflict> {
         let mut tenant = Tenant { removed: false, ..declaration.tenant.clone() };
-        let former = register.named(&tenant.name);
+        let former = tenants.named(&tenant.name);
         let credentials = |given: &Option<Vec<Credential>>, former: Option<&Login>| {
             given.clone().or_else(|| former.map(|login| login.credentials.clone())).unwrap_or_default()
         };
         tenant.writer.credentials = credentials(&declaration.credentials, former.map(|former| &former.writer));
         tenant.reader.credentials = credentials(&declaration.reader_credentials, former.map(|former| &former.reader));
-        check_place(register, &tenant, declaration.adopt)?;
+        check_conflicts(tenants, &tenant, declaration.adopt)?;
 
         let root = self.overlay.node(tree, &tenant.root);
         match &root {
@@ -136,35 +136,39 @@ impl Planner {
         if root.is_none() || former.is_none() {
             let parent = path::parent(&tenant.root).expect("the root is not /");
             let needs_parent = self.overlay.node(tree, parent).is_none();
-            let mut draft = Draft::new(tree, &mut self.overlay, zxid);
-            let way =
-                if needs_parent { draft.establish(parent, vec![Acl::anyone(Perms::READ)], &mut ops) } else { Ok(()) };
+            let mut builder = TxnBuilder::new(tree, &mut self.overlay, zxid);
+            let ancestors = if needs_parent {
+                builder.ensure_node(parent, vec![Acl::anyone(Perms::READ)], &mut ops)
+            } else {
+                Ok(())
+            };
             let acl = vec![Acl::new(Perms::ALL, "sasl", &tenant.name)];
-            if way.and_then(|()| draft.establish(&tenant.root, acl, &mut ops)).is_err() {
-                draft.abandon();
+            if ancestors.and_then(|()| builder.ensure_node(&tenant.root, acl, &mut ops)).is_err() {
+                builder.roll_back();
                 return Err(TenantConflict::NotPersistent);
             }
         }
-        if register.at(&tenant.root).is_none() {
+        if tenants.at(&tenant.root).is_none() {
             let stored = self.overlay.measure(tree, &tenant.root);
-            self.overlay.ledger.set(zxid, &tenant, stored);
+            self.overlay.usage.set(zxid, &tenant, stored);
         }
         Ok(self.set_tenant(tree, zxid, tenant, ops))
     }
 
-    /// A claim must not put a node where an ACL keeps others from doing so, since its owner may act on what appears.
+    /// Declaring a tenant must not create a node where an ACL forbids others to, since whoever owns that path may act
+    /// on nodes that appear there.
     fn check_unguarded(&self, tree: &Tree, root: &str) -> Result<(), TenantConflict> {
-        let mut way = path::ancestors(root).filter(|path| *path != path::ROOT);
-        let Some((path, node)) = way.find_map(|path| Some((path, self.overlay.node(tree, path)?))) else {
+        let mut ancestors = path::ancestors(root).filter(|path| *path != path::ROOT);
+        let Some((path, node)) = ancestors.find_map(|path| Some((path, self.overlay.node(tree, path)?))) else {
             return Ok(());
         };
-        let is_on_the_way_to_roots = path != root && *node.acl == [Acl::anyone(Perms::READ)];
+        let is_ancestor_of_roots = path != root && *node.acl == [Acl::anyone(Perms::READ)];
         let is_open = node.acl.contains(&Acl::anyone(Perms::ALL));
-        if is_on_the_way_to_roots || is_open { Ok(()) } else { Err(TenantConflict::Guarded(path.to_owned())) }
+        if is_ancestor_of_roots || is_open { Ok(()) } else { Err(TenantConflict::Guarded(path.to_owned())) }
     }
 
     fn set_tenant(&mut self, tree: &Tree, zxid: Zxid, tenant: Tenant, ops: Vec<Op<'static>>) -> Change<'static> {
-        let mut access = self.overlay.gate(tree).access.clone();
+        let mut access = self.overlay.checker(tree).access.clone();
         access.tenants_mut().insert(tenant.clone());
         self.overlay.set_access(zxid, access);
         Change::SetTenant { tenant: tenant.into(), ops }
@@ -172,7 +176,7 @@ impl Planner {
 
     fn purge(&mut self, tree: &Tree, zxid: Zxid, tenant: &Tenant) -> Change<'static> {
         if self.overlay.node(tree, &tenant.root).is_none() {
-            let mut access = self.overlay.gate(tree).access.clone();
+            let mut access = self.overlay.checker(tree).access.clone();
             access.tenants_mut().remove(&tenant.root);
             self.overlay.set_access(zxid, access);
             return Change::ForgetTenant { root: tenant.root.to_string() };
@@ -183,7 +187,7 @@ impl Planner {
             bytes += PURGE_BYTES_PER_NODE + path.len();
             // Whatever a proposal in flight has added waits for a later round.
             if self.overlay.node(tree, &path).is_some_and(|node| node.children == 0) {
-                Draft::new(tree, &mut self.overlay, zxid).remove(&path);
+                TxnBuilder::new(tree, &mut self.overlay, zxid).remove(&path);
                 ops.push(Op::Delete { path: Cow::Owned(path) });
             }
             if bytes >= PURGE_BYTES {
@@ -194,21 +198,21 @@ impl Planner {
     }
 }
 
-/// Whether the tenant fits among the others.
-fn check_place(register: &Register, tenant: &Tenant, adopt: bool) -> Result<(), TenantConflict> {
+/// Checks that the tenant's root, manager and subjects conflict with no other's.
+fn check_conflicts(tenants: &Tenants, tenant: &Tenant, adopt: bool) -> Result<(), TenantConflict> {
     let Tenant { name, root, .. } = tenant;
     if !path::is_valid(root) || &**root == path::ROOT || is_within(root, "/zookeeper") {
         return Err(TenantConflict::BadRoot(root.to_string()));
     }
-    match register.named(name) {
+    match tenants.named(name) {
         Some(former) if former.manager != tenant.manager && !former.removed => {
             return Err(TenantConflict::Managed(former.manager.clone()));
         }
         Some(former) if former.root != *root => return Err(TenantConflict::RootIsFixed(former.root.to_string())),
         _ => {}
     }
-    let gives_way = |other: &Tenant| other.name == *name || adopt && other.removed && other.root == *root;
-    if let Some(other) = register.at(root).into_iter().chain(register.below(root)).find(|other| !gives_way(other)) {
+    let is_replaceable = |other: &Tenant| other.name == *name || adopt && other.removed && other.root == *root;
+    if let Some(other) = tenants.at(root).into_iter().chain(tenants.below(root)).find(|other| !is_replaceable(other)) {
         let (name, root) = (other.name.clone(), other.root.to_string());
         return Err(if other.removed {
             TenantConflict::OverlapsKept { name, root }
@@ -217,7 +221,7 @@ fn check_place(register: &Register, tenant: &Tenant, adopt: bool) -> Result<(), 
         });
     }
     for subject in tenant.subjects() {
-        if let Some(holder) = register.subject(subject).filter(|holder| holder.tenant.name != *name) {
+        if let Some(holder) = tenants.subject(subject).filter(|holder| holder.tenant.name != *name) {
             return Err(TenantConflict::SubjectTaken { subject: subject.clone(), name: holder.tenant.name.clone() });
         }
     }

@@ -24,7 +24,7 @@ struct Entry {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Position {
     shard: usize,
     tag: u32,
 }
@@ -40,24 +40,24 @@ impl ChildIndex {
     }
 
     #[inline]
-    pub fn place(&self, parent: NodeId, name: &[u8]) -> Place {
+    pub fn position(&self, parent: NodeId, name: &[u8]) -> Position {
         let mut hasher = self.hasher;
         hasher.write_u64(parent.into());
         hasher.write(name);
         let hash = hasher.finish();
-        Place { shard: (hash >> 32) as usize % SHARDS, tag: hash as u32 }
+        Position { shard: (hash >> 32) as usize % SHARDS, tag: hash as u32 }
     }
 
     #[inline]
-    pub fn find(&self, Place { shard, tag }: Place, is_it: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+    pub fn find(&self, Position { shard, tag }: Position, is_it: impl Fn(NodeId) -> bool) -> Option<NodeId> {
         self.shards[shard].find(spread(tag), |entry| entry.tag == tag && is_it(entry.node)).map(|entry| entry.node)
     }
 
-    pub fn insert(&mut self, Place { shard, tag }: Place, node: NodeId) {
+    pub fn insert(&mut self, Position { shard, tag }: Position, node: NodeId) {
         self.shards[shard].insert_unique(spread(tag), Entry { tag, node }, |entry| spread(entry.tag));
     }
 
-    pub fn remove(&mut self, Place { shard, tag }: Place, node: NodeId) {
+    pub fn remove(&mut self, Position { shard, tag }: Position, node: NodeId) {
         self.shards[shard].find_entry(spread(tag), |entry| entry.node == node).ok().expect("indexed").remove();
     }
 }

@@ -9,7 +9,7 @@ use quorate_wire::SessionId;
 use quorate_zxid::Zxid;
 
 use super::node::{Node, NodeId};
-use crate::tree::Sweep;
+use crate::tree::CleanupCriteria;
 use crate::txn::Kind;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,12 +41,12 @@ impl Lifetime {
         }
     }
 
-    pub fn is_over(self, sweep: Sweep) -> bool {
+    pub fn is_expired(self, criteria: CleanupCriteria) -> bool {
         match self {
             Self::Owned { .. } => false,
-            Self::Due { after_ms } => sweep.now_ms > after_ms,
+            Self::Due { after_ms } => criteria.now_ms > after_ms,
             Self::Unused { since_ms } => {
-                sweep.never_used_ms.is_some_and(|limit_ms| sweep.now_ms.saturating_sub(since_ms) > limit_ms)
+                criteria.never_used_ms.is_some_and(|limit_ms| criteria.now_ms.saturating_sub(since_ms) > limit_ms)
             }
         }
     }
@@ -92,12 +92,12 @@ impl Lifetimes {
         keys.map(|&key| (EphemeralCursor(key), key.2))
     }
 
-    pub fn over(&self, sweep: Sweep) -> impl Iterator<Item = NodeId> {
+    pub fn expired(&self, criteria: CleanupCriteria) -> impl Iterator<Item = NodeId> {
         let due = Lifetime::Due { after_ms: i64::MIN };
         let unused = Lifetime::Unused { since_ms: i64::MIN };
         let due = self.nodes.range((due, 0, 0)..(unused, 0, 0));
         let unused = self.nodes.range((unused, 0, 0)..);
-        let is_over = move |(lifetime, ..): &&(Lifetime, u64, NodeId)| lifetime.is_over(sweep);
-        due.take_while(is_over).chain(unused.take_while(is_over)).map(|&(_, _, id)| id)
+        let is_expired = move |(lifetime, ..): &&(Lifetime, u64, NodeId)| lifetime.is_expired(criteria);
+        due.take_while(is_expired).chain(unused.take_while(is_expired)).map(|&(_, _, id)| id)
     }
 }

@@ -22,7 +22,7 @@ pub use self::node::History;
 pub(crate) use self::node::{Node, NodeId, ROOT};
 pub(crate) use self::slab::Chunks;
 use self::slab::Slab;
-use crate::tree::{CONFIG_PATH, HashKey, Sweep};
+use crate::tree::{CONFIG_PATH, CleanupCriteria, HashKey};
 use crate::txn::Kind;
 
 /// Comparing this many names costs less than hashing one.
@@ -48,9 +48,9 @@ pub(crate) struct Store {
     bytes: usize,
     /// The length of every name and all data.
     held_bytes: usize,
-    /// All the names and data that were ever let go of while a snapshot or a reply still held them.
+    /// All the names and data that were ever dropped while a snapshot or a reply still held them.
     copied_bytes: u64,
-    /// Every write looks here for a quota, so the way is remembered.
+    /// Cached, since every write looks here for a quota.
     pub quota_root: NodeId,
     scratch: Vec<u8>,
 }
@@ -165,7 +165,8 @@ impl Store {
             let ring = std::iter::successors((children > 0).then_some(first_child), |&id| Some(self[id].next));
             return ring.take(children as usize).find(|&id| self[id].name_bytes() == name);
         }
-        self.index.find(self.index.place(parent, name), |id| self[id].parent == parent && self[id].name_bytes() == name)
+        self.index
+            .find(self.index.position(parent, name), |id| self[id].parent == parent && self[id].name_bytes() == name)
     }
 
     /// A malformed path finds nothing, but for the empty one, which ZooKeeper takes for the root.
@@ -208,12 +209,12 @@ impl Store {
         self.lifetimes.owned_after(session, after)
     }
 
-    pub fn sweepable(&self, sweep: Sweep) -> impl Iterator<Item = NodeId> {
-        crate::work::counted(self.lifetimes.over(sweep))
+    pub fn expired(&self, criteria: CleanupCriteria) -> impl Iterator<Item = NodeId> {
+        crate::work::counted(self.lifetimes.expired(criteria))
     }
 
-    pub fn is_sweepable(&self, id: NodeId, sweep: Sweep) -> bool {
-        Lifetime::of(&self[id]).is_some_and(|lifetime| lifetime.is_over(sweep))
+    pub fn is_expired(&self, id: NodeId, criteria: CleanupCriteria) -> bool {
+        Lifetime::of(&self[id]).is_some_and(|lifetime| lifetime.is_expired(criteria))
     }
 
     pub fn has_acl(&self, acl: &[Acl]) -> bool {
@@ -246,7 +247,7 @@ impl Store {
             }
         });
         let node = self.nodes.remove(id);
-        self.index.remove(self.index.place(parent, node.name_bytes()), id);
+        self.index.remove(self.index.position(parent, node.name_bytes()), id);
         self.lifetimes.change(id, node.path_hash, Lifetime::of(&node), None);
         self.acls.release(node.acl);
         self.release(node.bytes);
@@ -296,9 +297,9 @@ impl Store {
 
     /// Inserts at a cost that does not grow with depth, and leaves the totals to [`Self::finish_loading`].
     pub fn load(&mut self, parent: NodeId, new: NewNode<'_>) -> NodeId {
-        let place = self.index.place(parent, new.name.as_bytes());
+        let position = self.index.position(parent, new.name.as_bytes());
         let id = self.allocate(parent, self[parent].path_hash, new);
-        self.index.insert(place, id);
+        self.index.insert(position, id);
         let first = if self[parent].children > 0 { self[parent].first_child } else { id };
         let last = if first == id { id } else { self[first].previous };
         self.nodes[first].previous = id;

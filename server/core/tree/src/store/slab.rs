@@ -30,9 +30,9 @@ pub(crate) struct Slab<T> {
     copied_chunks: u64,
     /// How many values each chunk holds.
     filled: Vec<u8>,
-    /// Stands in for every chunk that was given back.
+    /// Replaces every chunk whose memory was released.
     empty: Arc<[Option<T>; CHUNK]>,
-    given_back: usize,
+    released_chunks: usize,
 }
 
 impl<T: Clone> Slab<T> {
@@ -44,7 +44,7 @@ impl<T: Clone> Slab<T> {
             copied_chunks: 0,
             filled: Vec::new(),
             empty: Arc::new([const { None }; CHUNK]),
-            given_back: 0,
+            released_chunks: 0,
         }
     }
 
@@ -59,7 +59,7 @@ impl<T: Clone> Slab<T> {
 
     /// Of the free slots that lie between values, and so still take memory.
     pub fn vacant_bytes(&self) -> usize {
-        (self.free.len() - self.given_back * CHUNK) * size_of::<Option<T>>()
+        (self.free.len() - self.released_chunks * CHUNK) * size_of::<Option<T>>()
     }
 
     pub fn insert(&mut self, value: T) -> u32 {
@@ -67,7 +67,7 @@ impl<T: Clone> Slab<T> {
         let chunk = id as usize / CHUNK;
         if Arc::ptr_eq(&self.chunks.0[chunk], &self.empty) {
             self.chunks.0[chunk] = Arc::new([const { None }; CHUNK]);
-            self.given_back -= 1;
+            self.released_chunks -= 1;
         }
         self.filled[chunk] += 1;
         *self.slot(id) = Some(value);
@@ -82,7 +82,7 @@ impl<T: Clone> Slab<T> {
         // The last chunk's slots are not all on the free list.
         if self.filled[chunk] == 0 && self.free.len() >= MIN_FREE_SLOTS && chunk + 1 < self.filled.len() {
             self.chunks.0[chunk] = self.empty.clone();
-            self.given_back += 1;
+            self.released_chunks += 1;
         }
         value
     }

@@ -1,9 +1,10 @@
-//! Who reaches which paths. This comes before every ACL, and `skipACL` does not lift it.
+//! The boundary between tenants: who may access which paths. It is checked before every ACL, and `skipACL` does not
+//! lift it.
 
 use quorate_wire::{Acl, Perms, path};
 
 use super::{Login, Tenant};
-use crate::acl::Gate;
+use crate::acl::AccessChecker;
 use crate::identities::Identities;
 use crate::quota;
 use crate::tree::{CONFIG_PATH, Tree};
@@ -13,14 +14,14 @@ pub fn is_within(path: &str, top: &str) -> bool {
     top == path::ROOT || path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// What a connection has proved itself to be.
+/// The tenant that a connection has authenticated as, and whether as its reader.
 #[derive(Clone, Copy, Debug)]
-pub struct Membership<'a> {
+pub struct TenantUser<'a> {
     pub tenant: &'a Tenant,
     pub read_only: bool,
 }
 
-impl<'a> Membership<'a> {
+impl<'a> TenantUser<'a> {
     pub fn login(self) -> &'a Login {
         if self.read_only { &self.tenant.reader } else { &self.tenant.writer }
     }
@@ -41,17 +42,19 @@ impl<'a> Membership<'a> {
     }
 }
 
-impl Gate<'_> {
+impl AccessChecker<'_> {
     /// Whether the boundary lets the caller go on to have `perms` checked against the node's ACL.
     #[inline]
-    pub fn reaches(self, caller: &Identities, perms: Perms, path: &str) -> bool {
-        self.access.tenants().is_empty() || self.reaches_among_tenants(caller, perms, path)
+    pub fn boundary_allows(self, caller: &Identities, perms: Perms, path: &str) -> bool {
+        self.access.tenants().is_empty() || self.boundary_allows_among_tenants(caller, perms, path)
     }
 
-    fn reaches_among_tenants(self, caller: &Identities, perms: Perms, path: &str) -> bool {
+    fn boundary_allows_among_tenants(self, caller: &Identities, perms: Perms, path: &str) -> bool {
         match caller.tenant(self.access) {
             // Curator follows the membership through the configuration's node, whatever its chroot.
-            Some(membership) => is_within(path, &membership.tenant.root) || perms == Perms::READ && path == CONFIG_PATH,
+            Some(tenant_user) => {
+                is_within(path, &tenant_user.tenant.root) || perms == Perms::READ && path == CONFIG_PATH
+            }
             None => self.is_public(path) || caller.is_super(self.access),
         }
     }
@@ -70,25 +73,25 @@ impl Gate<'_> {
     pub fn leads_to_own_root(self, caller: &Identities, path: &str) -> bool {
         caller
             .tenant(self.access)
-            .is_some_and(|membership| !path.is_empty() && is_within(&membership.tenant.root, path))
+            .is_some_and(|tenant_user| !path.is_empty() && is_within(&tenant_user.tenant.root, path))
     }
 }
 
 impl Tree {
     /// Whether the boundary between tenants lets the caller read or watch `path`. Its ACL is another matter.
     #[inline]
-    pub fn reaches(&self, caller: &Identities, path: &str) -> bool {
-        self.gate().reaches(caller, Perms::READ, path)
+    pub fn boundary_allows(&self, caller: &Identities, path: &str) -> bool {
+        self.checker().boundary_allows(caller, Perms::READ, path)
     }
 
-    /// Whether a client that is no tenant and no superuser reaches `path`.
+    /// Whether a client that is no tenant and no superuser may access `path`.
     pub fn is_public(&self, path: &str) -> bool {
-        self.gate().is_public(path)
+        self.checker().is_public(path)
     }
 
     /// How many of the nodes below `path` the caller must not count.
     pub(crate) fn hidden_below(&self, caller: &Identities, path: &str) -> u64 {
-        let hidden = self.tenants().below(path).filter(|tenant| !self.reaches(caller, &tenant.root));
+        let hidden = self.tenants().below(path).filter(|tenant| !self.boundary_allows(caller, &tenant.root));
         hidden.map(|tenant| self.stored(tenant).nodes.cast_unsigned()).sum()
     }
 }

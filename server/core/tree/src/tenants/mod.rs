@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::boundary::{Membership, is_within};
-pub use self::usage::Stored;
+pub use self::boundary::{TenantUser, is_within};
+pub use self::usage::StorageUsage;
 pub(crate) use self::usage::measure;
 use crate::access::Credential;
 use crate::acl::Network;
@@ -31,7 +31,7 @@ pub struct Tenant {
     pub note: String,
     pub writer: Login,
     pub reader: Login,
-    /// Unless this is empty, its credentials count only from these.
+    /// Unless this is empty, its credentials are accepted only from these networks.
     pub networks: Vec<Network>,
     /// By [`Measure`].
     pub limits: [Option<Limit>; Measure::ALL.len()],
@@ -54,7 +54,7 @@ pub struct Limit {
     pub refuses: bool,
 }
 
-/// What a limit bounds. The first five are the leader's to judge, and the rest each member's.
+/// What a limit bounds. The leader enforces the first five, and each member the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
     Nodes,
@@ -97,7 +97,7 @@ impl Tenant {
 
 /// Every tenant, removed ones included. No two roots overlap, and no two tenants share a subject.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Register {
+pub struct Tenants {
     by_name: BTreeMap<String, Arc<Tenant>>,
     by_root: BTreeMap<Arc<str>, Arc<Tenant>>,
     by_subject: BTreeMap<String, Arc<Tenant>>,
@@ -106,7 +106,7 @@ pub struct Register {
     digest: u64,
 }
 
-impl Register {
+impl Tenants {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.by_name.is_empty()
@@ -122,15 +122,15 @@ impl Register {
     }
 
     /// What a connection becomes by proving a password of this user.
-    pub fn user(&self, name: &str) -> Option<Membership<'_>> {
+    pub fn user(&self, name: &str) -> Option<TenantUser<'_>> {
         let (name, read_only) = name.strip_suffix(READER_SUFFIX).map_or((name, false), |name| (name, true));
-        Some(Membership { tenant: self.named(name)?, read_only })
+        Some(TenantUser { tenant: self.named(name)?, read_only })
     }
 
     /// What a connection becomes by presenting a certificate with this subject.
-    pub fn subject(&self, subject: &String) -> Option<Membership<'_>> {
+    pub fn subject(&self, subject: &String) -> Option<TenantUser<'_>> {
         let tenant = self.by_subject.get(subject)?;
-        Some(Membership { tenant, read_only: !tenant.writer.subjects.contains(subject) })
+        Some(TenantUser { tenant, read_only: !tenant.writer.subjects.contains(subject) })
     }
 
     /// The tenant whose root is `path`, or above it.
@@ -179,7 +179,7 @@ impl Register {
 }
 
 impl Tree {
-    pub fn tenants(&self) -> &Register {
+    pub fn tenants(&self) -> &Tenants {
         self.access.tenants()
     }
 

@@ -10,14 +10,14 @@ use crate::tree::Tree;
 
 /// An amount, or a change to one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stored {
+pub struct StorageUsage {
     /// Below the root.
     pub nodes: i64,
     /// Their names and all data. Names count, or they would be free storage.
     pub bytes: i64,
 }
 
-impl Stored {
+impl StorageUsage {
     /// The share of one node, which is `None` while it does not exist.
     pub(crate) fn of_node(root: &str, path: &str, data_length: Option<usize>) -> Self {
         match (data_length, path::split(path)) {
@@ -33,7 +33,7 @@ impl Stored {
     }
 }
 
-impl Add for Stored {
+impl Add for StorageUsage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -41,7 +41,7 @@ impl Add for Stored {
     }
 }
 
-impl Sub for Stored {
+impl Sub for StorageUsage {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -49,16 +49,16 @@ impl Sub for Stored {
     }
 }
 
-pub(crate) fn measure(store: &Store, root: &str) -> Stored {
+pub(crate) fn measure(store: &Store, root: &str) -> StorageUsage {
     let nodes = store.find(root).into_iter().flat_map(|top| walk(store.nodes(), top));
-    nodes.fold(Stored::default(), |sum, (id, depth)| {
+    nodes.fold(StorageUsage::default(), |sum, (id, depth)| {
         let (nodes, name_bytes) = if depth == 0 { (0, 0) } else { (1, store[id].name_bytes().len()) };
-        sum + Stored { nodes, bytes: (name_bytes + store[id].data_length()) as i64 }
+        sum + StorageUsage { nodes, bytes: (name_bytes + store[id].data_length()) as i64 }
     })
 }
 
 impl Tree {
-    pub fn stored(&self, tenant: &Tenant) -> Stored {
+    pub fn stored(&self, tenant: &Tenant) -> StorageUsage {
         self.stored.get(&tenant.root).copied().unwrap_or_default()
     }
 
@@ -67,7 +67,7 @@ impl Tree {
     pub(crate) fn charge_tenant(&mut self, path: &str, before: Option<usize>, after: Option<usize>) {
         let Some(Tenant { root, .. }) = self.access.tenants().at(path) else { return };
         if let Some(stored) = self.stored.get_mut(root) {
-            *stored = *stored + Stored::change(root, path, before, after);
+            *stored = *stored + StorageUsage::change(root, path, before, after);
         }
     }
 }

@@ -129,7 +129,7 @@ fn a_delete_is_told_only_to_those_who_could_read_the_node() {
 
     let mut visible = Vec::new();
     let sink = |event: Event<'_>| {
-        visible.push(["ann", "bob"].map(|name| event.is_visible_to(&sasl(name, None), &mut Verdicts::default())))
+        visible.push(["ann", "bob"].map(|name| event.is_visible_to(&sasl(name, None), &mut PermissionCache::default())))
     };
     leader.tree.apply(Zxid(9), 9, &txn, sink).unwrap();
     assert_eq!(visible, [[true, false], [true, true]]);
@@ -211,7 +211,7 @@ fn one_name_may_try_only_a_few_passwords() {
 }
 
 #[test]
-fn a_long_multi_over_long_lists_gets_each_lists_own_verdict() {
+fn a_long_multi_over_long_lists_gets_each_lists_own_result() {
     const LONG: usize = 20_000;
     let mut leader = Leader::new();
     for (path, perms) in [("/readable", Perms::READ), ("/hidden", Perms::WRITE)] {

@@ -49,7 +49,7 @@ impl Leader {
         self.events.clear();
         let sink = |event: Event<'_>| self.events.push((event.kind, event.path.to_owned()));
         assert_ne!(self.tree.apply(self.zxid, self.time_ms, &txn, sink), Err(ErrorCode::DataInconsistency));
-        self.planner.retire(self.zxid);
+        self.planner.forget_applied(self.zxid);
         txn
     }
 

@@ -121,11 +121,11 @@ fn a_failed_multi_leaves_no_trace() {
     assert_eq!(leader.create("/s", PersistentSequential), "/s0000000000");
 }
 
-fn sweep(leader: &mut Leader, now_ms: i64, never_used_ms: Option<i64>) -> Vec<String> {
-    let sweep = Sweep { now_ms, never_used_ms };
-    let paths: Vec<String> = leader.tree.sweep_candidates(sweep).collect();
+fn clean_up(leader: &mut Leader, now_ms: i64, never_used_ms: Option<i64>) -> Vec<String> {
+    let clean_up = CleanupCriteria { now_ms, never_used_ms };
+    let paths: Vec<String> = leader.tree.cleanup_candidates(clean_up).collect();
     for path in &paths {
-        leader.run(|planner, tree, zxid| planner.sweep(tree, zxid, path, sweep).unwrap());
+        leader.run(|planner, tree, zxid| planner.clean_up(tree, zxid, path, clean_up).unwrap());
     }
     paths
 }
@@ -136,15 +136,15 @@ fn a_container_goes_once_its_last_child_has() {
     for (path, mode) in [("/unused", Container), ("/used", Container), ("/used/a", Persistent)] {
         leader.create(path, mode);
     }
-    assert!(sweep(&mut leader, i64::MAX, None).is_empty());
+    assert!(clean_up(&mut leader, i64::MAX, None).is_empty());
 
     leader.write(delete("/used/a")).unwrap();
-    assert_eq!(sweep(&mut leader, 1500, Some(500)), ["/used"]);
-    assert_eq!(sweep(&mut leader, 1501, Some(500)), ["/unused"]);
+    assert_eq!(clean_up(&mut leader, 1500, Some(500)), ["/used"]);
+    assert_eq!(clean_up(&mut leader, 1501, Some(500)), ["/unused"]);
 }
 
 #[test]
-fn a_ttl_runs_from_the_last_set_data_and_spares_parents() {
+fn a_ttl_runs_from_the_last_set_data_and_skips_parents() {
     let mut leader = Leader::new();
     for (path, mode) in [("/leaf", Ttl), ("/parent", Ttl), ("/parent/a", Persistent)] {
         leader.create(path, mode);
@@ -152,19 +152,22 @@ fn a_ttl_runs_from_the_last_set_data_and_spares_parents() {
     leader.time_ms = 1050;
     leader.write(set("/leaf", b"")).unwrap();
 
-    assert!(sweep(&mut leader, 1150, None).is_empty());
-    assert_eq!(sweep(&mut leader, 1151, None), ["/leaf"]);
+    assert!(clean_up(&mut leader, 1150, None).is_empty());
+    assert_eq!(clean_up(&mut leader, 1151, None), ["/leaf"]);
     assert_eq!(Leader::with(Policy::default()).refusal(create("/a", Ttl)), Some(Unimplemented));
 }
 
 #[test]
-fn a_sweep_spares_a_container_whose_new_child_is_in_flight() {
+fn cleanup_skips_a_container_whose_new_child_is_in_flight() {
     let mut leader = Leader::new();
     leader.create("/c", Container);
     let caller = Caller { session: leader.session, owner: OWNER, identities: &leader.identities };
     leader.planner.write(&leader.tree, Zxid(3), caller, create("/c/a", Persistent));
 
-    assert_eq!(leader.planner.sweep(&leader.tree, Zxid(4), "/c", Sweep { now_ms: 9999, never_used_ms: Some(1) }), None);
+    assert_eq!(
+        leader.planner.clean_up(&leader.tree, Zxid(4), "/c", CleanupCriteria { now_ms: 9999, never_used_ms: Some(1) }),
+        None
+    );
 }
 
 #[test]

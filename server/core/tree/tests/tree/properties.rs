@@ -19,7 +19,7 @@ enum Step {
     Open(SessionId),
     Resume(SessionId, u64),
     Close(SessionId),
-    Sweep(&'static str),
+    CleanupCriteria(&'static str),
     Rotate([u8; 16]),
     Declare(&'static str, Vec<Acl>),
 }
@@ -60,13 +60,13 @@ fn step() -> impl Strategy<Value = Step> {
         6 => session.clone().prop_map(Step::Open),
         2 => (session.clone(), select(&[1, 1, 2][..])).prop_map(|(session, member)| Step::Resume(session, member)),
         3 => session.prop_map(Step::Close),
-        2 => path().prop_map(Step::Sweep),
+        2 => path().prop_map(Step::CleanupCriteria),
         1 => select(&[ANN_SECRET, [2; 16]][..]).prop_map(Step::Rotate),
         1 => (path(), acl()).prop_map(|(path, acl)| Step::Declare(path, acl)),
     ]
 }
 
-const SWEEP: Sweep = Sweep { now_ms: 1 << 40, never_used_ms: Some(0) };
+const CLEANUP: CleanupCriteria = CleanupCriteria { now_ms: 1 << 40, never_used_ms: Some(0) };
 
 fn plan(planner: &mut Planner, tree: &Tree, zxid: Zxid, step: &Step) -> Txn<'static> {
     let mut identities = Identities::default();
@@ -80,7 +80,7 @@ fn plan(planner: &mut Planner, tree: &Tree, zxid: Zxid, step: &Step) -> Txn<'sta
             Some(planner.resume_session(tree, zxid, id, &SESSION.password, 1, Owner { member, ..OWNER }))
         }
         Step::Close(id) => planner.expire_session(tree, zxid, id),
-        Step::Sweep(path) => planner.sweep(tree, zxid, path, SWEEP),
+        Step::CleanupCriteria(path) => planner.clean_up(tree, zxid, path, CLEANUP),
         Step::Rotate(sasl) => {
             let credentials = vec![Credential { digest: format!("{sasl:?}"), sasl }];
             Some(planner.set_access(
@@ -101,7 +101,7 @@ fn observe(tree: &mut Tree, zxid: Zxid, txn: &Txn<'_>) -> String {
     let reply = tree.apply(zxid, zxid.0 as i64, txn, |event| events.push((event.kind, event.path.to_owned())));
     assert_ne!(reply, Err(ErrorCode::DataInconsistency), "{txn:?}");
     let count = tree.read(&Read::GetAllChildrenNumber { path: "/a".into() }, SessionId::NONE, &Identities::default());
-    let sweepable: Vec<_> = tree.sweep_candidates(SWEEP).collect();
+    let sweepable: Vec<_> = tree.cleanup_candidates(CLEANUP).collect();
     format!("{reply:?} {events:?} {count:?} {sweepable:?} {tree:?}")
 }
 
@@ -114,14 +114,14 @@ proptest! {
     })]
 
     #[test]
-    fn proposals_in_flight_are_judged_as_if_applied(steps in vec((step(), select(&[0, 0, 0, 0, 0, 1, 2, 5][..])), 1..120)) {
+    fn proposals_in_flight_count_as_if_applied(steps in vec((step(), select(&[0, 0, 0, 0, 0, 1, 2, 5][..])), 1..120)) {
         let (mut prompt, mut lagging) = (Tree::new(POLICY, [1; 16]), Tree::new(POLICY, [2; 16]));
         let mut planner = Planner::new(&lagging);
         let mut in_flight = VecDeque::new();
         for (zxid, (step, commits)) in (1..).map(Zxid).zip(&steps) {
             let txn = plan(&mut planner, &lagging, zxid, step);
-            // A sweep may always wait for the next one.
-            if !matches!((step, &txn.change), (Step::Sweep(_), Change::Nothing)) {
+            // A cleanup may always wait for the next one.
+            if !matches!((step, &txn.change), (Step::CleanupCriteria(_), Change::Nothing)) {
                 prop_assert_eq!(&txn, &plan(&mut Planner::new(&prompt), &prompt, zxid, step));
             }
             in_flight.push_back((zxid, observe(&mut prompt, zxid, &txn), postcard::to_stdvec(&txn).unwrap()));
@@ -129,7 +129,7 @@ proptest! {
             let commits = if zxid.0 == steps.len() as u64 { usize::MAX } else { *commits };
             for (zxid, seen, logged) in in_flight.drain(..commits.min(in_flight.len())) {
                 prop_assert_eq!(observe(&mut lagging, zxid, &postcard::from_bytes(&logged).unwrap()), seen);
-                planner.retire(zxid);
+                planner.forget_applied(zxid);
             }
         }
         prop_assert!(planner.is_idle());
@@ -139,8 +139,8 @@ proptest! {
     fn a_reloaded_tree_cannot_be_told_from_the_original(steps in vec((step(), 0..15), 1..120)) {
         let (mut original, mut copy) = (Tree::new(POLICY, [1; 16]), Tree::new(POLICY, [1; 16]));
         let mut snapshots = Vec::new();
-        for (zxid, (step, dice)) in (1..).map(Zxid).zip(&steps) {
-            if *dice == 0 {
+        for (zxid, (step, roll)) in (1..).map(Zxid).zip(&steps) {
+            if *roll == 0 {
                 snapshots.push((original.snapshot(), encoded(&copy.snapshot())));
                 copy = reloaded(&original);
             }

@@ -62,11 +62,11 @@ fn a_parent_is_reported_from_halfway_if_it_is_asked_for_numbers() {
     let mut leader = after_creates(SEQUENCE_HALFWAY - 1);
     leader.create("/lock/a-", EphemeralSequential);
     leader.create("/lock/named", Persistent);
-    assert_eq!(leader.planner.take_low_parent(), None);
+    assert_eq!(leader.planner.take_high_sequence_parent(), None);
 
     leader.create("/lock/a-", EphemeralSequential);
-    assert_eq!(leader.planner.take_low_parent(), Some(("/lock".into(), SEQUENCE_HALFWAY + 1)));
-    assert_eq!(leader.planner.take_low_parent(), None);
+    assert_eq!(leader.planner.take_high_sequence_parent(), Some(("/lock".into(), SEQUENCE_HALFWAY + 1)));
+    assert_eq!(leader.planner.take_high_sequence_parent(), None);
 }
 
 #[test]

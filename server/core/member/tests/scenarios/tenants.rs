@@ -56,20 +56,21 @@ const OUTSIDERS: [Option<&str>; 4] = [Some("a:right"), Some("a_reader:right"), N
 #[test]
 fn no_opcode_reads_watches_or_changes_another_tenants_nodes() {
     for seed in 0..SEEDS {
-        assert_eq!(find_breach(seed, OpCode::ALL, Owner::Tenant), None, "seed {seed}");
+        assert_eq!(find_violation(seed, OpCode::ALL, Owner::Tenant), None, "seed {seed}");
     }
 }
 
 /// The search is only as good as its power to fail.
 #[test]
-fn each_way_in_is_found_when_the_owner_is_no_tenant() {
+fn each_violation_is_found_when_the_owner_is_no_tenant() {
     use OpCode::*;
     let reads = [Exists, GetData, GetAcl, GetChildren, GetChildren2, GetAllChildrenNumber, MultiRead];
     for op in reads.into_iter().chain([SetWatches, SetWatches2, AddWatch]) {
-        assert!(matches!(find_breach(0, &[op], Owner::Unguarded), Some(Breach::Learned { .. })), "{op:?}");
+        assert!(matches!(find_violation(0, &[op], Owner::Unguarded), Some(Violation::Learned { .. })), "{op:?}");
     }
     for op in [Create, Create2, CreateContainer, CreateTtl, Delete, SetData, SetAcl, Multi] {
-        let is_changed = |seed| matches!(find_breach(seed, &[op], Owner::Unguarded), Some(Breach::Changed { .. }));
+        let is_changed =
+            |seed| matches!(find_violation(seed, &[op], Owner::Unguarded), Some(Violation::Changed { .. }));
         assert!((0..16).any(is_changed), "{op:?}");
     }
 }
@@ -81,29 +82,29 @@ enum Owner {
 }
 
 #[derive(Debug, PartialEq)]
-enum Breach {
+enum Violation {
     Learned { step: usize, outsider: Option<&'static str>, after: Request<'static> },
     Changed { step: usize, outsider: Option<&'static str>, by: Request<'static> },
 }
 
-fn find_breach(seed: u64, ops: &[OpCode], owner: Owner) -> Option<Breach> {
-    let mut worlds = [1, 2].map(|world| World::new(Dice::new(seed, world), owner, seed % 2 == 1));
-    let mut dice = Dice::new(seed, 0);
+fn find_violation(seed: u64, ops: &[OpCode], owner: Owner) -> Option<Violation> {
+    let mut worlds = [1, 2].map(|world| World::new(Random::new(seed, world), owner, seed % 2 == 1));
+    let mut random = Random::new(seed, 0);
     for step in 0..STEPS {
-        let (who, op) = (dice.below(OUTSIDERS.len()), dice.pick(ops));
-        let request = dice.request(op);
+        let (who, op) = (random.below(OUTSIDERS.len()), random.pick(ops));
+        let request = random.request(op);
         assert_eq!(request.opcode(), op);
         for world in &mut worlds {
             world.let_the_owner_write();
             let before = world.owners_nodes();
             world.ask(who, request.clone());
             if world.owners_nodes() != before {
-                return Some(Breach::Changed { step, outsider: OUTSIDERS[who], by: request });
+                return Some(Violation::Changed { step, outsider: OUTSIDERS[who], by: request });
             }
         }
         for (who, outsider) in OUTSIDERS.into_iter().enumerate() {
             if worlds[0].take_received(who) != worlds[1].take_received(who) {
-                return Some(Breach::Learned { step, outsider, after: request });
+                return Some(Violation::Learned { step, outsider, after: request });
             }
         }
     }
@@ -113,13 +114,13 @@ fn find_breach(seed: u64, ops: &[OpCode], owner: Owner) -> Option<Breach> {
 struct World {
     ensemble: Ensemble,
     owner: Client,
-    owners_dice: Dice,
+    owners_random: Random,
     outsiders: [Client; OUTSIDERS.len()],
 }
 
 impl World {
     /// Every node is open to the world, so that only the boundary protects it.
-    fn new(owners_dice: Dice, guard: Owner, skip_acl: bool) -> Self {
+    fn new(owners_random: Random, guard: Owner, skip_acl: bool) -> Self {
         let mut ensemble = Ensemble::with(1, |settings| {
             (settings.policy.skip_acl, settings.policy.ttl_enabled) = (skip_acl, true);
         });
@@ -132,18 +133,18 @@ impl World {
         let owner = log_in(&mut ensemble, Some("b:right"));
         assert_eq!(ensemble.ask(owner, [create("/teams/b/x", "")]), ["/teams/b/x"]);
         let outsiders = OUTSIDERS.map(|credential| log_in(&mut ensemble, credential));
-        Self { ensemble, owner, owners_dice, outsiders }
+        Self { ensemble, owner, owners_random, outsiders }
     }
 
     /// Takes one zxid whatever comes of it. Zxids are the whole ensemble's, and would otherwise tell the worlds apart.
     fn let_the_owner_write(&mut self) {
-        let dice = &mut self.owners_dice;
-        let (path, data) = (dice.pick(&OWNERS_PATHS), dice.pick(&["", "one", "another"]));
-        let request = match dice.below(4) {
+        let random = &mut self.owners_random;
+        let (path, data) = (random.pick(&OWNERS_PATHS), random.pick(&["", "one", "another"]));
+        let request = match random.below(4) {
             0 if path != ROOT => delete(path),
-            1 => create_as(path, data, dice.pick(&[CreateMode::Persistent, CreateMode::Ephemeral])),
+            1 => create_as(path, data, random.pick(&[CreateMode::Persistent, CreateMode::Ephemeral])),
             2 => {
-                let acl = vec![Acl::anyone(Perms::ALL), Acl::new(Perms::READ, "ip", dice.pick(&["::1", "::2"]))];
+                let acl = vec![Acl::anyone(Perms::ALL), Acl::new(Perms::READ, "ip", random.pick(&["::1", "::2"]))];
                 Request::Write(Write::SetAcl { path: path.into(), acl, version: ANY_VERSION })
             }
             _ => set(path, data),
@@ -192,9 +193,9 @@ pub fn log_in(ensemble: &mut Ensemble, credential: Option<&str>) -> Client {
     client
 }
 
-struct Dice(ChaCha8Rng);
+struct Random(ChaCha8Rng);
 
-impl Dice {
+impl Random {
     fn new(seed: u64, stream: u64) -> Self {
         let mut generator = ChaCha8Rng::seed_from_u64(seed);
         generator.set_stream(stream);
@@ -243,9 +244,9 @@ impl Dice {
             OpCode::SetData => Request::Write(Write::SetData { path, data, version }),
             OpCode::SetAcl => Request::Write(Write::SetAcl { path, acl, version }),
             OpCode::Check => Request::Write(Write::Check { path, version }),
-            OpCode::Multi => Request::Write(Write::Multi(self.some(|dice| {
-                let op = dice.pick(&[OpCode::Create, OpCode::Delete, OpCode::SetData, OpCode::Check]);
-                let Request::Write(write) = dice.request(op) else { unreachable!() };
+            OpCode::Multi => Request::Write(Write::Multi(self.some(|random| {
+                let op = random.pick(&[OpCode::Create, OpCode::Delete, OpCode::SetData, OpCode::Check]);
+                let Request::Write(write) = random.request(op) else { unreachable!() };
                 write
             }))),
             OpCode::Exists => Request::Read(Read::Exists { path, watch }),
@@ -255,9 +256,9 @@ impl Dice {
             OpCode::GetChildren2 => Request::Read(Read::GetChildren2 { path, watch }),
             OpCode::GetEphemerals => Request::Read(Read::GetEphemerals { prefix: path }),
             OpCode::GetAllChildrenNumber => Request::Read(Read::GetAllChildrenNumber { path }),
-            OpCode::MultiRead => Request::Read(Read::Multi(self.some(|dice| {
-                let op = dice.pick(&[OpCode::GetData, OpCode::GetChildren]);
-                let Request::Read(read) = dice.request(op) else { unreachable!() };
+            OpCode::MultiRead => Request::Read(Read::Multi(self.some(|random| {
+                let op = random.pick(&[OpCode::GetData, OpCode::GetChildren]);
+                let Request::Read(read) = random.request(op) else { unreachable!() };
                 read
             }))),
             OpCode::SetWatches | OpCode::SetWatches2 => {

@@ -7,7 +7,7 @@ use crate::ensemble::Ensemble;
 #[test]
 fn a_busy_lock_holder_on_a_member_that_is_cut_off_is_closed_before_its_lock_is_free() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, cut_off, _) = ensemble.cast();
+    let (leader, cut_off, _) = ensemble.roles();
     let holder = ensemble.connect(cut_off);
     ensemble.ask(holder, [ephemeral("/lock")]);
 
@@ -27,7 +27,7 @@ fn a_busy_lock_holder_on_a_member_that_is_cut_off_is_closed_before_its_lock_is_f
 #[test]
 fn hearing_the_leader_is_not_enough_if_the_leader_does_not_hear_of_the_session() {
     let mut ensemble = Ensemble::with(3, |settings| settings.zab.failure_timeout_ms = 30_000);
-    let (leader, member, _) = ensemble.cast();
+    let (leader, member, _) = ensemble.roles();
     let holder = ensemble.connect(member);
     ensemble.ask(holder, [ephemeral("/lock")]);
 
@@ -60,7 +60,7 @@ fn an_event_is_withheld_from_a_client_that_the_leader_has_not_heard_of_lately() 
 #[test]
 fn a_client_that_pings_on_time_is_never_kept_waiting() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, follower, _) = ensemble.cast();
+    let (leader, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
 
     for _ in 0..10 {
@@ -73,12 +73,12 @@ fn a_client_that_pings_on_time_is_never_kept_waiting() {
 }
 
 #[test]
-fn a_member_that_has_given_up_on_a_leader_turns_clients_away_at_once() {
+fn a_member_that_has_given_up_on_a_leader_refuses_clients_at_once() {
     let mut ensemble = Ensemble::settled(3);
     ensemble.isolate(1);
     ensemble.pass(3_100);
 
-    let client = ensemble.greet(1, ConnectRequest { read_only: Some(true), ..hello() });
+    let client = ensemble.send_handshake(1, ConnectRequest { read_only: Some(true), ..handshake() });
     ensemble.settle();
 
     assert!(ensemble.is_closed(client));
@@ -95,11 +95,11 @@ fn read_only_mode_serves_only_clients_that_ask_for_it_and_only_until_a_leader_re
     ensemble.until("read-only mode", |ensemble| ensemble.service(1) == Service::ReadOnly);
     assert!(ensemble.is_closed(before));
 
-    for unfit in [hello(), ConnectRequest { read_only: Some(true), ..resuming(&replicated) }] {
-        let client = ensemble.greet(1, unfit);
+    for unfit in [handshake(), ConnectRequest { read_only: Some(true), ..resuming(&replicated) }] {
+        let client = ensemble.send_handshake(1, unfit);
         assert_eq!(ensemble.session(client), None);
     }
-    let client = ensemble.greet(1, ConnectRequest { read_only: Some(true), ..hello() });
+    let client = ensemble.send_handshake(1, ConnectRequest { read_only: Some(true), ..handshake() });
     assert_eq!(ensemble.session(client).unwrap().read_only, Some(true));
     for _ in 0..3 {
         assert_eq!(ensemble.ask(client, [set("/a", ""), sync(), get("/a")]), ["NotReadOnly", "NotReadOnly", "old"]);

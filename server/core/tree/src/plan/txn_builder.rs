@@ -1,13 +1,14 @@
-//! Judges changes to nodes. In each function the first failing check wins, in ZooKeeper's order.
+//! Validates changes to nodes, like ZooKeeper's `PrepRequestProcessor`. In each function the first failing check wins,
+//! in ZooKeeper's order.
 
 use std::borrow::Cow;
 
 use quorate_wire::{ANY_VERSION, Acl, Create, CreateMode, CreateOp, ErrorCode, Perms, SessionId, Write, path};
 use quorate_zxid::Zxid;
 
-use super::overlay::{Outline, Overlay};
+use super::overlay::{NodeSummary, Overlay};
 use super::{Caller, MAX_ACL_BYTES};
-use crate::acl::{Verdicts, cost_bytes};
+use crate::acl::{PermissionCache, cost_bytes};
 use crate::footprint;
 use crate::quota::{self, Usage};
 use crate::sequence::{self, SEQUENCE_END, SEQUENCE_HALFWAY};
@@ -23,33 +24,40 @@ const MAX_PUT_BACK_NUMBER: i32 = 1_000_000_000;
 /// Setting a quota makes every member count its subtree. A multi that has asked for this much may set no more.
 const MAX_COUNTED_NODES: u64 = 1_000_000;
 
-/// One transaction in the making. Each operation sees those before it.
-pub(super) struct Draft<'d> {
+/// Builds one transaction. Each operation sees those before it.
+pub(super) struct TxnBuilder<'d> {
     tree: &'d Tree,
     overlay: &'d mut Overlay,
     zxid: Zxid,
     budget_bytes: usize,
     counted_nodes: u64,
-    verdicts: Verdicts,
+    permission_cache: PermissionCache,
 }
 
-impl<'d> Draft<'d> {
+impl<'d> TxnBuilder<'d> {
     pub fn new(tree: &'d Tree, overlay: &'d mut Overlay, zxid: Zxid) -> Self {
-        overlay.keep();
-        Self { tree, overlay, zxid, budget_bytes: MAX_ACL_BYTES, counted_nodes: 0, verdicts: Verdicts::default() }
+        overlay.clear_undo();
+        Self {
+            tree,
+            overlay,
+            zxid,
+            budget_bytes: MAX_ACL_BYTES,
+            counted_nodes: 0,
+            permission_cache: PermissionCache::default(),
+        }
     }
 
-    pub fn abandon(self) {
+    pub fn roll_back(self) {
         self.overlay.roll_back();
     }
 
-    pub fn judge<'a>(&mut self, caller: Caller<'_>, write: Write<'a>) -> Result<Op<'a>, ErrorCode> {
+    pub fn plan<'a>(&mut self, caller: Caller<'_>, write: Write<'a>) -> Result<Op<'a>, ErrorCode> {
         match write {
-            Write::Create(create) => self.judge_create(caller, create),
+            Write::Create(create) => self.plan_create(caller, create),
             Write::Delete { path, version } => {
                 let parent_path = parent_of(&path)?;
                 require(!BUILT_IN_PATHS.contains(&&*path), ErrorCode::BadArguments)?;
-                self.reach(caller, &path, Perms::DELETE)?;
+                self.check_boundary(caller, &path, Perms::DELETE)?;
                 let parent = self.permitted(caller, parent_path, Perms::DELETE)?;
                 let node = self.node(&path).ok_or(ErrorCode::NoNode)?;
                 next_version(node.version, version)?;
@@ -72,7 +80,7 @@ impl<'d> Draft<'d> {
                 )?;
                 self.grow(data_length.saturating_sub(node.data_length), false)?;
                 self.overlay.charge(self.tree, self.zxid, &path, Some(node.data_length), Some(data_length));
-                self.set(&path, Outline { version, data_length, ..node });
+                self.set(&path, NodeSummary { version, data_length, ..node });
                 Ok(Op::SetData { path, data, version })
             }
             Write::SetAcl { path, acl, version } => {
@@ -81,7 +89,7 @@ impl<'d> Draft<'d> {
                 let node = self.permitted(caller, &path, Perms::ADMIN)?;
                 let aversion = next_version(node.aversion, version)?;
                 self.grow(self.acl_growth(&acl, &node), false)?;
-                self.set(&path, Outline { aversion, acl: acl.as_slice().into(), ..node });
+                self.set(&path, NodeSummary { aversion, acl: acl.as_slice().into(), ..node });
                 Ok(Op::SetAcl { path, acl, aversion })
             }
             Write::Check { path, version } => {
@@ -93,7 +101,7 @@ impl<'d> Draft<'d> {
         }
     }
 
-    fn judge_create<'a>(&mut self, caller: Caller<'_>, create: Create<'a>) -> Result<Op<'a>, ErrorCode> {
+    fn plan_create<'a>(&mut self, caller: Caller<'_>, create: Create<'a>) -> Result<Op<'a>, ErrorCode> {
         let Create { op, mut path, data, acl, flags } = create;
         let mode = CreateMode::from_code(flags).ok_or(ErrorCode::BadArguments)?;
         require(!mode.is_ttl() || self.tree.policy.ttl_enabled, ErrorCode::Unimplemented)?;
@@ -110,20 +118,20 @@ impl<'d> Draft<'d> {
         let parent_path = parent_of(&path)?;
         let acl = self.resolve(caller, &acl)?;
         let parent = self.permitted(caller, parent_path, Perms::CREATE).map_err(|error| {
-            let is_on_the_way = self.overlay.gate(self.tree).leads_to_own_root(caller.identities, &path);
-            if is_on_the_way && !mode.is_sequential() { ErrorCode::NodeExists } else { error }
+            let is_at_or_above_root = self.overlay.checker(self.tree).leads_to_own_root(caller.identities, &path);
+            if is_at_or_above_root && !mode.is_sequential() { ErrorCode::NodeExists } else { error }
         })?;
         if mode.is_sequential() {
             let number = sequence::next(parent.created);
             if number >= SEQUENCE_HALFWAY {
-                self.overlay.low_parents.insert(parent_path.to_owned(), number);
+                self.overlay.high_sequence_parents.insert(parent_path.to_owned(), number);
             }
             // Not `NodeExists`, which recipes take for their own earlier attempt and so for success.
             require(number != SEQUENCE_END, ErrorCode::BadArguments)?;
             path = format!("{path}{number:010}").into();
         }
         require(path::is_valid(&path), ErrorCode::BadArguments)?;
-        self.reach(caller, &path, Perms::CREATE)?;
+        self.check_boundary(caller, &path, Perms::CREATE)?;
         require(self.node(&path).is_none(), ErrorCode::NodeExists)?;
         require(path::is_within_bounds(&path), ErrorCode::BadArguments)?;
         require(!matches!(parent.kind, Kind::Ephemeral(_)), ErrorCode::NoChildrenForEphemerals)?;
@@ -140,7 +148,7 @@ impl<'d> Draft<'d> {
         Ok(Op::Create { path, data, acl, kind, parent_created, reply_with_stat: op != CreateOp::Create })
     }
 
-    /// Judges a write that puts back what a backup held. No session stands behind it.
+    /// Plans a write that puts back what a backup held. It belongs to no session.
     pub fn put_back<'a>(&mut self, caller: Caller<'_>, write: Write<'a>) -> Result<Op<'a>, ErrorCode> {
         if let Write::Create(create) = &write {
             require(
@@ -155,21 +163,21 @@ impl<'d> Draft<'d> {
             if let Some((parent, number)) =
                 self.node(parent_path).zip(number.filter(|number| *number < MAX_PUT_BACK_NUMBER))
             {
-                self.set(parent_path, Outline { created: parent.created.max(number), ..parent });
+                self.set(parent_path, NodeSummary { created: parent.created.max(number), ..parent });
             }
         }
-        self.judge(caller, write)
+        self.plan(caller, write)
     }
 
-    /// Makes `path` exist with this ACL, whoever may or may not do so. Missing ancestors are created with it too.
+    /// Makes `path` exist with this ACL, with no check of permission. Missing ancestors are created with it too.
     pub fn declare(&mut self, path: &str, acl: &[Acl], ops: &mut Vec<Op<'static>>) -> Result<(), ErrorCode> {
         require(path::is_valid(path), ErrorCode::BadArguments)?;
-        let acl = self.overlay.gate(self.tree).resolve(&Default::default(), acl, &mut self.budget_bytes)?;
-        self.establish(path, acl, ops)
+        let acl = self.overlay.checker(self.tree).resolve(&Default::default(), acl, &mut self.budget_bytes)?;
+        self.ensure_node(path, acl, ops)
     }
 
     /// The same, for a valid path and a list that is fit to be stored.
-    pub fn establish(&mut self, path: &str, acl: Vec<Acl>, ops: &mut Vec<Op<'static>>) -> Result<(), ErrorCode> {
+    pub fn ensure_node(&mut self, path: &str, acl: Vec<Acl>, ops: &mut Vec<Op<'static>>) -> Result<(), ErrorCode> {
         let mut missing = Vec::new();
         for ancestor in path::ancestors(path) {
             if self.node(ancestor).is_some() {
@@ -190,7 +198,7 @@ impl<'d> Draft<'d> {
         if let Some(node) = self.node(path).filter(|node| *node.acl != acl) {
             self.budget_bytes = self.budget_bytes.checked_sub(path.len()).ok_or(ErrorCode::BadArguments)?;
             let aversion = next_version(node.aversion, ANY_VERSION)?;
-            self.set(path, Outline { aversion, acl: acl.as_slice().into(), ..node });
+            self.set(path, NodeSummary { aversion, acl: acl.as_slice().into(), ..node });
             ops.push(Op::SetAcl { path: Cow::Owned(path.to_owned()), acl, aversion });
         }
         Ok(())
@@ -222,12 +230,12 @@ impl<'d> Draft<'d> {
     }
 
     /// Returns the parent's new count of children ever created.
-    fn link(&mut self, path: &str, parent: Outline, kind: Kind, acl: &[Acl], data_length: usize) -> i32 {
+    fn link(&mut self, path: &str, parent: NodeSummary, kind: Kind, acl: &[Acl], data_length: usize) -> i32 {
         let created = parent.created.saturating_add(1);
         let acl = if *parent.acl == *acl { parent.acl.clone() } else { acl.into() };
         let parent_path = path::parent(path).expect("the root is never created");
-        self.set(parent_path, Outline { created, children: parent.children + 1, ..parent });
-        self.set(path, Outline { kind, acl, version: 0, aversion: 0, created: 0, children: 0, data_length });
+        self.set(parent_path, NodeSummary { created, children: parent.children + 1, ..parent });
+        self.set(path, NodeSummary { kind, acl, version: 0, aversion: 0, created: 0, children: 0, data_length });
         self.overlay.charge(self.tree, self.zxid, path, None, Some(data_length));
         if let Kind::Ephemeral(session) = kind {
             self.overlay.add_ephemeral(self.zxid, session, path);
@@ -235,42 +243,42 @@ impl<'d> Draft<'d> {
         created
     }
 
-    fn unlink(&mut self, path: &str, data_length: usize, parent_path: &str, parent: Outline) {
+    fn unlink(&mut self, path: &str, data_length: usize, parent_path: &str, parent: NodeSummary) {
         self.overlay.charge(self.tree, self.zxid, path, Some(data_length), None);
-        self.set(parent_path, Outline { children: parent.children - 1, ..parent });
+        self.set(parent_path, NodeSummary { children: parent.children - 1, ..parent });
         self.overlay.set_node(self.zxid, path, None);
     }
 
-    fn node(&self, path: &str) -> Option<Outline> {
+    fn node(&self, path: &str) -> Option<NodeSummary> {
         self.overlay.node(self.tree, path)
     }
 
-    fn set(&mut self, path: &str, node: Outline) {
+    fn set(&mut self, path: &str, node: NodeSummary) {
         self.overlay.set_node(self.zxid, path, Some(node));
     }
 
     /// This comes before any search, or the choice of error would tell what exists beyond the boundary.
-    fn reach(&self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<(), ErrorCode> {
-        require(self.overlay.gate(self.tree).reaches(caller.identities, perms, path), ErrorCode::NoAuth)
+    fn check_boundary(&self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<(), ErrorCode> {
+        require(self.overlay.checker(self.tree).boundary_allows(caller.identities, perms, path), ErrorCode::NoAuth)
     }
 
-    fn permitted(&mut self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<Outline, ErrorCode> {
-        self.reach(caller, path, perms)?;
+    fn permitted(&mut self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<NodeSummary, ErrorCode> {
+        self.check_boundary(caller, path, perms)?;
         let node = self.node(path).ok_or(ErrorCode::NoNode)?;
-        self.verdicts.check(self.overlay.gate(self.tree), caller.identities, perms, &node.acl)?;
+        self.permission_cache.check(self.overlay.checker(self.tree), caller.identities, perms, &node.acl)?;
         Ok(node)
     }
 
     fn resolve(&mut self, caller: Caller<'_>, acl: &[Acl]) -> Result<Vec<Acl>, ErrorCode> {
-        self.overlay.gate(self.tree).resolve(caller.identities, acl, &mut self.budget_bytes)
+        self.overlay.checker(self.tree).resolve(caller.identities, acl, &mut self.budget_bytes)
     }
 
     fn grow(&mut self, bytes: usize, is_ephemeral: bool) -> Result<(), ErrorCode> {
         self.overlay.growth.add(self.tree, self.zxid, bytes, is_ephemeral)
     }
 
-    /// Most lists are those of a node nearby, which spares the search.
-    fn acl_growth(&self, acl: &[Acl], nearby: &Outline) -> usize {
+    /// Most lists are those of a node nearby, which avoids the search.
+    fn acl_growth(&self, acl: &[Acl], nearby: &NodeSummary) -> usize {
         if *nearby.acl == *acl || self.tree.store.has_acl(acl) { 0 } else { footprint::of_acl(acl) }
     }
 

@@ -1,4 +1,4 @@
-//! Hard interleavings, each as a short story on virtual time. The simulator explores; these explain.
+//! Hard interleavings, each as a short scenario on virtual time. The simulator explores; these explain.
 
 mod administration;
 mod authentication;

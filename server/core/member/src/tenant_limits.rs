@@ -12,14 +12,14 @@ use quorate_zab::Time;
 
 use crate::Shared;
 use crate::fairness::{Account, BULK_COST, BULK_REQUESTS, Rate};
-use crate::link::Link;
+use crate::handle::ConnectionHandle;
 
 /// Each request pays for this much traffic, and more counts as further requests. A scan costs what it returns.
 const BYTES_PER_REQUEST: i64 = 1 << 10;
 const MAX_PREPAID_BYTES: i64 = 256 << 10;
 /// However far over the rate its tenant is, a connection is answered this often in each session timeout. A client gives
 /// up after two thirds of one in silence.
-const TURNS_PER_TIMEOUT: u64 = 4;
+const MIN_REPLIES_PER_TIMEOUT: u64 = 4;
 const LOG_INTERVAL_MS: u64 = 60_000;
 
 type ByMeasure<T> = [T; Measure::ALL.len()];
@@ -54,7 +54,7 @@ struct State {
 }
 
 impl Meter {
-    pub fn note_breach(&self, measure: Measure, refused: bool, now: Time) {
+    pub fn record_violation(&self, measure: Measure, refused: bool, now: Time) {
         let mut state = self.state.lock();
         let counts = if refused { &mut state.refused } else { &mut state.warned };
         counts[measure as usize] += 1;
@@ -65,20 +65,20 @@ impl Meter {
         }
     }
 
-    /// Whether the tenant may come to have `amount`.
+    /// Whether the tenant's usage may rise to `amount`.
     pub fn allows(&self, tenant: &Tenant, measure: Measure, amount: u64, now: Time) -> bool {
         let exceeded = tenant.exceeded(measure, amount);
-        exceeded.inspect(|limit| self.note_breach(measure, limit.refuses, now)).is_none_or(|limit| !limit.refuses)
+        exceeded.inspect(|limit| self.record_violation(measure, limit.refuses, now)).is_none_or(|limit| !limit.refuses)
     }
 
-    /// Counts one request that costs as much as `cost`, and returns when its turn comes.
+    /// Counts one request that costs as much as `cost`, and returns when it may run.
     fn spend(&self, rate: Option<Limit>, cost: i64, now: Time) -> Time {
         let mut state = self.state.lock();
         state.requests += 1;
         let Some(Limit { max, refuses }) = rate else { return now };
-        let turn = state.rate.spend(max, cost, refuses, now);
+        let allowed_at = state.rate.spend(max, cost, refuses, now);
         drop(state);
-        turn.inspect(|_| self.note_breach(Measure::RequestsPerSecond, refuses, now)).unwrap_or(now)
+        allowed_at.inspect(|_| self.record_violation(Measure::RequestsPerSecond, refuses, now)).unwrap_or(now)
     }
 }
 
@@ -107,51 +107,51 @@ impl Shared {
     }
 }
 
-/// One connection's standing with its tenant, if it has one, and its turn.
-pub struct Tenancy {
-    /// Its address's, for as long as it has no tenant.
+/// Applies the limits of a connection's tenant, if it has one, and paces its bulk requests.
+pub struct TenantLimiter {
+    /// The account of its address, which is used while it has no tenant.
     own_account: Arc<Account>,
     max_wait_ms: u64,
-    /// The users and tenants by which it was last judged.
+    /// The version of the users and tenants against which it was last checked.
     version: Option<u64>,
-    place: Option<Place>,
+    slot: Option<TenantSlot>,
     /// What its requests have paid for and its traffic has not used.
     prepaid_bytes: i64,
     /// When the next request may be taken, once that has been paid for.
-    turn: Option<Time>,
+    allowed_at: Option<Time>,
     last_taken: Time,
-    /// Set while a request waits for nothing but its turn.
+    /// Set while a request waits only for a rate limit.
     pub resume_at: Option<Time>,
 }
 
-/// One of a tenant's connections.
-struct Place {
+/// Counts as one of a tenant's connections until it is dropped.
+struct TenantSlot {
     meter: Arc<Meter>,
     rate: Option<Limit>,
 }
 
-impl Drop for Place {
+impl Drop for TenantSlot {
     fn drop(&mut self) {
         self.meter.connections.fetch_sub(1, Relaxed);
     }
 }
 
-impl Tenancy {
+impl TenantLimiter {
     pub(crate) fn new(own_account: Arc<Account>) -> Self {
         Self {
             own_account,
             max_wait_ms: 0,
             version: None,
-            place: None,
+            slot: None,
             prepaid_bytes: 0,
-            turn: None,
+            allowed_at: None,
             last_taken: Time::default(),
             resume_at: None,
         }
     }
 
     pub(crate) fn account(&self) -> &Arc<Account> {
-        self.place.as_ref().map_or(&self.own_account, |place| &place.meter.account)
+        self.slot.as_ref().map_or(&self.own_account, |slot| &slot.meter.account)
     }
 
     pub fn identities_changed(&mut self) {
@@ -160,47 +160,62 @@ impl Tenancy {
 
     /// Returns false if the connection is one too many for its tenant.
     #[inline]
-    pub fn review(&mut self, shared: &Shared, link: &Link, tree: &Tree, identities: &Identities, now: Time) -> bool {
+    pub fn refresh(
+        &mut self,
+        shared: &Shared,
+        handle: &ConnectionHandle,
+        tree: &Tree,
+        identities: &Identities,
+        now: Time,
+    ) -> bool {
         let version = Some(tree.access_version());
-        std::mem::replace(&mut self.version, version) == version || self.judge(shared, link, tree, identities, now)
+        std::mem::replace(&mut self.version, version) == version
+            || self.resolve_tenant(shared, handle, tree, identities, now)
     }
 
-    fn judge(&mut self, shared: &Shared, link: &Link, tree: &Tree, identities: &Identities, now: Time) -> bool {
+    fn resolve_tenant(
+        &mut self,
+        shared: &Shared,
+        handle: &ConnectionHandle,
+        tree: &Tree,
+        identities: &Identities,
+        now: Time,
+    ) -> bool {
         let timeout_ms = {
-            let mut info = link.info.lock();
+            let mut info = handle.info.lock();
             info.identity = identities.actor(tree.access()).identity.map(|identity| identity.to_string());
             info.timeout_ms
         };
-        self.max_wait_ms = u64::from(timeout_ms.unsigned_abs()) / TURNS_PER_TIMEOUT;
-        let tenant = identities.tenant(tree.access()).map(|membership| membership.tenant);
+        self.max_wait_ms = u64::from(timeout_ms.unsigned_abs()) / MIN_REPLIES_PER_TIMEOUT;
+        let tenant = identities.tenant(tree.access()).map(|user| user.tenant);
         let rate = tenant.and_then(|tenant| tenant.limit(Measure::RequestsPerSecond));
-        match (&mut self.place, tenant) {
+        match (&mut self.slot, tenant) {
             (None, None) => return true,
-            // A lowered limit turns new connections away, and leaves those that are there.
-            (Some(place), Some(tenant)) if place.meter.name == tenant.name => {
-                place.rate = rate;
+            // A lowered limit refuses new connections, and leaves existing ones open.
+            (Some(slot), Some(tenant)) if slot.meter.name == tenant.name => {
+                slot.rate = rate;
                 return true;
             }
-            _ => (self.place, self.turn, self.prepaid_bytes) = (None, None, 0),
+            _ => (self.slot, self.allowed_at, self.prepaid_bytes) = (None, None, 0),
         }
         if let Some(tenant) = tenant {
             let meter = shared.meters.of(tree, tenant);
             let connections = meter.connections.fetch_add(1, Relaxed) + 1;
-            let place = Place { meter, rate };
-            if !place.meter.allows(tenant, Measure::Connections, connections, now) {
+            let slot = TenantSlot { meter, rate };
+            if !slot.meter.allows(tenant, Measure::Connections, connections, now) {
                 return false;
             }
-            (self.place, self.last_taken) = (Some(place), now);
+            (self.slot, self.last_taken) = (Some(slot), now);
         }
-        link.account.lock().clone_from(self.account());
-        shared.watches.lock().charge_to(link, self.place.as_ref().map(|place| place.meter.clone()));
+        handle.account.lock().clone_from(self.account());
+        shared.watches.lock().charge_to(handle, self.slot.as_ref().map(|slot| slot.meter.clone()));
         true
     }
 
-    /// Whether the next request's turn has come. `others` counts those that the connection has beside it.
+    /// Whether the rate limits let the next request run now. `others` counts the connection's other pending requests.
     #[inline]
     pub fn may_take(&mut self, shared: &Shared, op: Option<OpCode>, others: impl Fn() -> usize, now: Time) -> bool {
-        if self.place.is_none() && self.turn.is_none() && !shared.protection.paces(&self.own_account, now) {
+        if self.slot.is_none() && self.allowed_at.is_none() && !shared.protected_tenants.paces(&self.own_account, now) {
             self.prepaid_bytes = 0;
             return true;
         }
@@ -208,37 +223,37 @@ impl Tenancy {
         if op == Some(OpCode::CloseSession) {
             return true;
         }
-        let turn = self.turn.unwrap_or_else(|| self.pay(shared, op, others(), now));
-        (self.turn, self.resume_at) = (Some(turn), (turn > now).then_some(turn));
-        turn <= now
+        let allowed_at = self.allowed_at.unwrap_or_else(|| self.pay(shared, op, others(), now));
+        (self.allowed_at, self.resume_at) = (Some(allowed_at), (allowed_at > now).then_some(allowed_at));
+        allowed_at <= now
     }
 
     fn pay(&mut self, shared: &Shared, op: Option<OpCode>, others: usize, now: Time) -> Time {
         let cost = 1 + (-self.prepaid_bytes).max(0) / BYTES_PER_REQUEST;
         self.prepaid_bytes = MAX_PREPAID_BYTES.min(self.prepaid_bytes + cost * BYTES_PER_REQUEST);
-        let mut turn = self.place.as_ref().map_or(now, |place| place.meter.spend(place.rate, cost, now));
-        let is_limited = self.place.as_ref().and_then(|place| place.rate).is_some_and(|rate| rate.refuses);
+        let mut allowed_at = self.slot.as_ref().map_or(now, |slot| slot.meter.spend(slot.rate, cost, now));
+        let is_limited = self.slot.as_ref().and_then(|slot| slot.rate).is_some_and(|rate| rate.refuses);
         let (account, is_bulk) = (self.account(), others >= BULK_REQUESTS || cost >= BULK_COST);
         if let Some(rate) = shared.settings.bulk_requests_per_second.filter(|_| is_bulk && !is_limited)
-            && shared.protection.paces(account, now)
+            && shared.protected_tenants.paces(account, now)
             && let Some(later) = account.bulk.lock().spend(rate, cost, true, now)
         {
             shared.counters.lock().requests_paced += 1;
-            turn = later;
-        } else if self.place.is_some() && others == 0 && !is_bulk && op != Some(OpCode::Ping) {
-            shared.protection.extend(account, now);
+            allowed_at = later;
+        } else if self.slot.is_some() && others == 0 && !is_bulk && op != Some(OpCode::Ping) {
+            shared.protected_tenants.extend(account, now);
         }
-        turn.min(self.last_taken + self.max_wait_ms)
+        allowed_at.min(self.last_taken + self.max_wait_ms)
     }
 
     #[inline]
-    pub fn took(&mut self, request_bytes: usize, now: Time) {
-        (self.turn, self.last_taken) = (None, now);
-        self.used(request_bytes);
+    pub fn record_request(&mut self, request_bytes: usize, now: Time) {
+        (self.allowed_at, self.last_taken) = (None, now);
+        self.record_bytes(request_bytes);
     }
 
     #[inline]
-    pub fn used(&mut self, bytes: usize) {
+    pub fn record_bytes(&mut self, bytes: usize) {
         self.prepaid_bytes = self.prepaid_bytes.saturating_sub(bytes as i64);
     }
 }

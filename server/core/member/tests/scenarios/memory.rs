@@ -9,7 +9,7 @@ use crate::tenants::{declare, log_in};
 
 const LIMIT: usize = 16 << 20;
 
-fn rationed(size: u64) -> Ensemble {
+fn with_memory_limit(size: u64) -> Ensemble {
     Ensemble::with(size, |settings| (settings.memory_bytes, settings.max_connections_per_address) = (LIMIT, None))
 }
 
@@ -21,7 +21,7 @@ fn fill(ensemble: &mut Ensemble, client: Client) -> usize {
 }
 
 /// Clients that send the first half of a large write, and no more.
-fn dawdle(ensemble: &mut Ensemble, count: usize) -> Vec<Client> {
+fn send_partial_writes(ensemble: &mut Ensemble, count: usize) -> Vec<Client> {
     let value = "x".repeat(100_000);
     let dawdler = |_| {
         let client = ensemble.connect(1);
@@ -35,7 +35,7 @@ fn dawdle(ensemble: &mut Ensemble, count: usize) -> Vec<Client> {
 
 #[test]
 fn a_full_tree_refuses_growth_and_lets_users_delete_their_way_out() {
-    let mut ensemble = rationed(3);
+    let mut ensemble = with_memory_limit(3);
     let client = ensemble.connect(2);
     let fitted = fill(&mut ensemble, client);
     assert!(fitted * 10_000 > LIMIT / 2);
@@ -65,7 +65,7 @@ fn the_smallest_member_sets_the_ceiling_even_while_it_is_down() {
 
 #[test]
 fn readers_of_one_large_value_share_it() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let writer = ensemble.connect(1);
     ensemble.ask(writer, [create("/a", &"x".repeat(900_000))]);
     let readers: Vec<_> = (0..50).map(|_| ensemble.connect(1)).collect();
@@ -84,8 +84,8 @@ fn readers_of_one_large_value_share_it() {
 }
 
 #[test]
-fn readers_of_a_long_list_take_turns_even_behind_a_sync() {
-    let mut ensemble = rationed(1);
+fn readers_of_a_long_list_wait_for_memory_even_behind_a_sync() {
+    let mut ensemble = with_memory_limit(1);
     let writer = ensemble.connect(1);
     let paths: Vec<_> = (0..100).map(|index| format!("/{index:02000}")).collect();
     ensemble.ask(writer, paths.iter().map(|path| create(path, "")));
@@ -107,8 +107,8 @@ fn readers_of_a_long_list_take_turns_even_behind_a_sync() {
 
 #[test]
 fn large_writes_wait_for_room_and_are_all_answered() {
-    let mut ensemble = rationed(3);
-    let (leader, member, _) = ensemble.cast();
+    let mut ensemble = with_memory_limit(3);
+    let (leader, member, _) = ensemble.roles();
     let writers: Vec<_> = (0..40).map(|_| ensemble.connect(member)).collect();
     ensemble.ask(writers[0], [create("/a", "")]);
 
@@ -127,21 +127,21 @@ fn clients_that_leave_large_requests_unfinished_are_closed_when_others_wait() {
     let mut ensemble = Ensemble::with(1, |settings| {
         (settings.memory_bytes, settings.min_session_timeout_ms) = (LIMIT, 40_000);
     });
-    let dawdlers = dawdle(&mut ensemble, 4);
+    let stalled = send_partial_writes(&mut ensemble, 4);
     let (writer, began) = (ensemble.connect(1), ensemble.now.monotonic);
 
     assert_eq!(ensemble.ask(writer, [create("/a", &"x".repeat(100_000))]), ["/a"]);
 
     assert!(ensemble.now.monotonic.since(began) < 6_000);
-    assert!(ensemble.is_closed(dawdlers[0]));
+    assert!(ensemble.is_closed(stalled[0]));
 }
 
 #[test]
 fn a_tenant_does_not_wait_for_the_buffers_that_others_hold() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     ensemble.command(1, declare("a")).unwrap();
     let tenant = log_in(&mut ensemble, Some("a:right"));
-    dawdle(&mut ensemble, 20);
+    send_partial_writes(&mut ensemble, 20);
 
     ensemble.send(tenant, [create("/teams/a/large", &"x".repeat(100_000))]);
 
@@ -150,7 +150,7 @@ fn a_tenant_does_not_wait_for_the_buffers_that_others_hold() {
 
 #[test]
 fn a_multi_read_cannot_multiply_a_large_value_beyond_the_share() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let client = ensemble.connect(1);
     ensemble.ask(client, [create("/a", &"x".repeat(100_000))]);
     let before = ensemble.socket(client).received.len();
@@ -162,7 +162,7 @@ fn a_multi_read_cannot_multiply_a_large_value_beyond_the_share() {
 
 #[test]
 fn large_requests_for_large_replies_do_not_wait_for_each_other_for_ever() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let clients: Vec<_> = (0..6).map(|_| ensemble.connect(1)).collect();
     let read = Read::GetData { path: format!("/{}", "x".repeat(5_000)).into(), watch: false };
 
@@ -173,7 +173,7 @@ fn large_requests_for_large_replies_do_not_wait_for_each_other_for_ever() {
 
 #[test]
 fn frozen_readers_of_one_value_lose_their_locks_and_hold_up_nobody() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let (other, value) = (ensemble.connect(1), "x".repeat(20_000));
     ensemble.ask(other, [create("/a", &"x".repeat(900_000))]);
     let frozen: Vec<_> = (0..6).map(|_| ensemble.connect(1)).collect();
@@ -192,7 +192,7 @@ fn frozen_readers_of_one_value_lose_their_locks_and_hold_up_nobody() {
 
 #[test]
 fn a_list_that_would_not_fit_is_refused() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let (client, parent) = (ensemble.connect(1), format!("/{}", "p".repeat(4_000)));
     let paths: Vec<_> = (0..400).map(|index| format!("{parent}/{index:04000}")).collect();
     ensemble.ask(client, [create(&parent, "")].into_iter().chain(paths.iter().map(|path| ephemeral(path))));
@@ -206,7 +206,7 @@ fn a_list_that_would_not_fit_is_refused() {
 
 #[test]
 fn a_burst_of_events_may_use_the_room_that_the_tree_leaves() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let (owner, watchers) = (ensemble.connect(1), Vec::from_iter((0..20).map(|_| ensemble.connect(1))));
     let paths: Vec<_> = (0..500).map(|index| format!("/{index:0200}")).collect();
     ensemble.ask(owner, paths.iter().map(|path| ephemeral(path)));
@@ -222,7 +222,7 @@ fn a_burst_of_events_may_use_the_room_that_the_tree_leaves() {
 
 #[test]
 fn a_client_that_takes_all_the_watches_it_can_leaves_some_for_others() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let (greedy, modest) = (ensemble.connect(1), ensemble.connect(1));
     let add = |path: String| Request::AddWatch { path: path.into(), mode: AddWatchMode::Persistent };
 
@@ -236,8 +236,8 @@ fn a_client_that_takes_all_the_watches_it_can_leaves_some_for_others() {
 }
 
 #[test]
-fn connections_that_say_nothing_give_way() {
-    let mut ensemble = rationed(1);
+fn connections_without_a_handshake_are_closed_when_memory_is_short() {
+    let mut ensemble = with_memory_limit(1);
     let from = |ensemble: &Ensemble| Connection::accept(ensemble.shared(1), peer(), ensemble.now);
     let mut silent = Vec::new();
     while from(&ensemble).is_ok() {
@@ -255,7 +255,7 @@ fn connections_that_say_nothing_give_way() {
 
 #[test]
 fn clients_with_hundreds_of_identities_leave_room_for_others() {
-    let mut ensemble = rationed(1);
+    let mut ensemble = with_memory_limit(1);
     let credentials: Vec<_> = (0..400).map(|index| format!("u{index}:password")).collect();
     let hoarders: Vec<_> = (0..40).map(|_| ensemble.connect(1)).collect();
 
@@ -275,7 +275,7 @@ fn abandoned_sessions_stop_short_of_the_limit_and_expire() {
     fill(&mut ensemble, client);
 
     let is_refused = |_: &usize| {
-        let client = ensemble.greet(1, hello());
+        let client = ensemble.send_handshake(1, handshake());
         let session = ensemble.session(client);
         ensemble.socket(client).connection = None;
         session.is_none()
@@ -288,15 +288,15 @@ fn abandoned_sessions_stop_short_of_the_limit_and_expire() {
 
 #[test]
 fn a_closed_connections_write_stays_charged_until_it_has_its_entry() {
-    let mut ensemble = rationed(3);
-    let (leader, follower, _) = ensemble.cast();
+    let mut ensemble = with_memory_limit(3);
+    let (leader, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
     let session = ensemble.session(client).unwrap();
     ensemble.hold(follower, leader);
     ensemble.send(client, [create("/a", &"x".repeat(100_000))]);
     ensemble.settle();
 
-    ensemble.greet(follower, resuming(&session));
+    ensemble.send_handshake(follower, resuming(&session));
     ensemble.settle();
     assert!(ensemble.is_closed(client));
     assert!(ensemble.shared(follower).memory_use().traffic > 100_000);

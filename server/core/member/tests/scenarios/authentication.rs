@@ -85,7 +85,7 @@ fn a_certificates_subject_is_an_identity_and_an_unknown_scheme_is_not() {
     guard(&mut ensemble, "/a", "x509", "CN=app");
     let client = ensemble.dial(1, Peer { secure: true, subject: Some("CN=app".into()), ..peer() });
     let mut handshake = Vec::new();
-    hello().encode(&mut handshake);
+    handshake().encode(&mut handshake);
     ensemble.socket(client).unread.extend(handshake);
 
     let unknown = Request::Auth { scheme: "magic".into(), credential: b"" };

@@ -91,14 +91,14 @@ fn restored_watches_fire_for_what_was_missed_and_wait_for_the_rest() {
 #[test]
 fn an_event_reaches_only_those_who_may_read_the_node() {
     let mut ensemble = Ensemble::settled(1);
-    let (owner, stranger) = (ensemble.connect(1), ensemble.connect(1));
-    ensemble.ask(stranger, [watch("/secret")]);
+    let (owner, anonymous) = (ensemble.connect(1), ensemble.connect(1));
+    ensemble.ask(anonymous, [watch("/secret")]);
     ensemble.ask(owner, [watch("/secret"), digest("owner:password")]);
 
     let acl = vec![Acl::new(Perms::ALL, "auth", "")];
     let secret = Create { acl, ..Create::new("/secret", b"", CreateMode::Persistent) };
 
     assert_eq!(ensemble.ask(owner, [Request::Write(Write::Create(secret))]), ["Created /secret", "/secret"]);
-    assert_eq!(ensemble.heard(stranger), NOTHING);
+    assert_eq!(ensemble.heard(anonymous), NOTHING);
     assert_eq!(ensemble.shared(1).watch_totals().watches(), 0);
 }

@@ -13,36 +13,36 @@ use quorate_wire::{
 use quorate_zab::Time;
 
 use super::clients::{Awaits, Queued, Stage, same_password};
-use super::{Life, Member, Waiter};
-use crate::forward::Ask;
+use super::{Lifecycle, Member, Waiter};
+use crate::forward::ForwardedRequest;
+use crate::handle::ConnectionId;
 use crate::limits;
-use crate::link::ConnectionId;
-use crate::output::is_update;
-use crate::shared::{Handshake, Post};
+use crate::opcodes::is_update;
+use crate::shared::{ConnectionEvent, Handshake};
 
 impl Member {
-    pub(super) fn take_posts(&mut self) {
+    pub(super) fn handle_connection_events(&mut self) {
         let mut inbox = self.shared.inbox.lock();
         inbox.signalled = false;
         if std::mem::take(&mut inbox.urgent) {
-            self.lease.hurry();
+            self.lease.request_report();
         }
-        let posts = std::mem::take(&mut inbox.posts);
+        let events = std::mem::take(&mut inbox.events);
         drop(inbox);
 
-        for (id, post) in posts {
-            match post {
-                Post::Opened(link) => {
-                    self.clients.insert(link, self.now.monotonic);
-                    if !matches!(self.life, Life::Running) {
+        for (id, event) in events {
+            match event {
+                ConnectionEvent::Opened(handle) => {
+                    self.clients.insert(handle, self.now.monotonic);
+                    if !matches!(self.lifecycle, Lifecycle::Running) {
                         self.clients.abort(id);
                     }
                 }
-                Post::Handshake(handshake) => self.take_handshake(id, handshake),
-                Post::Requests { frames, identities, identity_bytes, received } => {
+                ConnectionEvent::Handshake(handshake) => self.take_handshake(id, handshake),
+                ConnectionEvent::Requests { frames, identities, identity_bytes, received } => {
                     self.take_requests(id, &frames, (identities, identity_bytes), received)
                 }
-                Post::Closed => {
+                ConnectionEvent::Closed => {
                     self.clients.abort(id);
                     self.shared.watches.lock().forget(id);
                 }
@@ -60,9 +60,9 @@ impl Member {
             return self.open_read_only_session(id, handshake);
         }
         let has_room = handshake.session != SessionId::NONE || self.has_room_for_session();
-        let can_ask = !self.has_given_up() && self.forwards.len() < limits::FORWARDS && has_room;
+        let can_forward = !self.has_given_up() && self.forwards.len() < limits::FORWARDS && has_room;
         let Some(client) = self.clients.get(id) else { return };
-        if !can_ask || is_ahead && matches!(client.stage, Stage::Behind(_)) {
+        if !can_forward || is_ahead && matches!(client.stage, Stage::Behind(_)) {
             return self.clients.abort(id);
         }
         if is_ahead {
@@ -73,14 +73,14 @@ impl Member {
 
         client.stage = Stage::Opening { read_only: handshake.read_only.map(|_| false) };
         let Handshake { session, password, timeout_ms, .. } = handshake;
-        let ask = if session == SessionId::NONE {
+        let request = if session == SessionId::NONE {
             let session = Session { timeout_ms, password: self.shared.random(), owner: self.owner };
-            Ask::Open { id: self.new_session_id(), session }
+            ForwardedRequest::Open { id: self.new_session_id(), session }
         } else {
-            self.clients.claim(id, session, password);
-            Ask::Resume { id: session, password, timeout_ms }
+            self.clients.bind_session(id, session, password);
+            ForwardedRequest::Resume { id: session, password, timeout_ms }
         };
-        self.forward(ask, Waiter::Client(id));
+        self.forward(request, Waiter::Client(id));
     }
 
     /// As in ZooKeeper, the top byte names the member. The rest is random, since a clock may repeat itself.
@@ -99,9 +99,9 @@ impl Member {
         if handshake.read_only != Some(true) || !(is_new || same_password(&password, &handshake.password)) {
             return self.clients.abort(id);
         }
-        self.clients.claim(id, session, password);
+        self.clients.bind_session(id, session, password);
         let response = ConnectResponse { timeout_ms: handshake.timeout_ms, session, password, read_only: Some(true) };
-        self.clients.welcome(id, response, self.now.monotonic);
+        self.clients.accept_session(id, response, self.now.monotonic);
     }
 
     fn take_requests(
@@ -122,15 +122,20 @@ impl Member {
             let (header, body) = RequestHeader::decode(frame.body).expect("the connection has checked it");
             let op = OpCode::from_code(header.opcode);
             let awaits = match client {
-                Some((session, read_only)) if is_update(header.opcode) => match self.verdict(header, body, read_only) {
-                    Some(verdict) => Awaits::Verdict(verdict),
-                    None if op == Some(OpCode::Sync) => Awaits::Report(self.lease.await_report(Waiter::Client(id))),
-                    None => {
-                        let identities = Cow::Borrowed(&*identities);
-                        self.forward(Ask::Request { session, identities, frame: frame.body }, Waiter::Client(id));
-                        Awaits::Entry
+                Some((session, read_only)) if is_update(header.opcode) => {
+                    match self.local_reply(header, body, read_only) {
+                        Some(local_reply) => Awaits::LocalReply(local_reply),
+                        None if op == Some(OpCode::Sync) => Awaits::Report(self.lease.await_report(Waiter::Client(id))),
+                        None => {
+                            let identities = Cow::Borrowed(&*identities);
+                            self.forward(
+                                ForwardedRequest::Request { session, identities, frame: frame.body },
+                                Waiter::Client(id),
+                            );
+                            Awaits::Entry
+                        }
                     }
-                },
+                }
                 _ => Awaits::Nothing,
             };
             self.clients
@@ -139,7 +144,7 @@ impl Member {
     }
 
     /// The answer to an update that never goes to the leader.
-    fn verdict(&self, header: RequestHeader, body: &[u8], read_only: bool) -> Option<Result<(), ErrorCode>> {
+    fn local_reply(&self, header: RequestHeader, body: &[u8], read_only: bool) -> Option<Result<(), ErrorCode>> {
         let settings = &self.shared.settings;
         match OpCode::from_code(header.opcode)? {
             OpCode::CloseSession if read_only => Some(Ok(())),

@@ -7,7 +7,7 @@ use crate::ensemble::Ensemble;
 #[test]
 fn writes_that_the_dead_leader_never_saw_are_forwarded_again_in_order() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, follower, _) = ensemble.cast();
+    let (leader, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
 
     ensemble.hold(follower, leader);
@@ -22,7 +22,7 @@ fn writes_that_the_dead_leader_never_saw_are_forwarded_again_in_order() {
 #[test]
 fn a_write_that_committed_unbeknown_to_its_member_is_not_repeated() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, follower, _) = ensemble.cast();
+    let (leader, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
 
     ensemble.hold(leader, follower);
@@ -53,7 +53,7 @@ fn a_write_that_only_the_old_leader_logged_takes_effect_once_under_the_new() {
 #[test]
 fn watches_and_sessions_outlive_a_leader_that_falls_silent() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, one, other) = ensemble.cast();
+    let (leader, one, other) = ensemble.roles();
     let (watcher, writer) = (ensemble.connect(one), ensemble.connect(other));
     ensemble.ask(watcher, [ephemeral("/held"), watch("/a")]);
 
@@ -66,7 +66,7 @@ fn watches_and_sessions_outlive_a_leader_that_falls_silent() {
 #[test]
 fn the_write_of_a_client_that_has_left_is_not_forwarded_again() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, follower, _) = ensemble.cast();
+    let (leader, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
 
     ensemble.hold(follower, leader);
@@ -86,7 +86,7 @@ fn a_member_that_takes_a_snapshot_closes_its_connections_since_it_cannot_know_th
         settings.snapshot_after_entries = Some(4);
         settings.zab.cache_bytes = 0;
     });
-    let (leader, behind, _) = ensemble.cast();
+    let (leader, behind, _) = ensemble.roles();
     let (writer, client) = (ensemble.connect(leader), ensemble.connect(behind));
 
     ensemble.isolate(behind);
@@ -105,7 +105,7 @@ fn a_member_that_takes_a_snapshot_closes_its_connections_since_it_cannot_know_th
 #[test]
 fn a_stopping_leader_hands_over_and_answers_what_it_had_accepted() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, one, other) = ensemble.cast();
+    let (leader, one, other) = ensemble.roles();
     let (own, bystander) = (ensemble.connect(leader), ensemble.connect(one));
     ensemble.pass(300);
     let began = ensemble.now;
@@ -114,7 +114,7 @@ fn a_stopping_leader_hands_over_and_answers_what_it_had_accepted() {
     ensemble.hold(other, leader);
     ensemble.send(own, [create("/a", "")]);
     ensemble.settle();
-    ensemble.tell(leader, quorate_member::Input::Stop);
+    ensemble.input(leader, quorate_member::Input::Stop);
     ensemble.send(own, [create("/too-late", "")]);
     ensemble.heal();
 
@@ -132,7 +132,7 @@ fn a_stop_ends_even_if_a_client_never_takes_its_replies() {
     ensemble.send(client, [Request::Ping]);
     ensemble.settle();
 
-    ensemble.tell(1, quorate_member::Input::Stop);
+    ensemble.input(1, quorate_member::Input::Stop);
     ensemble.pass(3_010);
 
     assert!(ensemble.nodes[&1].running.is_none() && ensemble.is_closed(client));

@@ -57,7 +57,7 @@ fn a_client_that_pipelines_more_than_any_outbox_holds_gets_it_all_if_it_reads() 
 #[test]
 fn a_greedy_writer_is_held_back_and_leaves_room_for_others() {
     let mut ensemble = Ensemble::with(3, |settings| settings.max_outstanding_requests = 100);
-    let (leader, member, _) = ensemble.cast();
+    let (leader, member, _) = ensemble.roles();
     let (greedy, modest) = (ensemble.connect(member), ensemble.connect(member));
 
     ensemble.hold(member, leader);
@@ -92,14 +92,14 @@ fn connections_are_limited_in_all_and_by_address() {
 }
 
 #[test]
-fn a_stranger_cannot_have_a_long_frame_buffered() {
+fn an_unauthenticated_client_cannot_have_a_long_frame_buffered() {
     let mut ensemble = Ensemble::settled(1);
-    let stranger = ensemble.dial(1, peer());
+    let anonymous = ensemble.dial(1, peer());
 
-    ensemble.socket(stranger).unread.extend(100_000_i32.to_be_bytes());
+    ensemble.socket(anonymous).unread.extend(100_000_i32.to_be_bytes());
     ensemble.settle();
 
-    assert!(ensemble.is_closed(stranger));
+    assert!(ensemble.is_closed(anonymous));
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn a_path_that_no_node_can_have_is_not_watched() {
 #[test]
 fn large_replies_stop_while_reports_are_stuck_behind_them_and_small_ones_go_on() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, member, _) = ensemble.cast();
+    let (leader, member, _) = ensemble.roles();
     let (reader, other) = (ensemble.connect(member), ensemble.connect(member));
     ensemble.ask(reader, [create("/a", &"x".repeat(1_000_000))]);
 

@@ -1,4 +1,4 @@
-//! Members on an instant network and instant disks, which a story can hold up.
+//! Members on an instant network and instant disks, which a scenario can pause.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use quorate_zab::{
 use crate::client::Socket;
 
 const STEP_MS: u64 = 10;
-const PATIENCE_MS: u64 = 60_000;
+const WAIT_LIMIT_MS: u64 = 60_000;
 
 pub struct Ensemble {
     pub now: Now,
@@ -29,7 +29,7 @@ pub struct Ensemble {
     isolated: BTreeSet<u64>,
     in_flight: VecDeque<(u64, u64, Packet)>,
     outcomes: BTreeMap<CommandId, Result<(), CommandError>>,
-    /// Makes each seed, wire and command differ from the last.
+    /// Makes each seed, connection and command differ from the last.
     serial: u64,
 }
 
@@ -54,8 +54,8 @@ pub fn address(id: u64) -> Address {
 }
 
 pub fn voters(ids: impl IntoIterator<Item = u64>) -> Membership {
-    let seat = |id| (MemberId(id), QuorumServer { address: address(id), role: Role::Voter, disk: None });
-    Membership { members: ids.into_iter().map(seat).collect(), preferred: BTreeSet::new() }
+    let server = |id| (MemberId(id), QuorumServer { address: address(id), role: Role::Voter, disk: None });
+    Membership { members: ids.into_iter().map(server).collect(), preferred: BTreeSet::new() }
 }
 
 impl Ensemble {
@@ -118,7 +118,7 @@ impl Ensemble {
     }
 
     /// The leader of three, and its followers.
-    pub fn cast(&mut self) -> (u64, u64, u64) {
+    pub fn roles(&mut self) -> (u64, u64, u64) {
         let leader = self.leader();
         (leader, leader % 3 + 1, (leader + 1) % 3 + 1)
     }
@@ -137,13 +137,13 @@ impl Ensemble {
         recover(self.open_disk(id), MemberId(id), address(id), self.seed(), self.now).unwrap()
     }
 
-    /// What it sent and a story held up is lost with it.
+    /// Its messages that a scenario is holding back are lost with it.
     pub fn kill(&mut self, id: u64) {
         self.node(id).running = None;
         self.in_flight.retain(|(from, ..)| *from != id);
         self.held.retain(|(from, to)| *from != id && *to != id);
-        for (peer, wire) in std::mem::take(&mut self.node(id).streams).into_values() {
-            self.in_flight.push_back((id, peer, Packet::Close(wire)));
+        for (peer, connection) in std::mem::take(&mut self.node(id).streams).into_values() {
+            self.in_flight.push_back((id, peer, Packet::Close(connection)));
         }
         self.in_flight.extend(self.nodes.keys().map(|peer| (id, *peer, Packet::Gone)));
     }
@@ -163,18 +163,18 @@ impl Ensemble {
 
     pub fn command(&mut self, id: u64, command: Command) -> Result<(), CommandError> {
         let command_id = CommandId(self.next_serial());
-        self.tell(id, Input::Command { id: command_id, command, address: None, subject: None });
+        self.input(id, Input::Command { id: command_id, command, address: None, subject: None });
         self.until("an outcome", |ensemble| ensemble.outcomes.contains_key(&command_id));
         self.outcomes[&command_id].clone()
     }
 
-    pub fn tell(&mut self, id: u64, input: Input) {
+    pub fn input(&mut self, id: u64, input: Input) {
         let now = self.now.monotonic;
         self.member_mut(id).handle_input(now, input);
     }
 
     pub fn until(&mut self, what: &str, done: impl Fn(&Self) -> bool) {
-        let deadline = self.now.monotonic + PATIENCE_MS;
+        let deadline = self.now.monotonic + WAIT_LIMIT_MS;
         self.settle();
         while !done(self) {
             assert!(self.now.monotonic < deadline, "gave up waiting for {what}");
@@ -242,11 +242,13 @@ impl Ensemble {
                     self.in_flight.push_back((id, to.0, Packet::Dial(self.serial)));
                 }
                 Effect::Zab(zab::Effect::Send { stream, message }) => {
-                    self.in_flight
-                        .extend(streams.get(&stream).map(|&(to, wire)| (id, to, Packet::Message(wire, message))));
+                    self.in_flight.extend(
+                        streams.get(&stream).map(|&(to, connection)| (id, to, Packet::Message(connection, message))),
+                    );
                 }
                 Effect::Zab(zab::Effect::Close { stream }) => {
-                    self.in_flight.extend(streams.remove(&stream).map(|(to, wire)| (id, to, Packet::Close(wire))));
+                    self.in_flight
+                        .extend(streams.remove(&stream).map(|(to, connection)| (id, to, Packet::Close(connection))));
                 }
                 Effect::Zab(zab::Effect::Write { write_id, write }) => {
                     store.write(&write).and_then(|()| store.sync()).unwrap();
@@ -288,27 +290,28 @@ impl Ensemble {
 
     fn deliver(&mut self, from: u64, to: u64, packet: Packet) {
         let Some(Node { running: Some((member, _)), streams, .. }) = self.nodes.get_mut(&to) else {
-            if let Packet::Dial(wire) = packet {
-                self.in_flight.push_back((to, from, Packet::Close(wire)));
+            if let Packet::Dial(connection) = packet {
+                self.in_flight.push_back((to, from, Packet::Close(connection)));
             }
             return;
         };
-        let stream_on = |wire| streams.iter().find(|(_, end)| **end == (from, wire)).map(|(stream, _)| *stream);
+        let stream_on =
+            |connection| streams.iter().find(|(_, end)| **end == (from, connection)).map(|(stream, _)| *stream);
         match packet {
             Packet::Ballot(ballot) => {
                 member.handle_input(self.now.monotonic, Input::Ballot { from: MemberId(from), ballot: ballot.into() })
             }
             Packet::Gone => member.handle_input(self.now.monotonic, Input::PeerLost(MemberId(from))),
-            Packet::Dial(wire) => {
-                streams.insert(member.accept_stream(self.now.monotonic, MemberId(from)), (from, wire));
+            Packet::Dial(connection) => {
+                streams.insert(member.accept_stream(self.now.monotonic, MemberId(from)), (from, connection));
             }
-            Packet::Message(wire, message) => {
-                if let Some(stream) = stream_on(wire) {
+            Packet::Message(connection, message) => {
+                if let Some(stream) = stream_on(connection) {
                     member.handle_input(self.now.monotonic, Input::Message { stream, message });
                 }
             }
-            Packet::Close(wire) => {
-                if let Some(stream) = stream_on(wire) {
+            Packet::Close(connection) => {
+                if let Some(stream) = stream_on(connection) {
                     streams.remove(&stream);
                     member.handle_input(self.now.monotonic, Input::StreamClosed(stream));
                 }

@@ -1,4 +1,4 @@
-//! A client that says exactly what a story tells it to, and hears everything as a line of text.
+//! A client that sends exactly what a scenario tells it to, and records each reply and event as a line of text.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -37,13 +37,13 @@ pub struct Socket {
     asked: VecDeque<(i32, OpCode)>,
     last_xid: i32,
     flow: Flow,
-    alarm: Arc<Alarm>,
+    wake_flag: Arc<WakeFlag>,
 }
 
-/// A connection is polled only when a real driver would, so a lost wake-up fails a story.
-struct Alarm(AtomicBool);
+/// A connection is polled only when a real driver would, so a lost wake-up fails a scenario.
+struct WakeFlag(AtomicBool);
 
-impl Wake for Alarm {
+impl Wake for WakeFlag {
     fn wake(self: Arc<Self>) {
         self.0.store(true, Relaxed);
     }
@@ -53,8 +53,9 @@ impl Socket {
     /// Returns whether anything happened.
     pub fn pump(&mut self, now: Now) -> bool {
         let Some(connection) = &mut self.connection else { return false };
-        let mut due = self.alarm.0.swap(false, Relaxed) || connection.resume_at().is_some_and(|at| at <= now.monotonic);
-        if matches!(self.flow, Flow::Read | Flow::Listen) && !self.unread.is_empty() {
+        let mut due =
+            self.wake_flag.0.swap(false, Relaxed) || connection.resume_at().is_some_and(|at| at <= now.monotonic);
+        if matches!(self.flow, Flow::Read | Flow::ReadWhileSending) && !self.unread.is_empty() {
             connection.handle_input(&self.unread.split_to(self.unread.len().min(connection.read_limit())));
             due = true;
         }
@@ -72,7 +73,7 @@ impl Socket {
             due = true;
         }
         if due {
-            self.flow = connection.poll(now, &Waker::from(self.alarm.clone()));
+            self.flow = connection.poll(now, &Waker::from(self.wake_flag.clone()));
         }
         if matches!(self.flow, Flow::Closed | Flow::Reset) {
             self.connection = None;
@@ -80,12 +81,12 @@ impl Socket {
         self.partial.extend_from_slice(&output);
         while let Some(length) = split_frame(&self.partial, usize::MAX).unwrap().map(|frame| frame.body.len()) {
             let frame = self.partial.split_to(4 + length);
-            self.hear(&frame[4..]);
+            self.handle_frame(&frame[4..]);
         }
         due
     }
 
-    fn hear(&mut self, frame: &[u8]) {
+    fn handle_frame(&mut self, frame: &[u8]) {
         if self.session.is_none() {
             self.session = Some(ConnectResponse::decode(frame).unwrap());
             return;
@@ -117,12 +118,12 @@ pub fn peer() -> Peer {
     Peer { address: ([10, 0, 0, 1], 40_000).into(), secure: false, subject: None }
 }
 
-pub fn hello() -> ConnectRequest<'static> {
+pub fn handshake() -> ConnectRequest<'static> {
     ConnectRequest { timeout_ms: TIMEOUT_MS as i32, ..ConnectRequest::default() }
 }
 
 pub fn resuming(session: &ConnectResponse) -> ConnectRequest<'_> {
-    ConnectRequest { session: session.session, password: &session.password, ..hello() }
+    ConnectRequest { session: session.session, password: &session.password, ..handshake() }
 }
 
 impl Ensemble {
@@ -130,7 +131,7 @@ impl Ensemble {
         &mut self.sockets[client.0]
     }
 
-    /// Connects and says nothing.
+    /// Connects and sends nothing.
     pub fn dial(&mut self, member: u64, peer: Peer) -> Client {
         self.sockets.push(Socket {
             connection: Some(Connection::accept(self.shared(member), peer, self.now).unwrap()),
@@ -144,13 +145,13 @@ impl Ensemble {
             asked: VecDeque::new(),
             last_xid: 0,
             flow: Flow::Read,
-            alarm: Arc::new(Alarm(true.into())),
+            wake_flag: Arc::new(WakeFlag(true.into())),
         });
         Client(self.sockets.len() - 1)
     }
 
     /// Sends a handshake, and waits for nothing.
-    pub fn greet(&mut self, member: u64, request: ConnectRequest<'_>) -> Client {
+    pub fn send_handshake(&mut self, member: u64, request: ConnectRequest<'_>) -> Client {
         let client = self.dial(member, peer());
         let mut frame = Vec::new();
         request.encode(&mut frame);
@@ -165,7 +166,7 @@ impl Ensemble {
     }
 
     pub fn connect(&mut self, member: u64) -> Client {
-        let client = self.greet(member, hello());
+        let client = self.send_handshake(member, handshake());
         assert!(!self.session(client).unwrap().is_expired());
         client
     }
@@ -186,7 +187,7 @@ impl Ensemble {
         }
     }
 
-    /// What has come since the last look, with no time passing.
+    /// What has come since the last call, with no time passing.
     pub fn heard(&mut self, client: Client) -> Vec<String> {
         self.settle();
         std::mem::take(&mut self.socket(client).heard)

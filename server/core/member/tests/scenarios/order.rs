@@ -6,7 +6,7 @@ use crate::ensemble::Ensemble;
 #[test]
 fn a_pipelined_read_sees_the_write_before_it_and_not_the_one_after() {
     let mut ensemble = Ensemble::settled(3);
-    let (_, follower, _) = ensemble.cast();
+    let (_, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
 
     let requests =
@@ -15,7 +15,7 @@ fn a_pipelined_read_sees_the_write_before_it_and_not_the_one_after() {
 }
 
 #[test]
-fn that_holds_when_the_reads_between_two_writes_take_several_turns() {
+fn order_holds_when_the_reads_between_two_writes_take_several_iterations() {
     let mut ensemble = Ensemble::settled(1);
     let client = ensemble.connect(1);
     let large = "x".repeat(500_000);
@@ -30,7 +30,7 @@ fn that_holds_when_the_reads_between_two_writes_take_several_turns() {
 #[test]
 fn writes_are_forwarded_without_waiting_for_earlier_ones() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, follower, _) = ensemble.cast();
+    let (leader, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
 
     ensemble.hold(leader, follower);
@@ -43,7 +43,7 @@ fn writes_are_forwarded_without_waiting_for_earlier_ones() {
 #[test]
 fn a_read_after_sync_sees_what_was_acknowledged_elsewhere() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, behind, _) = ensemble.cast();
+    let (leader, behind, _) = ensemble.roles();
     let (writer, reader) = (ensemble.connect(leader), ensemble.connect(behind));
 
     ensemble.hold(leader, behind);
@@ -58,7 +58,7 @@ fn a_read_after_sync_sees_what_was_acknowledged_elsewhere() {
 #[test]
 fn a_write_that_overtakes_the_barrier_of_a_sync_is_not_seen_by_the_read_between_them() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, one, other) = ensemble.cast();
+    let (leader, one, other) = ensemble.roles();
     let client = ensemble.connect(leader);
     ensemble.ask(client, [create("/a", "1")]);
 
@@ -86,7 +86,7 @@ fn a_deposed_leader_answers_no_sync() {
 #[test]
 fn requests_sent_behind_the_handshake_wait_for_it() {
     let mut ensemble = Ensemble::settled(3);
-    let client = ensemble.greet(1, hello());
+    let client = ensemble.send_handshake(1, handshake());
 
     assert_eq!(ensemble.ask(client, [digest("a:b"), ephemeral("/a"), get("/a")]), ["ok", "/a", ""]);
 }

@@ -40,7 +40,7 @@ fn a_reconfig_is_answered_with_the_new_text_before_any_later_write() {
 fn a_reconfig_takes_effect_once_whether_or_not_the_dying_leader_saw_it() {
     for seen in [false, true] {
         let mut ensemble = reconfigurable();
-        let (leader, follower, _) = ensemble.cast();
+        let (leader, follower, _) = ensemble.roles();
         let client = ensemble.connect(follower);
         let version = ensemble.shared(follower).node_info(CONFIG_PATH).unwrap().stat.mzxid;
 
@@ -66,7 +66,7 @@ fn reconfig_must_be_enabled_and_permitted() {
 #[test]
 fn the_leader_can_remove_itself() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, one, other) = ensemble.cast();
+    let (leader, one, other) = ensemble.roles();
     ensemble.pass(300);
     let from_version = ensemble.member(leader).status().zab.configuration.unwrap().version;
     let command = Command::Members { from_version, membership: voters([one, other]) };
@@ -75,19 +75,19 @@ fn the_leader_can_remove_itself() {
     assert_eq!(ensemble.command(leader, command.clone()), Ok(()));
 
     ensemble.pass(300);
-    let heir = ensemble.leader();
-    assert_ne!(heir, leader);
-    assert_eq!(ensemble.command(heir, command), Err(CommandError::BadVersion));
+    let transferee = ensemble.leader();
+    assert_ne!(transferee, leader);
+    assert_eq!(ensemble.command(transferee, command), Err(CommandError::BadVersion));
 }
 
 #[test]
-fn a_handover_is_done_when_the_heir_leads() {
+fn a_handover_is_done_when_the_transferee_leads() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, heir, _) = ensemble.cast();
+    let (leader, transferee, _) = ensemble.roles();
 
-    assert_eq!(ensemble.command(leader, Command::HandOver { to: Some(MemberId(heir)) }), Ok(()));
+    assert_eq!(ensemble.command(leader, Command::HandOver { to: Some(MemberId(transferee)) }), Ok(()));
 
-    assert_eq!(ensemble.leader(), heir);
+    assert_eq!(ensemble.leader(), transferee);
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn commands_say_why_they_fail() {
 #[test]
 fn recovery_keeps_the_whole_log_and_no_session() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, survivor, other) = ensemble.cast();
+    let (leader, survivor, other) = ensemble.roles();
     let client = ensemble.connect(leader);
     ensemble.ask(client, [ephemeral("/lock")]);
     ensemble.hold(survivor, leader);
@@ -132,7 +132,7 @@ fn recovery_keeps_the_whole_log_and_no_session() {
 #[test]
 fn a_member_whose_tree_differs_is_outvoted_and_repaired_and_the_config_version_stays() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, odd, _) = ensemble.cast();
+    let (leader, odd, _) = ensemble.roles();
     let client = ensemble.connect(leader);
     ensemble.ask(client, [create("/a", ""), watch(CONFIG_PATH)]);
 

@@ -15,7 +15,7 @@ fn a_silent_session_lasts_its_timeout_and_then_is_gone() {
     ensemble.pass(1_300);
     assert!(!ensemble.has_node(2, "/a") && ensemble.is_closed(client));
 
-    let again = ensemble.greet(2, resuming(&session));
+    let again = ensemble.send_handshake(2, resuming(&session));
     assert!(ensemble.session(again).unwrap().is_expired());
     assert!(ensemble.is_closed(again));
 }
@@ -34,7 +34,7 @@ fn a_jump_of_the_wall_clock_expires_nothing() {
 #[test]
 fn a_new_leader_grants_each_session_a_whole_timeout() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, follower, _) = ensemble.cast();
+    let (leader, follower, _) = ensemble.roles();
     let client = ensemble.connect(follower);
     ensemble.ask(client, [ephemeral("/a")]);
 
@@ -48,13 +48,13 @@ fn a_new_leader_grants_each_session_a_whole_timeout() {
 #[test]
 fn resuming_elsewhere_closes_the_old_connection_and_voids_its_late_write() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, first, second) = ensemble.cast();
+    let (leader, first, second) = ensemble.roles();
     let old = ensemble.connect(first);
     let session = ensemble.session(old).unwrap();
     ensemble.hold(first, leader);
     ensemble.send(old, [create("/late", "")]);
 
-    let new = ensemble.greet(second, resuming(&session));
+    let new = ensemble.send_handshake(second, resuming(&session));
     assert_eq!(ensemble.session(new), Some(session));
     assert!(ensemble.is_closed(old));
     ensemble.heal();
@@ -66,12 +66,12 @@ fn resuming_elsewhere_closes_the_old_connection_and_voids_its_late_write() {
 #[test]
 fn a_write_of_the_old_connection_cannot_follow_a_resume_on_the_same_member() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, member, _) = ensemble.cast();
+    let (leader, member, _) = ensemble.roles();
     let old = ensemble.connect(member);
     let session = ensemble.session(old).unwrap();
 
     ensemble.hold(member, leader);
-    let new = ensemble.greet(member, resuming(&session));
+    let new = ensemble.send_handshake(member, resuming(&session));
     ensemble.settle();
     ensemble.send(old, [create("/late", "")]);
     ensemble.settle();
@@ -87,7 +87,7 @@ fn a_wrong_password_does_not_disturb_the_session() {
     let session = ensemble.session(owner).unwrap();
 
     for (member, password) in [(1, &[7; 16][..]), (1, &[]), (2, &session.password[1..])] {
-        let guess = ensemble.greet(member, ConnectRequest { password, ..resuming(&session) });
+        let guess = ensemble.send_handshake(member, ConnectRequest { password, ..resuming(&session) });
         assert!(ensemble.session(guess).unwrap().is_expired());
     }
 
@@ -97,14 +97,14 @@ fn a_wrong_password_does_not_disturb_the_session() {
 #[test]
 fn a_client_that_has_seen_more_than_this_member_waits_for_it_to_catch_up() {
     let mut ensemble = Ensemble::settled(3);
-    let (leader, behind, _) = ensemble.cast();
+    let (leader, behind, _) = ensemble.roles();
     ensemble.hold(leader, behind);
     let writer = ensemble.connect(leader);
     ensemble.ask(writer, [create("/a", "new")]);
     let seen = ensemble.shared(leader).last_zxid().0 as i64;
 
-    let honest = ensemble.greet(behind, ConnectRequest { last_zxid_seen: seen, ..hello() });
-    let from_the_future = ensemble.greet(behind, ConnectRequest { last_zxid_seen: seen + 100, ..hello() });
+    let honest = ensemble.send_handshake(behind, ConnectRequest { last_zxid_seen: seen, ..handshake() });
+    let from_the_future = ensemble.send_handshake(behind, ConnectRequest { last_zxid_seen: seen + 100, ..handshake() });
     ensemble.settle();
     ensemble.heal();
 
@@ -125,14 +125,14 @@ fn a_close_is_answered_once_the_ephemerals_are_gone_and_nothing_follows_it() {
 fn the_timeout_is_clamped_and_the_id_names_the_member() {
     let mut ensemble = Ensemble::settled(3);
     for (asked, granted) in [(i32::MIN, 4_000), (i32::MAX, 40_000)] {
-        let client = ensemble.greet(2, ConnectRequest { timeout_ms: asked, ..hello() });
+        let client = ensemble.send_handshake(2, ConnectRequest { timeout_ms: asked, ..handshake() });
         let session = ensemble.session(client).unwrap();
         assert_eq!((session.timeout_ms, session.session.0 >> 56), (granted, 2));
     }
 }
 
 #[test]
-fn a_connection_that_never_says_hello_is_closed() {
+fn a_connection_that_sends_no_handshake_is_closed() {
     let mut ensemble = Ensemble::settled(1);
     let client = ensemble.dial(1, peer());
 
@@ -152,10 +152,10 @@ fn local_sessions_that_may_not_upgrade_make_no_ephemerals() {
 }
 
 #[test]
-fn the_leader_sweeps_emptied_containers_and_lapsed_ttl_nodes() {
+fn the_leader_cleans_up_emptied_containers_and_expired_ttl_nodes() {
     let mut ensemble = Ensemble::with(3, |settings| {
         settings.policy.ttl_enabled = true;
-        settings.sweep_interval_ms = 200;
+        settings.container_check_interval_ms = 200;
     });
     let client = ensemble.connect(1);
     let ttl = Create { op: CreateOp::Ttl { ttl_ms: 1_000 }, ..Create::new("/ttl", b"", CreateMode::Ttl) };

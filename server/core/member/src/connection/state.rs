@@ -10,29 +10,30 @@ use quorate_zab::Time;
 use crate::Shared;
 use crate::auth::Authenticator;
 use crate::buffers::Charge;
+use crate::handle::ConnectionHandle;
 use crate::limits::{self, Load};
-use crate::link::{Fate, Link};
+use crate::outbox::CloseState;
 use crate::output::Output;
 use crate::reads::Reader;
 use crate::shared::Applied;
-use crate::tenancy::Tenancy;
+use crate::tenant_limits::TenantLimiter;
 
-pub struct Dialogue {
+pub struct ConnectionState {
     pub stage: Stage,
     pub session: SessionId,
     pub authenticator: Authenticator,
-    /// What they take. Each of its updates carries them.
+    /// The memory that its identities take. Each of its updates carries them.
     pub identity_bytes: usize,
     /// Whether the credentials sufficed when requests were last taken.
     pub is_admitted: bool,
-    pub tenancy: Tenancy,
+    pub limiter: TenantLimiter,
     pub output: Output,
     /// For its buffers.
     pub charge: Charge,
     /// The capacity of the outbox while it is empty.
     pub spare_bytes: usize,
     /// The next request is whole, and waits only for memory.
-    pub is_rationed: bool,
+    pub is_awaiting_memory: bool,
     /// Requests given to the member whose replies have not reached `output`.
     pub load: Load,
 }
@@ -45,23 +46,23 @@ pub enum Stage {
     /// which takes two entries that a later write could come between.
     Paused,
     /// Takes nothing more, and closes once all is answered and sent.
-    Ending,
+    Closing,
 }
 
 /// What is left in the outbox.
-pub struct Waiting {
-    pub fate: Fate,
-    pub anything: bool,
-    pub replies: bool,
+pub struct OutboxStatus {
+    pub close_state: CloseState,
+    pub has_output: bool,
+    pub has_replies: bool,
 }
 
-impl Dialogue {
+impl ConnectionState {
     pub fn max_frame_bytes(&self, shared: &Shared) -> usize {
         let limit = shared.settings.max_request_bytes;
         match self.stage {
             _ if self.is_admitted => limit,
             Stage::AwaitingHandshake => limit.min(limits::HANDSHAKE_BYTES),
-            _ => limit.min(limits::STRANGER_FRAME_BYTES),
+            _ => limit.min(limits::UNAUTHENTICATED_FRAME_BYTES),
         }
     }
 
@@ -70,57 +71,69 @@ impl Dialogue {
         unsent >= limit || unsent > 0 && !self.charge.has_room() && unsent >= shared.buffers.small_bytes() / 2
     }
 
-    /// Takes what the member has sent, if there is room for it and the client may hear from us. An event counts as
-    /// hearing too: it restarts the client's timer.
-    pub fn collect(&mut self, shared: &Shared, link: &Link, may_answer: bool, waker: &Waker) -> Waiting {
-        let mut outbox = link.outbox.lock();
+    /// Moves the outbox to the output, if there is room and the connection has a lease. Events need a lease too, since
+    /// they restart the client's timer.
+    pub fn collect(
+        &mut self,
+        shared: &Shared,
+        handle: &ConnectionHandle,
+        may_answer: bool,
+        waker: &Waker,
+    ) -> OutboxStatus {
+        let mut outbox = handle.outbox.lock();
         if !outbox.waker.as_ref().is_some_and(|known| known.will_wake(waker)) {
             outbox.waker = Some(waker.clone());
         }
         let bytes = outbox.output.bytes.len();
-        if bytes > 0 && (may_answer || outbox.fate == Fate::Dismissed) && !self.is_full(shared) {
+        if bytes > 0 && (may_answer || outbox.close_state == CloseState::SessionEnded) && !self.is_full(shared) {
             shared.outbox_bytes.fetch_sub(bytes, Relaxed);
             self.output.append(&mut outbox.output);
             shared.buffers.recycle(&mut outbox.output.bytes);
             self.load -= std::mem::take(&mut outbox.answered);
         }
-        let anything = !outbox.output.bytes.is_empty();
-        self.spare_bytes = if anything { 0 } else { outbox.output.bytes.capacity() };
-        let waiting = Waiting { fate: outbox.fate, anything, replies: !outbox.answered.is_empty() };
+        let has_output = !outbox.output.bytes.is_empty();
+        self.spare_bytes = if has_output { 0 } else { outbox.output.bytes.capacity() };
+        let waiting =
+            OutboxStatus { close_state: outbox.close_state, has_output, has_replies: !outbox.answered.is_empty() };
         drop(outbox);
 
-        if waiting.fate != Fate::Open {
-            self.stage = Stage::Ending;
+        if waiting.close_state != CloseState::Open {
+            self.stage = Stage::Closing;
         } else if self.stage == Stage::Paused && self.load.is_empty() {
-            self.session = link.info.lock().session.expect("the handshake was accepted");
+            self.session = handle.info.lock().session.expect("the handshake was accepted");
             self.stage = Stage::Serving;
         }
         waiting
     }
 
-    pub fn end(&mut self, link: &Link, reason: &str) {
-        tracing::info!(client = %link.info.lock().peer.address, "closing a connection: {reason}");
-        self.stage = Stage::Ending;
+    pub fn end(&mut self, handle: &ConnectionHandle, reason: &str) {
+        tracing::info!(client = %handle.info.lock().peer.address, "closing a connection: {reason}");
+        self.stage = Stage::Closing;
     }
 
-    pub fn review_tenancy(&mut self, shared: &Shared, link: &Arc<Link>, applied: &Applied, now: Time) {
+    pub fn refresh_tenant(&mut self, shared: &Shared, handle: &Arc<ConnectionHandle>, applied: &Applied, now: Time) {
         // As past maxClientCnxns, the socket just closes. An error would make some clients give their session up.
-        if !self.tenancy.review(shared, link, &applied.tree, &self.authenticator.principal.identities, now) {
-            self.reader(shared, link, applied).audit_refusal("connect", None, ErrorCode::QuotaExceeded, now);
-            self.stage = Stage::Ending;
+        if !self.limiter.refresh(shared, handle, &applied.tree, &self.authenticator.principal.identities, now) {
+            self.reader(shared, handle, applied).audit_refusal("connect", None, ErrorCode::QuotaExceeded, now);
+            self.stage = Stage::Closing;
         }
-        self.charge.move_to(self.tenancy.account());
+        self.charge.move_to(self.limiter.account());
     }
 
-    pub fn reader<'a>(&'a self, shared: &'a Shared, link: &'a Arc<Link>, applied: &'a Applied) -> Reader<'a> {
-        Reader { shared, applied, link, session: self.session, identities: &self.authenticator.principal.identities }
+    pub fn reader<'a>(
+        &'a self,
+        shared: &'a Shared,
+        handle: &'a Arc<ConnectionHandle>,
+        applied: &'a Applied,
+    ) -> Reader<'a> {
+        Reader { shared, applied, handle, session: self.session, identities: &self.authenticator.principal.identities }
     }
 
     /// Answers authentication, and the requests that end a connection.
-    pub fn answer_specially(
+    pub fn authenticate_or_reject(
         &mut self,
         shared: &Shared,
-        link: &Arc<Link>,
+        handle: &Arc<ConnectionHandle>,
         applied: &Applied,
         header: RequestHeader,
         body: &[u8],
@@ -131,12 +144,12 @@ impl Dialogue {
         let op = OpCode::from_code(header.opcode);
         let authenticated = match (op, Request::decode(header.opcode, body)) {
             (_, Ok(Request::Auth { scheme, credential })) => {
-                let result = self.authenticator.present(&scheme, credential, settings);
+                let result = self.authenticator.handle_auth(&scheme, credential, settings);
                 reply(0, result.map(|()| Response::Empty));
                 result.is_ok()
             }
             (_, Ok(Request::Sasl { token })) => {
-                let result = self.authenticator.exchange(token, shared, access);
+                let result = self.authenticator.handle_sasl(token, shared, access);
                 match &result {
                     Ok(token) => reply(0, Ok(Response::Sasl { token: token.as_deref().map(str::as_bytes) })),
                     Err(error) => self.output.frame(|out| encode_sasl_refusal(header.xid, *error, out)),
@@ -144,27 +157,27 @@ impl Dialogue {
                 result.is_ok()
             }
             (Some(OpCode::Auth | OpCode::Sasl), _) => false,
-            _ if !self.authenticator.principal.may_enter(settings, access) => {
+            _ if !self.authenticator.principal.may_be_served(settings, access) => {
                 reply(0, Err(ErrorCode::SessionClosedRequireAuth));
-                let reader = self.reader(shared, link, applied);
+                let reader = self.reader(shared, handle, applied);
                 reader.audit_refusal("connect", None, ErrorCode::SessionClosedRequireAuth, now);
-                return self.end(link, "it must authenticate first");
+                return self.end(handle, "it must authenticate first");
             }
             _ => {
                 reply(-1, Err(ErrorCode::Unimplemented));
-                return self.end(link, &format!("opcode {} is not a request", header.opcode));
+                return self.end(handle, &format!("opcode {} is not a request", header.opcode));
             }
         };
         self.identity_bytes = self.authenticator.principal.identities.footprint();
         if self.identity_bytes > limits::SMALL_BYTES && !shared.has_room_for_identities() {
-            self.end(link, "there is no memory for so many identities");
+            self.end(handle, "there is no memory for so many identities");
         } else if authenticated {
-            link.outbox.lock().identities = self.authenticator.principal.identities.clone();
-            self.tenancy.identities_changed();
+            handle.outbox.lock().identities = self.authenticator.principal.identities.clone();
+            self.limiter.identities_changed();
         } else {
-            self.reader(shared, link, applied).audit_refusal("authenticate", None, ErrorCode::AuthFailed, now);
+            self.reader(shared, handle, applied).audit_refusal("authenticate", None, ErrorCode::AuthFailed, now);
             shared.counters.lock().authentication_failures += 1;
-            self.end(link, "it failed to authenticate");
+            self.end(handle, "it failed to authenticate");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The member's part in its memory budget: agreeing on the tree's ceiling, and closing connections that hog buffers.
+//! The member's part in its memory budget: agreeing on the tree's ceiling, and closing connections that hold buffers
+//! for too long.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,16 +16,16 @@ const WARNING_INTERVAL_MS: u64 = 60_000;
 const SESSION_ALLOWANCE: usize = 16;
 
 #[derive(Default)]
-pub struct Rationing {
+pub struct MemoryBudget {
     /// What each member last announced. One that is down must be able to load the tree when it returns.
     ceilings: BTreeMap<MemberId, u64>,
     next_warning: Time,
 }
 
 impl Member {
-    pub(super) fn ration(&mut self) {
+    pub(super) fn enforce_memory_budget(&mut self) {
         let (now, shared) = (self.now.monotonic, &self.shared);
-        let Rationing { ceilings, next_warning } = &mut self.rationing;
+        let MemoryBudget { ceilings, next_warning } = &mut self.memory_budget;
         ceilings.extend(self.zab.ballots().filter_map(|(member, ballot)| Some((member, ballot.tree_ceiling?))));
         ceilings.retain(|member, _| self.zab.configuration().is_some_and(|logged| logged.server(*member).is_some()));
         let used = shared.memory_use();
@@ -44,34 +45,37 @@ impl Member {
             );
         }
 
-        self.close_hogs();
+        self.close_stalled_connections();
         self.make_room_for_connections(&used);
     }
 
-    fn close_hogs(&mut self) {
+    fn close_stalled_connections(&mut self) {
         let (now, shared) = (self.now.monotonic, &self.shared);
         shared.waiting_requests.wake();
         if !shared.buffers.waiters.wake() {
             return;
         }
-        let hogs = self.clients.abort_where(|Client { link, .. }| {
-            link.has_held_buffers_for(now) > limits::HOLD_MS && !shared.buffers.has_room_for(&link.account.lock())
+        let stalled = self.clients.abort_where(|Client { handle, .. }| {
+            handle.has_held_buffers_for(now) > limits::HOLD_MS && !shared.buffers.has_room_for(&handle.account.lock())
         });
-        if hogs > 0 {
-            shared.counters.lock().connections_overflowed += hogs as u64;
-            tracing::warn!(connections = hogs, "closing connections that leave large requests or replies unfinished");
+        if stalled > 0 {
+            shared.counters.lock().connections_overflowed += stalled as u64;
+            tracing::warn!(
+                connections = stalled,
+                "closing connections that leave large requests or replies unfinished"
+            );
         }
     }
 
-    /// Connections that say nothing give way to those that will.
+    /// When memory is short, closes the connections that have sent no handshake.
     fn make_room_for_connections(&mut self, used: &MemoryUse) {
         let limit = self.shared.shares.connection_limit(used.tree);
         self.shared.connection_limit.store(limit, Relaxed);
         if used.connections > limit / 8 * 7 {
-            let overdue = self.now.monotonic + (limits::HANDSHAKE_TIMEOUT_MS - limits::CROWDED_HANDSHAKE_TIMEOUT_MS);
+            let overdue = self.now.monotonic + (limits::HANDSHAKE_TIMEOUT_MS - limits::LOW_MEMORY_HANDSHAKE_TIMEOUT_MS);
             self.clients.abort_where(|client| {
                 let is_silent = matches!(client.stage, Stage::Connected) && client.close_at <= overdue;
-                client.link.evicted.store(is_silent, Relaxed);
+                client.handle.evicted.store(is_silent, Relaxed);
                 is_silent
             });
         }
@@ -87,6 +91,6 @@ impl Member {
 
     /// Whether applying must wait for a snapshot to be finished, which would otherwise keep too many old values alive.
     pub(super) fn has_too_many_copies(&self) -> bool {
-        self.shared.copies.review(self.shared.tree().copied_bytes(), self.shared.shares.copies)
+        self.shared.copies.update(self.shared.tree().copied_bytes(), self.shared.shares.copies)
     }
 }
