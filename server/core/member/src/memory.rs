@@ -44,17 +44,17 @@ impl Shares {
     }
 
     /// Watches may borrow half of what the tree leaves of its own share.
-    pub fn watch_limit(&self, tree: usize) -> usize {
+    pub(crate) fn watch_limit(&self, tree: usize) -> usize {
         self.watches + self.tree.saturating_sub(tree) / 2
     }
 
     /// Connections may borrow a third of it.
-    pub fn connection_limit(&self, tree: usize) -> usize {
+    pub(crate) fn connection_limit(&self, tree: usize) -> usize {
         self.connections + self.tree.saturating_sub(tree) / 3
     }
 
     /// Outboxes may borrow a third too. They drain quickly, so that does not lower the tree's ceiling.
-    pub fn outbox_limit(&self, used: &MemoryUse) -> usize {
+    pub(crate) fn outbox_limit(&self, used: &MemoryUse) -> usize {
         let left = self.tree_ceiling(used, 0).saturating_sub(used.tree);
         (self.outboxes + left / 3).min(limits::ALL_OUTBOXES_BYTES)
     }

@@ -17,7 +17,7 @@ const MAX_PARENTS: usize = 100;
 pub(crate) struct SequenceWarnings(Mutex<BTreeMap<String, i32>>);
 
 impl SequenceWarnings {
-    pub fn note(&self, tree: &Tree, parent: String, number: i32) {
+    pub fn record(&self, tree: &Tree, parent: String, number: i32) {
         let mut parents = self.0.lock();
         let stage = |number: i32| (number / NUMBERS_BETWEEN_WARNINGS, number == SEQUENCE_END);
         match parents.get(&parent) {

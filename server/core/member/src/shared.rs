@@ -181,7 +181,7 @@ impl Shared {
     }
 
     /// Whether the tree holds all that was committed a failure timeout ago. Service may go on without that.
-    pub fn is_current(&self, now: Time) -> bool {
+    pub(crate) fn is_current(&self, now: Time) -> bool {
         now.0 < self.current_until.load(Relaxed)
     }
 

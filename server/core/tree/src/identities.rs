@@ -57,7 +57,7 @@ impl Identities {
             if held.is_some_and(|hashes| hashes.len() == MAX_PASSWORDS_PER_NAME) {
                 return Err(ErrorCode::AuthFailed);
             }
-            self.make_room(name.len() + hash.len())?;
+            self.check_room(name.len() + hash.len())?;
         }
         self.has_bare_digest |= name.len() == credential.len();
         self.superuser |= super_digest.is_some_and(|expected| same_secret(expected, &format!("{name}:{hash}")));
@@ -68,7 +68,7 @@ impl Identities {
     /// Takes the result of a SASL exchange. `proved` is the [`Credential::sasl`](crate::Credential) that a managed
     /// user proved, and `None` for a user from a JAAS file.
     pub fn add_sasl(&mut self, name: &str, proved: Option<[u8; 16]>) -> Result<(), ErrorCode> {
-        self.make_room(name.len())?;
+        self.check_room(name.len())?;
         self.sasl.insert(name.to_owned(), proved);
         Ok(())
     }
@@ -79,13 +79,16 @@ impl Identities {
 
     /// About how many bytes of memory its digest and SASL names take.
     pub fn footprint(&self) -> usize {
-        let digests = self.all_digests().map(|(name, hash)| name.len() + hash.len());
-        digests.chain(self.sasl.keys().map(String::len)).map(|text| IDENTITY_OVERHEAD_BYTES + text).sum()
+        self.text_lengths().map(|length| IDENTITY_OVERHEAD_BYTES + length).sum()
     }
 
-    fn make_room(&self, bytes: usize) -> Result<(), ErrorCode> {
+    fn text_lengths(&self) -> impl Iterator<Item = usize> {
         let digests = self.all_digests().map(|(name, hash)| name.len() + hash.len());
-        let held: usize = digests.chain(self.sasl.keys().map(String::len)).sum();
+        digests.chain(self.sasl.keys().map(String::len))
+    }
+
+    fn check_room(&self, bytes: usize) -> Result<(), ErrorCode> {
+        let held: usize = self.text_lengths().sum();
         if held + bytes > MAX_IDENTITY_BYTES { Err(ErrorCode::AuthFailed) } else { Ok(()) }
     }
 

@@ -1,3 +1,5 @@
+//! Sessions, as the tree stores them. Their expiry timers are the leader's, and are not replicated.
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;

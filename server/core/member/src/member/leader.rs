@@ -83,7 +83,7 @@ impl Member {
         proposer.clean_up(applied.zxid);
         proposer.take_forwards();
         while let Some((parent, number)) = proposer.leadership.planner.take_high_sequence_parent() {
-            self.shared.sequence_warnings.note(&applied.tree, parent, number);
+            self.shared.sequence_warnings.record(&applied.tree, parent, number);
         }
 
         let mut counters = self.shared.counters.lock();

@@ -84,9 +84,9 @@ fn a_certificates_subject_is_an_identity_and_an_unknown_scheme_is_not() {
     let mut ensemble = Ensemble::with(1, |settings| settings.policy.x509_enabled = true);
     guard(&mut ensemble, "/a", "x509", "CN=app");
     let client = ensemble.dial(1, Peer { secure: true, subject: Some("CN=app".into()), ..peer() });
-    let mut handshake = Vec::new();
-    handshake().encode(&mut handshake);
-    ensemble.socket(client).unread.extend(handshake);
+    let mut frame = Vec::new();
+    handshake().encode(&mut frame);
+    ensemble.socket(client).unread.extend(frame);
 
     let unknown = Request::Auth { scheme: "magic".into(), credential: b"" };
     assert_eq!(ensemble.ask(client, [set("/a", ""), unknown, get("/a")]), ["version 1", "AuthFailed"]);

@@ -137,13 +137,13 @@ impl Planner {
             let parent = path::parent(&tenant.root).expect("the root is not /");
             let needs_parent = self.overlay.node(tree, parent).is_none();
             let mut builder = TxnBuilder::new(tree, &mut self.overlay, zxid);
-            let ancestors = if needs_parent {
+            let parent_created = if needs_parent {
                 builder.ensure_node(parent, vec![Acl::anyone(Perms::READ)], &mut ops)
             } else {
                 Ok(())
             };
             let acl = vec![Acl::new(Perms::ALL, "sasl", &tenant.name)];
-            if ancestors.and_then(|()| builder.ensure_node(&tenant.root, acl, &mut ops)).is_err() {
+            if parent_created.and_then(|()| builder.ensure_node(&tenant.root, acl, &mut ops)).is_err() {
                 builder.roll_back();
                 return Err(TenantConflict::NotPersistent);
             }

@@ -122,10 +122,10 @@ fn a_failed_multi_leaves_no_trace() {
 }
 
 fn clean_up(leader: &mut Leader, now_ms: i64, never_used_ms: Option<i64>) -> Vec<String> {
-    let clean_up = CleanupCriteria { now_ms, never_used_ms };
-    let paths: Vec<String> = leader.tree.cleanup_candidates(clean_up).collect();
+    let criteria = CleanupCriteria { now_ms, never_used_ms };
+    let paths: Vec<String> = leader.tree.cleanup_candidates(criteria).collect();
     for path in &paths {
-        leader.run(|planner, tree, zxid| planner.clean_up(tree, zxid, path, clean_up).unwrap());
+        leader.run(|planner, tree, zxid| planner.clean_up(tree, zxid, path, criteria).unwrap());
     }
     paths
 }

@@ -19,7 +19,7 @@ enum Step {
     Open(SessionId),
     Resume(SessionId, u64),
     Close(SessionId),
-    CleanupCriteria(&'static str),
+    CleanUp(&'static str),
     Rotate([u8; 16]),
     Declare(&'static str, Vec<Acl>),
 }
@@ -60,7 +60,7 @@ fn step() -> impl Strategy<Value = Step> {
         6 => session.clone().prop_map(Step::Open),
         2 => (session.clone(), select(&[1, 1, 2][..])).prop_map(|(session, member)| Step::Resume(session, member)),
         3 => session.prop_map(Step::Close),
-        2 => path().prop_map(Step::CleanupCriteria),
+        2 => path().prop_map(Step::CleanUp),
         1 => select(&[ANN_SECRET, [2; 16]][..]).prop_map(Step::Rotate),
         1 => (path(), acl()).prop_map(|(path, acl)| Step::Declare(path, acl)),
     ]
@@ -80,7 +80,7 @@ fn plan(planner: &mut Planner, tree: &Tree, zxid: Zxid, step: &Step) -> Txn<'sta
             Some(planner.resume_session(tree, zxid, id, &SESSION.password, 1, Owner { member, ..OWNER }))
         }
         Step::Close(id) => planner.expire_session(tree, zxid, id),
-        Step::CleanupCriteria(path) => planner.clean_up(tree, zxid, path, CLEANUP),
+        Step::CleanUp(path) => planner.clean_up(tree, zxid, path, CLEANUP),
         Step::Rotate(sasl) => {
             let credentials = vec![Credential { digest: format!("{sasl:?}"), sasl }];
             Some(planner.set_access(
@@ -101,8 +101,8 @@ fn observe(tree: &mut Tree, zxid: Zxid, txn: &Txn<'_>) -> String {
     let reply = tree.apply(zxid, zxid.0 as i64, txn, |event| events.push((event.kind, event.path.to_owned())));
     assert_ne!(reply, Err(ErrorCode::DataInconsistency), "{txn:?}");
     let count = tree.read(&Read::GetAllChildrenNumber { path: "/a".into() }, SessionId::NONE, &Identities::default());
-    let sweepable: Vec<_> = tree.cleanup_candidates(CLEANUP).collect();
-    format!("{reply:?} {events:?} {count:?} {sweepable:?} {tree:?}")
+    let expired: Vec<_> = tree.cleanup_candidates(CLEANUP).collect();
+    format!("{reply:?} {events:?} {count:?} {expired:?} {tree:?}")
 }
 
 proptest! {
@@ -121,7 +121,7 @@ proptest! {
         for (zxid, (step, commits)) in (1..).map(Zxid).zip(&steps) {
             let txn = plan(&mut planner, &lagging, zxid, step);
             // A cleanup may always wait for the next one.
-            if !matches!((step, &txn.change), (Step::CleanupCriteria(_), Change::Nothing)) {
+            if !matches!((step, &txn.change), (Step::CleanUp(_), Change::Nothing)) {
                 prop_assert_eq!(&txn, &plan(&mut Planner::new(&prompt), &prompt, zxid, step));
             }
             in_flight.push_back((zxid, observe(&mut prompt, zxid, &txn), postcard::to_stdvec(&txn).unwrap()));
