@@ -87,7 +87,8 @@ MUTATIONS = [
         "The current epoch is stored before the history",
         "zab/src/synchronisation.rs",
         "if through < local.log.last() {",
-        "local.epochs.current = local.epochs.accepted; local.write(Write::SaveEpochs(local.epochs));",
+        "local.epochs.current = local.epochs.accepted;"
+        " local.write(Write::SaveEpochs(local.epochs));",
     ),
     instead(
         "4394, 4685",

@@ -55,6 +55,7 @@ pub enum Input {
 
 /// What the driver is to do next.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "boxing would allocate for every effect")]
 pub enum Poll {
     /// Carry this out, and poll again.
     Effect(Effect),
