@@ -21,8 +21,8 @@ def test_a_follower_draws_the_ensemble_by_zone_through_the_loss_of_its_leader(ma
 
     def expect_zones():
         expect(page.locator(".zone h2")).to_have_text(["east", "west"])
-        expect(page.locator(".zone").first.locator(".seat")).to_have_text(["1", "2"])
-        expect(page.locator(".zone").last.locator(".seat")).to_have_text(["3", "4"])
+        expect(page.locator(".zone").first.locator(".member-id")).to_have_text(["1", "2"])
+        expect(page.locator(".zone").last.locator(".member-id")).to_have_text(["3", "4"])
 
     expect_zones()
     expect(drawn(page, leader)).to_contain_text("leading")

@@ -182,11 +182,6 @@ impl Facts {
     }
 }
 
-/// Whether `path` is `root` or below it.
-pub(crate) fn is_within(path: &str, root: &str) -> bool {
-    path.strip_prefix(root).is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || root == "/")
-}
-
 pub(crate) fn is_sequential(name: &str) -> bool {
     name.bytes().rev().take_while(u8::is_ascii_digit).count() >= 10
 }

@@ -126,7 +126,7 @@ impl Principal {
     /// Whether it could learn of `path` by listing its way down from its home.
     pub(crate) fn may_find(&self, tree: &Tree, path: &str) -> bool {
         let home = self.home(tree.access());
-        let mut above = path::ancestors(path).skip(1).take_while(|ancestor| ancestor.len() >= home.len());
+        let mut above = path::ancestors(path).skip(1).take_while(|ancestor| path::is_within(ancestor, home));
         self.is_super(tree.access())
             || (path.matches('/').count() <= MAX_CHECKED_DEPTH
                 && tree.boundary_allows(&self.identities, path)

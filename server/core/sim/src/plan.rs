@@ -62,7 +62,7 @@ pub struct Plan {
     pub init_limit_ms: u64,
     pub sync_limit_ms: u64,
     pub max_request_bytes: usize,
-    pub sweep_interval_ms: u64,
+    pub container_check_interval_ms: u64,
     /// The size of each volume.
     pub disk_bytes: Option<usize>,
     /// The memory limit of [`Plan::smallest_node`]. The others have none, and must respect that node's tree ceiling.
@@ -150,7 +150,7 @@ impl Plan {
             init_limit_ms: 1_200,
             sync_limit_ms: 800,
             max_request_bytes: MAX_REQUEST_BYTES,
-            sweep_interval_ms: 300,
+            container_check_interval_ms: 300,
             disk_bytes: one_in(random, 6).then_some(16_000),
             memory_bytes: (one_in(random, 6) && has_fixed_peers).then(|| random.usize(10_000..18_000)),
             work_per_iteration: pick(random, &[64, 2_048, 1 << 20]),
@@ -241,12 +241,12 @@ impl Plan {
             min_session_timeout_ms: 1,
             max_request_bytes: self.max_request_bytes,
             memory_bytes: self.memory_bytes.filter(|_| node == self.smallest_node()).unwrap_or(usize::MAX),
-            work_per_turn: self.work_per_iteration,
+            work_per_iteration: self.work_per_iteration,
             output_bytes: if self.slow_sockets { 64 } else { 1 << 20 },
             slowest_read_bytes_per_ms: SLOWEST_READ_BYTES_PER_MS * if self.slow_sockets { 1 } else { 16 },
             max_connections_per_address: None,
             snapshot_after_entries: Some(self.snapshot_after_entries),
-            sweep_interval_ms: self.sweep_interval_ms,
+            container_check_interval_ms: self.container_check_interval_ms,
             ..Settings::new(zab)
         }
     }

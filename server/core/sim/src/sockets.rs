@@ -139,13 +139,13 @@ impl World {
                 self.sockets[socket].resets = server_end.connection.is_behind();
                 is_due = server_end.woken.take() | self.send_output(socket, &mut server_end.connection);
                 match flow {
-                    Flow::Read | Flow::Listen if !server_end.unread.is_empty() => {
+                    Flow::Read | Flow::ReadWhileSending if !server_end.unread.is_empty() => {
                         let length = server_end.connection.read_limit().min(server_end.unread.len());
                         server_end.connection.handle_input(server_end.unread.drain(..length).as_slice());
                         is_due = true;
                     }
                     Flow::Read => is_open = !server_end.ended,
-                    Flow::Listen | Flow::Wait => {}
+                    Flow::ReadWhileSending | Flow::Wait => {}
                     Flow::Closed | Flow::Reset => is_open = false,
                 }
             }

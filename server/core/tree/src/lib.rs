@@ -42,6 +42,6 @@ pub use sequence::{SEQUENCE_END, SEQUENCE_HALFWAY};
 pub use session::{Owner, Session};
 pub use snapshot::{DecodeError, Snapshot};
 pub use store::{EphemeralCursor, History};
-pub use tenants::{Limit, Login, Measure, READER_SUFFIX, StorageUsage, Tenant, TenantUser, Tenants, is_within};
+pub use tenants::{Limit, Login, Measure, READER_SUFFIX, StorageUsage, Tenant, TenantUser, Tenants};
 pub use tree::{CONFIG_PATH, CleanupCriteria, HashKey, NodeView, Policy, Totals, Tree};
 pub use txn::{Change, Kind, Op, Txn};

@@ -21,6 +21,12 @@ pub fn is_within_bounds(path: &str) -> bool {
     path.len() <= MAX_DEPTH || path.len() <= MAX_BYTES && path.matches('/').count() <= MAX_DEPTH
 }
 
+/// Whether `path` is `top`, or below it.
+#[inline]
+pub fn is_within(path: &str, top: &str) -> bool {
+    top == ROOT || path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 pub fn is_valid_name(name: &str) -> bool {
     // ZooKeeper tests UTF-16 units and bars surrogates, which bars everything above U+FFFF too.
     let allowed = |c| c != '/' && matches!(c, ' '..='~' | '\u{a0}'..='\u{d7ff}' | '\u{f900}'..='\u{ffef}');

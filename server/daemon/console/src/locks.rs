@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use quorate_member::Shared;
-use quorate_tree::is_within;
 use quorate_wire::path;
+use quorate_wire::path::is_within;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

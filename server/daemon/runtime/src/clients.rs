@@ -246,7 +246,7 @@ fn poll_io(
         match flow {
             Flow::Closed => return Poll::Ready(Ok(Next::Close)),
             Flow::Reset => return Poll::Ready(Ok(Next::Reset)),
-            Flow::Read | Flow::Listen | Flow::Wait => {}
+            Flow::Read | Flow::ReadWhileSending | Flow::Wait => {}
         }
         let mut progressed = send(context, socket, connection)?;
 

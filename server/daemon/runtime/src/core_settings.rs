@@ -80,7 +80,7 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         max_outstanding_requests: clients.max_outstanding_requests,
         bulk_requests_per_second: clients.bulk_requests_per_second,
         memory_bytes,
-        withheld_memory_bytes: crate::memory::reserved_bytes(memory_bytes),
+        reserved_memory_bytes: crate::memory::reserved_bytes(memory_bytes),
         max_connections: clients.max_connections.map(|limit| limit as usize),
         max_connections_per_address: clients.max_connections_per_address.map(|limit| limit as usize),
         read_only_mode: clients.read_only_mode,
@@ -89,9 +89,9 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         standalone_enabled: ensemble.standalone_enabled,
         snapshot_after_entries: storage.snapshot_after_entries,
         snapshot_after_bytes: storage.snapshot_after_bytes,
-        sweep_interval_ms: millis(tree.container_check_interval),
-        sweep_max_per_minute: tree.container_max_per_minute.into(),
-        sweep_never_used_ms: tree.container_max_never_used.map(|age| millis(age) as i64),
+        container_check_interval_ms: millis(tree.container_check_interval),
+        container_max_per_minute: tree.container_max_per_minute.into(),
+        container_max_never_used_ms: tree.container_max_never_used.map(|age| millis(age) as i64),
         audit: settings.audit.as_ref().map(|_| crate::audit::TRAIL.clone()),
         ..quorate_member::Settings::new(zab(settings, memory_bytes))
     }

@@ -9,7 +9,9 @@ use tracing_subscriber::prelude::*;
 
 pub fn start_logging(format: LogFormat) -> anyhow::Result<()> {
     let filter = match std::env::var("QUORATE_LOG") {
-        Ok(text) if !text.is_empty() => text.parse().map_err(|error| anyhow::anyhow!("QUORATE_LOG: {error}"))?,
+        Ok(text) if !text.is_empty() => {
+            by_subsystem(text.parse().map_err(|error| anyhow::anyhow!("QUORATE_LOG: {error}"))?)
+        }
         _ => Targets::new().with_default(LevelFilter::INFO),
     };
     // Reporting a failure to log would panic when the log is on a full disk.
@@ -19,4 +21,24 @@ pub fn start_logging(format: LogFormat) -> anyhow::Result<()> {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
     Ok(tracing_subscriber::registry().with(layer).with(filter).try_init()?)
+}
+
+/// Lets `quorate::peers` select that module, whichever of the daemon's crates holds it.
+fn by_subsystem(given: Targets) -> Targets {
+    let modules = given.iter().filter_map(|(target, level)| Some((target.strip_prefix("quorate::")?, level)));
+    let in_crates =
+        modules.flat_map(|(module, level)| ["runtime", "http"].map(|it| (format!("quorate_{it}::{module}"), level)));
+    given.clone().with_targets(in_crates)
+}
+
+#[cfg(test)]
+mod tests {
+    use tracing::Level;
+
+    #[test]
+    fn the_manuals_filter_selects_the_peers_alone() {
+        let filter = super::by_subsystem("info,quorate::peers=debug".parse().unwrap());
+        assert!(filter.would_enable(&module_path!().replace("logging::tests", "peers::dial"), &Level::DEBUG));
+        assert!(!filter.would_enable(module_path!(), &Level::DEBUG));
+    }
 }

@@ -126,7 +126,7 @@ pub fn refusal(error: CommandError) -> Refusal {
         | CommandError::Invalid(_)
         | CommandError::TooLarge => Code::Invalid,
         CommandError::Tenant(TenantConflict::BadRoot(_)) => Code::Invalid,
-        CommandError::Tenant(TenantConflict::Overtaken) => Code::Unavailable,
+        CommandError::Tenant(TenantConflict::ConcurrentChange) => Code::Unavailable,
         CommandError::NotPutBack(_) | CommandError::Tenant(_) => Code::Conflict,
         CommandError::Unavailable => Code::Unavailable,
     };

@@ -56,7 +56,7 @@ fn a_corrupt_member_repairs_itself_and_votes_again() {
     ensemble.start(1);
     ensemble.settle();
 
-    ensemble.await_log(1, "set this member's data aside");
+    ensemble.await_log(1, "quarantined this member's data");
     assert_ne!(ensemble.status(1).disk, disk);
     ensemble.kill(2);
     ensemble.settle();

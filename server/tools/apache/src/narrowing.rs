@@ -5,9 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use quorate_tree::{
-    CONFIG_PATH, Credential, Membership, Network, QUOTA_PATH, READER_SUFFIX, Tenant, Tree, User, is_within,
-};
+use quorate_tree::{CONFIG_PATH, Credential, Network, QUOTA_PATH, READER_SUFFIX, Tenant, TenantUser, Tree, User};
+use quorate_wire::path::is_within;
 use quorate_wire::{Acl, Perms, path};
 
 const NOTHING: Perms = Perms(0);
@@ -144,10 +143,10 @@ impl<'a> Rules<'a> {
             return grants;
         }
         for (read_only, suffix, limit) in [(false, "", at_most), (true, READER_SUFFIX, Perms::READ)] {
-            let membership = Membership { tenant, read_only };
-            let named = acl.iter().filter(|entry| is_anyone(entry) || membership.is_named_by(entry));
+            let tenant_user = TenantUser { tenant, read_only };
+            let named = acl.iter().filter(|entry| is_anyone(entry) || tenant_user.is_named_by(entry));
             let perms = Perms(named.fold(0, |perms, entry| perms | entry.perms.0) & limit.0);
-            let (name, login) = (format!("{}{suffix}", tenant.name), membership.login());
+            let (name, login) = (format!("{}{suffix}", tenant.name), tenant_user.login());
             // A JAAS file has one password for a name, which might be the managed user's.
             let is_ambiguous = |entry: &Acl| entry.scheme == "sasl" && self.tree.access().user(&name).is_some();
             let passwords = password_entries(perms, &name, &login.credentials).filter(|entry| !is_ambiguous(entry));

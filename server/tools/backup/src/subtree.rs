@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use quorate_tree::{Kind, NodeView, Tree, is_within};
+use quorate_tree::{Kind, NodeView, Tree};
+use quorate_wire::path::is_within;
 use quorate_wire::{Acl, path};
 
 use crate::{Error, Restored, Result};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use quorate_cli::{list, say};
 use quorate_disk::SystemDisk;
-use quorate_member::{Whole, read_whole};
+use quorate_member::{OfflineState, read_offline_state};
 use quorate_storage::{Error, Options, Reader};
 use quorate_tree::Tree;
 use quorate_zab::{Configuration, DiskId, MemberId, Position, QuorumServers, Role, Zxid};
@@ -66,8 +66,8 @@ fn read<'a>(directory: &'a Path, log: Option<&Path>) -> anyhow::Result<(Member<'
         Err(Error::Locked(_)) => bail!("it is in use; stop the member, or read the running ensemble with --admin"),
         outcome => outcome?,
     };
-    let Whole { tree, zxid: last, configuration, identity, epochs, inconsistency } =
-        read_whole(&mut reader, rand::random())?;
+    let OfflineState { tree, zxid: last, configuration, identity, epochs, inconsistency } =
+        read_offline_state(&mut reader, rand::random())?;
     if let Some(cause) = inconsistency {
         bail!("{cause}; leave this member out, and use the others");
     }

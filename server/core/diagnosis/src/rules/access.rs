@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use quorate_wire::path::{ancestors, parent};
+use quorate_wire::path::{ancestors, is_within, parent};
 
 use super::{Results, Rule};
-use crate::facts::is_within;
 use crate::{Facts, Rights, Severity};
 
 const UNOWNED_ROOT: Rule = Rule {

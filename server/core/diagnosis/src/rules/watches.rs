@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use quorate_wire::path::is_within;
+
 use super::clients::{describe, histories, trend};
 use super::trend::Trend;
 use super::{Evidence, Results, Rule, largest_first, why_missing};
-use crate::facts::{is_sequential, is_within};
+use crate::facts::is_sequential;
 use crate::{Facts, Member, Node, Sample, Severity, Source};
 
 const HERD_WAITERS: usize = 3;

@@ -19,7 +19,7 @@ impl World {
     pub fn check_iteration(&self, process: &Process, visits: usize) -> CheckResult {
         let others = self.nodes.iter().filter_map(|node| node.process.as_deref());
         let open: usize = others.chain([process]).map(|process| process.connections.len()).sum();
-        let bound = VISITS_PER_ITEM * process.member.shared().settings().items_per_turn()
+        let bound = VISITS_PER_ITEM * process.member.shared().settings().items_per_iteration()
             + VISITS_PER_CONNECTION * open.max(self.clients.len())
             + VISITS_PER_REQUEST;
         let member = member_id(process.pid.node);

@@ -105,7 +105,7 @@ impl Scenario {
             },
             Self::LargeSession | Self::ManyWatches => scaled,
             Self::ManySessions => Plan { clients: 6, session_timeout_ms: 6_000, ..scaled },
-            Self::ManyContainers => Plan { sweep_interval_ms: 3_000, ..scaled },
+            Self::ManyContainers => Plan { container_check_interval_ms: 3_000, ..scaled },
             Self::DeposedLeader | Self::RestoredFollower => plan,
             Self::SilentReader => Plan { slow_sockets: true, ..plan },
         }

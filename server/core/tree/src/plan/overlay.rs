@@ -1,5 +1,6 @@
 //! What the tree will be once the proposals in flight have been applied.
 
+use quorate_wire::path::is_within;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hash::BuildHasher;
@@ -15,7 +16,7 @@ use crate::access::Access;
 use crate::acl::AccessChecker;
 use crate::identities::Identities;
 use crate::session::Session;
-use crate::tenants::{self, StorageUsage, is_within};
+use crate::tenants::{self, StorageUsage};
 use crate::tree::Tree;
 use crate::txn::Kind;
 

@@ -1,5 +1,6 @@
 //! Plans the declaration, removal and purge of tenants.
 
+use quorate_wire::path::is_within;
 use std::borrow::Cow;
 
 use quorate_wire::{Acl, Perms, SessionId, path};
@@ -10,7 +11,7 @@ use super::txn_builder::TxnBuilder;
 use super::{LimitViolation, Planner};
 use crate::access::Credential;
 use crate::store::{NodeId, Store};
-use crate::tenants::{Login, Tenant, Tenants, is_within};
+use crate::tenants::{Login, Tenant, Tenants};
 use crate::tree::Tree;
 use crate::txn::{Change, Kind, Op, Txn};
 

@@ -1,6 +1,7 @@
 //! The boundary between tenants: who may access which paths. It is checked before every ACL, and `skipACL` does not
 //! lift it.
 
+use quorate_wire::path::is_within;
 use quorate_wire::{Acl, Perms, path};
 
 use super::{Login, Tenant};
@@ -8,11 +9,6 @@ use crate::acl::AccessChecker;
 use crate::identities::Identities;
 use crate::quota;
 use crate::tree::{CONFIG_PATH, Tree};
-
-/// Whether `path` is `top`, or below it.
-pub fn is_within(path: &str, top: &str) -> bool {
-    top == path::ROOT || path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
 
 /// The tenant that a connection has authenticated as, and whether as its reader.
 #[derive(Clone, Copy, Debug)]

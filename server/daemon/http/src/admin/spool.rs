@@ -67,7 +67,7 @@ impl Write for Spool<'_> {
             if let Some(file) = &mut self.file {
                 return file.write(bytes);
             }
-            let must_spool = || transfer.snapshot.holds_up_writes() || !self.lacks_space && transfer.has_many_copies();
+            let must_spool = || transfer.snapshot.blocks_writes() || !self.lacks_space && transfer.has_many_copies();
             if self.out.await_reader(must_spool)? {
                 return self.out.write(bytes);
             }

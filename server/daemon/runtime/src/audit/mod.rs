@@ -34,7 +34,7 @@ impl Server {
     pub fn audit(&self, operation: &'static str, actor: Actor<'_>, refusal: Option<&str>) {
         if self.settings().audit.is_some() {
             let refusal = refusal.map(|refusal| refusal.to_owned().into());
-            TRAIL.act(Line { actor: actor.into_owned(), refusal, ..own_line(operation) });
+            TRAIL.push_line(Line { actor: actor.into_owned(), refusal, ..own_line(operation) });
         }
     }
 }
@@ -53,7 +53,7 @@ impl Auditor {
         let output = Output::start(settings.file.as_deref(), MAX_QUEUED_BYTES.min(memory_bytes / QUEUE_FRACTION))?;
         let mut writer = Writer { formatter: Formatter::new(settings.format, member), output, lines: 0, lost: 0 };
         let ((stop, stopping), (done, stopped)) = (mpsc::channel(), mpsc::channel());
-        TRAIL.act(own_line("serverStart"));
+        TRAIL.push_line(own_line("serverStart"));
         std::thread::Builder::new().name("audit".into()).spawn(move || {
             let mut items = Vec::new();
             loop {
@@ -73,7 +73,7 @@ impl Auditor {
 
     /// Writes what is queued.
     pub fn stop(self) {
-        TRAIL.act(own_line("serverStop"));
+        TRAIL.push_line(own_line("serverStop"));
         drop(self.stop);
         let _: Result<(), _> = self.stopped.recv_timeout(STOP_TIMEOUT);
     }

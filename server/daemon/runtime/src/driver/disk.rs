@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Instant, SystemTime};
 
-use quorate_member::{Input, Snapshot, report_gap, report_room};
+use quorate_member::{Input, Snapshot, log_archive_gap, log_space_purge};
 use quorate_storage::{Error, Purged, Store, StoreHandle};
 use quorate_zab::{Entry, Read, ReadOutcome, StreamId, Write, WriteId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -132,7 +132,7 @@ impl DiskWorker {
                 metrics.forced_purges += u64::from(purged.files > 0);
                 metrics.unarchived_purges += u64::from(purged.unarchived_after.is_some());
             };
-            match store_handle.make_room(shared.snapshot_bytes()).map(report_room).inspect(count) {
+            match store_handle.make_room(shared.snapshot_bytes()).map(log_space_purge).inspect(count) {
                 Ok(purged) if purged.wants_snapshot => drop(done.send(Ok(Input::SnapshotWanted))),
                 Ok(_) | Err(Error::Closed) => {}
                 Err(error) => warn!(%error, "cannot free disk space"),
@@ -192,7 +192,7 @@ fn purge(server: &Server, store_handle: &StoreHandle) {
     if storage.purge_interval.is_some() {
         let count =
             |purged: &Purged| server.metrics_mut().unarchived_purges += u64::from(purged.unarchived_after.is_some());
-        match store_handle.purge(storage.retain_snapshots).inspect(count).map(|purged| report_gap(purged).files) {
+        match store_handle.purge(storage.retain_snapshots).inspect(count).map(|purged| log_archive_gap(purged).files) {
             Ok(0) | Err(Error::Closed) => {}
             Ok(files) => info!(files, "purged old snapshots and log"),
             Err(error) => warn!(%error, "cannot purge"),
