@@ -87,7 +87,7 @@ MUTATIONS = [
     ),
     instead(
         "",
-        "The level rises before every member speaks it",
+        "The level rises before every member supports it",
         "zab/src/feature_level.rs",
         "if {} {",
         "allowed < level",

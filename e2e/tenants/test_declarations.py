@@ -93,8 +93,8 @@ def test_removal_with_the_data_leaves_nothing_and_frees_the_root(service):
 
     assert shop.name not in service.register()
     assert service.superuser().exists(shop.root) is None
-    service.declare(Tenant("heir"), "--root", shop.root)
-    assert service.usage(Tenant("heir"))["nodes"] == 0
+    service.declare(Tenant("successor"), "--root", shop.root)
+    assert service.usage(Tenant("successor"))["nodes"] == 0
 
 
 def populate(service):

@@ -144,7 +144,7 @@ impl Reader {
         self.saved_configuration.as_ref()
     }
 
-    /// The highest feature level that was ever logged here. No release that speaks less can open these directories.
+    /// The highest feature level that was ever logged here. No release that supports less can open these directories.
     pub fn level(&self) -> Level {
         self.state.level()
     }

@@ -80,7 +80,7 @@ pub enum Cause {
     Foreign,
     #[error("the entries that it needs are in no readable log or snapshot")]
     Unreadable,
-    #[error("its release does not speak the ensemble's feature level")]
+    #[error("its release does not support the ensemble's feature level")]
     TooOld,
     #[error("a message violated the protocol")]
     ProtocolViolation,

@@ -34,7 +34,7 @@ pub struct Arguments {
 
 #[derive(clap::Args, Clone)]
 struct Parameters {
-    /// Sessions, dealt to the servers in turn
+    /// Sessions, spread evenly over the servers
     #[arg(long, default_value_t = 32, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     connections: u32,
     /// Requests that each keeps outstanding

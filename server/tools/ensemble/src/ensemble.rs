@@ -34,7 +34,7 @@ pub enum Command {
         #[command(subcommand)]
         change: Option<Change>,
     },
-    /// Raise the feature level now, after which no member can go back to a release that does not speak it
+    /// Raise the feature level now, after which no member can go back to a release that does not support it
     RaiseLevel {
         #[command(flatten)]
         members: Members,
@@ -42,7 +42,7 @@ pub enum Command {
         #[arg(long, value_name = "LEVEL", default_value_t = quorate_zab::Level::HIGHEST.0.into())]
         to: u16,
     },
-    /// Have one member set its data aside and join afresh
+    /// Have one member quarantine its data and join again, empty
     Reset {
         #[command(flatten)]
         members: Members,
@@ -107,7 +107,7 @@ impl Command {
             }
             Self::RaiseLevel { members, to } => {
                 let (client, status) = members.leader().await?;
-                ensure!(status.feature_levels.is_some(), "member {} speaks only level 1; upgrade it", status.id);
+                ensure!(status.feature_levels.is_some(), "member {} supports only level 1; upgrade it", status.id);
                 client.raise_level(&RaiseLevel { level: to }).await?;
                 Ok(say!("the ensemble is at feature level {}", to.max(status.feature_levels().current))?)
             }

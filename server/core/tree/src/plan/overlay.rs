@@ -1,11 +1,11 @@
 //! What the tree will be once the proposals in flight have been applied.
 
-use quorate_wire::path::is_within;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use quorate_wire::path::is_within;
 use quorate_wire::{Acl, ErrorCode, SessionId};
 use quorate_zxid::Zxid;
 use siphasher::sip::SipHasher13;

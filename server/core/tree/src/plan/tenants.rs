@@ -1,8 +1,8 @@
 //! Plans the declaration, removal and purge of tenants.
 
-use quorate_wire::path::is_within;
 use std::borrow::Cow;
 
+use quorate_wire::path::is_within;
 use quorate_wire::{Acl, Perms, SessionId, path};
 use quorate_zxid::Zxid;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 //! lift it.
 
 use quorate_wire::path::is_within;
-use quorate_wire::{Acl, Perms, path};
+use quorate_wire::{Acl, Perms};
 
 use super::{Login, Tenant};
 use crate::acl::AccessChecker;

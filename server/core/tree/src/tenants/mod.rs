@@ -3,13 +3,13 @@
 mod boundary;
 mod usage;
 
-use quorate_wire::path::is_within;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use quorate_wire::path::is_within;
 use serde::{Deserialize, Serialize};
 
-pub use self::boundary::{TenantUser};
+pub use self::boundary::TenantUser;
 pub use self::usage::StorageUsage;
 pub(crate) use self::usage::measure;
 use crate::access::Credential;

@@ -35,7 +35,7 @@ pub fn hand_over(request: HandOver, _: &Settings) -> Result<Command, Refusal> {
 
 pub fn raise_level(request: RaiseLevel, _: &Settings) -> Result<Command, Refusal> {
     let level = u8::try_from(request.level).map(Level).ok().filter(|it| (Level::FIRST..=Level::HIGHEST).contains(it));
-    let unknown = || invalid(format!("this member speaks the feature levels {} to {}", Level::FIRST, Level::HIGHEST));
+    let unknown = || invalid(format!("this member supports the feature levels {} to {}", Level::FIRST, Level::HIGHEST));
     level.map(Command::RaiseLevel).ok_or_else(unknown)
 }
 
