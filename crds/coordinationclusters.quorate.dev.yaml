@@ -946,7 +946,7 @@ spec:
                     type: array
                   initLimit:
                     default: 10
-                    description: The ticks that a follower may take to catch up with a new leader.
+                    description: The ticks that a follower that is catching up may make no progress.
                     format: int32
                     maximum: 10000.0
                     minimum: 1.0

@@ -13,7 +13,7 @@ pub struct Settings {
     /// The length of a tick, in milliseconds.
     #[schemars(range(min = 100, max = 60_000))]
     pub tick_time: i32,
-    /// The ticks that a follower may take to catch up with a new leader.
+    /// The ticks that a follower that is catching up may make no progress.
     #[schemars(range(min = 1, max = 10_000))]
     pub init_limit: i32,
     /// The ticks that a follower may take to acknowledge a proposal.

@@ -146,7 +146,7 @@ fn without_removed_members(state: &ClusterState, current: &Roles) -> Roles {
     next
 }
 
-/// A smaller ensemble may tolerate fewer failures for being smaller, but not for having members that are down.
+/// Scaling down may lower fault tolerance only through the smaller size, not by keeping unhealthy voters.
 fn keeps_fault_tolerance(state: &ClusterState, before: &BTreeSet<MemberId>, after: &BTreeSet<MemberId>) -> bool {
     let at_best = after.len() as isize - quorum(after.len()) as isize;
     before == after || state.spare_voters(after) >= state.spare_voters(before).min(at_best).max(0)

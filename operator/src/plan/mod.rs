@@ -10,7 +10,10 @@
 //! 3. If it needs a new `Call`, make the request in `crate::execute`, and give `model.rs` its effect.
 //! 4. If it needs a new fact, add that to `input.rs`. `crate::observe` fills in `Observation`, and
 //!    `crate::reconcile` fills in `Desired`.
-//! 5. Add a test to `scenarios.rs`.
+//! 5. What must outlive the operator's process goes in `crate::record`. If it can make a user wait, add a `Wait`,
+//!    return it from `reason_to_wait`, and give it a condition in `crate::report`.
+//! 6. For a new kind of request to Kubernetes, grant it in the chart's `templates/rbac.yaml` and run `make manifests`.
+//! 7. Add a test to `scenarios.rs`.
 
 mod feature_level;
 mod founding;
@@ -40,7 +43,8 @@ use crate::record::MemberId;
 
 type Rule = fn(&ClusterState) -> Option<Step>;
 
-/// In order of priority.
+/// In order of priority. Refusals and what a person has approved come first, then the rules that make the record and
+/// the membership true, then those that add members, then those that restart them. What cannot be undone comes last.
 const RULES: &[Rule] = &[
     feature_level::refuse_to_lower,
     recovery::run_approved,

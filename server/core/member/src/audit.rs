@@ -21,7 +21,7 @@ const MAX_REFUSED_PATH_BYTES: usize = 1 << 10;
 /// Items on their way to the thread that writes them. When it falls behind they are counted and dropped, since
 /// waiting for it would stop the ensemble.
 #[derive(Default)]
-pub struct Trail(Mutex<Queue>);
+pub struct AuditQueue(Mutex<Queue>);
 
 #[derive(Default)]
 struct Queue {
@@ -58,7 +58,7 @@ pub struct Line<'a> {
     pub refusal: Option<Cow<'static, str>>,
 }
 
-impl Trail {
+impl AuditQueue {
     pub(crate) fn push(&self, item: Item) {
         let mut queue = self.0.lock();
         let (held, max, bytes) = match &item {
@@ -238,8 +238,8 @@ pub(crate) fn name_of(error: ErrorCode) -> Cow<'static, str> {
     format!("{error:?}").into()
 }
 
-impl fmt::Debug for Trail {
+impl fmt::Debug for AuditQueue {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Trail").finish_non_exhaustive()
+        formatter.debug_struct("AuditQueue").finish_non_exhaustive()
     }
 }

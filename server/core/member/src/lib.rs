@@ -34,13 +34,19 @@
 //! # Adding an opcode
 //!
 //! 1. In `quorate-wire`, add it to `OpCode`, `Request` (under `Read` or `Write` if it names a node) and `Response`.
-//! 2. In `quorate-tree`, answer a read in `read.rs`. Validate a write in `plan/txn_builder.rs`, record its outcome as
-//!    an `Op` in `txn.rs`, and apply that in `apply.rs`.
+//!    List it in `IN_MULTI` if a multi may hold it.
+//! 2. In `quorate-tree`, answer a read in `read.rs`. Validate a write in `plan/txn_builder.rs`, which also keeps the
+//!    pending state and the quotas, record its outcome as a new last `Op` in `txn.rs`, and apply that in `apply.rs`.
+//!    An `Op` changes one node. A request that changes many needs a `Change` of its own, and must bound its work:
+//!    see `purge` in `plan/tenants.rs`.
 //! 3. Here, classify it in `opcodes.rs`, by which `connection/requests.rs` routes it; the default is a local read.
 //!    `reads.rs` answers those and sets their watches. Name it for the audit trail there, or in `audit.rs` if it writes.
-//! 4. Older members cannot decode a new write or `Op`. Raise `quorate_zab::Level::HIGHEST`, and refuse the request
-//!    until the ensemble is at that feature level, before it is forwarded (`local_reply` in `member/requests.rs`).
-//!    `member/closing.rs` shows a check of the level.
+//! 4. Older members cannot decode a new write or `Op`. Raise `quorate_zab::Level::HIGHEST`. Until the applied
+//!    configuration is at that level, answer `Unimplemented` in `local_reply` (`member/requests.rs`), so that the
+//!    request is not forwarded.
+//! 5. In `quorate-http`, abbreviate it in `monitor/connections.rs`, and show a write in `admin/history.rs`.
+//! 6. Add it to the simulator's `model.rs` and `client/workload.rs`, the fuzzer's `samples.rs`, and
+//!    `docs/compatibility.md` and `docs/audit.md`.
 
 pub mod audit;
 mod auth;

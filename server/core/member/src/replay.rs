@@ -30,7 +30,7 @@ pub enum OpenError {
     Entry(Zxid, FormatError),
     #[error("this member holds no data of any ensemble, so there is nothing to recover from")]
     NothingToRecover,
-    /// As after a package has started it once. Its ensemble would only keep it from joining its new peers.
+    /// It ran standalone but was never used, as when a package starts it on installation. It is reset so that it can join.
     #[error("this member now has peers, and no client ever used it while it was standalone")]
     Unused,
     #[error(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use quorate_tree::Policy;
 use quorate_wire::DEFAULT_MAX_FRAME_BYTES;
 
-use crate::audit::Trail;
+use crate::audit::AuditQueue;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -57,7 +57,7 @@ pub struct Settings {
     /// `znode.container.maxNeverUsedIntervalMs`
     pub container_max_never_used_ms: Option<i64>,
     /// It outlives each opening of the member.
-    pub audit: Option<Arc<Trail>>,
+    pub audit: Option<Arc<AuditQueue>>,
 }
 
 /// Which authentication is required, and who is a superuser.

@@ -81,7 +81,7 @@ impl Name {
 
 const TEMPORARY: &str = ".partial";
 
-/// What must not be torn is kept within one of these.
+/// Data that must be written atomically fits in one sector.
 pub const SECTOR_BYTES: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

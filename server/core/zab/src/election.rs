@@ -108,8 +108,8 @@ impl Candidacy {
             Source::DiskReassignment => has_every_voter,
             Source::Logged if local.epochs.maybe_stale => {
                 let mut listed = voters(&local.settings.file.members);
-                // A reachable voter that does not support us may have a better log. That blocks us only if `zoo.cfg`
-                // decides who the members are, since only then can it lead instead.
+                // A reachable voter that does not support us may have a better log. It can lead instead only when
+                // `zoo.cfg` defines the membership, so only then does it block us.
                 let takes_part =
                     |id| supporter(id).is_some() || !local.file_overrides_roles() && local.disk_of(id).is_some();
                 has_every_voter

@@ -2,7 +2,7 @@
 //!
 //! The first leader logs a provisional configuration that names the founders' disks. Once a quorum of them holds it,
 //! the leader logs it again, marked as founded. Until then no member belongs to the ensemble, so a founding that a
-//! crash interrupts can be begun again. That takes enough of its founders that the others cannot have completed it.
+//! crash interrupts can be retried, but only if the absent or stale founders are too few to form a quorum.
 
 use bytes::Bytes;
 

@@ -71,7 +71,7 @@ impl Log {
     pub fn commit(&mut self, through: Zxid) {
         let through = through.min(self.last());
         // A provisional configuration may yet be replaced, so nothing under it counts as committed.
-        if through > self.committed && self.configuration_at(through).is_some_and(|found| found.founded) {
+        if through > self.committed && self.configuration_at(through).is_some_and(|it| it.founded) {
             self.committed = through;
         }
     }

@@ -63,7 +63,7 @@ pub struct Position {
     pub last: Zxid,
 }
 
-/// Breaks ties between equal positions, before the member id does.
+/// Breaks ties between equal positions, before the member id does. `Low` loses even to a shorter log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ElectionPriority {
     /// Stopping, or has just failed as leader.

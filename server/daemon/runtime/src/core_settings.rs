@@ -92,7 +92,7 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         container_check_interval_ms: millis(tree.container_check_interval),
         container_max_per_minute: tree.container_max_per_minute.into(),
         container_max_never_used_ms: tree.container_max_never_used.map(|age| millis(age) as i64),
-        audit: settings.audit.as_ref().map(|_| crate::audit::TRAIL.clone()),
+        audit: settings.audit.as_ref().map(|_| crate::audit::AUDIT_QUEUE.clone()),
         ..quorate_member::Settings::new(zab(settings, memory_bytes))
     }
 }

@@ -3,6 +3,17 @@
 //!
 //! [`Settings::load`] yields plain, checked values and a list of warnings, or one [`Error`] that
 //! names the place, the cause and the way out. It opens no socket and writes no file.
+//!
+//! To add a key:
+//!
+//! 1. Add a field, and read it, in the file for its subject, such as `clients.rs`. If it is one of Apache's keys,
+//!    remove it from `unsupported.rs`.
+//! 2. If it affects security, list it in `sensitive.rs`, so that it is never ignored. If its value is a secret, check
+//!    that `properties.rs` masks it.
+//! 3. If the core needs it, add it to `quorate_member::Settings`, and fill that in in the runtime's `core_settings.rs`.
+//! 4. Describe it in `docs/settings.md`. A test checks that for the keys that a standalone member reads.
+//! 5. To offer it on Kubernetes, add it to the operator's `api/settings.rs` and `resources/zoo_cfg.rs`, and run
+//!    `make crds`.
 
 mod audit;
 mod clients;

@@ -7,7 +7,7 @@ use quorate_wire::{ConnectResponse, ErrorCode, EventType, Response};
 use quorate_zab::{Body, Configuration, Entry, Zxid};
 
 use super::clients::Stage;
-use super::{Budget, Member, PendingForward, Reopen, Role, Waiter};
+use super::{Member, PendingForward, Reopen, Role, Waiter, WorkBudget};
 use crate::handle::ConnectionId;
 use crate::limits;
 use crate::outbox::OutboxWriter;
@@ -17,7 +17,7 @@ impl Member {
     /// Returns whether there is more to do.
     pub(super) fn apply_committed(&mut self) -> bool {
         let (shared, now, confirmed) = (self.shared.clone(), self.now.monotonic, self.lease.confirmed());
-        let mut budget = Budget::new(&shared.settings);
+        let mut budget = WorkBudget::new(&shared.settings);
         if self.clients.has_runnable() {
             self.clients.run(&shared.applied.read(), confirmed, now, &mut budget);
         }
@@ -50,7 +50,7 @@ impl Member {
         budget.is_exhausted()
     }
 
-    fn apply(&mut self, applied: &mut Applied, entry: &Entry, budget: &mut Budget) -> Result<(), FormatError> {
+    fn apply(&mut self, applied: &mut Applied, entry: &Entry, budget: &mut WorkBudget) -> Result<(), FormatError> {
         let (committed, zxid) = (Committed::decode(entry)?, entry.zxid);
         let forwarded = match (&committed.content, &entry.body) {
             (Content::Record(record), Body::Payload(payload)) => self.before_record(applied, zxid, payload, record),
@@ -170,7 +170,7 @@ impl Member {
     }
 }
 
-fn fire(shared: &Shared, outbox_writer: &mut OutboxWriter, event: Event<'_>, zxid: Zxid, budget: &mut Budget) {
+fn fire(shared: &Shared, outbox_writer: &mut OutboxWriter, event: Event<'_>, zxid: Zxid, budget: &mut WorkBudget) {
     let watchers = shared.watches.lock().fire(event, zxid, outbox_writer);
     // A small entry may delete many nodes, or reach many watchers.
     budget.spend(watchers * (limits::WORK_PER_EVENT + event.path.len()));

@@ -8,7 +8,7 @@ use quorate_tree::{Identities, work};
 use quorate_wire::{ConnectResponse, ErrorCode, OpCode, Password, RequestHeader, Response, SessionId};
 use quorate_zab::{Time, Zxid};
 
-use super::Budget;
+use super::WorkBudget;
 use crate::connection::{HANDSHAKE_LOAD, load_of};
 use crate::handle::{ConnectionHandle, ConnectionId};
 use crate::limits::{self, Load};
@@ -276,7 +276,7 @@ impl Clients {
     }
 
     /// Answers whatever needs no further entry, as far as the budget goes. Reports through `confirmed` have passed.
-    pub fn run(&mut self, applied: &Applied, confirmed: u64, now: Time, budget: &mut Budget) {
+    pub fn run(&mut self, applied: &Applied, confirmed: u64, now: Time, budget: &mut WorkBudget) {
         while !budget.is_exhausted()
             && let Some(&id) = self.runnable.front()
         {

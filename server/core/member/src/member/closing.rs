@@ -17,7 +17,7 @@ const LEVEL: Level = Level(2);
 /// A session whose nodes take at most this many iterations to delete is closed in one entry, as in ZooKeeper.
 const SINGLE_ENTRY_ITERATIONS: usize = 8;
 
-pub struct Closing {
+pub struct BatchedClose {
     sessions: VecDeque<SessionId>,
     /// The next batch is taken from the tree, so it waits until this is applied.
     last_step: Zxid,
@@ -37,7 +37,7 @@ fn batch(tree: &Tree, session: SessionId, mut work: usize) -> (Vec<String>, bool
     (paths, true)
 }
 
-impl Closing {
+impl BatchedClose {
     pub fn new(work_per_iteration: usize) -> Self {
         Self { sessions: VecDeque::new(), last_step: Zxid::ZERO, work_per_iteration }
     }

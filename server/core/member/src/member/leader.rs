@@ -8,8 +8,8 @@ use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId
 use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
 
 use super::cleanup::{self, Cleanup};
-use super::closing::Closing;
-use super::{Budget, Member, Now, Role};
+use super::closing::BatchedClose;
+use super::{Member, Now, Role, WorkBudget};
 use crate::expiry::Expiry;
 use crate::forward::{Forward, ForwardedRequest};
 use crate::tenant_limits::Meters;
@@ -20,7 +20,7 @@ pub struct Leadership {
     pub expiry: Expiry,
     /// The sessions from this one on are of earlier epochs, and may not be in `expiry` yet.
     first_untracked: Option<SessionId>,
-    closing: Closing,
+    closing: BatchedClose,
     cleanup: Cleanup,
     arena: Arena,
 }
@@ -31,7 +31,7 @@ impl Leadership {
             planner: Planner::new(&shared.tree()),
             expiry: Expiry::default(),
             first_untracked: Some(SessionId(i64::MIN)),
-            closing: Closing::new(shared.settings.work_per_iteration),
+            closing: BatchedClose::new(shared.settings.work_per_iteration),
             cleanup: Cleanup::new(&shared.settings, now),
             arena: Arena::default(),
         }
@@ -75,7 +75,7 @@ impl Member {
             settings: &self.shared.settings,
             meters: &self.shared.meters,
             now: self.now,
-            budget: Budget::new(&self.shared.settings),
+            budget: WorkBudget::new(&self.shared.settings),
             sizes: Summary::default(),
         };
         let expired = proposer.expire_sessions();
@@ -107,7 +107,7 @@ struct Proposer<'a> {
     settings: &'a Settings,
     meters: &'a Meters,
     now: Now,
-    budget: Budget,
+    budget: WorkBudget,
     sizes: Summary,
 }
 

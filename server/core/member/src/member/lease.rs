@@ -1,7 +1,8 @@
 //! Leases, without which a member sends nothing to a client.
 //!
-//! Each heartbeat the member sends a report: a barrier whose note names the sessions that it has heard from. When
-//! that passes, a leader confirmed by a quorum has renewed those sessions, no earlier than the moment the report was
+//! At each heartbeat the member asks to renew its lease, with a *report*: a read barrier (Raft's ReadIndex) whose
+//! payload, the *note*, names the sessions that it has heard from. When the barrier passes, a leader
+//! confirmed by a quorum has renewed those sessions, no earlier than the moment the report was
 //! sent, and every entry that could have ended them has been applied here. Leases therefore run from that moment,
 //! on this member's clock alone. The same confirmation is what `sync` waits for.
 //!

@@ -7,7 +7,7 @@ mod cleanup;
 mod clients;
 mod closing;
 mod commands;
-mod front;
+mod interface;
 mod leader;
 mod lease;
 mod memory_budget;
@@ -28,7 +28,7 @@ use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
 use self::clients::Clients;
-pub use self::front::{Effect, Input, Inspection, Poll, Reopen, Status};
+pub use self::interface::{Effect, Input, Inspection, Poll, Reopen, Status};
 use self::leader::Leadership;
 use self::lease::Lease;
 use self::memory_budget::MemoryBudget;
@@ -99,7 +99,7 @@ struct PendingForward {
     sequence: u64,
     payload: Bytes,
     waiter: Waiter,
-    /// No leader can have seen this payload earlier and still make an entry of it.
+    /// When this was last forwarded. Earlier copies can no longer commit.
     sent_at: Time,
 }
 
@@ -110,9 +110,9 @@ enum Waiter {
 }
 
 /// The work that a phase may still do in this iteration.
-struct Budget(usize);
+struct WorkBudget(usize);
 
-impl Budget {
+impl WorkBudget {
     fn new(settings: &Settings) -> Self {
         Self(settings.work_per_iteration)
     }

@@ -134,7 +134,7 @@ impl Planner {
         self.overlay.checker(tree).check(caller, perms, &node.acl)
     }
 
-    /// The session gets `id`, or the next that is free. The zxid makes a good one, since it never repeats.
+    /// The session gets `id`, or the next that is free.
     pub fn open_session(&mut self, tree: &Tree, zxid: Zxid, mut id: SessionId, session: Session) -> Txn<'static> {
         while id == SessionId::NONE || self.session(tree, id).is_some() {
             id.0 = id.0.wrapping_add(1);

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use quorate_member::audit::{Line, Trail};
+use quorate_member::audit::{AuditQueue, Line};
 use quorate_settings::Audit;
 use quorate_tree::Actor;
 
@@ -27,14 +27,14 @@ const MAX_QUEUED_BYTES: usize = 32 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A process has one member, which is reopened, and one trail, which is not.
-pub static TRAIL: LazyLock<Arc<Trail>> = LazyLock::new(Arc::default);
+pub static AUDIT_QUEUE: LazyLock<Arc<AuditQueue>> = LazyLock::new(Arc::default);
 
 impl Server {
     /// Records an action that leaves no entry in the log.
     pub fn audit(&self, operation: &'static str, actor: Actor<'_>, refusal: Option<&str>) {
         if self.settings().audit.is_some() {
             let refusal = refusal.map(|refusal| refusal.to_owned().into());
-            TRAIL.push_line(Line { actor: actor.into_owned(), refusal, ..own_line(operation) });
+            AUDIT_QUEUE.push_line(Line { actor: actor.into_owned(), refusal, ..own_line(operation) });
         }
     }
 }
@@ -53,12 +53,12 @@ impl Auditor {
         let output = Output::start(settings.file.as_deref(), MAX_QUEUED_BYTES.min(memory_bytes / QUEUE_FRACTION))?;
         let mut writer = Writer { formatter: Formatter::new(settings.format, member), output, lines: 0, lost: 0 };
         let ((stop, stopping), (done, stopped)) = (mpsc::channel(), mpsc::channel());
-        TRAIL.push_line(own_line("serverStart"));
+        AUDIT_QUEUE.push_line(own_line("serverStart"));
         std::thread::Builder::new().name("audit".into()).spawn(move || {
             let mut items = Vec::new();
             loop {
                 let is_last = stopping.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-                let dropped = TRAIL.take(&mut items);
+                let dropped = AUDIT_QUEUE.take(&mut items);
                 items.drain(..).for_each(|item| item.lines(|line| writer.add(line)));
                 writer.lost += dropped;
                 writer.flush();
@@ -73,7 +73,7 @@ impl Auditor {
 
     /// Writes what is queued.
     pub fn stop(self) {
-        TRAIL.push_line(own_line("serverStop"));
+        AUDIT_QUEUE.push_line(own_line("serverStop"));
         drop(self.stop);
         let _: Result<(), _> = self.stopped.recv_timeout(STOP_TIMEOUT);
     }
