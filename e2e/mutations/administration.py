@@ -97,7 +97,7 @@ MUTATIONS = [
         "",
         "A stall has no reason",
         "zab/src/stall.rs",
-        "let leader =\n",
+        "let leader = self.reachable_peers().find(",
         "return Stall::Electing;",
     ),
 ]

@@ -103,7 +103,13 @@ impl Follower {
         if !local.writes.is_complete(promise) {
             return;
         }
-        let committed = local.log.committed();
+        // A sole voter may have acknowledged all that it logged, though its log records a commit only with the next
+        // entry. A leader that lacks any of it descends from a copy, and must not truncate it.
+        let is_sole_voter =
+            |it: &Arc<Configuration>| it.founded && it.voter_disks().eq([(local.id(), local.identity.disk)]);
+        let was_alone = local.log.configuration_at(local.log.committed()).is_some_and(is_sole_voter)
+            && local.log.configuration().is_some_and(is_sole_voter);
+        let committed = if was_alone { local.log.last() } else { local.log.committed() };
         let history = History {
             position: local.position(),
             maybe_stale: local.epochs.maybe_stale,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
+use crate::configuration::voters;
 use crate::election::{Candidacy, is_superseded};
 use crate::handover::{HANDOVER_GRACE_TIMEOUTS, Handover};
 use crate::learner::{Learner, Learners, Progress};
@@ -144,7 +145,7 @@ impl Leader {
         for stream in self.learners.streams(|learner| local.peers.get(learner.member).is_none()) {
             self.drop_learner(local, stream, Cause::TimedOut);
         }
-        if is_superseded(local, self.epoch) {
+        if is_superseded(local, self.epoch) || self.yields_to_rival(local) {
             return Err(Cause::Superseded);
         }
         if !self.is_established() && local.abstains(local.id()) {
@@ -164,6 +165,20 @@ impl Leader {
             }),
         };
         supported.then_some(()).ok_or(Cause::NoQuorum)
+    }
+
+    /// Two sole voters that now list each other can both elect themselves, and each would then wait for the other to
+    /// follow until `initLimit` ran out. Once either has refused the other, yielding again would only use up epochs.
+    fn yields_to_rival(&self, local: &LocalMember) -> bool {
+        let outranks = |(member, ballot): (MemberId, &Ballot)| {
+            matches!(ballot.state, PeerState::Leading { epoch, .. } if (epoch, member) > (self.epoch, local.id()))
+                && !local.peers.is_suspect(member)
+        };
+        !self.is_established()
+            && local.refusals == 0
+            && local.refused.is_empty()
+            && local.log.configuration().is_some_and(|logged| voters(&logged.members).count() == 1)
+            && local.reachable_peers().any(outranks)
     }
 
     pub fn heartbeat(&mut self, local: &mut LocalMember) -> Result<(), Cause> {

@@ -1,6 +1,6 @@
 //! Directories that were copied or put back.
 
-use quorate_zab::{FileEdit, Founding, MemberId, MemberSet, Phase, Stall};
+use quorate_zab::{Effect, FileEdit, Founding, MemberId, MemberSet, Membership, Phase, Stall};
 
 use crate::disk::Disk;
 use crate::ensemble::{Ensemble, FAILURE_TIMEOUT_MS, membership};
@@ -107,4 +107,44 @@ fn clones_under_new_ids_leave_the_original_alone() {
 
     assert_eq!(ensemble.delivered(MemberId(12)), ["cloned", "staging"]);
     assert_eq!(ensemble.delivered(MemberId(1)), ["cloned"]);
+}
+
+#[test]
+fn two_clones_of_a_sole_voter_that_elect_themselves_together_do_not_wait_for_each_other() {
+    let (original, mut ensemble) = (MemberId(1), Ensemble::settled(1));
+    let (clone, disk) = (ensemble.add_joiner(2), copy_of(&mut ensemble, original));
+    let set_file = |ensemble: &mut Ensemble, id, like, file: Membership| {
+        let base_version = ensemble.status(like).configuration.unwrap().base_version();
+        let settings = &mut ensemble.member(id).settings;
+        (settings.file, settings.edit) = (file.into(), Some(FileEdit { base_version, changes_roles: true }));
+    };
+    ensemble.cut(original, clone);
+    ensemble.member(clone).settings.founding = Founding::Unanimous;
+    set_file(&mut ensemble, clone, original, membership([2]));
+    restart_on(&mut ensemble, clone, disk);
+    ensemble.wait(3 * FAILURE_TIMEOUT_MS);
+    for id in [original, clone] {
+        ensemble.propose(id, &format!("only on {id}"));
+        set_file(&mut ensemble, id, id, membership(1..=2));
+        ensemble.kill(id);
+    }
+
+    // Their ballots cross, so each learns that the other is reachable before it learns of the other's vote.
+    ensemble.heal_link(original, clone);
+    ensemble.start_all();
+    for _ in 0..2 {
+        let sent = [original, clone].map(|id| (id, ensemble.zab(id).poll_effect()));
+        for (from, effect) in sent {
+            let Some(Effect::Ballot { to, ballot }) = effect else { panic!("{effect:?} is no ballot") };
+            ensemble.zab(to).handle_ballot(from, ballot);
+        }
+    }
+    assert!([original, clone].iter().all(|&id| ensemble.status(id).leader == Some(id)));
+
+    ensemble.wait(3 * FAILURE_TIMEOUT_MS);
+    assert_eq!(ensemble.leader(), None);
+    let epoch = ensemble.status(original).epochs.accepted;
+    ensemble.wait(5 * FAILURE_TIMEOUT_MS);
+    assert_eq!(ensemble.status(original).epochs.accepted, epoch);
+    assert!([original, clone].iter().any(|&id| ensemble.zab(id).stall().reason() == "Foreign"));
 }
