@@ -92,8 +92,12 @@ impl Candidacy {
         let takes_part = |member, disk| maybe_stale(member, disk).is_some();
         let is_intact = |member, disk| maybe_stale(member, disk) == Some(false);
         // An entry that a possibly stale member acknowledged and lost is still on some other voter, but we cannot tell
-        // which.
-        let all_take_part = |of: &Configuration| of.voter_disks().all(|(member, disk)| takes_part(member, disk));
+        // which. It may also have forgotten a whole founding, completed with a voter whose disk a provisional
+        // configuration does not name.
+        let all_take_part = |of: &Configuration| {
+            of.voter_disks().all(|(member, disk)| takes_part(member, disk))
+                && (of.founded || voters(&of.members).all(|(member, _)| supporter(member).is_some()))
+        };
         // If the voters that are unreachable or possibly stale are a quorum of the earlier founding, they may have
         // completed it and served clients.
         let was_never_completed = |earlier: &Configuration| {

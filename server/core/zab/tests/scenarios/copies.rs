@@ -148,3 +148,25 @@ fn two_clones_of_a_sole_voter_that_elect_themselves_together_do_not_wait_for_eac
     assert_eq!(ensemble.status(original).epochs.accepted, epoch);
     assert!([original, clone].iter().any(|&id| ensemble.zab(id).stall().reason() == "Foreign"));
 }
+
+#[test]
+fn a_founder_restored_to_before_the_founding_does_not_found_again_without_every_voter() {
+    let [restored, latecomer, witness] = [1, 2, 3].map(MemberId);
+    let mut ensemble = Ensemble::new(3, |settings| settings.founding = Founding::Majority);
+    let empty = copy_of(&mut ensemble, restored);
+    ensemble.start(restored);
+    ensemble.start(witness);
+    let leader = ensemble.await_leader();
+    ensemble.propose(leader, "acknowledged");
+
+    ensemble.kill(witness);
+    restart_on(&mut ensemble, restored, empty);
+    ensemble.start(latecomer);
+    ensemble.wait(5 * FAILURE_TIMEOUT_MS);
+    assert_eq!(ensemble.leader(), None);
+    assert_ne!(ensemble.zab(latecomer).stall(), Stall::Electing);
+
+    ensemble.start(witness);
+    ensemble.await_leader();
+    assert_eq!(ensemble.delivered(latecomer), ["acknowledged"]);
+}
