@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: coordinationclusters.quorate.dev
 spec:
   group: quorate.dev
@@ -200,6 +204,13 @@ spec:
                   destination:
                     description: Where backups and the log go. Several clusters may share one.
                     properties:
+                      account:
+                        description: >-
+                          The storage account of an `az://` container. It is needed unless the
+                          credentials' Secret names it.
+                        nullable: true
+                        pattern: ^[a-z0-9]{3,24}$
+                        type: string
                       allowUnencrypted:
                         default: false
                         description: Whether to read objects that were written before there was a key.
@@ -226,7 +237,9 @@ spec:
                         nullable: true
                         type: string
                       endpoint:
-                        description: The address of an S3-compatible store other than Amazon's.
+                        description: >-
+                          The address of an S3-compatible store other than Amazon's, or of Azure storage
+                          outside the public cloud.
                         maxLength: 1024
                         nullable: true
                         pattern: ^https?://[^@\s]+$
@@ -324,15 +337,72 @@ spec:
                 - IfNotPresent
                 - Never
                 type: string
+              memberServices:
+                description: An address outside Kubernetes for each member.
+                nullable: true
+                properties:
+                  allowInsecure:
+                    default: false
+                    description: >-
+                      Whether the members may be exposed without TLS, or without
+                      `access.requireAuthentication`.
+                    type: boolean
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: >-
+                      The annotations of each. `{index}` in a value stands for the Service's number,
+                      counted from 1.
+                    type: object
+                  host:
+                    description: |-
+                      The name under which clients reach each, such as `zk-{index}.example.com`. Without it, the address of its load
+                      balancer, or of a node.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    default: []
+                    description: The CIDR ranges that a load balancer admits. When empty, all.
+                    items:
+                      maxLength: 43
+                      type: string
+                    maxItems: 64
+                    type: array
+                  type:
+                    default: LoadBalancer
+                    description: How each is exposed.
+                    enum:
+                    - LoadBalancer
+                    - NodePort
+                    type: string
+                type: object
+              monitoring:
+                default: {}
+                description: The members' metrics. A change restarts the members one at a time.
+                properties:
+                  tokenSecretName:
+                    description: >-
+                      A Secret whose `token` is the bearer token for which `/metrics` adds each
+                      tenant's series.
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               networkPolicy:
                 default:
                   clients: []
                   enabled: false
+                  monitoring: []
                 description: A NetworkPolicy for the members.
                 properties:
                   clients:
                     default: []
-                    description: Who may reach the client ports. When empty, anyone.
+                    description: >-
+                      Who may reach the client ports, and the console and metrics on port 7000. When
+                      empty, anyone.
                     items:
                       description: >-
                         NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain
@@ -459,6 +529,129 @@ spec:
                       Whether to allow only members on the peer ports, and only the operator and
                       backup pods on the admin port.
                     type: boolean
+                  monitoring:
+                    default: []
+                    description: Who else may reach port 7000, such as Prometheus.
+                    items:
+                      description: >-
+                        NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain
+                        combinations of fields are allowed
+                      properties:
+                        ipBlock:
+                          description: >-
+                            ipBlock defines policy on a particular IPBlock. If this field is set then
+                            neither of the other fields can be.
+                          properties:
+                            cidr:
+                              description: >-
+                                cidr is a string representing the IPBlock Valid examples are "192.168.1.0/24"
+                                or "2001:db8::/64"
+                              type: string
+                            except:
+                              description: >-
+                                except is a slice of CIDRs that should not be included within an IPBlock Valid
+                                examples are "192.168.1.0/24" or "2001:db8::/64" Except values will be rejected
+                                if they are outside the cidr range
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: |-
+                            namespaceSelector selects namespaces using cluster-scoped labels. This field follows standard label selector semantics; if present but empty, it selects all namespaces.
+
+                            If podSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the namespaces selected by namespaceSelector. Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        podSelector:
+                          description: |-
+                            podSelector is a label selector which selects pods. This field follows standard label selector semantics; if present but empty, it selects all pods.
+
+                            If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the Namespaces selected by NamespaceSelector. Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                      type: object
+                    type: array
                 type: object
               observers:
                 default: 0
@@ -492,7 +685,7 @@ spec:
                     default: []
                     description: |-
                       Values of the node label `topology.kubernetes.io/zone`. Members are assigned to them round-robin, so with two
-                      zones the first holds the majority and the leader. If empty, each new member goes to the zone with the fewest.
+                      zones the first holds the majority and the leader. If empty, members are spread over the zones that have nodes.
                     items:
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
@@ -558,9 +751,9 @@ spec:
                       fsGroup: 65532
                       runAsGroup: 65532
                       runAsUser: 65532
-                    description: >-
-                      The identity that members run under. Write `{}` where the platform assigns one,
-                      as OpenShift does.
+                    description: |-
+                      The identity that members run under. On OpenShift, the default gives way to the namespace's own ids. Write `{}`
+                      to set none.
                     properties:
                       fsGroup:
                         description: The group that is given the volume.
@@ -628,6 +821,14 @@ spec:
                       type: object
                     type: array
                 type: object
+              progressDeadlineSeconds:
+                default: 600
+                description: >-
+                  How long a member may take to be scheduled and to start before that counts as a
+                  failure, in seconds.
+                format: int32
+                minimum: 1.0
+                type: integer
               replicas:
                 default: 3
                 description: "The number of voting members: 1, 3, 5 or 7."
@@ -811,6 +1012,13 @@ spec:
                       store:
                         description: Where the backups are.
                         properties:
+                          account:
+                            description: >-
+                              The storage account of an `az://` container. It is needed unless the
+                              credentials' Secret names it.
+                            nullable: true
+                            pattern: ^[a-z0-9]{3,24}$
+                            type: string
                           allowUnencrypted:
                             default: false
                             description: Whether to read objects that were written before there was a key.
@@ -837,7 +1045,9 @@ spec:
                             nullable: true
                             type: string
                           endpoint:
-                            description: The address of an S3-compatible store other than Amazon's.
+                            description: >-
+                              The address of an S3-compatible store other than Amazon's, or of Azure storage
+                              outside the public cloud.
                             maxLength: 1024
                             nullable: true
                             pattern: ^https?://[^@\s]+$
@@ -894,6 +1104,14 @@ spec:
                     default: {}
                     description: Its annotations, such as those of a load balancer.
                     type: object
+                  host:
+                    description: |-
+                      The name or address under which clients outside Kubernetes reach it. Without it, that of its load balancer, or
+                      of the members' nodes.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
                   type:
                     default: ClusterIP
                     description: How it is exposed.
@@ -1014,9 +1232,9 @@ spec:
                     type: string
                   size:
                     default: 10Gi
-                    description: >-
-                      Its size. Raising it grows existing volumes, if their class allows; lowering it
-                      affects only new members.
+                    description: |-
+                      Its size. Raising it grows existing volumes, if their class allows. Lowering it shrinks none, but does correct
+                      a growth that has not finished.
                     maxLength: 16
                     pattern: ^[1-9][0-9]{0,5}(\.[0-9]{1,3})?(M|Mi|G|Gi|T|Ti)$
                     type: string
@@ -1032,7 +1250,7 @@ spec:
                 default:
                   adoptableRoots: []
                   namespaces: []
-                description: Who may claim a root with a CoordinationTenant.
+                description: Who may claim a root with a CoordinationTenant, and on what terms.
                 properties:
                   adoptableRoots:
                     default: []
@@ -1043,6 +1261,122 @@ spec:
                       type: string
                     maxItems: 256
                     type: array
+                  allowAnonymous:
+                    description: |-
+                      Whether clients that are neither a tenant nor a user are served once the cluster has a tenant. If unset, they are
+                      not, unless the first release created the cluster.
+                    nullable: true
+                    type: boolean
+                  defaultLimits:
+                    description: |-
+                      The limits of a tenant that sets none. A measure that is left out has a built-in value, and 0 means no limit. If
+                      this is unset, a cluster that the first release created has none.
+                    nullable: true
+                    properties:
+                      bytes:
+                        description: The length of their names and data together.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      bytesPerNode:
+                        description: The length of one znode's data.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      children:
+                        description: Children of one znode.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      connections:
+                        description: Connections to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      depth:
+                        description: Levels below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      nodes:
+                        description: Znodes below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      requestsPerSecond:
+                        description: Requests to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      watches:
+                        description: Watches on each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                    type: object
+                  maxLimits:
+                    description: >-
+                      The most that any tenant gets, whatever it asks for. Built-in values apply as
+                      for `defaultLimits`.
+                    nullable: true
+                    properties:
+                      bytes:
+                        description: The length of their names and data together.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      bytesPerNode:
+                        description: The length of one znode's data.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      children:
+                        description: Children of one znode.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      connections:
+                        description: Connections to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      depth:
+                        description: Levels below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      nodes:
+                        description: Znodes below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      requestsPerSecond:
+                        description: Requests to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      watches:
+                        description: Watches on each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                    type: object
                   namespaces:
                     default: []
                     description: |-
@@ -1062,6 +1396,7 @@ spec:
                   clients:
                     mode: Disabled
                     trustDelaySeconds: 3600
+                  extraNames: []
                 description: >-
                   Certificates. Members always use mutual TLS among themselves and with the
                   operator.
@@ -1117,6 +1452,15 @@ spec:
                         minimum: 0.0
                         type: integer
                     type: object
+                  extraNames:
+                    default: []
+                    description: Further DNS names and IP addresses for the certificate that the operator issues.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
                   secretName:
                     description: |-
                       A Secret with `tls.crt`, `tls.key` and `ca.crt`, used in place of the operator's own authority. The certificate
@@ -1129,6 +1473,9 @@ spec:
                 - message: "a certificate cannot outlive its authority: raise caLifetimeSeconds"
                   rule: self.certificateLifetimeSeconds <= self.caLifetimeSeconds
             type: object
+            x-kubernetes-validations:
+            - message: "memberServices opens the cluster to the outside: set tls.clients.mode and access.requireAuthentication, or else memberServices.allowInsecure"
+              rule: "!has(self.memberServices) || self.memberServices.allowInsecure || (self.tls.clients.mode != 'Disabled' && self.access.requireAuthentication)"
           status:
             description: >-
               The state that the operator last observed. It can be rebuilt, so it needs no
@@ -1182,6 +1529,12 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              backupFolder:
+                description: |-
+                  The folder of the store that backups go to. It is the ensemble's id, unless the volumes have been restored.
+                  Absent while backups are on hold.
+                nullable: true
+                type: string
               certificates:
                 description: The certificates that members are given.
                 nullable: true
@@ -1206,7 +1559,7 @@ spec:
                 default: []
                 description: |-
                   `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `MemoryAvailable`,
-                  `AccessSynced`, `CertificatesSynced`, `StorageSynced` and `BackedUp`.
+                  `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `Exposed` and `BackedUp`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1267,7 +1620,13 @@ spec:
                 nullable: true
                 type: string
               ensemble:
-                description: The ensemble's id. Only a recovery changes it.
+                description: >-
+                  The ensemble's id. A recovery changes it, and a copy in another namespace gets
+                  its own.
+                nullable: true
+                type: string
+              externalConnectString:
+                description: Where clients outside Kubernetes connect. It names the TLS port if there is one.
                 nullable: true
                 type: string
               featureLevel:
@@ -1411,6 +1770,122 @@ spec:
                 description: The label selector of the voters' pods.
                 nullable: true
                 type: string
+              tenantPolicy:
+                description: The terms for tenants, with the built-in values filled in.
+                nullable: true
+                properties:
+                  allowAnonymous:
+                    description: Whether clients that are neither a tenant nor a user are served beside tenants.
+                    type: boolean
+                  defaultLimits:
+                    description: The limits of a tenant that sets none.
+                    properties:
+                      bytes:
+                        description: The length of their names and data together.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      bytesPerNode:
+                        description: The length of one znode's data.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      children:
+                        description: Children of one znode.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      connections:
+                        description: Connections to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      depth:
+                        description: Levels below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      nodes:
+                        description: Znodes below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      requestsPerSecond:
+                        description: Requests to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      watches:
+                        description: Watches on each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                    type: object
+                  maxLimits:
+                    description: The most that any tenant gets.
+                    properties:
+                      bytes:
+                        description: The length of their names and data together.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      bytesPerNode:
+                        description: The length of one znode's data.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      children:
+                        description: Children of one znode.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      connections:
+                        description: Connections to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      depth:
+                        description: Levels below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      nodes:
+                        description: Znodes below the root.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      requestsPerSecond:
+                        description: Requests to each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      watches:
+                        description: Watches on each member.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                    type: object
+                required:
+                - allowAnonymous
+                - defaultLimits
+                - maxLimits
+                type: object
               version:
                 description: The releases that members run.
                 nullable: true

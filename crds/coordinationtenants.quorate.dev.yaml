@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: coordinationtenants.quorate.dev
 spec:
   group: quorate.dev
@@ -93,7 +97,9 @@ spec:
                 type: object
               limits:
                 default: {}
-                description: What the tenant may use. Whatever is left out has no limit.
+                description: |-
+                  What the tenant may use. The cluster's `tenants.defaultLimits` fill in what is left out, and its
+                  `tenants.maxLimits` cap the rest.
                 properties:
                   bytes:
                     description: The length of their names and data together.
@@ -293,8 +299,8 @@ spec:
               whenDeleted:
                 default: Retain
                 description: >-
-                  What happens to the data when this resource is deleted. A change takes effect
-                  once the tenant is `Ready` again.
+                  What happens to the data when this resource is deleted. With `Delete`, deletion
+                  waits for the operator.
                 enum:
                 - Retain
                 - Delete
@@ -368,6 +374,61 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              limits:
+                description: >-
+                  The limits at which it is refused, once the cluster's defaults and maxima are
+                  applied.
+                nullable: true
+                properties:
+                  bytes:
+                    description: The length of their names and data together.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  bytesPerNode:
+                    description: The length of one znode's data.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  children:
+                    description: Children of one znode.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  connections:
+                    description: Connections to each member.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  depth:
+                    description: Levels below the root.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  nodes:
+                    description: Znodes below the root.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  requestsPerSecond:
+                    description: Requests to each member.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  watches:
+                    description: Watches on each member.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64

@@ -5,8 +5,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# One replica is active, and the others wait for its Lease.
-replicas: 1
+# One replica is active, and the others wait for its Lease. Each takes the members of a dark node out of the Services, so
+# one must be in a zone that survives.
+replicas: 2
 
 # The only namespace to manage. When empty, all of them.
 watchNamespace: ""
@@ -14,6 +15,8 @@ watchNamespace: ""
 crds:
   # Turn this off for a second release in one Kubernetes cluster, or if crds/ is applied separately.
   install: true
+  # For a rendered manifest, whose deletion would take the CRDs with it. Turn `install` off with this.
+  appliedByOperator: false
 
 # text or json
 logFormat: text
@@ -23,6 +26,8 @@ monitoring:
   podMonitors:
     enabled: false
     interval: 30s
+    # A Secret in this namespace, whose `token` is that of the clusters' spec.monitoring.tokenSecretName.
+    tokenSecretName: ""
     labels: {}
   # A PrometheusRule.
   rules:

@@ -24,7 +24,7 @@ def pytest_runtest_makereport(item):
 
 
 def install(operator):
-    """On the local cluster the operator keeps to zone-c, which no scenario switches off."""
+    """One replica, which on the local cluster keeps to zone-c. No scenario switches that off."""
     values = {}
     if "QUORATE_LOCAL_CLUSTER" in os.environ and len(operator.kubectl.all("nodes")) > 2:
         values["nodeSelector"] = {"topology.kubernetes.io/zone": "zone-c"}
@@ -91,3 +91,13 @@ def cluster(kubectl):
         "settings": {"failureTimeoutMs": 4000},
     }
     return Cluster(kubectl, spec=spec)
+
+
+@pytest.fixture
+def other_namespace(kubectl):
+    """A second namespace, which outlives the first."""
+    other = Kubectl(f"{kubectl.namespace}-later")
+    other.create_namespace()
+    yield other
+    print(Cluster(other).describe())
+    other("delete", "namespace", other.namespace, "--wait=false")

@@ -10,19 +10,8 @@ from e2e.harness.servers import QUICK_JVM, Server
 from e2e.kubernetes.support.backups import RECORD, request, store
 from e2e.kubernetes.support.clients import connected
 from e2e.kubernetes.support.cluster import Cluster
-from e2e.kubernetes.support.kubectl import Kubectl
 from e2e.kubernetes.support.polling import eventually
 from e2e.kubernetes.support.workload import working
-
-
-@pytest.fixture
-def other_namespace(kubectl):
-    """A second namespace, which outlives the first."""
-    other = Kubectl(f"{kubectl.namespace}-later")
-    other.create_namespace()
-    yield other
-    print(Cluster(other).describe())
-    other("delete", "namespace", other.namespace, "--wait=false")
 
 
 def has_succeeded(kubectl, action):

@@ -39,6 +39,8 @@ def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
 
         assert team.retry(team.exists, "/held").ephemeralOwner == team.client_id[0]
 
+    assert cluster.status()["tenantPolicy"]["allowAnonymous"] and not tenant.status()["limits"]
+
     # The first release took the backup, and both have archived the log since.
     assert request(cluster, "across-releases", "Drill")["phase"] == "Succeeded"
     tenant.apply_and_wait(purpose="Locks, still")

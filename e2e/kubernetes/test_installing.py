@@ -10,7 +10,7 @@ from e2e.examples.health import argo_cd_health, flux_health
 from e2e.examples.rendering import CHARTS, EXAMPLES, kustomize, quorate_resources
 from e2e.kubernetes.support.clients import connected
 from e2e.kubernetes.support.cluster import Cluster
-from e2e.kubernetes.support.kubectl import CommandError, uids
+from e2e.kubernetes.support.kubectl import CommandError, Kubectl, uids
 from e2e.kubernetes.support.operator import RELEASE
 from e2e.kubernetes.support.polling import eventually
 from e2e.kubernetes.support.tenant import Tenant
@@ -180,3 +180,54 @@ def test_uninstalling_the_operator_disturbs_no_client(cluster, reinstalled_opera
         cluster.apply_and_wait(service={"annotations": {"example.com/seen": "yes"}})
 
     assert cluster.processes() == before
+
+
+@pytest.mark.alone
+@pytest.mark.full
+def test_deleting_the_plain_manifest_stops_no_cluster(cluster, operator):
+    system = Kubectl("quorate-system")
+    beside_the_operator = Cluster(system, spec={**cluster.spec, "replicas": 1})
+    manifest = f"--filename={CHARTS / 'plain' / 'quorate-operator.yaml'}"
+    kustomization = f"--kustomize={CHARTS / 'plain'}"
+    policies = "validatingadmissionpolicybindings,validatingadmissionpolicies"
+
+    def refuses(*deletion):
+        try:
+            system("delete", "--dry-run=server", *deletion)
+        except CommandError as error:
+            return "denied request" in str(error)
+        return False
+
+    with operator.stopped():
+        try:
+            system("apply", manifest)
+            cluster.apply_and_wait(replicas=1)
+            beside_the_operator.apply_and_wait()
+            eventually("the policies", lambda: refuses("namespace", system.namespace))
+            before = cluster.processes() | beside_the_operator.processes()
+            with working(cluster), working(beside_the_operator):
+                for everything in (manifest, kustomization):
+                    with pytest.raises(CommandError, match="denied request"):
+                        system("delete", everything, "--ignore-not-found")
+                assert system.all("deployments") == []
+            assert cluster.processes() | beside_the_operator.processes() == before
+
+            system("delete", "coordinationcluster", beside_the_operator.name)
+            eventually(
+                "its namespace to be free", lambda: not refuses("namespace", system.namespace)
+            )
+            with working(cluster):
+                system("delete", manifest, "--ignore-not-found")
+            assert (
+                "deletionTimestamp"
+                not in cluster.kubectl.get("coordinationcluster", cluster.name)["metadata"]
+            )
+        finally:
+            system(
+                "delete",
+                policies,
+                "quorate-keep-definitions",
+                "quorate-keep-namespace",
+                "--ignore-not-found",
+            )
+            system("delete", manifest, "--ignore-not-found")

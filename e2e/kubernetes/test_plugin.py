@@ -7,7 +7,9 @@ import shlex
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.error import HTTPError
+from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
 import pytest
 import yaml
@@ -16,6 +18,7 @@ from e2e.harness import tools
 from e2e.kubernetes.support.certificates import Identity
 from e2e.kubernetes.support.clients import connected
 from e2e.kubernetes.support.polling import PATIENCE_S, eventually
+from e2e.kubernetes.support.proxy import tunnelling_proxy
 from e2e.kubernetes.support.workload import working
 from e2e.shell.command import Exit
 
@@ -175,6 +178,35 @@ def test_a_cluster_that_requires_tls_and_a_login_is_reached(cluster, plugin, own
     cluster.apply_and_wait(replicas=1, tls={"clients": clients}, access=access)
     plugin("create", "orders", "/app", "value")
     assert plugin("get", "orders", "/app") == "value"
+
+    with pytest.raises(HTTPError):
+        urlopen(f"http://{cluster.addresses()[1]}:7000/console", timeout=30)
+    with plugin.started("console", "orders") as console:
+        login = json.dumps({"user": "super", "password": "our-own"}).encode()
+        url = f"{console.stdout.readline().strip()}/api/login"
+        with urlopen(
+            Request(url, login, {"Content-Type": "application/json"}), timeout=30
+        ) as answer:
+            assert json.load(answer)["token"]
+
+
+def test_kubernetes_is_reached_through_a_proxy(cluster, plugin, tmp_path):
+    cluster.apply_and_wait(replicas=1)
+    config = yaml.safe_load(cluster.kubectl("config", "view", "--minify", "--flatten"))
+    server = urlsplit(config["clusters"][0]["cluster"]["server"])
+
+    with tunnelling_proxy(server.hostname, server.port) as (url, tunnels):
+        plugin.environment |= {"HTTPS_PROXY": url, "NO_PROXY": "", "no_proxy": ""}
+        plugin("create", "orders", "/app", "value")
+        by_variable = len(tunnels)
+
+        plugin.environment["HTTPS_PROXY"] = ""
+        config["clusters"][0]["cluster"]["proxy-url"] = url
+        (tmp_path / "config").write_text(json.dumps(config))
+        plugin.flags[1] = str(tmp_path / "config")
+        assert plugin("get", "orders", "/app") == "value"
+
+    assert 0 < by_variable < len(tunnels)
 
 
 @pytest.mark.full

@@ -112,9 +112,9 @@ def test_a_deleted_cluster_keeps_its_volumes_and_adopts_them_again(cluster):
         workload.check_writes(witness)
 
     cluster.apply(paused=True, storage={"whenDeleted": "Retain"})
-    assert "whenDeleted" in cluster.await_reason("Paused")
-    kubectl("delete", KIND, cluster.name)
-    eventually("the claims to go, as last put into effect", lambda: not kubectl.all("pvc"))
+    kubectl("delete", KIND, cluster.name, "--cascade=foreground")
+    assert all("deletionTimestamp" not in claim["metadata"] for claim in cluster.claims().values())
+    assert uids(kubectl.all("pvc")) == claims
 
 
 def test_the_conditions_say_why_each_member_does_not_serve(cluster):

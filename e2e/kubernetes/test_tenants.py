@@ -48,11 +48,6 @@ def works(secret, **options):
     return True
 
 
-def superuser(cluster):
-    password = cluster.kubectl.secret(f"{cluster.name}-superuser", "password")
-    return connected(cluster.service_address(), auth_data=[("digest", f"super:{password}")])
-
-
 def call_admin_api(cluster, directory, method, body=None):
     """As `quorate tenant` does."""
     keys = cluster.kubectl.secret_data("orders-tls")
@@ -77,7 +72,10 @@ def test_two_teams_run_curator_and_kazoo_and_reach_nothing_of_each_other(cluster
     billing.apply(limits={"nodes": {"max": 5}})
     search.apply(readOnlyCredentials=True)
     cluster.apply_and_wait(
-        tenants={"namespaces": [billing.kubectl.namespace, search.kubectl.namespace]}
+        tenants={
+            "namespaces": [billing.kubectl.namespace, search.kubectl.namespace],
+            "allowAnonymous": True,
+        }
     )
     java = Java.compile(apache_classpath(), tmp_path, "MountedSecret")
 
@@ -159,8 +157,8 @@ def test_tenants_that_cannot_be_declared_are_reported_and_block_no_others(cluste
     first.apply_and_wait()
     kubectl.apply_secret("squatted-quorate", {"mine": "yes"})
     refused = {
-        "inside": ({"root": "/first/inside"}, "Conflict", "/first"),
-        "legacy": ({}, "Conflict", "/legacy"),
+        "inside": ({"root": "/first/inside"}, "Conflict", "not free"),
+        "legacy": ({}, "Conflict", "adoptableRoots"),
         "bad-network": ({"allowedNetworks": ["10.0.0.0/40"]}, "InvalidSpec", "10.0.0.0/40"),
         "no-tls": ({"tls": True}, "BadInput", "tls.clients.mode"),
         "squatted": ({}, "NameTaken", "squatted-quorate"),
@@ -213,7 +211,7 @@ def test_deletion_revokes_access_and_keeps_data_unless_told_otherwise(cluster, t
         tenant.delete()
         eventually("access to end", lambda secret=secret: not works(secret))
 
-    with superuser(cluster) as client:
+    with connected(cluster.service_address(), **cluster.superuser()) as client:
         eventually("the data to go", lambda: not client.exists("/dropped"))
         assert client.get("/kept/data")[0] == b"precious"
     register = call_admin_api(cluster, tmp_path, "GET")["tenants"]
@@ -229,7 +227,7 @@ def test_a_namespace_is_deleted_while_members_are_down_and_its_tenant_once_they_
 ):
     tenant = Tenant(team("billing"), "billing", cluster)
     cluster.apply_and_wait(replicas=1, tenants={"namespaces": ["*"]})
-    tenant.apply_and_wait()
+    tenant.apply_and_wait(whenDeleted="Delete")
     secret = tenant.secret()
     assert works(secret)
 
@@ -242,6 +240,8 @@ def test_a_namespace_is_deleted_while_members_are_down_and_its_tenant_once_they_
     cluster.kubectl("scale", "statefulset", "orders-1", "--replicas=1")
     cluster.apply_and_wait(paused=False)
     eventually("access to end", lambda: not works(secret))
+    with connected(cluster.service_address(), **cluster.superuser()) as client:
+        eventually("the data to go", lambda: not client.exists("/billing"))
 
 
 def test_a_certificate_stands_for_the_tenant_until_it_is_rotated_out(cluster, tmp_path):

@@ -36,7 +36,7 @@ def test_an_upgrade_waits_while_paused_and_then_changes_the_leader_once(cluster,
     [
         pytest.param({"image": "localhost/quorate:missing"}, "ErrImageNeverPull", id="image"),
         pytest.param(
-            {"pod": {"nodeSelector": {"no": "where"}}},
+            {"pod": {"nodeSelector": {"no": "where"}}, "progressDeadlineSeconds": 5},
             "Unschedulable",
             id="node",
             marks=pytest.mark.full,

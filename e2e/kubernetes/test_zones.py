@@ -94,7 +94,7 @@ def test_the_larger_zone_is_cut_off_and_then_lost(cluster, machines):
 
         def is_rebuilt():
             old = old_pods.keys() & uids(cluster.kubectl.all("pods"))
-            assert not larger & members_behind_the_service(cluster)
+            assert not larger & cluster.endpoints()
             return not old and len(workload.voters()) == 5
 
         eventually("the lost members to be rebuilt", is_rebuilt)
@@ -120,13 +120,3 @@ def check_partition(cluster, machines, workload, smaller):
             workload.await_writes()
             throughout(10, "the smaller zone is idle", lambda: not any(map(mode, addresses)))
             workload.await_writes()
-
-
-def members_behind_the_service(cluster):
-    slices = cluster.kubectl.all("endpointslices", f"kubernetes.io/service-name={cluster.name}")
-    return {
-        int(endpoint["targetRef"]["name"].split("-")[1])
-        for each in slices
-        for endpoint in each["endpoints"] or []
-        if endpoint["conditions"]["serving"]
-    }

@@ -2,23 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::api::{self, CoordinationCluster, Spec, WhenDeleted};
+use crate::api::{self, CoordinationCluster, SecurityContext, Spec};
 use crate::error::Error;
 use crate::objects::{FIELD_MANAGER, Object};
 use crate::record::MemberId;
 use crate::resources::keys;
 
+pub fn untyped_api(client: &Client, namespace: &str) -> Api<DynamicObject> {
+    Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<CoordinationCluster>(&()))
+}
+
 /// Untyped, so that a resource which does not parse can still get a status that says so. One that is being deleted
 /// counts as gone.
 pub async fn read(client: &Client, namespace: &str, name: &str) -> Result<Option<DynamicObject>, Error> {
-    let kind = ApiResource::erase::<CoordinationCluster>(&());
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
-    Ok(api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none()))
+    let object = untyped_api(client, namespace).get_opt(name).await?;
+    Ok(object.filter(|object| object.metadata.deletion_timestamp.is_none()))
+}
+
+/// For work that needs only the names of a cluster's objects, and must go on even if its spec is invalid.
+pub fn without_spec(object: &DynamicObject) -> Cluster {
+    Cluster::new(CoordinationCluster { metadata: object.metadata.clone(), spec: Spec::default(), status: None })
 }
 
 pub fn parse(object: &DynamicObject) -> Result<Cluster, Error> {
@@ -35,7 +43,9 @@ pub struct Cluster {
     pub namespace: String,
     pub spec: Spec,
     pub annotations: BTreeMap<String, String>,
-    owner: OwnerReference,
+    /// The ids that its pods run under: the spec's, unless the platform assigns others.
+    pub security_context: SecurityContext,
+    pub owner: OwnerReference,
 }
 
 impl Cluster {
@@ -47,6 +57,7 @@ impl Cluster {
             // use for it.
             owner: OwnerReference { controller: Some(true), ..resource.owner_ref(&()).unwrap_or_default() },
             annotations: resource.metadata.annotations.unwrap_or_default(),
+            security_context: resource.spec.pod.security_context.clone(),
             spec: resource.spec,
         }
     }
@@ -77,6 +88,15 @@ impl Cluster {
         format!("{}.{}.svc.{}", self.name, self.namespace, self.spec.cluster_domain)
     }
 
+    pub fn accepts_tenants_of(&self, namespace: &str) -> bool {
+        self.spec
+            .tenants
+            .namespaces
+            .iter()
+            .chain([&self.namespace])
+            .any(|allowed| allowed == "*" || allowed == namespace)
+    }
+
     pub fn selector(&self) -> String {
         format!("{}={}", keys::CLUSTER, self.name)
     }
@@ -96,19 +116,13 @@ impl Cluster {
         json!({"name": name, "labels": self.labels(), "ownerReferences": [self.owner]})
     }
 
-    /// For an object that `spec.storage.whenDeleted` may retain: a claim, or a generated Secret.
+    /// For an object that outlives the resource unless `crate::deletion` deletes it: a claim, or a generated Secret.
     pub fn retainable_metadata(&self, name: &str) -> Value {
-        match self.spec.storage.when_deleted {
-            WhenDeleted::Delete => self.metadata(name),
-            WhenDeleted::Retain => json!({"name": name, "labels": self.labels()}),
-        }
+        json!({"name": name, "labels": self.labels()})
     }
 
-    /// The owner references that an existing retainable object should have.
-    pub fn retainable_owners(&self, metadata: &ObjectMeta) -> Vec<OwnerReference> {
-        let others = metadata.owner_references.iter().flatten().filter(|owner| owner.uid != self.owner.uid);
-        let ours = (self.spec.storage.when_deleted == WhenDeleted::Delete).then_some(&self.owner);
-        others.chain(ours).cloned().collect()
+    pub fn owns(&self, object: &impl Object) -> bool {
+        object.owner_references().iter().any(|owner| owner.uid == self.owner.uid)
     }
 
     /// Refuses an object that is someone else's, or that is about to be garbage-collected with an earlier resource of

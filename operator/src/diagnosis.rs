@@ -49,6 +49,11 @@ impl Diagnosis {
         }
     }
 
+    /// For a member whose pod Kubernetes will not create.
+    pub fn refused(cause: &str) -> Self {
+        Self::new(Severity::Broken, "PodRefused", format!("its pod is refused: {cause}"))
+    }
+
     fn reported(status: &Status, is_foreign: bool) -> Option<Self> {
         match (&status.stall, &status.disk_trouble) {
             // Only the operator knows which ensemble is the right one.

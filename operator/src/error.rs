@@ -11,6 +11,8 @@ pub enum Error {
     Predecessor(String),
     #[error("{}", describe(.0))]
     Kubernetes(#[from] kube::Error),
+    #[error("{0}")]
+    Resizing(String),
     #[error("member {0}: {1}")]
     Member(u64, String),
     #[error("cannot issue a certificate: {0}")]
@@ -33,6 +35,7 @@ impl Error {
             Error::NameTaken(_) => "NameTaken",
             Error::Predecessor(_) => "AwaitingDeletion",
             Error::Kubernetes(_) => "KubernetesError",
+            Error::Resizing(_) => "ResizeFailed",
             Error::Member(..) => "MemberError",
             Error::Issuing(_) => "IssuingFailed",
         }

@@ -55,7 +55,8 @@ async fn execute_call(objects: &Objects<'_>, observed: &Observed, call: Call<'_>
     match call {
         Call::SaveRecord(record) => save_record(objects, observed, record).await,
         Call::CreateClaim(id) => {
-            let claim: PersistentVolumeClaim = typed(resources::claim(cluster, id, &record().roster[&id]));
+            let claim: PersistentVolumeClaim =
+                typed(resources::claim(cluster, id, &record().roster[&id], observed.has_current_defaults()));
             Ok(objects.api().create(&PostParams::default(), &claim).await.map(drop)?)
         }
         Call::AbandonClaim(id) => set_label(objects, observed.claims.get(&id), keys::ABANDONED, Some("true")).await,
@@ -75,11 +76,21 @@ async fn execute_call(objects: &Objects<'_>, observed: &Observed, call: Call<'_>
         }
         Call::CreateRestoreJob(id) => {
             let from = cluster.spec.restore_from.as_ref().expect("only a spec that asks for it is restored");
+            from.backup
+                .iter()
+                .try_for_each(|it| it.store.check("spec.restoreFrom.backup.store"))
+                .map_err(Error::BadInput)?;
             let (image, zone) =
-                (resources::image(cluster, &record().default_image), record().roster[&id].zone.as_deref());
+                (resources::image(cluster, &record().default_image), record().roster[&id].actual_zone().as_deref());
             let job: Job =
                 typed(resources::restore_job(cluster, from, image, id, zone, &observed.restore_digest(cluster)));
             Ok(objects.api().create(&PostParams::default(), &job).await.map(drop)?)
+        }
+        Call::StopRestoreJob => {
+            let job = &observed.restore.as_ref().expect("only a Job that was seen is stopped").job;
+            objects
+                .merge(job, json!({"metadata": {"annotations": {keys::FINISHED: "true"}}, "spec": {"suspend": true}}))
+                .await
         }
         Call::DeleteRestoreJob => objects.delete(observed.restore.as_ref().map(|restore| &restore.job)).await,
         Call::Found { founder, disk, members: roles, preferred } => {
@@ -123,8 +134,11 @@ async fn save_record(objects: &Objects<'_>, observed: &Observed, record: &Record
 
 async fn evict(objects: &Objects<'_>, pod: Option<&Pod>) -> Result<(), Error> {
     let Some(pod) = pod else { return Ok(()) };
-    let params = EvictParams { delete_options: Some(delete_params_for(pod)), ..EvictParams::default() };
-    ignore_not_found(objects.api::<Pod>().evict(&pod.name_any(), &params).await)
+    ignore_not_found(objects.api::<Pod>().evict(&pod.name_any(), &eviction_of(pod)).await)
+}
+
+fn eviction_of(pod: &Pod) -> EvictParams {
+    EvictParams { delete_options: Some(delete_params_for(pod)), ..EvictParams::default() }
 }
 
 async fn set_label<K: Object>(
@@ -135,4 +149,18 @@ async fn set_label<K: Object>(
 ) -> Result<(), Error> {
     let Some(object) = object else { return Ok(()) };
     ignore_not_found(objects.merge(object, json!({"metadata": {"labels": {key: value}}})).await)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The API server ignores a precondition under any other key, and would then evict the pod's successor.
+    #[test]
+    fn an_eviction_names_the_pods_uid_where_kubernetes_reads_it() {
+        let pod: Pod = typed(json!({"metadata": {"name": "orders-1-0", "uid": "7"}}));
+        let request = kube::core::Request::new("/pods").evict("orders-1-0", &eviction_of(&pod)).unwrap();
+        let body: serde_json::Value = serde_json::from_slice(request.body()).unwrap();
+        assert_eq!(body["deleteOptions"]["preconditions"]["uid"], "7");
+    }
 }

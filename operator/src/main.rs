@@ -11,6 +11,8 @@
 //! | What a StatefulSet, Service, Job or `zoo.cfg` contains | `resources` |
 //! | Users, certificates, Services or volume sizes, which need no restart | `sync` |
 //! | A cluster's status and conditions | `report` |
+//! | What is deleted with a cluster | `deletion` |
+//! | When a member leaves the Services because its node has gone dark | `endpoints` |
 //! | When a cluster is reconciled | `controller` for watches, `reconcile` for polling |
 //! | CoordinationBackups and CoordinationTenants, which have their own controllers | `backup`, `tenant` |
 
@@ -20,22 +22,28 @@ mod cluster;
 mod conditions;
 mod context;
 mod controller;
+mod deletion;
 mod diagnosis;
 mod digest;
+mod endpoints;
 mod error;
 mod events;
 mod execute;
+mod finalizer;
+mod install;
 mod memory;
 mod metrics;
 mod nodes;
 mod objects;
 mod observe;
 mod plan;
+mod platform;
 mod pods;
 mod reconcile;
 mod record;
 mod report;
 mod resources;
+mod summary;
 mod sync;
 mod tenant;
 
@@ -71,6 +79,9 @@ struct Arguments {
     /// Manage only this namespace [default: all]
     #[arg(long)]
     watch_namespace: Option<String>,
+    /// Apply the CRDs, and admission policies that keep them and this namespace from being deleted with the operator
+    #[arg(long)]
+    install_definitions: bool,
     /// The Lease, in the operator's own namespace, that makes one replica the active one
     #[arg(long, default_value = "quorate-operator")]
     lease: String,
@@ -115,6 +126,9 @@ async fn main() -> ExitCode {
 async fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut terminate = signal(SignalKind::terminate())?;
     let client = kube::Client::try_default().await.map_err(|cause| format!("cannot find Kubernetes: {cause}"))?;
+    if arguments.install_definitions {
+        install::apply_definitions(&client).await.map_err(|cause| format!("cannot apply the CRDs: {cause}"))?;
+    }
     let metrics = Metrics::new();
     serve_http(arguments.http_port, metrics.clone()).await?;
 
@@ -139,6 +153,11 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
         is_leader.wait_for(|is_leader| *is_leader).await?;
         info!("holding the Lease");
         context.metrics.leader.set(1);
+        if arguments.install_definitions {
+            // Again, since a replica of an earlier release may have started in between.
+            install::apply_definitions(&context.client).await?;
+            tokio::spawn(install::apply_policies(context.client.clone(), context.namespace.clone()));
+        }
         context.nodes.loaded().await;
         tokio::select! {
             () = controller::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
@@ -150,6 +169,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
     // Any step may be cut short, so there is nothing to finish before stopping.
     let outcome: Result<(), Failure> = tokio::select! {
         outcome = lead => outcome,
+        () = endpoints::run(&context, arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
         _ = terminate.recv() => Ok(()),
         _ = tokio::signal::ctrl_c() => Ok(()),
     };

@@ -40,6 +40,35 @@ impl Objects<'_> {
         Ok(object)
     }
 
+    /// For an object that the cluster does not need, and whose name others may therefore use.
+    pub async fn get_if_ours<K: Object>(&self, name: &str) -> Result<Option<K>, Error> {
+        match self.get(name).await {
+            Err(Error::NameTaken(_)) => Ok(None),
+            other => other,
+        }
+    }
+
+    /// Takes back an object that has lost its owner, as one that was restored from a backup has. Returns whether it did.
+    pub async fn adopt<K: Object>(&self, object: &K) -> Result<bool, Error> {
+        if self.cluster.owns(object) || object.meta().deletion_timestamp.is_some() {
+            return Ok(false);
+        }
+        let owners = [object.owner_references(), std::slice::from_ref(&self.cluster.owner)].concat();
+        let mut metadata = json!({"resourceVersion": object.resource_version(), "ownerReferences": owners});
+        // The tool that created it anew manages its fields, so a later apply could add a port but never remove one.
+        let mut managers = object.managed_fields().to_vec();
+        if managers.iter().all(|entry| entry.manager.as_deref() != Some(FIELD_MANAGER))
+            && let Some(creator) = managers
+                .iter_mut()
+                .filter(|it| it.subresource.is_none())
+                .max_by_key(|entry| json!(entry.fields_v1).to_string().len())
+        {
+            (creator.manager, creator.operation) = (Some(FIELD_MANAGER.into()), Some("Apply".into()));
+            metadata["managedFields"] = json!(managers);
+        }
+        self.merge(object, json!({"metadata": metadata})).await.map(|()| true)
+    }
+
     /// A Secret that the spec names.
     pub async fn referenced_secret(&self, name: &str) -> Result<Secret, Error> {
         let secret = self.api::<Secret>().get_opt(name).await?;
@@ -57,6 +86,9 @@ impl Objects<'_> {
         live: Option<&K>,
         mut desired: Value,
     ) -> Result<(), Error> {
+        if let Some(live) = live.filter(|_| desired["metadata"]["ownerReferences"].is_array()) {
+            self.adopt(live).await?;
+        }
         // The digest notices fields that are no longer wanted, which a comparison with the live object cannot.
         desired["metadata"]["annotations"][keys::APPLIED] = short_digest(&desired).into();
         if !live.is_some_and(|live| contains(&json!(live), &desired)) {

@@ -1,6 +1,6 @@
 //! Reads the live state from Kubernetes and from the members.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,19 +8,19 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, PersistentVolumeClaim, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::ResourceExt;
 use kube::api::ListParams;
-use quorate_admin::{Role, Status};
+use kube::{Api, Client, ResourceExt};
+use quorate_admin::Status;
 use rustls::ClientConfig;
 
 use crate::cluster::Cluster;
 use crate::digest::short_digest;
 use crate::error::Error;
+use crate::events::find_refusal;
+use crate::nodes::Nodes;
 use crate::objects::{Object, Objects};
-use crate::plan::{self, Observation};
 use crate::pods;
 use crate::record::{MemberId, Record};
 use crate::resources::{self, keys, ports};
@@ -40,15 +40,29 @@ pub struct Observed {
     pub restore: Option<Restore>,
     /// For each member whose container runs, its status or why there is none.
     pub statuses: BTreeMap<MemberId, Result<Status, String>>,
+    /// Why Kubernetes will not create a member's pod.
+    pub refusals: BTreeMap<MemberId, String>,
+    /// The zone of each volume that keeps its pod from being scheduled in another.
+    pub volume_zones: BTreeMap<MemberId, String>,
     clients: BTreeMap<MemberId, quorate_admin::Client>,
 }
 
 pub struct Restore {
     pub job: Job,
     pub pod: Option<Pod>,
+    pub refusal: Option<String>,
 }
 
 pub async fn observe(objects: &Objects<'_>, tls: Option<Arc<ClientConfig>>) -> Result<Observed, Error> {
+    observe_except(objects, tls, &[]).await
+}
+
+/// Does not wait for the `silent` members.
+pub async fn observe_except(
+    objects: &Objects<'_>,
+    tls: Option<Arc<ClientConfig>>,
+    silent: &[MemberId],
+) -> Result<Observed, Error> {
     let cluster = objects.cluster;
     // The record is read first. Whatever it says was done is then visible in what follows.
     let record_name = cluster.child("record");
@@ -58,18 +72,22 @@ pub async fn observe(objects: &Objects<'_>, tls: Option<Arc<ClientConfig>>) -> R
         .transpose()
         .map_err(|cause| Error::BadInput(format!("cannot read ConfigMap {record_name}: {cause}")))?;
     let (sets, claims, pods, budget, restore) = tokio::try_join!(
-        list(objects, |id| cluster.child(id)),
-        list(objects, |id| cluster.child(id)),
-        list::<Pod>(objects, |id| cluster.pod_name(id)),
+        list_members(objects, |id| cluster.child(id)),
+        list_members(objects, |id| cluster.child(id)),
+        list_members::<Pod>(objects, |id| cluster.pod_name(id)),
         objects.get(&cluster.name),
         find_restore(objects),
     )?;
 
-    let clients: BTreeMap<_, _> =
-        pods.iter().filter_map(|(id, pod)| Some((*id, admin_client(cluster, *id, pod, tls.clone()?)?))).collect();
+    let clients: BTreeMap<_, _> = pods
+        .iter()
+        .filter(|(id, _)| !silent.contains(id))
+        .filter_map(|(id, pod)| Some((*id, admin_client(cluster, *id, pod, tls.clone()?)?)))
+        .collect();
     let statuses =
         join_all(clients.iter().map(|(id, client)| fetch_status(*id, client.clone()))).await.into_iter().collect();
-    Ok(Observed { record_map, record, sets, claims, pods, budget, restore, statuses, clients })
+    let (refusals, volume_zones) = Default::default();
+    Ok(Observed { record_map, record, sets, claims, pods, budget, restore, statuses, refusals, volume_zones, clients })
 }
 
 async fn find_restore(objects: &Objects<'_>) -> Result<Option<Restore>, Error> {
@@ -78,23 +96,29 @@ async fn find_restore(objects: &Objects<'_>) -> Result<Option<Restore>, Error> {
         job => job?,
     };
     let Some(job) = job else { return Ok(None) };
-    let selector = format!("{}={}", keys::RESTORE_OF, objects.cluster.name);
-    let pods = objects.api::<Pod>().list(&ListParams::default().labels(&selector)).await?;
-    Ok(Some(Restore { job, pod: pods.into_iter().max_by_key(ResourceExt::creation_timestamp) }))
+    Ok(Some(Restore { pod: pods_of(objects.client, &job).await?.pop(), job, refusal: None }))
 }
 
-async fn list<K: Object>(
+/// Oldest first. Those of an earlier Job of the same name are left out.
+pub async fn pods_of(client: &Client, job: &Job) -> Result<Vec<Pod>, Error> {
+    let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default());
+    let api = Api::<Pod>::namespaced(client.clone(), &job.namespace().unwrap_or_default());
+    let mut pods = api.list(&ListParams::default().labels(&selector)).await?.items;
+    pods.sort_by_key(ResourceExt::creation_timestamp);
+    Ok(pods)
+}
+
+pub async fn list_members<K: Object>(
     objects: &Objects<'_>,
     name: impl Fn(MemberId) -> String,
 ) -> Result<BTreeMap<MemberId, K>, Error> {
     let mut found = BTreeMap::new();
-    for mut object in objects.api::<K>().list(&ListParams::default().labels(&objects.cluster.selector())).await? {
+    for object in objects.api::<K>().list(&ListParams::default().labels(&objects.cluster.selector())).await? {
         // Checking the name as well as the label leaves out copies, such as those of `kubectl debug` or of a volume
         // clone.
         let id = object.labels().get(keys::MEMBER).and_then(|id| id.parse().ok());
         if let Some(id) = id.filter(|id| name(*id) == object.name_any()) {
             objects.cluster.check_owned(&object)?;
-            object.meta_mut().managed_fields = None;
             found.insert(id, object);
         }
     }
@@ -132,81 +156,45 @@ impl Observed {
     /// A digest of the restore's source, destination and pod options. Until the restore is done, only the founder has a
     /// claim.
     pub fn restore_digest(&self, cluster: &Cluster) -> String {
-        let is_in_roster = |id| self.record.as_ref().is_some_and(|record| record.roster.contains_key(id));
-        let claim = self.claims.iter().find(|(id, _)| is_in_roster(id)).map(|(_, claim)| claim.uid());
-        let spec = &cluster.spec;
-        short_digest(&(claim, &spec.restore_from, &spec.image, &spec.resources, &spec.pod))
-    }
-
-    fn summarise_restore(&self, cluster: &Cluster, job: &Job) -> plan::Restore {
-        match job.status.as_ref().and_then(|status| status.succeeded) {
-            _ if job.annotations().get(keys::APPLIED) != Some(&self.restore_digest(cluster)) => plan::Restore::Outdated,
-            Some(1..) => plan::Restore::Done,
-            _ => plan::Restore::Running,
+        let entry = |id| self.record.as_ref()?.roster.get(id);
+        let founder = self.claims.iter().find_map(|(id, claim)| Some((claim.uid(), entry(id)?)));
+        let (claim, spec) = (founder.as_ref().map(|(uid, _)| uid), &cluster.spec);
+        let parts = (claim, &spec.restore_from, &spec.image, &spec.resources, &spec.pod);
+        match founder.as_ref().and_then(|(_, entry)| entry.volume_zone.as_ref()) {
+            Some(zone) => short_digest(&(parts, zone)),
+            None => short_digest(&parts),
         }
     }
 
-    /// The same facts, as the planner takes them.
-    pub fn summarise(&self, cluster: &Cluster, zones: BTreeSet<String>) -> Observation {
-        let ids = self.sets.keys().chain(self.claims.keys()).chain(self.pods.keys());
-        let member = |id| plan::Member {
-            claim: self.claims.get(id).map(|claim| summarise_claim(cluster, claim)),
-            set: self.sets.get(id).filter(|set| set.metadata.deletion_timestamp.is_none()).and_then(summarise_set),
-            pod: self.pods.get(id).map(summarise_pod),
-            status: self.statuses.get(id).cloned().and_then(Result::ok),
-        };
-        Observation {
-            record: self.record.clone(),
-            members: ids.map(|id| (*id, member(id))).collect(),
-            budget: self.budget.as_ref().and_then(summarise_budget),
-            restore: self.restore.as_ref().map(|restore| self.summarise_restore(cluster, &restore.job)),
-            zones,
+    /// Whether the cluster gets the defaults that came after the first release. Claims carry the mark, since they
+    /// outlive the resource and its record.
+    pub fn has_current_defaults(&self) -> bool {
+        let is_new = self.claims.is_empty() && self.record.as_ref().is_none_or(|record| record.ensemble.is_none());
+        is_new || self.claims.values().any(|claim| claim.labels().contains_key(keys::DEFAULTS))
+    }
+
+    /// Finds out why members have no pod, or no node.
+    pub async fn investigate(&mut self, objects: &Objects<'_>, nodes: &Nodes) -> Result<(), Error> {
+        for (id, set) in self.sets.iter().filter(|(id, _)| !self.pods.contains_key(id)) {
+            self.refusals.extend(find_refusal(objects.client, set).await?.map(|cause| (*id, cause)));
         }
+        if let Some(restore) = self.restore.as_mut().filter(|restore| restore.pod.is_none()) {
+            restore.refusal = find_refusal(objects.client, &restore.job).await?;
+        }
+        for (id, claim) in &self.claims {
+            let pod = self.pods.get(id).or(self.restore.as_ref().and_then(|restore| restore.pod.as_ref()));
+            let pinned = pod.filter(|pod| pods::is_unschedulable(pod)).and_then(resources::pinned_zone);
+            let Some((pinned, name)) = pinned.zip(volume_name(claim)) else { continue };
+            let volume = Api::<PersistentVolume>::all(objects.client.clone()).get_opt(name).await?;
+            let zones = volume.map(|volume| nodes.zones_of_volume(&volume)).unwrap_or_default();
+            if !zones.contains(pinned) {
+                self.volume_zones.extend(zones.first().map(|zone| (*id, zone.clone())));
+            }
+        }
+        Ok(())
     }
 }
 
-pub fn is_bound(claim: &PersistentVolumeClaim) -> bool {
-    claim.spec.as_ref().and_then(|spec| spec.volume_name.as_ref()).is_some_and(|name| !name.is_empty())
-}
-
-fn summarise_claim(cluster: &Cluster, claim: &PersistentVolumeClaim) -> plan::Claim {
-    let label = |key| claim.labels().get(key);
-    let class = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref());
-    let is_misclassed = cluster.spec.storage.class_name.as_ref().is_some_and(|wanted| Some(wanted) != class);
-    let is_lost = claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Lost");
-    plan::Claim {
-        role: if label(keys::ROLE).is_some_and(|role| role == "observer") { Role::Observer } else { Role::Voter },
-        zone: label(keys::ZONE).cloned(),
-        bound: is_bound(claim),
-        deleting: claim.metadata.deletion_timestamp.is_some(),
-        unusable: is_lost || (is_misclassed && !is_bound(claim)),
-        abandoned: label(keys::ABANDONED).is_some(),
-    }
-}
-
-fn revision(annotations: Option<&BTreeMap<String, String>>) -> String {
-    annotations.and_then(|annotations| annotations.get(keys::REVISION)).cloned().unwrap_or_default()
-}
-
-fn summarise_set(set: &StatefulSet) -> Option<plan::StatefulSet> {
-    let spec = set.spec.as_ref()?;
-    let annotations = spec.template.metadata.as_ref().and_then(|metadata| metadata.annotations.as_ref());
-    Some(plan::StatefulSet { revision: revision(annotations), running: spec.replicas == Some(1) })
-}
-
-fn summarise_pod(pod: &Pod) -> plan::Pod {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    plan::Pod {
-        revision: revision(pod.metadata.annotations.as_ref()),
-        ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-        deleting: pod.metadata.deletion_timestamp.is_some(),
-    }
-}
-
-/// A budget that has been edited counts as none.
-fn summarise_budget(budget: &PodDisruptionBudget) -> Option<BTreeSet<MemberId>> {
-    let spec = budget.spec.as_ref()?;
-    let values = spec.selector.as_ref()?.match_expressions.as_ref()?.first()?.values.as_ref()?;
-    let voters: BTreeSet<_> = values.iter().filter_map(|id| id.parse().ok()).collect();
-    (spec.min_available == Some(IntOrString::Int(resources::min_available(voters.len()) as i32))).then_some(voters)
+pub fn volume_name(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.volume_name.as_deref().filter(|name| !name.is_empty())
 }

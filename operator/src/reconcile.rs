@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Resource;
 use kube::api::ApiResource;
 use serde_json::json;
+use tracing::debug;
 
 use crate::api::{CoordinationCluster, Status, requests};
 use crate::cluster::{self, Cluster};
@@ -21,9 +22,11 @@ use crate::observe::{Observed, observe};
 use crate::plan::{ClusterState, Desired, plan};
 use crate::record::MemberId;
 use crate::report::{self, Report};
+use crate::summary::summarise;
 use crate::sync::certificates::Bundle;
-use crate::sync::{Progress, access, certificates, network, volumes};
-use crate::{backup, resources};
+use crate::sync::services::Services;
+use crate::sync::{Progress, access, certificates, network, owners, volumes, zone_probe};
+use crate::{backup, deletion, platform, resources};
 
 /// Users' Secrets are read rather than watched, which needs no right to list Secrets. This bounds the delay.
 const IDLE_INTERVAL: Duration = Duration::from_secs(10);
@@ -32,17 +35,19 @@ const BUSY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Returns how long to wait before the next reconcile.
 pub async fn reconcile_resource(context: &Context, namespace: &str, name: &str) -> Result<Duration, Error> {
-    // There is no finalizer: garbage collection does all that deletion needs, whether members live or not.
-    let Some(object) = cluster::read(&context.client, namespace, name).await? else {
+    let Some(object) = cluster::untyped_api(&context.client, namespace).get_opt(name).await? else {
         return Ok(DORMANT_INTERVAL);
     };
+    if !deletion::reconcile(&context.client, &object).await? {
+        return Ok(IDLE_INTERVAL);
+    }
     let before: Status = serde_json::from_value(object.data["status"].clone()).unwrap_or_default();
     let mut status = Status { observed_generation: object.metadata.generation, ..before.clone() };
     let kind = ApiResource::erase::<CoordinationCluster>(&());
     let reference = ObjectReference { resource_version: None, ..object.object_ref(&kind) };
 
     let outcome = match cluster::parse(&object) {
-        Ok(cluster) => reconcile_cluster(context, &cluster, &reference, &mut status).await,
+        Ok(cluster) => reconcile_cluster(context, cluster, &reference, &mut status).await,
         Err(error) => Err(error),
     };
     let needs_polling = outcome.unwrap_or_else(|error| {
@@ -61,7 +66,7 @@ pub async fn reconcile_resource(context: &Context, namespace: &str, name: &str) 
 
 /// Changes inside members raise no Kubernetes event, so they are polled: often just after a change, then less often.
 fn requeue_delay(status: &Status, needs_polling: bool) -> Duration {
-    const WORK: [&str; 4] = ["Ready", "AccessSynced", "CertificatesSynced", "BackedUp"];
+    const WORK: [&str; 5] = ["Ready", "AccessSynced", "CertificatesSynced", "Exposed", "BackedUp"];
     let unmet = status.conditions.iter().filter(|it| WORK.contains(&it.type_.as_str()) && it.status != "True");
     match unmet.map(|condition| condition.last_transition_time.0).max() {
         _ if !needs_polling => DORMANT_INTERVAL,
@@ -73,18 +78,25 @@ fn requeue_delay(status: &Status, needs_polling: bool) -> Duration {
 /// Returns whether the cluster needs polling, as opposed to waiting for Kubernetes to report a change.
 async fn reconcile_cluster(
     context: &Context,
-    cluster: &Cluster,
+    mut cluster: Cluster,
     reference: &ObjectReference,
     status: &mut Status,
 ) -> Result<bool, Error> {
+    platform::assign_ids(&context.client, &mut cluster).await?;
+    let cluster = &cluster;
     let objects = &Objects { client: &context.client, cluster };
     let (now, is_paused) = (Timestamp::now().as_second(), cluster.spec.paused);
     let tls_secret = objects.get::<Secret>(&cluster.child("tls")).await?;
     let bundle = tls_secret.as_ref().and_then(|secret| Bundle::read(secret).ok());
     let tls = bundle.as_ref().and_then(|bundle| bundle.identity.client_config(&bundle.authorities).ok());
 
-    let observed = observe(objects, tls).await?;
-    let observation = observed.summarise(cluster, context.nodes.zones_for(&cluster.spec));
+    let mut observed = observe(objects, tls.clone()).await?;
+    owners::disown_claims(objects, &observed).await?;
+    if owners::adopt(objects, &observed).await? {
+        observed = observe(objects, tls).await?;
+    }
+    observed.investigate(objects, &context.nodes).await?;
+    let observation = summarise(cluster, &observed, &context.nodes, bundle.as_ref());
     let desired = desired_state(context, cluster, &observed, status)?;
     let step = plan(&desired, &observation);
     let Some(state) = ClusterState::new(&desired, &observation) else {
@@ -101,12 +113,25 @@ async fn reconcile_cluster(
     if !is_paused {
         let leader = state.leader.as_ref().map(|leader| leader.status.id);
         let access = access::reconcile(objects, &observed, leader, now).await;
-        let services = network::reconcile(objects, &context.namespace, matches!(access, Ok(Progress::Done))).await;
+        let network = network::reconcile(objects, &context.namespace).await;
+        let services = Services { objects, observed: &observed, state: &state, nodes: &context.nodes };
+        let exposure = services.reconcile(matches!(access, Ok(Progress::Done))).await;
         synced.push(("AccessSynced", access));
-        let certificates = certificates::reconcile(objects, &observed, tls_secret.as_ref(), now).await;
+        let outside = exposure.as_ref().map(|exposure| exposure.hosts.clone()).unwrap_or_default();
+        let certificates = certificates::reconcile(objects, &observed, tls_secret.as_ref(), &outside, now).await;
         synced.push(("CertificatesSynced", certificates));
-        synced.push(("StorageSynced", volumes::reconcile(objects, &observed).await));
-        failure = execute(context, objects, &observed, reference, &step).await.and(services).err();
+        synced.push(("StorageSynced", volumes::reconcile(objects, &observed, &state).await));
+        if let Ok(exposure) = &exposure {
+            match exposure.publish(objects, &observed, bundle.as_ref(), status).await {
+                Some(outcome) => synced.push(("Exposed", outcome)),
+                None => status.conditions.retain(|condition| condition.type_ != "Exposed"),
+            }
+        }
+        failure = execute(context, objects, &observed, reference, &step).await.and(network).and(exposure).err();
+        if let Err(error) = zone_probe::reconcile(objects, &state).await {
+            debug!(%error, "cannot ask for another zone");
+            context.metrics.count_error(&error);
+        }
     }
     let errors: Vec<_> = synced.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).chain(&failure).collect();
     errors.iter().for_each(|error| context.metrics.count_error(error));
@@ -115,9 +140,15 @@ async fn reconcile_cluster(
     report.set_ensemble_status(status, bundle.as_ref());
     report.set_progress(status, &step, failure.as_ref(), &synced);
     if !is_paused {
-        backup::policy::reconcile(objects, &state, status, now).await;
+        backup::policy::reconcile(objects, &observed, &state, status, now).await;
     }
-    Ok(!observed.statuses.is_empty() || observed.restore.is_some() || !errors.is_empty() || !step.calls().is_empty())
+    // A refusal raises only an Event, which is not watched.
+    let lacks_pod = observed.sets.keys().any(|id| !observed.pods.contains_key(id));
+    Ok(!observed.statuses.is_empty()
+        || lacks_pod
+        || observed.restore.is_some()
+        || !errors.is_empty()
+        || !step.calls().is_empty())
 }
 
 fn desired_state(context: &Context, cluster: &Cluster, observed: &Observed, status: &Status) -> Result<Desired, Error> {

@@ -32,13 +32,20 @@ pub struct Record {
     pub recovery: Option<Recovery>,
     /// Ensembles that a recovery gave up, until this one has all its members again.
     pub abandoned: BTreeSet<String>,
+    /// Zones in which a member could not be placed, and at which revision. They are tried again at the next.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub avoided_zones: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RosterEntry {
     pub role: Role,
+    /// The zone that it was meant for.
     pub zone: Option<String>,
+    /// The zone of its volume, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volume_zone: Option<String>,
     /// The last revision at which it was seen healthy.
     pub proven: Option<String>,
     /// Whether an approved recovery has given it up.
@@ -63,7 +70,12 @@ struct Versioned<T> {
 
 impl RosterEntry {
     pub fn new(role: Role, zone: Option<String>) -> Self {
-        Self { role, zone, proven: None, lost: false }
+        Self { role, zone, volume_zone: None, proven: None, lost: false }
+    }
+
+    /// Where its pod must run.
+    pub fn actual_zone(&self) -> &Option<String> {
+        if self.volume_zone.is_some() { &self.volume_zone } else { &self.zone }
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use quorate_admin::Role;
 
 use crate::api::{
@@ -17,13 +16,12 @@ use crate::memory::{self, Budget};
 use crate::nodes::Nodes;
 use crate::observe::Observed;
 use crate::plan::{self, ClusterState, Step, Wait};
-use crate::pods::why_not_running;
+use crate::pods::{self, why_not_running};
 use crate::record::MemberId;
 use crate::resources::{keys, ports};
 use crate::sync::certificates::Bundle;
-use crate::sync::{Outcome, Progress, volumes};
-
-const START_ALLOWANCE: SignedDuration = SignedDuration::from_mins(10);
+use crate::sync::{Outcome, Progress};
+use crate::tenant;
 
 /// For a failure that kept the operator from observing the cluster at all.
 pub fn set_failure(status: &mut Status, error: &Error) {
@@ -47,9 +45,12 @@ impl Report<'_> {
         let leader = state.leader.as_ref().map(|leader| cluster.pod_name(leader.status.id));
 
         status.connect_string = Some(format!("{}:{port}", cluster.client_host()));
+        status.tenant_policy = Some(tenant::policy(cluster, self.observed));
         status.selector = Some(format!("{},{}=voter", cluster.selector(), keys::ROLE));
         status.default_image = Some(state.record.default_image.clone());
-        if state.record.founding.is_none() && state.record.ensemble.is_some() {
+        // Until members answer, a record may be a copy of another cluster's.
+        let is_own = state.configuration().is_some() && !state.is_copy();
+        if state.record.founding.is_none() && is_own {
             status.ensemble = state.record.ensemble.clone();
         }
         if state.configuration().is_some() {
@@ -98,7 +99,7 @@ impl Report<'_> {
             message = format!("{message}: {}", diagnosis.message);
         }
         if let (Step::Wait(Wait::Restoring(_)), Some(restore)) = (step, &self.observed.restore)
-            && let Some(diagnosis) = restore.pod.as_ref().and_then(why_not_running)
+            && let Some(diagnosis) = restore.pod.as_ref().and_then(why_not_running).or(restore.refusal.clone())
         {
             message = format!("{message}: {diagnosis}");
         }
@@ -114,16 +115,12 @@ impl Report<'_> {
             message = self.diagnoses().append_to(&message);
         }
         let mut pending = match (step, failure) {
-            (Step::Idle, None)
-                if self.cluster.spec.paused && !volumes::have_desired_owners(self.cluster, self.observed) =>
-            {
-                Some(("Paused", "Put spec.storage.whenDeleted into effect".to_owned()))
-            }
             (Step::Idle, None) => None,
             (Step::Idle, Some(error)) => Some((error.reason(), error.to_string())),
             (_, Some(error)) => Some((error.reason(), format!("{message}: {error}"))),
             (_, None) if self.cluster.spec.paused && !step.calls().is_empty() => Some(("Paused", message)),
             (Step::Wait(Wait::RevisionUnproven(id)), None) if self.is_failing(*id) => Some(("RolloutStalled", message)),
+            (Step::Wait(wait), None) if self.is_refused(*wait) => Some(("PodRefused", message)),
             (_, None) => Some((step.reason(), message)),
         };
         for (kind, outcome) in synced {
@@ -152,12 +149,17 @@ impl Report<'_> {
 
     /// Whether the pod is failing, and not merely restarting. GitOps tools treat that as a failed deployment.
     fn is_failing(&self, id: MemberId) -> bool {
-        let Some(pod) = self.observed.pods.get(&id).filter(|pod| pod.metadata.deletion_timestamp.is_none()) else {
-            return false;
-        };
-        let is_late = |Time(created): &Time| Timestamp::now().duration_since(*created) > START_ALLOWANCE;
-        why_not_running(pod).is_some_and(|why| !why.starts_with("ContainerCreating"))
-            || pod.metadata.creation_timestamp.as_ref().is_some_and(is_late)
+        let pod = self.observed.pods.get(&id).filter(|pod| pod.metadata.deletion_timestamp.is_none());
+        let deadline_seconds = self.cluster.spec.progress_deadline_seconds;
+        self.observed.refusals.contains_key(&id)
+            || pod.is_some_and(|pod| pods::is_failing(pod) || pods::is_older_than(pod, deadline_seconds))
+    }
+
+    fn is_refused(&self, wait: Wait) -> bool {
+        match wait {
+            Wait::Restoring(_) => self.observed.restore.as_ref().is_some_and(|restore| restore.refusal.is_some()),
+            _ => wait.member().is_some_and(|id| self.observed.refusals.contains_key(&id)),
+        }
     }
 
     fn zone(&self, id: MemberId) -> Option<String> {
@@ -186,6 +188,9 @@ impl Report<'_> {
     }
 
     fn diagnosis(&self, id: MemberId) -> Option<Diagnosis> {
+        if let Some(cause) = self.observed.refusals.get(&id) {
+            return Some(Diagnosis::refused(cause));
+        }
         let is_foreign = self.state.is_foreign(id) && self.state.record.ensemble.is_some();
         Diagnosis::of(self.observed.pods.get(&id), self.observed.statuses.get(&id), is_foreign)
     }

@@ -19,6 +19,15 @@ spec:
       nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
       tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
       affinity: {{- toYaml .Values.affinity | nindent 8 }}
+      topologySpreadConstraints:
+        {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "quorate.selector" $ | nindent 14 }}
+        {{- end }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
       securityContext:
         runAsNonRoot: true
@@ -35,6 +44,9 @@ spec:
             - --image=$(IMAGE)
             - --lease={{ include "quorate.name" . }}
             - {{ print "--log-format=" .Values.logFormat | quote }}
+            {{- if .Values.crds.appliedByOperator }}
+            - --install-definitions
+            {{- end }}
             {{- with .Values.watchNamespace }}
             - {{ print "--watch-namespace=" . | quote }}
             {{- end }}

@@ -25,6 +25,10 @@ spec:
   podMetricsEndpoints:
     - port: http
       interval: {{ .interval | quote }}
+      {{- if and (eq $part "member") .tokenSecretName }}
+      authorization:
+        credentials: {name: {{ .tokenSecretName | quote }}, key: token}
+      {{- end }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: quorate-{{ $part }}}
         {{- if $label }}

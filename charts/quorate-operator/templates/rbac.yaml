@@ -1,14 +1,15 @@
 {{- define "quorate.rules.clusters" -}}
-- {apiGroups: [quorate.dev], resources: [coordinationclusters], verbs: [get, list, watch]}
+- {apiGroups: [quorate.dev], resources: [coordinationclusters], verbs: [get, list, watch, patch]}
 - {apiGroups: [quorate.dev], resources: [coordinationclusters/status], verbs: [patch]}
-- {apiGroups: [quorate.dev], resources: [coordinationtenants], verbs: [get, list, watch]}
+- {apiGroups: [quorate.dev], resources: [coordinationtenants], verbs: [get, list, watch, patch]}
 - {apiGroups: [quorate.dev], resources: [coordinationtenants/status], verbs: [patch]}
 - {apiGroups: [quorate.dev], resources: [coordinationbackups], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [quorate.dev], resources: [coordinationbackups/status], verbs: [patch]}
-- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [deployments], verbs: [get, create, patch, delete]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch, delete]}
 # Where owner references are policed, as on OpenShift, changing an object's owner takes the right to delete it.
@@ -17,11 +18,23 @@
 - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch, update, delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, patch, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create, patch, delete]}
+- {apiGroups: [""], resources: [events], verbs: [list]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
 {{- end -}}
 
 {{- define "quorate.rules.nodes" -}}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- {apiGroups: [""], resources: [namespaces, persistentvolumes], verbs: [get]}
+{{- if .Values.crds.appliedByOperator }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [coordinationclusters.quorate.dev, coordinationtenants.quorate.dev, coordinationbackups.quorate.dev]
+  verbs: [create, patch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [quorate-keep-definitions, quorate-keep-namespace]
+  verbs: [create, patch]
+{{- end }}
 {{- end -}}
 
 {{- define "quorate.rules.lease" -}}

@@ -5,7 +5,8 @@ data:
   resource.customizations.health.quorate.dev_CoordinationCluster: &health |
     local needs_a_person = {
       InvalidSpec = true, BadInput = true, NameTaken = true, QuorumLost = true, DataLost = true,
-      SeveralEnsembles = true, RolloutStalled = true, NotRestored = true,
+      SeveralEnsembles = true, RolloutStalled = true, NotRestored = true, PodRefused = true,
+      ResizeFailed = true, CopyServes = true,
       Conflict = true, NamespaceNotAllowed = true, ClusterInvalid = true,
     }
     for _, condition in ipairs(obj.status and obj.status.conditions or {}) do

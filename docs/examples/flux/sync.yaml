@@ -49,7 +49,8 @@ spec:
       failed: &failed >-
         status.conditions.exists(c, c.type == 'Ready' && c.observedGeneration == metadata.generation
         && c.reason in ['InvalidSpec', 'BadInput', 'NameTaken', 'QuorumLost', 'DataLost', 'SeveralEnsembles',
-        'RolloutStalled', 'NotRestored', 'Conflict', 'NamespaceNotAllowed', 'ClusterInvalid'])
+        'RolloutStalled', 'NotRestored', 'PodRefused', 'ResizeFailed', 'CopyServes', 'Conflict',
+        'NamespaceNotAllowed', 'ClusterInvalid'])
     - apiVersion: quorate.dev/v1alpha1
       kind: CoordinationTenant
       current: *current

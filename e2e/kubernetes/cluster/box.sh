@@ -39,7 +39,8 @@ run_control_plane() {
   mkdir /run/etcd
   keep_running etcd --data-dir /run/etcd --logger zap --listen-peer-urls http://127.0.0.1:2380 \
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
-  # With this etcd, SizeBasedListCostEstimate only floods the log.
+  # With this etcd, SizeBasedListCostEstimate only floods the log. Scenarios inject sidecars with
+  # a MutatingAdmissionPolicy.
   keep_running kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address "$LAN.1" \
     --service-cluster-ip-range "$SERVICES.0.0/16" --client-ca-file "$pki/ca.crt" \
     --tls-cert-file "$pki/api.crt" --tls-private-key-file "$pki/api.key" \
@@ -48,7 +49,9 @@ run_control_plane() {
     --service-account-issuer https://kubernetes.default.svc.cluster.local \
     --service-account-key-file "$pki/sa.key" --service-account-signing-key-file "$pki/sa.key" \
     --kubelet-client-certificate "$pki/api.crt" --kubelet-client-key "$pki/api.key" \
-    --kubelet-preferred-address-types InternalIP --feature-gates SizeBasedListCostEstimate=false \
+    --kubelet-preferred-address-types InternalIP \
+    --feature-gates SizeBasedListCostEstimate=false,MutatingAdmissionPolicy=true \
+    --runtime-config admissionregistration.k8s.io/v1beta1=true \
     --audit-policy-file "$HERE/audit-policy.yaml" --audit-log-path "$own/audit.log"
   await_api_server
   keep_running kube-controller-manager --kubeconfig "$STATE/controllers.conf" --leader-elect=false \

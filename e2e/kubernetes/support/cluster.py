@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from e2e.harness.clients import digest
 from e2e.kubernetes.support.clients import mode
 from e2e.kubernetes.support.kubectl import CommandError, Kubectl, Object, is_ready, uids
 from e2e.kubernetes.support.polling import PATIENCE_S, eventually
@@ -95,6 +96,20 @@ class Cluster:
 
     def service_address(self) -> str:
         return str(self.kubectl.get("service", self.name)["spec"]["clusterIP"])
+
+    def endpoints(self) -> set[int]:
+        """The members that the Service sends clients to."""
+        slices = self.kubectl.all("endpointslices", f"kubernetes.io/service-name={self.name}")
+        return {
+            int(endpoint["targetRef"]["name"].split("-")[-2])
+            for each in slices
+            for endpoint in each["endpoints"] or []
+            if endpoint["conditions"]["serving"]
+        }
+
+    def superuser(self) -> Object:
+        """kazoo's options for logging in as `super`."""
+        return digest("super", self.kubectl.secret(f"{self.name}-superuser", "password"))
 
     def addresses(self) -> dict[int, str]:
         pods = self.pods().items()

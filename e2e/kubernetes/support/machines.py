@@ -1,7 +1,9 @@
 """What only the local cluster allows: reaching into its nodes and its network."""
 
+import ctypes
 import json
 import re
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +17,7 @@ from e2e.kubernetes.support.polling import eventually
 
 CONTROL = str(Path(__file__).parent.parent / "cluster" / "control")
 CONTROL_PLANE = "10.77.0.1"
+CLONE_NEWNET = 0x40000000
 POD_NETWORK = "10.244.0.0/16"
 
 
@@ -82,6 +85,30 @@ class Machines:
             for node in nodes:
                 run(CONTROL, "start", node)
 
+    @contextmanager
+    def unplugged(self, *nodes: str) -> Iterator[None]:
+        try:
+            for node in nodes:
+                run(CONTROL, "unplug", node)
+            yield
+        finally:
+            for node in nodes:
+                run(CONTROL, "plug", node)
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        """Moves this thread to a host that reaches only nodes. Its new threads stay there."""
+        setns = ctypes.CDLL(None).setns
+        with (
+            Path("/proc/thread-self/ns/net").open() as own,
+            (self.state / "outside").open() as other,
+        ):
+            assert setns(other.fileno(), CLONE_NEWNET) == 0
+            try:
+                yield
+            finally:
+                assert setns(own.fileno(), CLONE_NEWNET) == 0
+
     def await_nodes(self) -> None:
         eventually("every node", lambda: all(map(is_ready, self.kubectl.all("nodes"))))
 
@@ -102,16 +129,29 @@ class Machines:
         node = volume["metadata"]["name"].split("-")[0]
         return self.state / f"{node}{volume['spec']['local']['path']}"
 
+    def new_volume(self, node: str, storage_class: str, size: str = "100Gi") -> str:
+        """Makes an empty volume on a node, and returns its name."""
+        name = f"{node}-{secrets.token_hex(4)}"
+        (self.state / node / "var/lib/volumes" / name).mkdir(mode=0o777)
+        on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
+        spec = {
+            "storageClassName": storage_class,
+            "capacity": {"storage": size},
+            "accessModes": ["ReadWriteOnce"],
+            "local": {"path": f"/var/lib/volumes/{name}"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+        }
+        kind = {"apiVersion": "v1", "kind": "PersistentVolume"}
+        self.kubectl.apply({**kind, "metadata": {"name": name}, "spec": spec})
+        return name
+
     def spare_volume(self, kubectl: Kubectl, name: str, zone: str) -> Path:
         """Makes a claim that no pod uses, and returns where its files go."""
-        volumes = self.kubectl.all("persistentvolumes")
-        free = [it for it in volumes if it["status"]["phase"] == "Available"]
-        node = self.nodes(zone)[0]
-        volume = [it for it in free if it["metadata"]["name"].startswith(f"{node}-")][-1]
         spec = {
             "accessModes": ["ReadWriteOnce"],
             "resources": {"requests": {"storage": "1Gi"}},
-            "volumeName": volume["metadata"]["name"],
+            "storageClassName": "spare",
+            "volumeName": self.new_volume(self.nodes(zone)[0], "spare"),
         }
         kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
         claim = {**kind, "metadata": {"name": name}, "spec": spec}

@@ -63,7 +63,7 @@ pub struct Store {
     /// `s3://BUCKET/PREFIX`, `gs://BUCKET/PREFIX` or `az://CONTAINER/PREFIX`.
     #[schemars(length(max = 1024), regex(pattern = r"^(s3|gs|az)://[^/@\s]+(/\S*)?$"))]
     pub url: String,
-    /// The address of an S3-compatible store other than Amazon's.
+    /// The address of an S3-compatible store other than Amazon's, or of Azure storage outside the public cloud.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), regex(pattern = r"^https?://[^@\s]+$"))]
     pub endpoint: Option<String>,
@@ -71,6 +71,10 @@ pub struct Store {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub region: Option<String>,
+    /// The storage account of an `az://` container. It is needed unless the credentials' Secret names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = r"^[a-z0-9]{3,24}$"))]
+    pub account: Option<String>,
     /// A Secret whose keys are the store's variables, such as `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. Without
     /// it, the pod's identity is used.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,6 +95,20 @@ pub struct Store {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub ca_secret_name: Option<String>,
+}
+
+impl Store {
+    pub fn is_azure(&self) -> bool {
+        self.url.starts_with("az://")
+    }
+
+    /// `field` is where it stands in the spec.
+    pub fn check(&self, field: &str) -> Result<(), String> {
+        if self.is_azure() && self.account.is_none() && self.credentials_secret_name.is_none() {
+            return Err(format!("{field} is an Azure container; name its storage account in {field}.account"));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]

@@ -3,10 +3,9 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use kube::CustomResourceExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{CoordinationBackup, CoordinationCluster, CoordinationTenant};
+use super::definitions;
 
 pub const NOTICE: &str = "Generated from operator/src/api by `make crds`.";
 
@@ -16,13 +15,6 @@ pub fn assert_current(path: &str, expected: &str) {
         std::fs::write(&file, expected).unwrap();
     }
     assert!(std::fs::read_to_string(&file).is_ok_and(|found| found == expected), "{path} is stale; run `make crds`");
-}
-
-fn definitions() -> Vec<Value> {
-    [CoordinationCluster::crd(), CoordinationTenant::crd(), CoordinationBackup::crd()]
-        .iter()
-        .map(|definition| json!(definition))
-        .collect()
 }
 
 fn yaml(value: &Value) -> String {
@@ -38,12 +30,8 @@ fn the_definitions_are_current() {
 
 #[test]
 fn the_charts_definitions_are_current() {
-    let kept = definitions().into_iter().map(|mut definition| {
-        // Deleting a definition would delete every resource of its kind.
-        definition["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
-        yaml(&definition)
-    });
-    let documents = kept.collect::<Vec<_>>().join("---\n");
+    let documents = definitions().map(|definition| yaml(&definition)).join("---\n");
+    assert_current("charts/plain/crds.yaml", &documents);
     let template = format!("{{{{- if .Values.crds.install }}}}\n{documents}{{{{- end }}}}\n");
     assert_current("charts/quorate-operator/templates/crds.yaml", &template);
 }
@@ -68,8 +56,10 @@ fn the_reference_is_current_and_describes_every_field() {
 }
 
 fn describe(page: &mut String, prefix: &str, schema: &Value) {
-    const DEFINED_BY_KUBERNETES: [&str; 4] =
-        ["pod.tolerations", "pod.imagePullSecrets", "networkPolicy.clients", "conditions"];
+    const DEFINED_BY_KUBERNETES: [&str; 5] =
+        ["pod.tolerations", "pod.imagePullSecrets", "networkPolicy.clients", "networkPolicy.monitoring", "conditions"];
+    const SAME_AS_DEFAULT_LIMITS: [&str; 3] =
+        ["tenants.maxLimits", "tenantPolicy.defaultLimits", "tenantPolicy.maxLimits"];
 
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         let path = format!("{prefix}{name}");
@@ -83,7 +73,7 @@ fn describe(page: &mut String, prefix: &str, schema: &Value) {
             other => format!("`{other}`"),
         };
         writeln!(page, "| `{path}` | {} | {default} | {} |", type_of(field), meaning.replace('\n', " ")).unwrap();
-        if !DEFINED_BY_KUBERNETES.contains(&path.as_str()) {
+        if !DEFINED_BY_KUBERNETES.contains(&path.as_str()) && !SAME_AS_DEFAULT_LIMITS.contains(&path.as_str()) {
             describe(page, &format!("{path}."), field);
             describe(page, &format!("{path}[]."), &field["items"]);
         }

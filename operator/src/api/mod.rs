@@ -4,28 +4,47 @@ mod access;
 mod backup;
 #[cfg(test)]
 mod generated;
+mod network;
 mod schedule;
 mod settings;
 mod spec;
 mod status;
+mod tenancy;
 mod tenant;
 mod tls;
 mod validate;
 #[cfg(test)]
 mod values;
 
+use kube::CustomResourceExt;
+
 pub use access::{Access, AclEntry, Permission, Scheme};
 pub use backup::{
     Action, BackupPolicy, BackupSpec, BackupStatus, BackupSummary, ClaimPath, CoordinationBackup, Phase, RestoreFrom,
     Store,
 };
+pub use network::{ExternalType, MemberServices, ServiceType};
 pub use schedule::Schedule;
 pub use settings::LogFormat;
-pub use spec::{CoordinationCluster, NodeSpread, Spec, WhenDeleted};
+pub use spec::{CoordinationCluster, NodeSpread, SecurityContext, Spec, WhenDeleted};
 pub use status::{CertificateStatus, MemberRole, MemberStatus, RecoveryStatus, Status, SurvivorStatus, ZoneStatus};
-pub use tenant::{ClientCertificate, CoordinationTenant, LimitAction, TenantSpec, TenantStatus, Usage};
+pub use tenancy::{Amounts, Tenancy, TenantPolicy};
+pub use tenant::{ClientCertificate, CoordinationTenant, LimitAction, Limits, TenantSpec, TenantStatus, Usage};
 pub use tls::ClientTlsMode;
 pub use validate::validate;
+
+/// Each is marked for Helm, Argo CD and Flux to keep, since deleting it would delete every resource of its kind.
+pub fn definitions() -> [serde_json::Value; 3] {
+    [CoordinationCluster::crd(), CoordinationTenant::crd(), CoordinationBackup::crd()].map(|definition| {
+        let mut definition = serde_json::json!(definition);
+        definition["metadata"]["annotations"] = serde_json::json!({
+            "helm.sh/resource-policy": "keep",
+            "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+            "kustomize.toolkit.fluxcd.io/prune": "disabled",
+        });
+        definition
+    })
+}
 
 /// The annotations by which a person asks for something that happens once.
 pub mod requests {
@@ -39,6 +58,8 @@ pub mod requests {
     pub const ROTATE_CERTIFICATE: &str = "quorate.dev/rotate-certificate";
     /// Any new value replaces the operator's certificate authority.
     pub const ROTATE_CA: &str = "quorate.dev/rotate-ca";
+    /// The value that the condition `BackedUp` names, after the volumes were restored to another Kubernetes cluster.
+    pub const RESUME_BACKUPS: &str = "quorate.dev/resume-backups";
     /// On a tenant, any new value replaces its credentials.
     pub const ROTATE_CREDENTIALS: &str = "quorate.dev/rotate-credentials";
 }

@@ -1,14 +1,14 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{LocalObjectReference, Toleration};
-use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::network::{MemberServices, NetworkPolicyOptions, ServiceOptions};
 use super::settings::{Autopurge, Settings};
-use super::tenant::Tenancy;
+use super::tenancy::Tenancy;
 use super::tls::Tls;
 use super::{Access, BackupPolicy, RestoreFrom, Status};
 
@@ -40,6 +40,12 @@ use super::{Access, BackupPolicy, RestoreFrom, Status};
     printcolumn(name = "Next", type_ = "string", json_path = ".status.nextStep", priority = 1)
 )]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "!has(self.memberServices) || self.memberServices.allowInsecure || (self.tls.clients.mode != 'Disabled' && self.access.requireAuthentication)",
+        "message": "memberServices opens the cluster to the outside: set tls.clients.mode and access.requireAuthentication, or else memberServices.allowInsecure",
+    },
+]))]
 pub struct Spec {
     /// The number of voting members: 1, 3, 5 or 7.
     #[schemars(extend("x-kubernetes-validations" = [
@@ -65,6 +71,9 @@ pub struct Spec {
     pub image_pull_policy: PullPolicy,
     /// While true, the operator changes nothing but status, and so renews no certificate either.
     pub paused: bool,
+    /// How long a member may take to be scheduled and to start before that counts as a failure, in seconds.
+    #[schemars(range(min = 1))]
+    pub progress_deadline_seconds: i32,
     /// Each member's compute resources. The memory limit is its budget; keep the request equal to it.
     pub resources: Resources,
     /// Each member's volume.
@@ -79,12 +88,16 @@ pub struct Spec {
     pub pod: PodOptions,
     /// The Service for clients.
     pub service: ServiceOptions,
+    /// An address outside Kubernetes for each member.
+    pub member_services: Option<MemberServices>,
     /// A NetworkPolicy for the members.
     pub network_policy: NetworkPolicyOptions,
     /// Users and ACLs. Changes take effect without a restart.
     pub access: Access,
-    /// Who may claim a root with a CoordinationTenant.
+    /// Who may claim a root with a CoordinationTenant, and on what terms.
     pub tenants: Tenancy,
+    /// The members' metrics. A change restarts the members one at a time.
+    pub monitoring: Monitoring,
     /// Certificates. Members always use mutual TLS among themselves and with the operator.
     pub tls: Tls,
     /// Scheduled backups, continuous archiving of the log, and restore drills.
@@ -110,6 +123,7 @@ impl Default for Spec {
             feature_level: None,
             image_pull_policy: PullPolicy::IfNotPresent,
             paused: false,
+            progress_deadline_seconds: 600,
             resources: Resources {
                 requests: Some([("cpu".to_owned(), Quantity("100m".into())), memory.clone()].into()),
                 limits: Some([memory].into()),
@@ -120,6 +134,8 @@ impl Default for Spec {
             autopurge: Autopurge::default(),
             pod: PodOptions::default(),
             service: ServiceOptions::default(),
+            member_services: None,
+            monitoring: Monitoring::default(),
             network_policy: NetworkPolicyOptions::default(),
             access: Access::default(),
             tenants: Tenancy::default(),
@@ -151,7 +167,8 @@ pub struct Resources {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Storage {
-    /// Its size. Raising it grows existing volumes, if their class allows; lowering it affects only new members.
+    /// Its size. Raising it grows existing volumes, if their class allows. Lowering it shrinks none, but does correct
+    /// a growth that has not finished.
     #[schemars(length(max = 16), regex(pattern = r"^[1-9][0-9]{0,5}(\.[0-9]{1,3})?(M|Mi|G|Gi|T|Ti)$"))]
     pub size: String,
     /// The storage class of volumes that are not yet bound. Without it, the cluster's default class.
@@ -177,7 +194,7 @@ pub enum WhenDeleted {
 #[serde(default, rename_all = "camelCase")]
 pub struct Placement {
     /// Values of the node label `topology.kubernetes.io/zone`. Members are assigned to them round-robin, so with two
-    /// zones the first holds the majority and the leader. If empty, each new member goes to the zone with the fewest.
+    /// zones the first holds the majority and the leader. If empty, members are spread over the zones that have nodes.
     #[schemars(
         length(max = 7),
         inner(length(max = 63), regex(pattern = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")),
@@ -216,13 +233,13 @@ pub struct PodOptions {
     /// The pods' service account. Members need no permissions, and its token is not mounted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
-    /// The identity that members run under. Write `{}` where the platform assigns one, as OpenShift does.
+    /// The identity that members run under. On OpenShift, the default gives way to the namespace's own ids. Write `{}`
+    /// to set none.
     pub security_context: SecurityContext,
 }
 
 impl Default for PodOptions {
     fn default() -> Self {
-        let nonroot = Some(65532);
         Self {
             labels: BTreeMap::new(),
             annotations: BTreeMap::new(),
@@ -231,12 +248,12 @@ impl Default for PodOptions {
             priority_class_name: None,
             image_pull_secrets: Vec::new(),
             service_account_name: None,
-            security_context: SecurityContext { run_as_user: nonroot, run_as_group: nonroot, fs_group: nonroot },
+            security_context: SecurityContext::NONROOT,
         }
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SecurityContext {
     /// The user id, which cannot be root's.
@@ -253,29 +270,15 @@ pub struct SecurityContext {
     pub fs_group: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
-#[serde(default)]
-pub struct ServiceOptions {
-    /// How it is exposed.
-    #[serde(rename = "type")]
-    pub kind: ServiceType,
-    /// Its annotations, such as those of a load balancer.
-    pub annotations: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, Serialize)]
-pub enum ServiceType {
-    #[default]
-    ClusterIP,
-    NodePort,
-    LoadBalancer,
+impl SecurityContext {
+    pub const NONROOT: Self = Self { run_as_user: Some(65532), run_as_group: Some(65532), fs_group: Some(65532) };
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
-#[serde(default)]
-pub struct NetworkPolicyOptions {
-    /// Whether to allow only members on the peer ports, and only the operator and backup pods on the admin port.
-    pub enabled: bool,
-    /// Who may reach the client ports. When empty, anyone.
-    pub clients: Vec<NetworkPolicyPeer>,
+#[serde(default, rename_all = "camelCase")]
+pub struct Monitoring {
+    /// A Secret whose `token` is the bearer token for which `/metrics` adds each tenant's series.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub token_secret_name: Option<String>,
 }

@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::BackupSummary;
+use super::{BackupSummary, TenantPolicy};
 
 /// The state that the operator last observed. It can be rebuilt, so it needs no backup.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, Serialize)]
@@ -11,7 +11,7 @@ pub struct Status {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `MemoryAvailable`,
-    /// `AccessSynced`, `CertificatesSynced`, `StorageSynced` and `BackedUp`.
+    /// `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `Exposed` and `BackedUp`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -31,12 +31,16 @@ pub struct Status {
     pub version: Option<String>,
     /// The ensemble's feature level. A release that does not support it cannot open the members' volumes.
     pub feature_level: Option<i32>,
-    /// The ensemble's id. Only a recovery changes it.
+    /// The ensemble's id. A recovery changes it, and a copy in another namespace gets its own.
     pub ensemble: Option<String>,
     /// The operator's image when this resource was created, which members run unless `spec.image` is set.
     pub default_image: Option<String>,
     /// Where clients connect.
     pub connect_string: Option<String>,
+    /// Where clients outside Kubernetes connect. It names the TLS port if there is one.
+    pub external_connect_string: Option<String>,
+    /// The terms for tenants, with the built-in values filled in.
+    pub tenant_policy: Option<TenantPolicy>,
     /// The members.
     #[serde(default)]
     pub members: Vec<MemberStatus>,
@@ -47,6 +51,9 @@ pub struct Status {
     pub certificates: Option<CertificateStatus>,
     /// The last backup, the last successful drill, and the moments that can be restored to.
     pub backup: Option<BackupSummary>,
+    /// The folder of the store that backups go to. It is the ensemble's id, unless the volumes have been restored.
+    /// Absent while backups are on hold.
+    pub backup_folder: Option<String>,
     /// What a forced recovery would keep. Present only while quorum is lost.
     pub recovery: Option<RecoveryStatus>,
 }

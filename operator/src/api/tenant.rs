@@ -1,15 +1,16 @@
-//! The `CoordinationTenant` resource, and what a cluster says of tenants.
+//! The `CoordinationTenant` resource.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
+use quorate_admin::Measure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::WhenDeleted;
+use super::{Amounts, WhenDeleted};
 
 const NAME_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 /// Narrower than ZooKeeper's paths, since a root is pasted into connect strings, and those into anything.
-const ROOT_PATTERN: &str = r"^(/[A-Za-z0-9_][-A-Za-z0-9_.]*)+$";
+pub(super) const ROOT_PATTERN: &str = r"^(/[A-Za-z0-9_][-A-Za-z0-9_.]*)+$";
 
 /// The desired root, credentials and limits.
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
@@ -49,7 +50,8 @@ pub struct TenantSpec {
     /// What it is used for.
     #[schemars(length(min = 1, max = 256))]
     pub purpose: String,
-    /// What the tenant may use. Whatever is left out has no limit.
+    /// What the tenant may use. The cluster's `tenants.defaultLimits` fill in what is left out, and its
+    /// `tenants.maxLimits` cap the rest.
     #[serde(default)]
     pub limits: Limits,
     /// Whether to write the Secret `NAME-quorate-reader` too, whose credentials can only read.
@@ -70,7 +72,7 @@ pub struct TenantSpec {
     #[serde(default = "an_hour_in_seconds")]
     #[schemars(range(min = 0))]
     pub rotation_overlap_seconds: i32,
-    /// What happens to the data when this resource is deleted. A change takes effect once the tenant is `Ready` again.
+    /// What happens to the data when this resource is deleted. With `Delete`, deletion waits for the operator.
     #[serde(default = "retain")]
     pub when_deleted: WhenDeleted,
 }
@@ -131,6 +133,22 @@ pub struct Limits {
     pub requests_per_second: Option<Limit>,
 }
 
+impl Limits {
+    pub fn of(&self, measure: Measure) -> Option<Limit> {
+        match measure {
+            Measure::Nodes => self.nodes,
+            Measure::Bytes => self.bytes,
+            Measure::BytesPerNode => self.bytes_per_node,
+            Measure::Depth => self.depth,
+            Measure::Children => self.children,
+            Measure::Watches => self.watches,
+            Measure::Connections => self.connections,
+            Measure::RequestsPerSecond => self.requests_per_second,
+            Measure::Unknown => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Limit {
     /// The most that is allowed.
@@ -141,7 +159,7 @@ pub struct Limit {
     pub action: LimitAction,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 pub enum LimitAction {
     #[default]
     Refuse,
@@ -164,6 +182,8 @@ pub struct TenantStatus {
     pub secret_name: Option<String>,
     /// Until when credentials from before a rotation are accepted.
     pub former_credentials_expire: Option<Time>,
+    /// The limits at which it is refused, once the cluster's defaults and maxima are applied.
+    pub limits: Option<Amounts>,
     /// What it uses.
     pub usage: Option<Usage>,
 }
@@ -181,16 +201,4 @@ pub struct Usage {
     pub connections: i64,
     /// When these figures were first seen.
     pub since: Time,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Tenancy {
-    /// Namespaces that may claim tenants, besides the cluster's own. `*` means all. Taking one away revokes its
-    /// tenants' access, and keeps their data.
-    #[schemars(length(max = 1024), inner(length(max = 63), regex(pattern = r"^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$")))]
-    pub namespaces: Vec<String>,
-    /// Roots that a new tenant may claim although they hold data already.
-    #[schemars(length(max = 256), inner(length(max = 256), regex(pattern = ROOT_PATTERN)))]
-    pub adoptable_roots: Vec<String>,
 }

@@ -23,6 +23,9 @@ pub struct Tls {
     /// The lifetime of the operator's authority. It is replaced after two thirds of it.
     #[schemars(range(min = 120))]
     pub ca_lifetime_seconds: i32,
+    /// Further DNS names and IP addresses for the certificate that the operator issues.
+    #[schemars(length(max = 64), inner(length(min = 1, max = 253)))]
+    pub extra_names: Vec<String>,
     /// TLS between clients and members.
     pub clients: ClientTls,
 }
@@ -33,6 +36,7 @@ impl Default for Tls {
             secret_name: None,
             certificate_lifetime_seconds: 90 * DAY_SECONDS,
             ca_lifetime_seconds: 3650 * DAY_SECONDS,
+            extra_names: Vec::new(),
             clients: ClientTls::default(),
         }
     }

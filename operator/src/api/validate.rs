@@ -1,8 +1,9 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use rustls::pki_types::ServerName;
 
-use super::{Access, AclEntry, Action, Schedule, Scheme, Spec};
+use super::{Access, AclEntry, Action, ClientTlsMode, MemberServices, Schedule, Scheme, Spec};
 
 /// Checks what the schema cannot. Also repeats the schema's checks that prevent harm, in case the CRD is out of date.
 pub fn validate(spec: &Spec) -> Result<(), String> {
@@ -28,7 +29,28 @@ pub fn validate(spec: &Spec) -> Result<(), String> {
             validate_entry(entry, &spec.access).map_err(|cause| format!("the ACL of {:?} {cause}", path.path))?;
         }
     }
-    Ok(())
+    validate_exposure(spec)
+}
+
+fn validate_exposure(spec: &Spec) -> Result<(), String> {
+    let members = spec.member_services.as_ref();
+    let is_secure = spec.tls.clients.mode != ClientTlsMode::Disabled && spec.access.require_authentication;
+    if members.is_some_and(|members| !members.allow_insecure && !is_secure) {
+        return Err(
+            "spec.memberServices needs tls.clients.mode and access.requireAuthentication, or allowInsecure".into()
+        );
+    }
+    // These reach certificates and connect strings.
+    let extra = spec.tls.extra_names.iter().map(|name| ("tls.extraNames", name.trim_start_matches("*.").to_owned()));
+    let shared = spec.service.host.clone().map(|host| ("service.host", host));
+    let each =
+        members.and_then(|it| it.host.as_ref()).map(|host| ("memberServices.host", MemberServices::expand(host, 1)));
+    match extra.chain(shared).chain(each).find(|(_, name)| ServerName::try_from(name.as_str()).is_err()) {
+        Some((field, name)) => {
+            Err(format!("spec.{field} has {name:?}; write a DNS name or an IP address, with no port"))
+        }
+        None => Ok(()),
+    }
 }
 
 fn validate_entry(AclEntry { scheme, id, .. }: &AclEntry, access: &Access) -> Result<(), String> {
@@ -77,6 +99,9 @@ mod tests {
             (json!({"observers": -1}), "spec.observers is -1"),
             (json!({"featureLevel": 0}), "spec.featureLevel is 0"),
             (json!({"settings": {"fourLetterWords": ["ruok\nskipACL=yes"]}}), "fourLetterWords"),
+            (json!({"memberServices": {}, "tls": {"clients": {"mode": "Required"}}}), "requireAuthentication"),
+            (json!({"service": {"host": "zk.example.com:2181"}}), "spec.service.host"),
+            (json!({"tls": {"extraNames": ["*.example.com", "a,b"]}}), "a,b"),
             (with_entry("digest", "app:hunter2"), "not the name of one of"),
             (with_entry("ip", "10.0.0.0/40"), "10.0.0.0/40"),
             (with_entry("world", "everyone"), "the only one is anyone"),

@@ -8,12 +8,12 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ListParams, PostParams};
+use kube::api::PostParams;
 use kube::core::PartialObjectMeta;
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::events::EventType;
 use kube::runtime::watcher;
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use quorate_admin::BackupReport;
 use serde_json::json;
 use tracing::warn;
@@ -21,11 +21,12 @@ use tracing::warn;
 use crate::api::{BackupStatus, CoordinationBackup, CoordinationCluster, Phase};
 use crate::cluster::Cluster;
 use crate::context::Context;
-use crate::error::Error;
-use crate::events::publish;
-use crate::objects::{api, apply_status};
-use crate::pods::why_not_running;
+use crate::error::{Error, ignore_not_found};
+use crate::events::{find_refusal, publish};
+use crate::objects::{api, apply_status, delete_params_for};
+use crate::observe::pods_of;
 use crate::resources::{self, keys};
+use crate::{platform, pods};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -50,11 +51,18 @@ fn error_policy(_: Arc<Trigger>, error: &Error, context: Arc<Context>) -> Action
 async fn reconcile(trigger: Arc<Trigger>, context: Arc<Context>) -> Result<Action, Error> {
     let (namespace, name) = (trigger.namespace().unwrap_or_default(), trigger.name_any());
     let api = Api::<CoordinationBackup>::namespaced(context.client.clone(), &namespace);
-    let is_unfinished =
-        |backup: &CoordinationBackup| !backup.is_finished() && backup.metadata.deletion_timestamp.is_none();
-    let Some(backup) = api.get_opt(&name).await?.filter(is_unfinished) else {
+    // Running restored records again would push older backups out of the retention. `policy` deletes them.
+    let is_restored = |backup: &CoordinationBackup| {
+        backup.labels().contains_key(keys::SCHEDULED) && backup.owner_references().is_empty()
+    };
+    let Some(backup) =
+        api.get_opt(&name).await?.filter(|it| it.metadata.deletion_timestamp.is_none() && !is_restored(it))
+    else {
         return Ok(Action::await_change());
     };
+    if backup.is_finished() {
+        return stop_sidecar(&context.client, &backup).await.map(|()| Action::await_change());
+    }
     let mut status =
         advance(&context, &backup).await.unwrap_or_else(|error| status_with(backup.phase(), error.to_string()));
 
@@ -84,56 +92,104 @@ fn status_with(phase: Phase, message: impl Into<String>) -> BackupStatus {
     BackupStatus { phase, message: Some(message.into()), ..BackupStatus::default() }
 }
 
+fn is_job_of(job: &Job, backup: &CoordinationBackup) -> bool {
+    job.owner_references().iter().any(|owner| Some(&owner.uid) == backup.metadata.uid.as_ref())
+}
+
+/// A classic sidecar outlives the work, and would keep the Job running until its deadline.
+async fn stop_sidecar(client: &Client, backup: &CoordinationBackup) -> Result<(), Error> {
+    let jobs = Api::<Job>::namespaced(client.clone(), &backup.namespace().unwrap_or_default());
+    let Some(job) = jobs.get_opt(&backup.name_any()).await?.filter(|job| is_job_of(job, backup)) else { return Ok(()) };
+    if pods_of(client, &job).await?.iter().any(pods::has_running_sidecar) {
+        ignore_not_found(jobs.delete(&job.name_any(), &delete_params_for(&job)).await)?;
+    }
+    Ok(())
+}
+
 async fn advance(context: &Context, backup: &CoordinationBackup) -> Result<BackupStatus, Error> {
     let (client, namespace) = (&context.client, backup.namespace().unwrap_or_default());
     let jobs = Api::<Job>::namespaced(client.clone(), &namespace);
-    let owner = OwnerReference { controller: Some(true), ..backup.owner_ref(&()).unwrap_or_default() };
-    if let Some(job) = jobs.get_opt(&owner.name).await? {
-        if job.owner_references().iter().all(|it| it.uid != owner.uid) {
-            return Ok(status_with(Phase::Pending, format!("Another Job is named {}", owner.name)));
+    let live = jobs.get_opt(&backup.name_any()).await?;
+    let mut running = None;
+    if let Some(job) = &live {
+        if !is_job_of(job, backup) {
+            return Ok(status_with(Phase::Pending, format!("Another Job is named {}", job.name_any())));
         }
-        let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default());
-        let pods =
-            Api::<Pod>::namespaced(client.clone(), &namespace).list(&ListParams::default().labels(&selector)).await?;
-        return Ok(outcome(&job, pods.items));
+        match follow(client, job).await? {
+            status if status.phase == Phase::Running => running = Some(status),
+            finished => return Ok(finished),
+        }
     }
 
-    let name = &backup.spec.cluster;
-    let waiting = |why: &str| Ok(status_with(Phase::Pending, format!("CoordinationCluster {name} {why}")));
-    let Some(mut resource) = Api::<CoordinationCluster>::namespaced(client.clone(), &namespace).get_opt(name).await?
-    else {
-        return waiting("does not exist");
-    };
-    let status = resource.status.take().unwrap_or_default();
-    let cluster = &Cluster::new(resource);
-    let Some(policy) = &cluster.spec.backup else { return waiting("has no spec.backup") };
-    let (Some(ensemble), Some(default_image)) = (&status.ensemble, &status.default_image) else {
-        return waiting("has no ensemble yet");
-    };
-    let members = status.members.iter().map(|member| member.id as u64).collect();
-    let source = resources::Source { cluster, policy, image: resources::image(cluster, default_image), members };
-    let job = resources::typed(resources::backup_job(&source, backup.spec.action, ensemble, &owner));
-    jobs.create(&PostParams::default(), &job).await?;
-    Ok(BackupStatus { phase: Phase::Running, ..BackupStatus::default() })
+    let wanted = wanted_job(client, backup).await?;
+    let digest = |job: &Job| job.annotations().get(keys::APPLIED).cloned();
+    match (live.zip(running), wanted) {
+        (Some((live, running)), Ok(wanted)) if digest(&live) == digest(&wanted) => Ok(running),
+        // It would delete backups by a retention, or in a place, that the spec no longer names.
+        (Some((live, _)), _) => {
+            ignore_not_found(jobs.delete(&live.name_any(), &delete_params_for(&live)).await)?;
+            Ok(status_with(Phase::Pending, "The cluster's backup policy has changed"))
+        }
+        (None, Ok(wanted)) => {
+            jobs.create(&PostParams::default(), &wanted).await?;
+            Ok(BackupStatus { phase: Phase::Running, ..BackupStatus::default() })
+        }
+        (None, Err(why)) => {
+            Ok(status_with(Phase::Pending, format!("CoordinationCluster {} {why}", backup.spec.cluster)))
+        }
+    }
 }
 
-fn outcome(job: &Job, mut pods: Vec<Pod>) -> BackupStatus {
+/// Or else why the cluster cannot be backed up now.
+async fn wanted_job(client: &Client, backup: &CoordinationBackup) -> Result<Result<Job, &'static str>, Error> {
+    let clusters = Api::<CoordinationCluster>::namespaced(client.clone(), &backup.namespace().unwrap_or_default());
+    let Some(mut resource) = clusters.get_opt(&backup.spec.cluster).await? else { return Ok(Err("does not exist")) };
+    let status = resource.status.take().unwrap_or_default();
+    let mut cluster = Cluster::new(resource);
+    platform::assign_ids(client, &mut cluster).await?;
+    let Some(policy) = &cluster.spec.backup else { return Ok(Err("has no spec.backup")) };
+    policy.destination.check("spec.backup.destination").map_err(Error::BadInput)?;
+    let (Some(ensemble), Some(default_image)) = (&status.ensemble, &status.default_image) else {
+        return Ok(Err("has no ensemble yet"));
+    };
+    let Some(folder) = &status.backup_folder else {
+        return Ok(Err("takes no backups now; see its condition BackedUp"));
+    };
+
+    let members = status.members.iter().map(|member| member.id as u64).collect();
+    let image = resources::image(&cluster, default_image);
+    let source = resources::Source { cluster: &cluster, policy, image, members, ensemble, folder };
+    let owner = OwnerReference { controller: Some(true), ..backup.owner_ref(&()).unwrap_or_default() };
+    Ok(Ok(resources::typed(resources::backup_job(&source, backup.spec.action, &owner))))
+}
+
+/// Goes by the `quorate` container, since with a classic sidecar neither the pod nor the Job ever ends.
+async fn follow(client: &Client, job: &Job) -> Result<BackupStatus, Error> {
     let condition = |kind: &str| {
         let mut conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
         conditions.find(|it| it.type_ == kind && it.status == "True")
     };
-    pods.sort_by_key(ResourceExt::creation_timestamp);
-    if condition("Complete").is_some() {
-        let report = |pod: &Pod| {
-            let state = pod.status.as_ref()?.container_statuses.as_ref()?.first()?.state.as_ref()?;
-            serde_json::from_str::<BackupReport>(state.terminated.as_ref()?.message.as_ref()?).ok()
-        };
-        let backup = pods.iter().rev().find_map(report).map(Into::into);
-        return BackupStatus { phase: Phase::Succeeded, backup, ..BackupStatus::default() };
+    let pods = pods_of(client, job).await?;
+    let success = pods.iter().filter_map(pods::exit).find(|exit| exit.exit_code == 0);
+    if success.is_some() || condition("Complete").is_some() {
+        let report = success.and_then(|exit| serde_json::from_str::<BackupReport>(exit.message.as_ref()?).ok());
+        return Ok(BackupStatus { phase: Phase::Succeeded, backup: report.map(Into::into), ..BackupStatus::default() });
     }
-    let problem = pods.last().and_then(why_not_running);
-    match condition("Failed") {
-        Some(failed) => status_with(Phase::Failed, problem.or(failed.message.clone()).unwrap_or_default()),
-        None => BackupStatus { phase: Phase::Running, message: problem, ..BackupStatus::default() },
+    let problem = match pods.last() {
+        Some(pod) => pods::why_not_running(pod),
+        None => find_refusal(client, job).await?,
+    };
+    if let Some(failed) = condition("Failed") {
+        return Ok(status_with(Phase::Failed, problem.or(failed.message.clone()).unwrap_or_default()));
     }
+    let is_held = |pod: &&Pod| pods::exit(pod).is_some() && pods::has_running_sidecar(pod);
+    if let Some(pod) = pods.last().filter(is_held).filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
+        if job.status.as_ref().and_then(|status| status.failed) > Some(0) {
+            return Ok(status_with(Phase::Failed, problem.unwrap_or_default()));
+        }
+        // The Job counts this as its first failure, and tries once more.
+        let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+        ignore_not_found(api.delete(&pod.name_any(), &delete_params_for(pod)).await)?;
+    }
+    Ok(BackupStatus { phase: Phase::Running, message: problem, ..BackupStatus::default() })
 }

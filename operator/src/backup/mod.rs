@@ -2,4 +2,5 @@
 //! CoordinationBackup; `controller` runs those, whoever made them.
 
 pub mod controller;
+mod lineage;
 pub mod policy;

@@ -4,17 +4,21 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, Service};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ListParams, PostParams};
 use quorate_admin::ArchiveStatus;
 
-use crate::api::{Action, BackupPolicy, BackupSpec, BackupSummary, CoordinationBackup, Phase, Schedule, Status};
+use super::lineage::{self, Lineage};
+use crate::api::{
+    Action, BackupPolicy, BackupSpec, BackupSummary, CoordinationBackup, Phase, Schedule, Status, requests,
+};
 use crate::conditions::set_condition;
 use crate::digest::short_digest;
 use crate::error::Error;
 use crate::objects::Objects;
+use crate::observe::Observed;
 use crate::plan::ClusterState;
 use crate::pods::{self, why_not_running};
 use crate::resources::{self, keys, ports};
@@ -28,40 +32,87 @@ const MAX_LAG_SECONDS: i64 = 30;
 /// The reason and the message of the condition.
 type Failure = (&'static str, String);
 
-pub async fn reconcile(objects: &Objects<'_>, state: &ClusterState<'_>, status: &mut Status, now: i64) {
-    match reconcile_archiver(objects, state, status, now)
-        .await
-        .unwrap_or_else(|error| Some((error.reason(), error.to_string())))
-    {
+pub async fn reconcile(
+    objects: &Objects<'_>,
+    observed: &Observed,
+    state: &ClusterState<'_>,
+    status: &mut Status,
+    now: i64,
+) {
+    let outcome = reconcile_archiver(objects, observed, state, status, now).await;
+    match outcome.unwrap_or_else(|error| Some((error.reason(), error.to_string()))) {
         Some((reason, message)) => set_condition(status, CONDITION, false, reason, message),
         None if status.backup.is_some() => set_condition(status, CONDITION, true, "Archiving", ""),
         None => status.conditions.retain(|condition| condition.type_ != CONDITION),
     }
 }
 
+/// The folder that backups may go to, or why there is none.
+async fn choose_folder(
+    objects: &Objects<'_>,
+    observed: &Observed,
+    state: &ClusterState<'_>,
+    status: &Status,
+) -> Result<Result<String, Failure>, Error> {
+    let Some(ensemble) = &status.ensemble else {
+        return Ok(Err(("Starting", "There is no ensemble yet".into())));
+    };
+    if state.is_copy() {
+        return Ok(Err(("Starting", "This is a copy of another cluster, and has yet to become one of its own".into())));
+    }
+    let claims: Vec<_> = state.ids().filter_map(|id| observed.claims.get(&id)).collect();
+    let Lineage { folder, on_hold, .. } = lineage::reconcile(objects, &claims, ensemble).await?;
+    let runs_first_release = state.ensemble_statuses().any(|status| status.feature_levels.is_none());
+    Ok(if on_hold {
+        Err((
+            "OnHold",
+            format!(
+                "The volumes were restored from another Kubernetes cluster. If the original still runs, change \
+             spec.backup.destination first. Then set the annotation {}={folder}",
+                requests::RESUME_BACKUPS
+            ),
+        ))
+    } else if folder != *ensemble && runs_first_release {
+        Err(("OnHold", "The volumes were restored, and this image would mix two histories in the store; set spec.image to a later release".into()))
+    } else {
+        Ok(folder)
+    })
+}
+
+async fn delete_archiver(objects: &Objects<'_>) -> Result<(), Error> {
+    let name = objects.cluster.child("archiver");
+    objects.delete(objects.get_if_ours::<Deployment>(&name).await?.as_ref()).await?;
+    objects.delete(objects.get_if_ours::<Service>(&name).await?.as_ref()).await
+}
+
 async fn reconcile_archiver(
     objects: &Objects<'_>,
+    observed: &Observed,
     state: &ClusterState<'_>,
     status: &mut Status,
     now: i64,
 ) -> Result<Option<Failure>, Error> {
     let cluster = objects.cluster;
-    let live = objects.get::<Deployment>(&cluster.child("archiver")).await;
-    let Some(policy) = &cluster.spec.backup else {
+    let folder = choose_folder(objects, observed, state, status).await?;
+    status.backup_folder = folder.clone().ok().filter(|_| cluster.spec.backup.is_some());
+    let (Some(policy), Ok(folder), Some(ensemble)) = (&cluster.spec.backup, &folder, &status.ensemble) else {
         status.backup = None;
-        return match live {
-            Err(Error::NameTaken(_)) => Ok(None),
-            live => objects.delete(live?.as_ref()).await.map(|()| None),
-        };
+        delete_archiver(objects).await?;
+        return Ok(folder.err().filter(|_| cluster.spec.backup.is_some()));
     };
-    let live = live?;
-    if status.ensemble.is_none() {
-        return Ok(Some(("Starting", "There is no ensemble yet".into())));
-    }
+    policy.destination.check("spec.backup.destination").map_err(Error::BadInput)?;
 
+    let name = cluster.child("archiver");
+    let live = objects.get::<Deployment>(&name).await?;
     let image = resources::image(cluster, &state.record.default_image);
-    let source = resources::Source { cluster, policy, image, members: state.ids().collect() };
+    let source = resources::Source { cluster, policy, image, members: state.ids().collect(), ensemble, folder };
     objects.ensure(live.as_ref(), resources::archiver(&source, &short_digest(&status.certificates))).await?;
+    objects.ensure(objects.get::<Service>(&name).await?.as_ref(), resources::archiver_service(cluster)).await?;
+    let conditions = live.as_ref().and_then(|live| live.status.as_ref()?.conditions.as_deref()).unwrap_or_default();
+    if let Some(refusal) = conditions.iter().find(|it| it.type_ == "ReplicaFailure" && it.status == "True") {
+        let cause = refusal.message.as_deref().unwrap_or_default();
+        return Ok(Some(("ArchiverDown", format!("The archiver's pod is refused: {cause}"))));
+    }
     let Some(began) = live.and_then(|live| live.creation_timestamp()) else {
         return Ok(Some(("Starting", "The archiver is starting".into())));
     };
@@ -89,6 +140,10 @@ async fn create_scheduled(
     let (cluster, api) = (objects.cluster, objects.api::<CoordinationBackup>());
     let mut scheduled =
         api.list(&ListParams::default().labels(&format!("{}={}", keys::SCHEDULED, cluster.name))).await?;
+    // A restored record has lost its owner, and its outcome.
+    for restored in scheduled.items.extract_if(.., |backup| !cluster.owns(backup)).collect::<Vec<_>>() {
+        objects.delete(Some(&restored)).await?;
+    }
     scheduled.items.sort_by_key(|backup| std::cmp::Reverse(backup.name_any()));
 
     let mut failure = None;

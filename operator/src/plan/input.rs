@@ -36,12 +36,19 @@ pub struct Observation {
     pub restore: Option<Restore>,
     /// The zones that have a node on which a member could run.
     pub zones: BTreeSet<String>,
+    /// Whether the members' certificate is that of the cluster which this one was copied from.
+    pub has_copied_certificate: bool,
 }
+
+/// The revision of a pod or a template that was made for a cluster in another namespace.
+pub const COPIED: &str = "copied";
 
 /// The Job that fills the founder's volume.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Restore {
     Running,
+    /// Its work is done, but a sidecar keeps its pod running, and so the volume attached.
+    HeldBySidecar,
     Done,
     /// It was made for another source or another volume.
     Outdated,
@@ -54,6 +61,11 @@ pub struct Member {
     pub pod: Option<Pod>,
     /// Its status from the admin API, if it answered.
     pub status: Option<Status>,
+    /// Whether its log has the addresses of a cluster in another namespace.
+    pub holds_copy: bool,
+    pub node_zone: Option<String>,
+    /// Only if its pod, or the restore's, cannot be scheduled because it asks for another.
+    pub volume_zone: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,9 +88,13 @@ pub struct StatefulSet {
     pub running: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Pod {
     pub revision: String,
     pub ready: bool,
     pub deleting: bool,
+    /// An init container has yet to finish.
+    pub initializing: bool,
+    /// It has been unschedulable for longer than an autoscaler takes.
+    pub found_no_node: bool,
 }

@@ -15,6 +15,8 @@
 //! 6. For a new kind of request to Kubernetes, grant it in the chart's `templates/rbac.yaml` and run `make manifests`.
 //! 7. Add a test to `scenarios.rs`.
 
+mod copy;
+mod endpoints;
 mod feature_level;
 mod founding;
 mod input;
@@ -32,8 +34,10 @@ mod scenarios;
 mod state;
 mod step;
 mod wait;
+mod zones;
 
-pub use input::{Claim, Desired, Member, Observation, Pod, Restore, StatefulSet};
+pub use endpoints::is_cut_off;
+pub use input::{COPIED, Claim, Desired, Member, Observation, Pod, Restore, StatefulSet};
 pub use recovery::recovery_offer;
 pub use state::{ClusterState, quorum};
 pub use step::{Call, Step};
@@ -47,8 +51,12 @@ type Rule = fn(&ClusterState) -> Option<Step>;
 /// the membership true, then those that add members, then those that restart them. What cannot be undone comes last.
 const RULES: &[Rule] = &[
     feature_level::refuse_to_lower,
+    copy::replace_originals_objects,
     recovery::run_approved,
     founding::record_ensemble,
+    copy::make_own_ensemble,
+    zones::follow_volumes,
+    zones::avoid_zone_without_room,
     founding::found,
     rollout::record_proven_revisions,
     membership::delete_removed_member,
@@ -82,7 +90,7 @@ fn provision(state: &ClusterState) -> Option<Step> {
 }
 
 fn reason_to_wait(state: &ClusterState) -> Option<Wait> {
-    if let Some(wait) = founding::reason_to_wait(state) {
+    if let Some(wait) = copy::reason_to_wait(state).or_else(|| founding::reason_to_wait(state)) {
         return Some(wait);
     }
     let Some(leader) = &state.leader else {

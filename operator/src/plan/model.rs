@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_admin::{Configuration, FeatureLevels, Follower, QuorumServer, Role, State, Status, Zxid};
 
-use super::{Call, Claim, ClusterState, Desired, Member, Observation, Pod, Restore, StatefulSet, Step, plan, quorum};
+use super::{
+    COPIED, Call, Claim, ClusterState, Desired, Member, Observation, Pod, Restore, StatefulSet, Step, is_cut_off, plan,
+    quorum,
+};
 use crate::record::{MemberId, Record};
 use crate::resources::min_available;
 
@@ -22,6 +25,8 @@ pub struct Disk {
     pub configuration: Option<Configuration>,
     pub is_failing: bool,
     pub maybe_stale: bool,
+    /// It was copied from another namespace, so its member takes part in nothing.
+    pub is_copy: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +36,11 @@ pub struct Machine {
     pub set: Option<StatefulSet>,
     pub pod: Option<Pod>,
     pub is_down: bool,
+    /// Its node is silent, so its pod neither changes nor goes.
+    pub is_dark: bool,
+    pinned_zone: Option<String>,
+    pod_zone: Option<String>,
+    pub volume_zone: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +51,8 @@ pub struct Ensemble {
     pub epoch: u32,
     pub level: u16,
     pub zxid: u64,
+    /// The end of the log that it began with.
+    pub founded_from: u64,
 }
 
 #[derive(Debug, Default)]
@@ -51,13 +63,26 @@ pub struct World {
     pub ensemble: Option<Ensemble>,
     pub restore: Option<Restore>,
     pub executed: Vec<Step>,
+    /// The zones that have no node.
+    pub absent_zones: BTreeSet<&'static str>,
+    /// The zone whose nodes have no room.
+    pub full_zone: Option<&'static str>,
+    /// Where a storage class that binds at once puts every volume.
+    pub binding_zone: Option<&'static str>,
+    pub has_copied_certificate: bool,
     budget: Option<BTreeSet<MemberId>>,
     names: u32,
 }
 
 impl Machine {
     fn answers(&self) -> bool {
-        !self.is_down && self.pod.as_ref().is_some_and(|pod| pod.revision != BAD && !pod.deleting)
+        let has_started =
+            |pod: &Pod| ![BAD, COPIED].contains(&pod.revision.as_str()) && !pod.deleting && !pod.found_no_node;
+        !self.is_down && !self.is_dark && !self.is_misplaced() && self.pod.as_ref().is_some_and(has_started)
+    }
+
+    fn is_misplaced(&self) -> bool {
+        self.pod_zone.as_ref().zip(self.volume_zone.as_ref()).is_some_and(|(pod, volume)| pod != volume)
     }
 
     fn highest_level(&self) -> u16 {
@@ -65,7 +90,7 @@ impl Machine {
     }
 
     fn runs(&self) -> bool {
-        self.answers() && !self.disk.is_failing
+        self.answers() && !self.disk.is_failing && !self.disk.is_copy
     }
 }
 
@@ -137,7 +162,7 @@ impl World {
 
     pub fn voters_by_zone(&self) -> Vec<usize> {
         let zones: Vec<_> =
-            self.configured(Role::Voter).iter().map(|id| self.machines[id].claim.clone().unwrap().zone).collect();
+            self.configured(Role::Voter).iter().map(|id| self.machines[id].volume_zone.clone()).collect();
         ZONES.iter().map(|zone| zones.iter().filter(|it| it.as_deref() == Some(zone)).count()).collect()
     }
 
@@ -152,14 +177,20 @@ impl World {
 
     /// What Kubernetes and the members do by themselves.
     pub fn tick(&mut self) {
-        for machine in self.machines.values_mut() {
+        for machine in self.machines.values_mut().filter(|machine| !machine.is_dark) {
             if machine.pod.take_if(|pod| pod.deleting || machine.set.is_none()).is_some() {
                 continue;
             }
             machine.claim.take_if(|claim| claim.deleting && machine.pod.is_none());
             if let (Some(set), Some(claim), None) = (&machine.set, &mut machine.claim, &machine.pod) {
-                machine.pod = Some(Pod { revision: set.revision.clone(), ready: false, deleting: false });
-                claim.bound = true;
+                machine.pod_zone = machine.pinned_zone.clone();
+                let found_no_node = self.full_zone.is_some() && self.full_zone == machine.pod_zone.as_deref();
+                machine.pod = Some(Pod { revision: set.revision.clone(), found_no_node, ..Pod::default() });
+                if !found_no_node && !std::mem::replace(&mut claim.bound, true) {
+                    let any = ZONES.into_iter().find(|zone| !self.absent_zones.contains(zone));
+                    let zone = self.binding_zone.or(machine.pod_zone.as_deref()).or(any);
+                    machine.volume_zone = zone.or(Some(ZONES[0])).map(String::from);
+                }
             }
         }
         self.machines.retain(|_, machine| machine.claim.is_some() || machine.set.is_some() || machine.pod.is_some());
@@ -176,6 +207,48 @@ impl World {
                 disk.configuration = Some(ensemble.configuration.clone());
             }
         }
+    }
+
+    pub fn darken(&mut self, id: MemberId) {
+        let serves = self.serves(id);
+        let machine = self.machine(id);
+        if !std::mem::replace(&mut machine.is_dark, true) {
+            machine.pod.iter_mut().for_each(|pod| pod.ready = serves);
+        }
+        self.elect();
+    }
+
+    /// What `crate::endpoints` does about members that do not answer it, whether or not they serve.
+    pub fn probe(&mut self, hidden: &[MemberId]) {
+        let (answering, silent): (Vec<_>, Vec<_>) =
+            self.machines.keys().copied().partition(|id| self.machines[id].answers() && !hidden.contains(id));
+        let statuses: Vec<_> = answering.into_iter().map(|id| self.status(id)).collect();
+        for id in silent.into_iter().filter(|id| is_cut_off(*id, &Vec::from_iter(&statuses))) {
+            assert!(!self.serves(id), "member {id} was taken out of the Service although it serves");
+            self.machine(id).pod.iter_mut().for_each(|pod| pod.ready = false);
+        }
+    }
+
+    pub fn is_endpoint(&self, id: MemberId) -> bool {
+        let machine = &self.machines[&id];
+        self.serves(id) || (machine.is_dark && machine.pod.as_ref().is_some_and(|pod| pod.ready))
+    }
+
+    /// Becomes what a tool like Velero would make of it in another namespace.
+    pub fn copy(&mut self, with_workloads: bool) {
+        (self.has_copied_certificate, self.desired.was_founded, self.budget) = (true, false, None);
+        for machine in self.machines.values_mut() {
+            machine.disk.is_copy = machine.disk.configuration.is_some();
+            (machine.is_down, machine.is_dark) = (false, false);
+            machine.set =
+                machine.set.take().filter(|_| with_workloads).map(|it| StatefulSet { revision: COPIED.into(), ..it });
+            machine.pod = machine
+                .pod
+                .take()
+                .filter(|_| with_workloads)
+                .map(|_| Pod { revision: COPIED.into(), ..Pod::default() });
+        }
+        self.elect();
     }
 
     pub fn elect(&mut self) {
@@ -232,15 +305,19 @@ impl World {
         let member = |id, machine: &Machine| Member {
             claim: machine.claim.clone(),
             set: machine.set.clone(),
-            pod: machine.pod.clone().map(|pod| Pod { ready: self.serves(id), ..pod }),
+            pod: machine.pod.clone().map(|pod| Pod { ready: self.is_endpoint(id), ..pod }),
             status: machine.answers().then(|| self.status(id)),
+            holds_copy: machine.answers() && machine.disk.is_copy,
+            node_zone: machine.volume_zone.clone().filter(|_| machine.pod.is_some() && !machine.is_misplaced()),
+            volume_zone: machine.volume_zone.clone().filter(|_| machine.pod.is_some() && machine.is_misplaced()),
         };
         Observation {
             record: self.record.clone(),
             members: self.machines.iter().map(|(id, machine)| (*id, member(*id, machine))).collect(),
             budget: self.budget.clone(),
             restore: self.restore,
-            zones: ZONES.map(String::from).into(),
+            zones: ZONES.into_iter().filter(|zone| !self.absent_zones.contains(zone)).map(String::from).collect(),
+            has_copied_certificate: self.has_copied_certificate,
         }
     }
 
@@ -264,6 +341,7 @@ impl World {
                 let (role, zone) = (entry.role, entry.zone);
                 let claim = Claim { role, zone, bound: false, deleting: false, unusable: false, abandoned: false };
                 assert!(self.machine(id).claim.replace(claim).is_none());
+                self.machine(id).volume_zone = None;
                 self.wipe(id);
             }
             Call::AbandonClaim(id) => self.machine(id).claim.iter_mut().for_each(|claim| claim.abandoned = true),
@@ -275,6 +353,9 @@ impl World {
                 self.machine(id).claim.iter_mut().for_each(|claim| claim.deleting = true);
             }
             Call::ApplyStatefulSet(id) => {
+                assert!(!self.has_copied_certificate, "member {id} was started with the original's certificate");
+                let entry = self.record.as_ref().and_then(|record| record.roster.get(&id));
+                self.machine(id).pinned_zone = entry.and_then(|entry| entry.actual_zone().clone());
                 self.machine(id).set = Some(StatefulSet { revision: self.desired.revision.clone(), running: true });
             }
             Call::DeleteStatefulSet(id) => {
@@ -288,10 +369,14 @@ impl World {
                     self.execute(Call::DeletePod(id));
                 }
             }
-            Call::DeletePod(id) => self.machine(id).pod.iter_mut().for_each(|pod| pod.deleting = true),
+            Call::DeletePod(id) => self.machine(id).pod.iter_mut().for_each(|pod| {
+                assert!(!pod.initializing, "the pod of member {id} was deleted while its volume was being filled");
+                pod.deleting = true;
+            }),
             Call::UnlabelPod(id) => self.machine(id).pod = None,
             Call::ApplyDisruptionBudget(voters) => self.budget = Some(voters.clone()),
             Call::CreateRestoreJob(_) => self.restore = Some(Restore::Running),
+            Call::StopRestoreJob => self.restore = Some(Restore::Done),
             Call::DeleteRestoreJob => self.restore = None,
             Call::Found { founder, members, preferred, .. } => {
                 assert!(self.ensemble.is_none(), "a second ensemble was founded");
@@ -321,7 +406,8 @@ impl World {
                 let may_return =
                     |id: &&MemberId| **id != survivor && self.machines.get(id).is_some_and(|it| it.set.is_some());
                 let voters = self.configured(Role::Voter);
-                let is_clean = |id: &&MemberId| !self.machines[*id].disk.maybe_stale;
+                let is_clean =
+                    |id: &&MemberId| !self.machines[*id].disk.maybe_stale && !self.machines[*id].disk.is_copy;
                 let remaining = voters.iter().filter(may_return).filter(is_clean).count();
                 assert!(remaining < quorum(voters.len()), "the old ensemble could come back");
                 self.found(survivor, &[(survivor, Role::Voter)].into(), &[]);
@@ -350,10 +436,11 @@ impl World {
             server.disk = Some(self.machines[&server.id].disk.id.clone());
         }
         let disk = &mut self.machine(founder).disk;
-        (disk.ensemble, disk.zxid, disk.maybe_stale) = (Some(id.clone()), zxid, false);
+        (disk.ensemble, disk.zxid, disk.maybe_stale, disk.is_copy) = (Some(id.clone()), zxid, false, false);
         disk.configuration = Some(configuration.clone());
         let highest = self.machines[&founder].highest_level().min(self.desired.feature_level.unwrap_or(u16::MAX));
         let level = self.ensemble.as_ref().map_or(highest, |recovered| recovered.level);
-        self.ensemble = Some(Ensemble { id, configuration, leader: None, epoch: 0, level, zxid });
+        self.ensemble =
+            Some(Ensemble { id, configuration, leader: None, epoch: 0, level, zxid, founded_from: zxid - 1000 });
     }
 }

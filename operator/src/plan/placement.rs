@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use quorate_admin::Role;
 
-use super::ClusterState;
+use super::{ClusterState, quorum};
 use crate::record::MemberId;
 
 type Zone = Option<String>;
@@ -28,18 +28,26 @@ impl Selection {
 
     fn fill(&mut self, state: &ClusterState, role: Role) {
         let zones = &state.desired.zones;
+        let usable = state.usable_zones();
         let mut candidates: Vec<(MemberId, &Zone)> = (state.roster())
             .filter(|(id, entry)| entry.role == role && !needs_replacement(state, *id))
-            .map(|(id, entry)| (id, &entry.zone))
+            .map(|(id, entry)| (id, if zones.is_empty() { entry.actual_zone() } else { &entry.zone }))
             .collect();
         let mut filled: Vec<Zone> = Vec::new();
         for place in 0..wanted(state, role) {
             let listed = (!zones.is_empty()).then(|| zones[place % zones.len()].clone());
             let members_in = |zone: &Zone| filled.iter().filter(|other| *other == zone).count();
-            // Having joined matters more than being in a better zone, so no member moves only because nodes came or
-            // went.
+            let emptiest = usable.iter().cloned().map(Some).min_by_key(members_in);
+            // One more voter there would make the loss of that zone cost the quorum, and another zone has fewer.
+            let is_full = |zone: &Zone| {
+                let (voters, is_founded) = (state.desired.voters, state.record.ensemble.is_some());
+                (role == Role::Voter && is_founded && zone.is_some())
+                    && members_in(zone) >= voters - quorum(voters)
+                    && emptiest.as_ref().is_some_and(|emptiest| members_in(emptiest) < members_in(zone))
+            };
+            // Short of that, having joined matters more than being in a better zone.
             let best = (candidates.iter().copied())
-                .filter(|(_, zone)| listed.is_none() || **zone == listed)
+                .filter(|(_, zone)| if listed.is_some() { **zone == listed } else { !is_full(zone) })
                 .min_by_key(|&(id, zone)| {
                     (!state.has_joined(id), members_in(zone), !state.is_healthy(id), !state.is_leader(id), id)
                 });
@@ -48,8 +56,7 @@ impl Selection {
                 self.kept.insert(id);
                 zone.clone()
             } else {
-                let zone =
-                    listed.or_else(|| state.observation.zones.iter().cloned().map(Some).min_by_key(members_in)?);
+                let zone = listed.or(emptiest.flatten());
                 self.vacancies.push((role, zone.clone()));
                 zone
             };
@@ -71,8 +78,8 @@ pub fn needs_replacement(state: &ClusterState, id: MemberId) -> bool {
         return true;
     };
     let claim = state.member(id).claim.as_ref();
-    // The operator chose this zone, and its nodes went before the member ever ran there.
-    let available = &state.observation.zones;
+    // The operator chose this zone, and its nodes went, or had no room, before the member ever ran there.
+    let available = state.usable_zones();
     let is_zone_gone = state.desired.zones.is_empty()
         && claim.is_some_and(|claim| !claim.bound)
         && !available.is_empty()
@@ -89,6 +96,6 @@ pub fn preferred(state: &ClusterState, voters: &BTreeSet<MemberId>) -> Vec<Membe
     let [first, _] = state.desired.zones.as_slice() else {
         return Vec::new();
     };
-    let is_in_first = |id: &MemberId| state.record.roster[id].zone.as_ref() == Some(first);
+    let is_in_first = |id: &MemberId| state.record.roster[id].actual_zone().as_ref() == Some(first);
     voters.intersection(&state.selection.kept).copied().filter(is_in_first).collect()
 }

@@ -6,7 +6,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::model::{BAD, World, ZONES};
-use super::{Call, Step};
+use super::{Call, Step, Wait};
 
 const SEEDS: u64 = 400;
 const RECONCILES: usize = 150;
@@ -26,12 +26,17 @@ fn edit(world: &mut World, random: &mut ChaCha8Rng) {
     }
 }
 
+fn heal(world: &mut World) {
+    world.machines.values_mut().for_each(|machine| (machine.is_down, machine.is_dark) = (false, false));
+}
+
 fn fail(world: &mut World, random: &mut ChaCha8Rng) {
     let Some(id) = world.machines.keys().copied().choose(random) else { return };
     let voters = world.configured(Role::Voter);
-    match random.random_range(0..6) {
+    match random.random_range(0..7) {
         0 | 1 => world.machine(id).is_down = true,
-        2 | 3 => world.machines.values_mut().for_each(|machine| machine.is_down = false),
+        6 => world.darken(id),
+        2 | 3 => heal(world),
         // More loss than this is for a person to recover from.
         4 if voters.len() >= 3 && world.eligible() == voters && voters.iter().all(|id| world.serves(*id)) => {
             world.wipe(id)
@@ -40,6 +45,15 @@ fn fail(world: &mut World, random: &mut ChaCha8Rng) {
         _ => {}
     }
     world.elect();
+}
+
+/// The operator may fail to reach any member. Unless that is the leader, no dark one stays behind the Service.
+fn check_endpoints(world: &mut World, random: &mut ChaCha8Rng) {
+    let hidden = Vec::from_iter(world.machines.keys().copied().choose(random));
+    world.probe(&hidden);
+    if world.leader().is_some_and(|leader| world.serves(leader) && !hidden.contains(&leader)) {
+        assert!(world.machines.iter().all(|(id, machine)| !machine.is_dark || !world.is_endpoint(*id)));
+    }
 }
 
 fn simulate(seed: u64) -> World {
@@ -54,6 +68,9 @@ fn simulate(seed: u64) -> World {
         }
         if random.random_ratio(2, 3) {
             world.tick();
+        }
+        if random.random_ratio(1, 2) {
+            check_endpoints(&mut world, random);
         }
         let (step, mut is_stale) = (world.plan(), false);
         let is_led = world.leader().is_some();
@@ -88,7 +105,7 @@ fn the_planner_never_breaks_a_quorum_and_always_converges() {
     for seed in 0..SEEDS {
         println!("seed {seed}");
         let mut world = simulate(seed);
-        world.machines.values_mut().for_each(|machine| machine.is_down = false);
+        heal(&mut world);
         world.desired.revision = "last".into();
 
         assert_eq!(world.run(), Step::Idle, "{world:#?}");
@@ -108,4 +125,35 @@ fn the_planner_never_breaks_a_quorum_and_always_converges() {
     for reason in ["AddingMembers", "ChangingMembership", "HandingOver", "Restarting", "RemovingMember", "Founding"] {
         assert!(reasons.contains(reason), "no seed reached {reason}");
     }
+}
+
+#[test]
+fn a_copy_taken_at_any_moment_becomes_a_cluster_of_its_own_with_the_longest_log() {
+    let mut copies = 0;
+    for seed in 0..SEEDS {
+        println!("seed {seed}");
+        let (mut world, random) = (simulate(seed), &mut ChaCha8Rng::seed_from_u64(seed));
+        if world.leader().is_none_or(|leader| !world.serves(leader)) {
+            continue;
+        }
+        let original = world.ensemble.clone().unwrap();
+        world.copy(random.random());
+        world.desired.revision = "last".into();
+        assert!(matches!(world.run(), Step::Wait(Wait::CopiedCertificate)));
+        world.has_copied_certificate = false;
+
+        // The operator is killed in the middle of its first steps.
+        for _ in 0..20 {
+            world.tick();
+            let step = world.plan();
+            step.calls().into_iter().take(random.random_range(0..4)).for_each(|call| world.execute(call));
+        }
+        assert_eq!(world.run(), Step::Idle, "{world:#?}");
+
+        let own = world.ensemble.as_ref().unwrap();
+        assert!(own.id != original.id && own.founded_from == original.zxid, "{world:#?}");
+        assert_eq!(world.eligible().len(), world.desired.voters);
+        copies += 1;
+    }
+    assert!(copies > SEEDS / 4);
 }

@@ -27,7 +27,8 @@ fn unreachable(state: &ClusterState) -> Option<MemberId> {
 /// them. One whose data is possibly stale counts only if every voter is present.
 fn eligible_voters(state: &ClusterState) -> BTreeSet<MemberId> {
     let is_eligible = |id: &MemberId| {
-        let status = state.ensemble_status(*id).filter(|status| status.disk_trouble.is_none());
+        let status =
+            state.ensemble_status(*id).filter(|status| status.disk_trouble.is_none() && !state.member(*id).holds_copy);
         status.zip(state.server(*id)).is_some_and(|(status, server)| server.disk.as_ref() == Some(&status.disk))
     };
     let mut eligible: BTreeSet<_> = state.voters().into_iter().filter(is_eligible).collect();

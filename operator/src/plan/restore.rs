@@ -25,6 +25,7 @@ pub fn fill_first_volume(state: &ClusterState) -> Option<Step> {
         && state.member(member).set.is_none()
         && state.ids().all(|id| id == member || state.member(id).claim.is_none());
     match job {
+        Some(Restore::HeldBySidecar) => Some(Step::StopRestoreJob),
         _ if !is_untouched => None,
         Some(Restore::Outdated) => Some(Step::DeleteRestoreJob),
         _ if !state.desired.restores => None,

@@ -214,3 +214,82 @@ fn no_ensemble_is_founded_after_a_restore_that_left_no_data() {
 
     assert_eq!(world.run(), Step::Wait(Wait::NotRestored));
 }
+
+#[test]
+fn a_restores_sidecar_is_stopped_before_the_member_needs_the_volume() {
+    let mut world = World::new(3, &[]);
+    world.desired.restores = true;
+    world.run();
+
+    (world.restore, world.machine(1).disk.zxid) = (Some(Restore::HeldBySidecar), 7);
+
+    assert_eq!((world.plan(), world.run()), (Step::StopRestoreJob, Step::Idle));
+}
+
+#[test]
+fn a_copy_waits_for_its_volumes_to_be_filled_and_for_every_member() {
+    let mut world = World::settled(3, &[]);
+    let original = world.ensemble.clone().unwrap().id;
+    world.copy(true);
+    world.has_copied_certificate = false;
+    world.machine(2).pod.as_mut().unwrap().initializing = true;
+    assert_eq!(world.run(), Step::Wait(Wait::Copying(2)));
+
+    world.machine(2).pod.as_mut().unwrap().initializing = false;
+    world.machine(3).is_down = true;
+    assert_eq!(world.run(), Step::Wait(Wait::Copying(3)));
+    assert_eq!(world.offer().unwrap().lost, BTreeSet::from([3]));
+
+    world.machine(3).is_down = false;
+    assert_eq!(world.run(), Step::Idle);
+    assert_ne!(world.ensemble.unwrap().id, original);
+}
+
+#[test]
+fn a_dark_zone_leaves_the_service_and_nothing_else_is_done() {
+    let mut world = World::settled(5, &["a", "b"]);
+    [2, 4].into_iter().for_each(|id| world.darken(id));
+    assert!(world.is_endpoint(2));
+
+    world.probe(&[]);
+
+    assert_eq!((1..=5).filter(|id| world.is_endpoint(*id)).collect::<Vec<_>>(), [1, 3, 5]);
+    assert_eq!((world.run(), world.executed), (Step::Wait(Wait::MemberNotReady(2)), vec![]));
+}
+
+#[test]
+fn voters_leave_a_zone_that_holds_the_quorum_as_other_zones_get_nodes() {
+    for absent in [&["b", "c"][..], &["a", "b", "c"]] {
+        let mut world = World::new(3, &[]);
+        world.absent_zones = absent.iter().copied().collect();
+        assert_eq!((world.run(), world.voters_by_zone()), (Step::Idle, vec![3, 0, 0]));
+
+        world.absent_zones = ["c"].into();
+        assert_eq!((world.run(), world.voters_by_zone()), (Step::Idle, vec![2, 1, 0]));
+        world.absent_zones.clear();
+        assert_eq!((world.run(), world.voters_by_zone()), (Step::Idle, vec![1, 1, 1]));
+        assert!(world.restarted().is_empty());
+    }
+}
+
+#[test]
+fn a_zone_with_no_room_is_given_up_until_the_next_roll() {
+    let mut world = World::new(3, &[]);
+    world.full_zone = Some("c");
+    assert_eq!((world.run(), world.voters_by_zone()), (Step::Idle, vec![2, 1, 0]));
+
+    (world.full_zone, world.desired.revision) = (None, "second".into());
+
+    assert_eq!((world.run(), world.voters_by_zone()), (Step::Idle, vec![1, 1, 1]));
+}
+
+#[test]
+fn members_follow_volumes_that_were_bound_in_another_zone() {
+    for zones in [&[][..], &["a", "b", "c"]] {
+        let mut world = World::new(3, zones);
+        world.binding_zone = Some("b");
+
+        assert_eq!((world.run(), world.voters_by_zone()), (Step::Idle, vec![0, 3, 0]));
+        assert_eq!(world.record.unwrap().last_id, 3);
+    }
+}

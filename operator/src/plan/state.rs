@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use quorate_admin::{Configuration, QuorumServer, Role, State, Status};
 
@@ -8,6 +9,12 @@ use crate::record::{MemberId, Record, RosterEntry};
 
 pub fn quorum(voters: usize) -> usize {
     voters / 2 + 1
+}
+
+/// A deposed leader may not know yet, so one counts only if nobody has seen a later epoch.
+pub(super) fn find_leader<'a>(statuses: &[&'a Status]) -> Option<&'a Status> {
+    let newest = statuses.iter().map(|status| status.epoch).max()?;
+    statuses.iter().copied().find(|status| status.state == State::Leading && status.serving && status.epoch == newest)
 }
 
 /// The desired and the observed state, with the derived facts that every rule uses.
@@ -34,13 +41,26 @@ impl<'a> ClusterState<'a> {
         Some(state)
     }
 
-    /// A deposed leader may not know yet, so one counts only if nobody has seen a later epoch.
     fn find_leader(&self) -> Option<Leader<'a>> {
-        let newest = self.ensemble_statuses().map(|status| status.epoch).max()?;
-        let status = self
-            .ensemble_statuses()
-            .find(|status| status.state == State::Leading && status.serving && status.epoch == newest)?;
+        let status = find_leader(&self.ensemble_statuses().collect::<Vec<_>>())?;
         Some(Leader { status, configuration: status.configuration.as_ref()? })
+    }
+
+    /// Whether the recorded ensemble is that of the cluster which this one was copied from.
+    pub fn is_copy(&self) -> bool {
+        let mut holders = self.ensemble_statuses().filter(|status| status.configuration.is_some()).peekable();
+        holders.peek().is_some() && holders.all(|status| self.member(status.id).holds_copy)
+    }
+
+    /// The zones that the operator may choose for a new member.
+    pub fn usable_zones(&self) -> BTreeSet<String> {
+        let is_usable = |zone: &&String| self.record.avoided_zones.get(*zone) != Some(&self.desired.revision);
+        self.observation.zones.iter().filter(is_usable).cloned().collect()
+    }
+
+    /// Whether the spec still asks for it.
+    pub fn is_kept(&self, id: MemberId) -> bool {
+        self.selection.kept.contains(&id)
     }
 
     pub fn roster(&self) -> impl Iterator<Item = (MemberId, &'a RosterEntry)> + use<'a> {
@@ -52,7 +72,8 @@ impl<'a> ClusterState<'a> {
     }
 
     pub fn member(&self, id: MemberId) -> &'a Member {
-        self.observation.members.get(&id).unwrap_or(&Member { claim: None, set: None, pod: None, status: None })
+        static ABSENT: LazyLock<Member> = LazyLock::new(Member::default);
+        self.observation.members.get(&id).unwrap_or(&ABSENT)
     }
 
     /// A member's status, whichever ensemble it belongs to.

@@ -32,7 +32,11 @@ pub enum Step {
     ApplyDisruptionBudget(BTreeSet<MemberId>),
     /// Starts filling this member's volume from `spec.restoreFrom`.
     CreateRestoreJob(MemberId),
+    /// Ends its pod, and keeps the Job as proof that it has finished.
+    StopRestoreJob,
     DeleteRestoreJob,
+    /// Records which member of a copy is to be recovered from.
+    AdoptCopy(Record),
     /// Creates a new ensemble on an empty member.
     Found {
         founder: MemberId,
@@ -100,6 +104,7 @@ pub enum Call<'a> {
     UnlabelPod(MemberId),
     ApplyDisruptionBudget(&'a BTreeSet<MemberId>),
     CreateRestoreJob(MemberId),
+    StopRestoreJob,
     DeleteRestoreJob,
     Found {
         founder: MemberId,
@@ -139,6 +144,7 @@ impl Step {
             Step::CreateRecord(ref record)
             | Step::UpdateRecord(ref record)
             | Step::AddMembers { ref record, .. }
+            | Step::AdoptCopy(ref record)
             | Step::BeginRecovery(ref record)
             | Step::CancelRecovery(ref record) => vec![Call::SaveRecord(record)],
             Step::Provision { ref claims, ref sets } => claims
@@ -149,6 +155,7 @@ impl Step {
                 .collect(),
             Step::ApplyDisruptionBudget(ref voters) => vec![Call::ApplyDisruptionBudget(voters)],
             Step::CreateRestoreJob(member) => vec![Call::CreateRestoreJob(member)],
+            Step::StopRestoreJob => vec![Call::StopRestoreJob],
             Step::DeleteRestoreJob => vec![Call::DeleteRestoreJob],
             Step::Found { founder, ref disk, ref members, ref preferred } => {
                 vec![Call::Found { founder, disk, members, preferred }]
@@ -187,7 +194,8 @@ impl Step {
             Step::AddMembers { .. } => "AddingMembers",
             Step::Provision { .. } => "Provisioning",
             Step::ApplyDisruptionBudget(_) => "UpdatingBudget",
-            Step::CreateRestoreJob(_) | Step::DeleteRestoreJob => "Restoring",
+            Step::CreateRestoreJob(_) | Step::StopRestoreJob | Step::DeleteRestoreJob => "Restoring",
+            Step::AdoptCopy(_) => "AdoptingCopy",
             Step::Found { .. } => "Founding",
             Step::ChangeMembers { .. } => "ChangingMembership",
             Step::HandOver { .. } => "HandingOver",
@@ -216,6 +224,10 @@ impl fmt::Display for Step {
                 write!(f, "Cover voters {} with the disruption budget", join_ids(voters))
             }
             Step::CreateRestoreJob(member) => write!(f, "Fill the volume of member {member} from spec.restoreFrom"),
+            Step::StopRestoreJob => write!(f, "Stop the sidecar of the finished restore"),
+            Step::AdoptCopy(_) => {
+                write!(f, "Make a new ensemble from the volumes, which are copies of another cluster's")
+            }
             Step::DeleteRestoreJob => write!(f, "Delete the restore's Job"),
             Step::Found { members, .. } => write!(f, "Found a new ensemble of members {}", join_ids(members.keys())),
             Step::ChangeMembers { members, preferred, .. } => {

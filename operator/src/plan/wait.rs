@@ -9,6 +9,9 @@ pub enum Wait {
     LeftoverMember(MemberId),
     Restoring(MemberId),
     NotRestored,
+    CopiedCertificate,
+    Copying(MemberId),
+    CopyServes,
     SeveralEnsembles,
     DataLost,
     Electing,
@@ -29,6 +32,8 @@ impl Wait {
             Wait::LeftoverMember(_) => "LeftoverMember",
             Wait::Restoring(_) => "Restoring",
             Wait::NotRestored => "NotRestored",
+            Wait::CopiedCertificate | Wait::Copying(_) => "AdoptingCopy",
+            Wait::CopyServes => "CopyServes",
             Wait::SeveralEnsembles => "SeveralEnsembles",
             Wait::DataLost => "DataLost",
             Wait::Electing => "Electing",
@@ -46,6 +51,7 @@ impl Wait {
     pub fn member(self) -> Option<MemberId> {
         match self {
             Wait::MembersStarting(id)
+            | Wait::Copying(id)
             | Wait::Unreachable(id)
             | Wait::Recovering(id)
             | Wait::MemberNotReady(id)
@@ -72,6 +78,22 @@ impl fmt::Display for Wait {
                 f,
                 "The members started on empty volumes, and spec.restoreFrom asks for data; delete this resource and \
                  its claims, and apply it again"
+            ),
+            Wait::CopiedCertificate => {
+                write!(
+                    f,
+                    "This is a copy of another cluster, and no member starts until it has a certificate of its own"
+                )
+            }
+            Wait::Copying(id) => write!(
+                f,
+                "This is a copy of another cluster, and becomes a cluster of its own once member {id} has started. To \
+                 go on without it, see status.recovery"
+            ),
+            Wait::CopyServes => write!(
+                f,
+                "This is a copy of another cluster, and its image cannot make it a cluster of its own; set spec.image \
+                 to a later release"
             ),
             Wait::SeveralEnsembles => write!(
                 f,

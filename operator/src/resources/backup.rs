@@ -3,10 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::{Value, json};
 
-use super::pod::{container_security, spec_for, zone_affinity};
+use super::pod::{container_security, namespace_variable, own_peer_domain, spec_for, zone_affinity};
 use super::{keys, ports};
 use crate::api::{Action, BackupPolicy, ClaimPath, RestoreFrom, Store};
 use crate::cluster::Cluster;
+use crate::digest::short_digest;
 use crate::record::MemberId;
 
 const JOB_DEADLINE_SECONDS: u32 = 6 * 60 * 60;
@@ -18,6 +19,17 @@ pub struct Source<'a> {
     pub policy: &'a BackupPolicy,
     pub image: &'a str,
     pub members: Vec<MemberId>,
+    /// Its id.
+    pub ensemble: &'a str,
+    /// Where in the store its backups go.
+    pub folder: &'a str,
+}
+
+impl Source<'_> {
+    /// Of all that decides where a backup's Job writes, and what it deletes.
+    pub fn digest(&self) -> String {
+        short_digest(&(&self.policy.destination, &self.policy.retention, self.folder))
+    }
 }
 
 /// One run of `quorate`, as it is put together.
@@ -29,6 +41,7 @@ struct Invocation {
     volumes: Vec<Value>,
     mounts: Vec<Value>,
     service_account: Option<String>,
+    uses_azure_identity: bool,
 }
 
 /// Kubernetes would expand `$(NAME)`, and so put a credential where the spec's author can read it.
@@ -38,7 +51,8 @@ fn escape_variables(text: &str) -> String {
 
 impl Invocation {
     fn new(words: &[&str]) -> Self {
-        Self { arguments: words.iter().map(|word| escape_variables(word)).collect(), ..Self::default() }
+        let arguments = words.iter().map(|word| escape_variables(word)).collect();
+        Self { arguments, variables: vec![namespace_variable()], ..Self::default() }
     }
 
     fn flag(&mut self, name: &str, value: &str) {
@@ -65,9 +79,17 @@ impl Invocation {
     fn add_store_access(&mut self, flag: &str, store: &Store) {
         self.flag(flag, &store.url);
         if let Some(endpoint) = &store.endpoint {
-            self.variable("AWS_ENDPOINT", endpoint);
-            self.variable("AWS_ALLOW_HTTP", &endpoint.starts_with("http:").to_string());
+            let (name, allow_http) = match store.is_azure() {
+                true => ("AZURE_STORAGE_ENDPOINT", "AZURE_ALLOW_HTTP"),
+                false => ("AWS_ENDPOINT", "AWS_ALLOW_HTTP"),
+            };
+            self.variable(name, endpoint);
+            self.variable(allow_http, &endpoint.starts_with("http:").to_string());
         }
+        if let Some(account) = &store.account {
+            self.variable("AZURE_STORAGE_ACCOUNT_NAME", account);
+        }
+        self.uses_azure_identity = store.is_azure() && store.service_account_name.is_some();
         if let Some(region) = &store.region {
             self.variable("AWS_REGION", region);
         }
@@ -84,12 +106,21 @@ impl Invocation {
         self.service_account.clone_from(&store.service_account_name);
     }
 
-    fn add_member_access(&mut self, Source { cluster, policy, members, .. }: &Source) {
-        let addresses: Vec<_> = members.iter().map(|id| format!("{}:{}", cluster.host(*id), ports::ADMIN)).collect();
+    fn add_name(&mut self, cluster: &Cluster) {
+        self.arguments.push(format!("--name=$(POD_NAMESPACE)/{}", cluster.name));
+    }
+
+    fn add_member_access(&mut self, Source { cluster, policy, members, ensemble, folder, .. }: &Source) {
+        let address = |id| format!("{}.{}:{}", cluster.pod_name(id), own_peer_domain(cluster), ports::ADMIN);
+        let addresses: Vec<_> = members.iter().copied().map(address).collect();
         let tls = self.mount("tls", "secret", json!({"secretName": cluster.child("tls")}));
         self.add_store_access("to", &policy.destination);
-        self.flag("name", &format!("{}/{}", cluster.namespace, cluster.name));
-        self.flag("admin", &addresses.join(","));
+        self.add_name(cluster);
+        self.arguments.push(format!("--admin={}", addresses.join(",")));
+        if ensemble != folder {
+            let number = |id| u64::from_str_radix(id, 16).unwrap_or_default();
+            self.variable("QUORATE_TIMELINE", &format!("{:016x}", number(ensemble) ^ number(folder)));
+        }
         for (flag, file) in [("certificate", "tls.crt"), ("key", "tls.key"), ("ca", "ca.crt")] {
             self.flag(flag, &format!("{tls}/{file}"));
         }
@@ -104,6 +135,13 @@ impl Invocation {
         let mut labels = cluster.spec.pod.labels.clone();
         labels.retain(|key, _| !key.starts_with("quorate.dev/"));
         labels.insert(label.into(), cluster.name.clone());
+        // A restored pod would start on the original's backups before the operator could stop it.
+        labels.insert(keys::NOT_FOR_VELERO.into(), "true".into());
+        if self.uses_azure_identity {
+            labels.entry("azure.workload.identity/use".into()).or_insert_with(|| "true".into());
+        }
+        let mut annotations = cluster.spec.pod.annotations.clone();
+        annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| "quorate".into());
         let mut spec = spec_for(cluster);
         spec["serviceAccountName"] = json!(self.service_account);
         spec["volumes"] = self.volumes.into();
@@ -119,13 +157,19 @@ impl Invocation {
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": container_security(),
         }]);
-        json!({"metadata": {"labels": labels, "annotations": cluster.spec.pod.annotations}, "spec": spec})
+        json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
     }
 }
 
 /// For a pod that streams, and never holds the tree.
 fn streaming_resources() -> Value {
     json!({"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}})
+}
+
+/// An autoscaler that removed the node would make the Job start again from the beginning.
+fn keep_node(template: &mut Value) {
+    template["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false".into();
+    template["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true".into();
 }
 
 /// `certificates` is a digest of the members' Secret, so that a change replaces the pod. A running pod would see the
@@ -138,10 +182,18 @@ pub fn archiver(source: &Source, certificates: &str) -> Value {
     let mut template = run.template(cluster, keys::ARCHIVER, source.image, streaming_resources());
     template["metadata"]["annotations"][keys::CERTIFICATES] = certificates.into();
     template["spec"]["containers"][0]["ports"] = json!([{"name": "http", "containerPort": ports::HTTP}]);
+    // By default a pod stays on a lost node for five minutes, in which nothing would be archived.
+    let briefly = ["unreachable", "not-ready"].map(|state| {
+        let key = format!("node.kubernetes.io/{state}");
+        json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 10})
+    });
+    template["spec"]["tolerations"] = cluster.spec.pod.tolerations.iter().map(|it| json!(it)).chain(briefly).collect();
+    let mut metadata = cluster.metadata(&cluster.child("archiver"));
+    metadata["labels"][keys::NOT_FOR_VELERO] = "true".into();
     json!({
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": cluster.metadata(&cluster.child("archiver")),
+        "metadata": metadata,
         "spec": {
             "replicas": 1,
             "revisionHistoryLimit": 1,
@@ -153,7 +205,7 @@ pub fn archiver(source: &Source, certificates: &str) -> Value {
 }
 
 /// The Job of a CoordinationBackup. It reports through its termination message.
-pub fn backup_job(source: &Source, action: Action, ensemble: &str, owner: &OwnerReference) -> Value {
+pub fn backup_job(source: &Source, action: Action, owner: &OwnerReference) -> Value {
     let Source { cluster, policy, image, .. } = *source;
     let (mut run, resources) = match action {
         Action::Backup => {
@@ -167,7 +219,8 @@ pub fn backup_job(source: &Source, action: Action, ensemble: &str, owner: &Owner
             let mut run = Invocation::new(&["backup", "drill"]);
             let scratch = run.mount("scratch", "emptyDir", json!({}));
             run.add_store_access("from", &policy.destination);
-            run.flag("ensemble", ensemble);
+            run.flag("ensemble", source.folder);
+            run.add_name(cluster);
             run.flag("scratch", &scratch);
             (run, json!(cluster.spec.resources))
         }
@@ -175,10 +228,16 @@ pub fn backup_job(source: &Source, action: Action, ensemble: &str, owner: &Owner
     run.flag("report", "/dev/termination-log");
     let mut template = run.template(cluster, keys::BACKUP_OF, image, resources);
     template["spec"]["restartPolicy"] = "Never".into();
+    keep_node(&mut template);
     json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": {"name": owner.name, "labels": {keys::BACKUP_OF: cluster.name}, "ownerReferences": [owner]},
+        "metadata": {
+            "name": owner.name,
+            "labels": {keys::BACKUP_OF: cluster.name, keys::NOT_FOR_VELERO: "true"},
+            "annotations": {keys::APPLIED: source.digest()},
+            "ownerReferences": [owner],
+        },
         "spec": {
             "backoffLimit": 1,
             "activeDeadlineSeconds": JOB_DEADLINE_SECONDS,
@@ -225,6 +284,7 @@ pub fn restore_job(
 
     let mut template = run.template(cluster, keys::RESTORE_OF, image, json!(cluster.spec.resources));
     template["spec"]["restartPolicy"] = "OnFailure".into();
+    keep_node(&mut template);
     template["spec"]["affinity"] = json!({"nodeAffinity": zone.map(zone_affinity)});
     let mut metadata = cluster.metadata(&cluster.child("restore"));
     metadata["annotations"] = json!({keys::APPLIED: digest});
@@ -241,16 +301,47 @@ mod tests {
     use super::*;
     use crate::cluster::example;
 
+    fn archiver_template(spec: Value, folder: &str) -> Value {
+        let cluster = &example(spec);
+        let policy = cluster.spec.backup.as_ref().unwrap();
+        let source = Source { cluster, policy, image: "quorate:1", members: vec![1], ensemble: "0f", folder };
+        archiver(&source, "")["spec"]["template"].take()
+    }
+
+    fn variable(template: &Value, name: &str) -> Option<Value> {
+        let variables = template["spec"]["containers"][0]["env"].as_array().unwrap();
+        variables.iter().find(|it| it["name"] == name).map(|it| it["value"].clone())
+    }
+
     #[test]
     fn a_users_text_cannot_name_a_credential_or_join_the_service() {
-        let cluster = example(json!({
+        let spec = json!({
             "pod": {"labels": {keys::CLUSTER: "orders"}},
             "backup": {"destination": {"url": "s3://b/$(AWS_SECRET_ACCESS_KEY)", "credentialsSecretName": "s3"}},
-        }));
-        let policy = cluster.spec.backup.as_ref().unwrap();
-        let archiver = archiver(&Source { cluster: &cluster, policy, image: "quorate:1", members: vec![1] }, "");
-        let template = &archiver["spec"]["template"];
+        });
+        let template = archiver_template(spec, "0f");
         assert_eq!(template["spec"]["containers"][0]["args"][2], "--to=s3://b/$$(AWS_SECRET_ACCESS_KEY)");
-        assert_eq!(template["metadata"]["labels"], json!({keys::ARCHIVER: "orders"}));
+        assert_eq!(template["metadata"]["labels"][keys::CLUSTER], Value::Null);
+    }
+
+    #[test]
+    fn a_copied_archiver_names_nothing_of_the_original() {
+        let template = archiver_template(json!({"backup": {"destination": {"url": "s3://b"}}}), "0f");
+        assert!(!template.to_string().contains("shop"), "{template}");
+        assert_eq!(variable(&template, "QUORATE_TIMELINE"), None);
+    }
+
+    #[test]
+    fn a_forked_history_is_archived_in_its_own_folder() {
+        let template = archiver_template(json!({"backup": {"destination": {"url": "s3://b"}}}), "ff");
+        assert_eq!(variable(&template, "QUORATE_TIMELINE").unwrap(), "00000000000000f0");
+    }
+
+    #[test]
+    fn azures_workload_identity_gets_its_label_and_its_account() {
+        let store = json!({"url": "az://backups", "account": "shop", "serviceAccountName": "backups"});
+        let template = archiver_template(json!({"backup": {"destination": store}}), "0f");
+        assert_eq!(template["metadata"]["labels"]["azure.workload.identity/use"], "true");
+        assert_eq!(variable(&template, "AZURE_STORAGE_ACCOUNT_NAME").unwrap(), "shop");
     }
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::network::client_ports;
-use super::pod::{container_security, spec_for, zone_affinity};
+use super::pod::{container_security, namespace_variable, own_peer_domain, spec_for, zone_affinity};
 use super::{keys, ports, zoo_cfg};
 use crate::api::{ClientTlsMode, NodeSpread, requests};
 use crate::cluster::Cluster;
@@ -21,10 +21,11 @@ pub fn revision(cluster: &Cluster, default_image: &str) -> String {
         (clients.mode, &clients.secret_name, &clients.ca_secret_name),
         cluster.annotations.get(requests::RESTART),
     );
-    match spec.feature_level {
+    let digest = match spec.feature_level {
         Some(level) => short_digest(&(parts, level)),
         None => short_digest(&parts),
-    }
+    };
+    spec.monitoring.token_secret_name.as_ref().map_or(digest.clone(), |name| short_digest(&(digest, name)))
 }
 
 pub fn image<'a>(cluster: &'a Cluster, default_image: &'a str) -> &'a str {
@@ -42,11 +43,14 @@ fn labels(cluster: &Cluster, member: MemberId, entry: &RosterEntry) -> BTreeMap<
 }
 
 /// It carries the member's role and zone, from which a lost record is rebuilt.
-pub fn claim(cluster: &Cluster, member: MemberId, entry: &RosterEntry) -> Value {
+pub fn claim(cluster: &Cluster, member: MemberId, entry: &RosterEntry, has_current_defaults: bool) -> Value {
     let mut metadata = cluster.retainable_metadata(&cluster.child(member));
     metadata["labels"] = json!(labels(cluster, member, entry));
     if let Some(zone) = &entry.zone {
         metadata["labels"][keys::ZONE] = json!(zone);
+    }
+    if has_current_defaults {
+        metadata["labels"][keys::DEFAULTS] = "2".into();
     }
     json!({
         "apiVersion": "v1",
@@ -72,13 +76,23 @@ pub fn stateful_set(cluster: &Cluster, member: MemberId, entry: &RosterEntry, de
     annotations.insert(keys::REVISION.into(), revision(cluster, default_image));
     // In the template and not in a ConfigMap, so that a member's settings change only when the operator restarts that
     // member.
-    annotations.insert(keys::ZOO_CFG.into(), zoo_cfg::render(cluster, member, entry.zone.as_deref()));
+    annotations.insert(keys::ZOO_CFG.into(), zoo_cfg::render(cluster, member, entry.actual_zone().as_deref()));
+    annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| "quorate".into());
 
     let (volumes, mounts) = volumes(cluster, member);
     let mut pod = spec_for(cluster);
     pod["containers"] = json!([container(cluster, default_image, mounts)]);
     pod["volumes"] = volumes.into();
     pod["affinity"] = affinity(cluster, entry);
+    if entry.actual_zone().is_none() {
+        // No zone had a node yet. Karpenter heeds this when it makes them, and so does the scheduler.
+        pod["topologySpreadConstraints"] = json!([{
+            "topologyKey": keys::NODE_ZONE,
+            "maxSkew": 1,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": {keys::CLUSTER: cluster.name}},
+        }]);
+    }
     pod["serviceAccountName"] = json!(options.service_account_name);
     json!({
         "apiVersion": "apps/v1",
@@ -117,6 +131,7 @@ fn container(cluster: &Cluster, default_image: &str, mounts: Vec<Value>) -> Valu
         "image": image(cluster, default_image),
         "imagePullPolicy": cluster.spec.image_pull_policy,
         "args": ["serve", format!("{}/zoo.cfg", zoo_cfg::CONFIG)],
+        "env": [namespace_variable(), {"name": "QUORATE_PEER_DOMAIN", "value": own_peer_domain(cluster)}],
         "ports": ports,
         "resources": cluster.spec.resources,
         "volumeMounts": mounts,
@@ -136,6 +151,11 @@ fn volumes(cluster: &Cluster, member: MemberId) -> (Vec<Value>, Vec<Value>) {
         ("config", zoo_cfg::CONFIG, "downwardAPI", json!({"items": [zoo_cfg]})),
         ("tls", zoo_cfg::TLS, "secret", json!({"secretName": cluster.child("tls")})),
     ];
+    if let Some(name) = &cluster.spec.monitoring.token_secret_name {
+        // A missing token must not keep a member from starting.
+        let source = json!({"secretName": name, "optional": true, "items": [{"key": "token", "path": "token"}]});
+        sources.push(("metrics", zoo_cfg::METRICS, "secret", source));
+    }
     let clients = &cluster.spec.tls.clients;
     if clients.mode != ClientTlsMode::Disabled {
         if let Some(name) = &clients.secret_name {
@@ -170,7 +190,7 @@ fn affinity(cluster: &Cluster, entry: &RosterEntry) -> Value {
             json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": apart}]})
         }
     }});
-    if let Some(zone) = &entry.zone {
+    if let Some(zone) = entry.actual_zone() {
         affinity["nodeAffinity"] = zone_affinity(zone);
     }
     affinity
@@ -204,6 +224,7 @@ mod tests {
         for spec in [
             json!({"image": "quorate:2"}),
             json!({"featureLevel": 1}),
+            json!({"monitoring": {"tokenSecretName": "metrics"}}),
             json!({"resources": {}}),
             json!({"settings": {"tickTime": 1000}}),
             json!({"autopurge": {"enabled": false}}),
@@ -217,7 +238,12 @@ mod tests {
 
     #[test]
     fn a_claim_has_no_owner_and_none_of_the_resources_labels() {
-        let claim = claim(&example(json!({})), 1, &RosterEntry::new(Role::Voter, None));
+        let claim = claim(
+            &example(json!({"storage": {"whenDeleted": "Delete"}})),
+            1,
+            &RosterEntry::new(Role::Voter, None),
+            true,
+        );
         assert_eq!(claim["metadata"]["ownerReferences"], Value::Null);
         assert!(!claim.to_string().contains("argocd"));
     }

@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 pub use backup::{Source, archiver, backup_job, restore_job};
 use k8s_openapi::ByteString;
 pub use member::{claim, image, revision, stateful_set};
-pub use network::{client_service, network_policy, peer_service};
+pub use network::{archiver_service, client_service, external_port, member_service, network_policy, peer_service};
+pub use pod::{pinned_zone, zone_probe};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -35,6 +36,13 @@ pub mod keys {
     pub const APPLIED: &str = "quorate.dev/applied";
     pub const ZOO_CFG: &str = "quorate.dev/zoo.cfg";
     pub const CERTIFICATES: &str = "quorate.dev/certificates";
+    pub const DEFAULTS: &str = "quorate.dev/defaults";
+    pub const EXTERNAL: &str = "quorate.dev/external";
+    pub const NODES: &str = "quorate.dev/nodes";
+    pub const FINISHED: &str = "quorate.dev/finished";
+    pub const LINEAGE: &str = "quorate.dev/lineage";
+    pub const ZONE_PROBE_OF: &str = "quorate.dev/zone-probe-of";
+    pub const NOT_FOR_VELERO: &str = "velero.io/exclude-from-backup";
     pub const NODE_ZONE: &str = "topology.kubernetes.io/zone";
 }
 

@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 
 use super::{keys, ports};
-use crate::api::ClientTlsMode;
+use crate::api::{ClientTlsMode, ExternalType, MemberServices};
 use crate::cluster::Cluster;
+use crate::record::MemberId;
 
 pub fn client_ports(cluster: &Cluster) -> impl Iterator<Item = (&'static str, u16)> + use<> {
     let mode = cluster.spec.tls.clients.mode;
@@ -22,19 +23,69 @@ fn service(cluster: &Cluster, name: &str, ports: impl Iterator<Item = (&'static 
     })
 }
 
-pub fn client_service(cluster: &Cluster) -> Value {
+/// The port that the outside connect string names.
+pub fn external_port(cluster: &Cluster) -> (&'static str, u16) {
+    client_ports(cluster).last().expect("every mode has a port")
+}
+
+/// `nodes` are those whose addresses are given out for its NodePort.
+pub fn client_service(cluster: &Cluster, nodes: &[String]) -> Value {
     let mut service = service(cluster, &cluster.name, client_ports(cluster));
     service["metadata"]["annotations"] = json!(cluster.spec.service.annotations);
     service["spec"]["type"] = json!(cluster.spec.service.kind);
+    with_nodes(service, nodes)
+}
+
+fn with_nodes(mut service: Value, nodes: &[String]) -> Value {
+    if !nodes.is_empty() {
+        service["metadata"]["annotations"][keys::NODES] = nodes.join(",").into();
+    }
+    service
+}
+
+/// It is numbered apart from the members, so that its address outlives each of them.
+pub fn member_service(
+    cluster: &Cluster,
+    options: &MemberServices,
+    index: usize,
+    member: MemberId,
+    nodes: &[String],
+) -> Value {
+    let mut service =
+        service(cluster, &cluster.child(format!("external-{index}")), [external_port(cluster)].into_iter());
+    let annotations = options.annotations.iter().map(|(key, text)| (key, MemberServices::expand(text, index)));
+    service["metadata"]["annotations"] = annotations.collect();
+    service["metadata"]["labels"][keys::EXTERNAL] = index.to_string().into();
+    service["spec"]["type"] = json!(options.kind);
+    service["spec"]["selector"][keys::MEMBER] = member.to_string().into();
+    if options.kind == ExternalType::LoadBalancer {
+        // This keeps clients' own addresses, which ACLs and limits go by. A NodePort must answer on any node.
+        service["spec"]["externalTrafficPolicy"] = "Local".into();
+        service["spec"]["loadBalancerSourceRanges"] = json!(options.load_balancer_source_ranges);
+    }
+    with_nodes(service, nodes)
+}
+
+/// A mesh carries traffic to a pod's own address only on the ports that a headless Service declares. It routes HTTP by
+/// the `Host` header, which here is that address, so every port is declared as plain TCP.
+fn headless(cluster: &Cluster, suffix: &str, ports: &[(&'static str, u16)]) -> Value {
+    let mut service = service(cluster, &cluster.child(suffix), ports.iter().copied());
+    (0..ports.len()).for_each(|index| service["spec"]["ports"][index]["appProtocol"] = "tcp".into());
+    service["spec"]["clusterIP"] = "None".into();
+    // Members must find each other before any of them can be ready.
+    service["spec"]["publishNotReadyAddresses"] = true.into();
     service
 }
 
 pub fn peer_service(cluster: &Cluster) -> Value {
-    let ports = [("quorum", ports::QUORUM), ("election", ports::ELECTION), ("http", ports::HTTP)];
-    let mut service = service(cluster, &cluster.child("peers"), ports.into_iter());
-    service["spec"]["clusterIP"] = "None".into();
-    // Members must find each other before any of them can be ready.
-    service["spec"]["publishNotReadyAddresses"] = true.into();
+    let ports =
+        [("quorum", ports::QUORUM), ("election", ports::ELECTION), ("http", ports::HTTP), ("admin", ports::ADMIN)];
+    headless(cluster, "peers", &ports)
+}
+
+pub fn archiver_service(cluster: &Cluster) -> Value {
+    let mut service = headless(cluster, "archiver", &[("http", ports::HTTP)]);
+    service["spec"]["selector"] = json!({keys::ARCHIVER: cluster.name});
     service
 }
 
@@ -46,6 +97,8 @@ pub fn network_policy(cluster: &Cluster, operator_namespace: &str) -> Value {
     });
     let labelled = |key: &str| json!({"podSelector": {"matchLabels": {key: cluster.name}}});
     let tcp = |ports: &[u16]| ports.iter().map(|port| json!({"protocol": "TCP", "port": port})).collect::<Value>();
+    let options = &cluster.spec.network_policy;
+    let http_callers: Vec<_> = options.monitoring.iter().map(|peer| json!(peer)).chain([operator.clone()]).collect();
     json!({
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
@@ -54,10 +107,10 @@ pub fn network_policy(cluster: &Cluster, operator_namespace: &str) -> Value {
             "podSelector": members,
             "policyTypes": ["Ingress"],
             "ingress": [
-                {"ports": tcp(&[ports::CLIENT, ports::CLIENT_TLS]), "from": cluster.spec.network_policy.clients},
+                {"ports": tcp(&[ports::CLIENT, ports::CLIENT_TLS, ports::HTTP]), "from": options.clients},
                 {"ports": tcp(&[ports::QUORUM, ports::ELECTION]), "from": [{"podSelector": members}]},
                 {"ports": tcp(&[ports::ADMIN]), "from": [operator, labelled(keys::ARCHIVER), labelled(keys::BACKUP_OF)]},
-                {"ports": tcp(&[ports::HTTP])},
+                {"ports": tcp(&[ports::HTTP]), "from": http_callers},
             ],
         },
     })

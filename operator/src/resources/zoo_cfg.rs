@@ -8,6 +8,7 @@ pub const CONFIG: &str = "/etc/quorate/config";
 pub const TLS: &str = "/etc/quorate/tls";
 pub const CLIENT_TLS: &str = "/etc/quorate/client-tls";
 pub const CLIENT_CA: &str = "/etc/quorate/client-ca";
+pub const METRICS: &str = "/etc/quorate/metrics";
 
 /// It lists no other member, so that scaling restarts nobody. It gives no client address, since Curator would use that
 /// and bypass the Service.
@@ -45,6 +46,9 @@ pub fn render(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String
     lines.extend(settings.audit.then(|| "quorate.audit=json".into()));
     // The members hold the level themselves, so it stays down while the operator is away.
     lines.extend(cluster.spec.feature_level.map(|level| format!("quorate.maxFeatureLevel={level}")));
+    lines.extend(
+        cluster.spec.monitoring.token_secret_name.iter().map(|_| format!("quorate.metrics.tokenFile={METRICS}/token")),
+    );
     lines.extend(zone.map(|zone| format!("quorate.zone={zone}")));
     lines.extend(settings.min_session_timeout.map(|timeout| format!("minSessionTimeout={timeout}")));
     lines.extend(settings.max_session_timeout.map(|timeout| format!("maxSessionTimeout={timeout}")));

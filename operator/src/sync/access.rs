@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::objects::{Objects, secret_key};
 use crate::observe::Observed;
 use crate::record::MemberId;
-use crate::resources;
+use crate::{resources, tenant};
 
 const HISTORY_KEY: &str = "credentials.v1.json";
 
@@ -52,15 +52,19 @@ pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, leader: Optio
             .cloned()
             .collect(),
     });
-    let users = admin::Access { users: users.collect(), require_authentication: access.require_authentication };
+    let client = observed.admin(leader)?;
+    let refused = |error: admin::Error| Error::Member(leader, error.to_string());
+    // A tenant could otherwise escape its limits by not logging in.
+    let is_closed_for_tenants = !tenant::policy(objects.cluster, observed).allow_anonymous
+        && !client.tenants().await.map_err(refused)?.tenants.is_empty();
+    let require_authentication = access.require_authentication || is_closed_for_tenants;
+    let users = admin::Access { users: users.collect(), require_authentication };
     let paths = access.paths.iter().map(|path| admin::PathAcl {
         path: path.path.clone(),
         acl: path.acl.iter().map(|entry| resolve_acl_entry(entry, &history)).collect(),
     });
     let acls = admin::Acls { paths: paths.collect() };
 
-    let client = observed.admin(leader)?;
-    let refused = |error: admin::Error| Error::Member(leader, error.to_string());
     client.set_access(&users).await.map_err(refused)?;
     if !acls.paths.is_empty() {
         client.set_acls(&acls).await.map_err(refused)?;

@@ -3,6 +3,8 @@
 //! A change of authority has three stages: trust the new one too; present a certificate from it; trust only it. The
 //! stage is read from the Secret itself, and each begins only once the members report that they have loaded the last.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use quorate_admin::Tls;
@@ -28,6 +30,11 @@ pub struct Bundle {
 impl Bundle {
     pub fn read(secret: &Secret) -> Result<Self, Error> {
         Ok(Self { identity: read_identity(secret)?, authorities: read_certificates(secret, "ca.crt")? })
+    }
+
+    /// Whether it was made for a cluster in another namespace, whose members would accept it.
+    pub fn is_copied_into(&self, cluster: &Cluster) -> bool {
+        !self.identity.has_name(&cluster.host(1))
     }
 
     fn is_loaded_in(&self, report: Option<&Tls>) -> bool {
@@ -86,14 +93,22 @@ fn secret(cluster: &Cluster, suffix: &str, bundle: &Bundle, key: &str, handled: 
     resources::secret(metadata, &data)
 }
 
-/// `live` is the members' Secret, as it was when they were asked.
-pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, live: Option<&Secret>, now: i64) -> Outcome {
+/// `live` is the members' Secret, as it was when they were asked. `outside` are the hosts of the Services.
+pub async fn reconcile(
+    objects: &Objects<'_>,
+    observed: &Observed,
+    live: Option<&Secret>,
+    outside: &BTreeSet<String>,
+    now: i64,
+) -> Outcome {
     let cluster = objects.cluster;
-    let current = live.and_then(|live| Bundle::read(live).ok());
+    let mut current = live.and_then(|live| Bundle::read(live).ok());
+    // A copy gets its own authority at once. In stages, it would go on trusting the original, and be trusted by it.
+    let is_copy = current.take_if(|current| current.is_copied_into(cluster)).is_some();
     let renew = is_requested(cluster, requests::ROTATE_CERTIFICATE, live);
     let (wanted, usable_at) = match &cluster.spec.tls.secret_name {
         Some(name) => (provided_bundle(objects, name, now).await?, now),
-        None => issued_bundle(objects, current.as_ref().filter(|_| !renew), now).await?,
+        None => issued_bundle(objects, current.as_ref().filter(|_| !renew), is_copy, outside, now).await?,
     };
     let clients = clients_authorities(objects).await;
     // Only a change of authorities is blocked by this check. A mistake in the clients' authority must not let the
@@ -176,7 +191,13 @@ async fn provided_bundle(objects: &Objects<'_>, name: &str, now: i64) -> Result<
 }
 
 /// Also returns the time from which it may be presented to clients.
-async fn issued_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64) -> Result<(Bundle, i64), Error> {
+async fn issued_bundle(
+    objects: &Objects<'_>,
+    current: Option<&Bundle>,
+    is_copy: bool,
+    outside: &BTreeSet<String>,
+    now: i64,
+) -> Result<(Bundle, i64), Error> {
     let (cluster, tls) = (objects.cluster, &objects.cluster.spec.tls);
     let is_fresh = |identity: &Identity, lifetime_seconds: i32| {
         let leaf = identity.leaf();
@@ -185,7 +206,7 @@ async fn issued_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64
 
     let key = requests::ROTATE_CA;
     let live = objects.get::<Secret>(&cluster.child("ca")).await?;
-    let authority = match live.as_ref().map(read_identity).transpose()? {
+    let authority = match live.as_ref().filter(|_| !is_copy).map(read_identity).transpose()? {
         Some(it) if is_fresh(&it, tls.ca_lifetime_seconds) && !is_requested(cluster, key, live.as_ref()) => it,
         _ => Identity::new_authority(&cluster.name, now, tls.ca_lifetime_seconds.into())?,
     };
@@ -194,7 +215,7 @@ async fn issued_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64
     objects.ensure(live.as_ref(), secret(cluster, "ca", &authority, key, handled)).await?;
 
     let (peers, service) = (format!("*.{}", cluster.peer_domain()), format!("{}.{}", cluster.name, cluster.namespace));
-    let names = [
+    let mut names = vec![
         format!("{peers}.{}", cluster.spec.cluster_domain),
         peers,
         cluster.client_host(),
@@ -202,6 +223,10 @@ async fn issued_bundle(objects: &Objects<'_>, current: Option<&Bundle>, now: i64
         service,
         cluster.name.clone(),
     ];
+    names.extend(tls.extra_names.iter().cloned());
+    if tls.clients.mode != ClientTlsMode::Disabled && tls.clients.secret_name.is_none() {
+        names.extend(outside.iter().cloned());
+    }
     let is_valid = |identity: &&Identity| {
         is_fresh(identity, tls.certificate_lifetime_seconds)
             && identity.verify(&authority.authorities, &names, now).is_ok()

@@ -3,9 +3,13 @@
 
 pub mod access;
 pub mod certificates;
+pub mod external;
 pub mod network;
+pub mod owners;
 pub mod pki;
+pub mod services;
 pub mod volumes;
+pub mod zone_probe;
 
 use crate::error::Error;
 

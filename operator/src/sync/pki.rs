@@ -7,12 +7,12 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
+use rustls::client::{WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{ClientConfig, RootCertStore};
 
 use super::without_bom;
@@ -102,6 +102,12 @@ impl Certificates {
 impl Identity {
     pub fn leaf(&self) -> &Certificate {
         &self.chain.0[0]
+    }
+
+    /// Whether it is valid for this DNS name or IP address, whoever issued it and whenever.
+    pub fn has_name(&self, name: &str) -> bool {
+        let (leaf, name) = (ParsedCertificate::try_from(&self.leaf().der), ServerName::try_from(name));
+        leaf.ok().zip(name.ok()).is_some_and(|(leaf, name)| verify_server_name(&leaf, &name).is_ok())
     }
 
     fn ders(&self) -> Vec<CertificateDer<'static>> {

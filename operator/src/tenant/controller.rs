@@ -13,7 +13,7 @@ use kube::{Api, ResourceExt};
 use tracing::warn;
 
 use super::resource::{self, TenantResource};
-use super::{Problem, reconcile, report};
+use super::{Problem, deletions, reconcile, report};
 use crate::api::{CoordinationCluster, CoordinationTenant};
 use crate::context::Context;
 use crate::error::Error;
@@ -44,7 +44,7 @@ pub async fn run(context: Arc<Context>, watched: Option<&str>) {
         .map(Result::err);
     let tenants = Controller::new(api(client, watched), paged)
         .with_config(config)
-        .run(report_missing_cluster, error_policy, scope)
+        .run(reconcile_without_ensemble, error_policy, scope)
         .map(Result::err);
 
     let mut failures = std::pin::pin!(futures_util::stream::select(clusters, tenants));
@@ -62,13 +62,14 @@ async fn reconcile_cluster_tenants(cluster: Arc<ClusterTrigger>, scope: Arc<Scop
         .map(Action::requeue)
 }
 
-/// If the cluster exists, `reconcile_cluster_tenants` writes the tenant's status.
-async fn report_missing_cluster(tenant: Arc<TenantTrigger>, scope: Arc<Scope>) -> Result<Action, Error> {
+/// What must not wait for members. If the cluster exists, `reconcile_cluster_tenants` writes the tenant's status.
+async fn reconcile_without_ensemble(tenant: Arc<TenantTrigger>, scope: Arc<Scope>) -> Result<Action, Error> {
     let client = &scope.context.client;
     let found = resource::api(client, tenant.namespace().as_deref()).get_opt(&tenant.name_any()).await?;
-    if let Some(resource) = found.map(TenantResource).filter(|resource| !resource.is_deleting())
-        && let Some(message) = why_missing(&scope, &resource).await?
-    {
+    let Some(resource) = found.map(TenantResource) else { return Ok(Action::await_change()) };
+    if resource.is_deleting() {
+        deletions::finalize(client, &resource, scope.watched.as_deref()).await?;
+    } else if let Some(message) = why_missing(&scope, &resource).await? {
         report::write(&scope.context, &resource, Err(Problem::new("ClusterNotFound", message))).await?;
     }
     Ok(Action::requeue(Duration::from_secs(60)))

@@ -2,19 +2,33 @@
 //! work. Credentials that were generated but not stored are replaced at the next reconcile.
 
 use kube::ResourceExt;
-use quorate_admin::{self as admin, DeclareTenant, Measure, TenantReport, reader_name};
+use quorate_admin::{self as admin, DeclareTenant, TenantReport, reader_name};
 
 use super::Problem;
 use super::credentials::UserCredentials;
+use super::deletions::Deletions;
+use super::limits;
 use super::ownership::Ownership;
 use super::resource::TenantResource;
 use super::secret::{ConnectionInfo, TenantSecret};
-use crate::api::{LimitAction, TenantSpec, WhenDeleted, requests};
+use crate::api::{Amounts, Limits, TenantPolicy, TenantSpec, requests};
 use crate::cluster::Cluster;
 use crate::objects::{FIELD_MANAGER, Objects};
 use crate::sync::certificates::Bundle;
 
+/// What a cluster offers each of its tenants.
+pub struct Offer {
+    /// What the members present and trust among themselves.
+    pub members: Bundle,
+    pub policy: TenantPolicy,
+    pub external_connect_string: Option<String>,
+}
+
+#[derive(Default)]
 pub struct Declared {
+    pub asked: Limits,
+    /// The limits that refuse.
+    pub enforced: Amounts,
     pub secret_name: String,
     /// In seconds since 1970.
     pub former_credentials_expire: Option<i64>,
@@ -23,12 +37,13 @@ pub struct Declared {
 pub async fn declare(
     objects: &Objects<'_>,
     leader: &admin::Client,
-    members: &Bundle,
+    offer: &Offer,
     resource: &TenantResource,
     now: i64,
 ) -> Result<Declared, Problem> {
     let spec = resource.spec()?;
-    let connection = ConnectionInfo::find(objects, members, &spec).await?;
+    let members = &offer.members;
+    let connection = ConnectionInfo::find(objects, offer, &spec).await?;
     let request = resource.0.annotations().get(requests::ROTATE_CREDENTIALS).map(String::as_str);
     let overlap_seconds = i64::from(spec.rotation_overlap_seconds);
     let prepare = |secret: &TenantSecret, user: &str| {
@@ -58,29 +73,44 @@ pub async fn declare(
     };
     // If a quota or a policy refuses the Secret, the ensemble must not be given a password that nobody will learn.
     write_secrets(true).await?;
-    leader.declare_tenant(&declaration(objects.cluster, resource, &spec, &credentials, readers)).await?;
+    let declaration = declaration(objects.cluster, &offer.policy, resource, &spec, &credentials, readers);
+    leader.declare_tenant(&declaration).await?;
     write_secrets(false).await?;
     let rotated_at = credentials.rotated_at().max(readers.and_then(UserCredentials::rotated_at));
     let former_credentials_expire = rotated_at.map(|at| at.saturating_add(overlap_seconds));
-    Ok(Declared { secret_name: secret.name, former_credentials_expire })
+    let enforced = Amounts::from_fn(|measure| {
+        let limit =
+            declaration.tenant.limits.get(&measure).filter(|limit| limit.action == admin::LimitAction::Refuse)?;
+        limit.max.try_into().ok()
+    });
+    Ok(Declared { asked: spec.limits, enforced, secret_name: secret.name, former_credentials_expire })
 }
 
 /// `known` is the ensemble's tenant of the same name.
-pub fn check_name_is_free(cluster: &Cluster, resource: &TenantResource, known: &TenantReport) -> Result<(), Problem> {
+pub fn check_name_is_free(
+    resource: &TenantResource,
+    known: &TenantReport,
+    deletions: &Deletions,
+) -> Result<(), Problem> {
     let name = &known.tenant.name;
     let Some(ownership) = Ownership::of(known) else {
         let message = format!("The ensemble has a tenant {name} that this operator did not make; rename this one");
         return Err(Problem::new("NameTaken", message));
     };
-    if ownership.uid != resource.uid() && (!known.removed || ownership.delete_data_in.as_deref() == Some(cluster.uid()))
-    {
+    if ownership.uid != resource.uid() && (!known.removed || deletions.contains(&ownership.uid)) {
         return Err(Problem::new("AwaitingDeletion", format!("Waiting for an earlier tenant {name} to be removed")));
+    }
+    if resource.0.data["spec"]["root"] != known.tenant.root {
+        let message =
+            format!("An earlier tenant {name} keeps data at {}; use that root, or another name", known.tenant.root);
+        return Err(Problem::new("Conflict", message));
     }
     Ok(())
 }
 
 fn declaration(
     cluster: &Cluster,
+    policy: &TenantPolicy,
     resource: &TenantResource,
     spec: &TenantSpec,
     credentials: &UserCredentials,
@@ -89,24 +119,6 @@ fn declaration(
     let subjects = |credentials: &UserCredentials| {
         credentials.common_names(spec.client_certificate).iter().map(|name| format!("CN={name}")).collect()
     };
-    let limits = [
-        (Measure::Nodes, spec.limits.nodes),
-        (Measure::Bytes, spec.limits.bytes),
-        (Measure::BytesPerNode, spec.limits.bytes_per_node),
-        (Measure::Depth, spec.limits.depth),
-        (Measure::Children, spec.limits.children),
-        (Measure::Watches, spec.limits.watches),
-        (Measure::Connections, spec.limits.connections),
-        (Measure::RequestsPerSecond, spec.limits.requests_per_second),
-    ];
-    let limits = limits.into_iter().filter_map(|(measure, limit)| {
-        let action = match limit?.action {
-            LimitAction::Refuse => admin::LimitAction::Refuse,
-            LimitAction::Warn => admin::LimitAction::Warn,
-        };
-        Some((measure, admin::Limit { max: limit?.max.try_into().unwrap_or(0), action }))
-    });
-    let delete_data_in = (spec.when_deleted == WhenDeleted::Delete).then(|| cluster.uid().into());
     DeclareTenant {
         tenant: admin::Tenant {
             name: resource.username(),
@@ -114,11 +126,11 @@ fn declaration(
             owner: spec.owner.clone(),
             purpose: spec.purpose.clone(),
             manager: FIELD_MANAGER.into(),
-            note: Ownership { uid: resource.uid().into(), delete_data_in }.encode(),
+            note: Ownership { uid: resource.uid().into() }.encode(),
             subjects: subjects(credentials),
             reader_subjects: reader.map(subjects).unwrap_or_default(),
             allowed_networks: spec.allowed_networks.clone(),
-            limits: limits.collect(),
+            limits: limits::granted(&spec.limits, policy),
         },
         credentials: Some(credentials.hashes()),
         reader_credentials: Some(reader.map(UserCredentials::hashes).unwrap_or_default()),
@@ -138,20 +150,12 @@ mod tests {
         let resource = resource::example("shop", "t1", spec);
         declaration(
             &cluster::example(cluster),
+            &TenantPolicy::default(),
             &resource,
             &resource.spec().unwrap(),
             &UserCredentials::new("shop.billing", None),
             None,
         )
-    }
-
-    #[test]
-    fn each_limit_maps_to_the_measure_of_the_same_name() {
-        for measure in Measure::ALL {
-            let limits =
-                declared(json!({}), json!({"limits": {measure.name(): {"max": 7, "action": "Warn"}}})).tenant.limits;
-            assert_eq!(limits, [(measure, admin::Limit { max: 7, action: admin::LimitAction::Warn })].into());
-        }
     }
 
     #[test]
@@ -162,12 +166,13 @@ mod tests {
 
     #[test]
     fn a_name_passes_to_a_new_resource_only_once_the_earlier_is_dealt_with() {
-        let reason = |uid, when_deleted, removed, is_managed: bool| {
+        let reason = |uid, when_deleted: &str, removed, is_managed: bool| {
             let mut tenant = declared(json!({}), json!({"whenDeleted": when_deleted})).tenant;
             tenant.manager.retain(|_| is_managed);
             let known = TenantReport { tenant, removed, ..TenantReport::default() };
             let resource = resource::example("shop", uid, json!({}));
-            check_name_is_free(&cluster::example(json!({})), &resource, &known).err().map(|problem| problem.reason)
+            let deletions = (when_deleted == "Delete").then(|| "t1".into()).into_iter().collect();
+            check_name_is_free(&resource, &known, &deletions).err().map(|problem| problem.reason)
         };
         assert_eq!(reason("t1", "Delete", false, true), None);
         assert_eq!(reason("t2", "Retain", true, true), None);

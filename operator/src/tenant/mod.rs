@@ -1,12 +1,14 @@
 //! Tenants: declares each `CoordinationTenant` in its ensemble, and writes the Secrets that its clients mount.
 //!
-//! All of one cluster's tenants are reconciled together, so that two changes to a root cannot race. There is no
-//! finalizer, since dead members could then block the deletion of a namespace. Instead each tenant in the ensemble
+//! All of one cluster's tenants are reconciled together, so that two changes to a root cannot race. Deleting a resource
+//! never waits for members, or dead ones could block the deletion of a namespace. Instead each tenant in the ensemble
 //! records which resource owns it (`ownership`). One whose resource has gone is removed when the ensemble next answers.
 
 mod controller;
 mod credentials;
 mod declare;
+mod deletions;
+mod limits;
 mod ownership;
 mod reconcile;
 mod report;
@@ -14,6 +16,7 @@ mod resource;
 mod secret;
 
 pub use controller::run;
+pub use limits::policy;
 
 use crate::error::Error;
 
@@ -22,11 +25,13 @@ use crate::error::Error;
 struct Problem {
     reason: &'static str,
     message: String,
+    /// What the tenant must not learn.
+    for_owner: Option<String>,
 }
 
 impl Problem {
     fn new(reason: &'static str, message: impl ToString) -> Self {
-        Self { reason, message: message.to_string() }
+        Self { reason, message: message.to_string(), for_owner: None }
     }
 
     /// Whether it may end soon without any Kubernetes event, and so needs polling.
@@ -52,7 +57,12 @@ impl From<quorate_admin::Error> for Problem {
         use quorate_admin::Code;
         use quorate_admin::Error::Refused;
         match error {
-            Refused { refusal, .. } if refusal.code == Code::Conflict => Self::new("Conflict", refusal),
+            // The member's own words would name the other tenant and its root.
+            Refused { refusal, .. } if refusal.code == Code::Conflict => {
+                let message = "The root is not free. Choose another, or ask the cluster's owner, who can list it in \
+                               tenants.adoptableRoots and finds the cause in the operator's log";
+                Self { for_owner: Some(refusal.to_string()), ..Self::new("Conflict", message) }
+            }
             Refused { refusal, .. } if refusal.code == Code::Invalid => Self::new("InvalidSpec", refusal),
             other => Self::new("ClusterUnavailable", other),
         }

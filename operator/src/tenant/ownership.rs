@@ -4,6 +4,7 @@
 use quorate_admin::TenantReport;
 use serde::{Deserialize, Serialize};
 
+use super::deletions::Deletions;
 use super::resource::TenantResource;
 use crate::cluster::Cluster;
 use crate::objects::FIELD_MANAGER;
@@ -15,17 +16,10 @@ const PREFIX: &str = "v1 ";
 pub struct Ownership {
     /// The UID of the tenant's resource.
     pub uid: String,
-    /// The UID of the cluster that is to delete the data with the resource. This record is in every backup, and must
-    /// not make a cluster that is restored from one delete what it has just restored.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub delete_data_in: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Removal {
-    /// The resource exists, but names another cluster or is no longer allowed. Deleting it later must not delete the
-    /// data.
-    RevokeAccess,
     KeepData,
     DeleteData,
 }
@@ -47,6 +41,7 @@ pub fn removal(
     report: &TenantReport,
     cluster: &Cluster,
     resources: &[TenantResource],
+    deletions: &Deletions,
     watched: Option<&str>,
 ) -> Option<Removal> {
     let ownership = Ownership::of(report)?;
@@ -58,9 +53,10 @@ pub fn removal(
         Some(resource) if resource.targets(&cluster.namespace, &cluster.name) && resource.is_allowed_by(cluster) => {
             None
         }
-        Some(_) => (!report.removed).then_some(Removal::RevokeAccess),
-        None if ownership.delete_data_in.as_deref() == Some(cluster.uid()) => Some(Removal::DeleteData),
-        None => (!report.removed).then_some(Removal::KeepData),
+        None if deletions.contains(&ownership.uid) && cluster.accepts_tenants_of(namespace) => {
+            Some(Removal::DeleteData)
+        }
+        _ => (!report.removed).then_some(Removal::KeepData),
     }
 }
 
@@ -72,11 +68,11 @@ mod tests {
     use super::*;
     use crate::cluster;
 
-    fn report(delete_data_in: Option<&str>, removed: bool) -> TenantReport {
+    fn report(removed: bool) -> TenantReport {
         let mut report = TenantReport { removed, ..TenantReport::default() };
         report.tenant.name = "team.billing".into();
         report.tenant.manager = FIELD_MANAGER.into();
-        report.tenant.note = Ownership { uid: "t1".into(), delete_data_in: delete_data_in.map(Into::into) }.encode();
+        report.tenant.note = Ownership { uid: "t1".into() }.encode();
         report
     }
 
@@ -84,53 +80,65 @@ mod tests {
         cluster::example(json!({"tenants": {"namespaces": ["team"]}}))
     }
 
+    fn asked() -> Deletions {
+        ["t1".into()].into()
+    }
+
     #[test]
     fn the_encoding_of_format_1_never_changes() {
-        assert_eq!(report(Some("1"), false).tenant.note, r#"v1 {"uid":"t1","deleteDataIn":"1"}"#);
+        assert_eq!(report(false).tenant.note, r#"v1 {"uid":"t1"}"#);
     }
 
     #[test]
     fn a_tenant_stays_while_its_resource_does_even_if_that_is_malformed() {
         for spec in [json!({}), json!({"limits": 7})] {
             assert_eq!(
-                removal(&report(Some("1"), false), &open(), &[resource::example("team", "t1", spec)], None),
+                removal(&report(false), &open(), &[resource::example("team", "t1", spec)], &asked(), None),
                 None
             );
         }
     }
 
     #[test]
-    fn data_is_deleted_with_the_resource_only_by_the_cluster_that_was_asked_to() {
+    fn data_is_deleted_only_if_the_resource_asked_for_that_as_it_went() {
         let successor = [resource::example("team", "t2", json!({}))];
         for resources in [&[][..], &successor] {
-            for (asked_of, removed, expected) in [
-                (None, false, Some(Removal::KeepData)),
-                (None, true, None),
-                (Some("the cluster that was backed up"), false, Some(Removal::KeepData)),
-                (Some("1"), false, Some(Removal::DeleteData)),
-                (Some("1"), true, Some(Removal::DeleteData)),
+            for (deletions, removed, expected) in [
+                (Deletions::new(), false, Some(Removal::KeepData)),
+                (Deletions::new(), true, None),
+                (asked(), false, Some(Removal::DeleteData)),
+                (asked(), true, Some(Removal::DeleteData)),
             ] {
-                assert_eq!(removal(&report(asked_of, removed), &open(), resources, None), expected);
+                assert_eq!(removal(&report(removed), &open(), resources, &deletions, None), expected);
             }
         }
     }
 
     #[test]
+    fn what_the_first_release_noted_of_when_deleted_may_be_stale_and_deletes_nothing() {
+        let mut report = report(false);
+        report.tenant.note = r#"v1 {"uid":"t1","deleteDataIn":"1"}"#.into();
+        assert_eq!(removal(&report, &open(), &[], &Deletions::new(), None), Some(Removal::KeepData));
+    }
+
+    #[test]
     fn a_moved_or_disallowed_resource_loses_access_but_keeps_its_data() {
         let moved = resource::example("team", "t1", json!({"cluster": {"name": "other", "namespace": "shop"}}));
-        assert_eq!(removal(&report(Some("1"), false), &open(), &[moved], None), Some(Removal::RevokeAccess));
+        assert_eq!(removal(&report(false), &open(), &[moved], &asked(), None), Some(Removal::KeepData));
         let (closed, resources) = (cluster::example(json!({})), [resource::example("team", "t1", json!({}))]);
-        assert_eq!(removal(&report(Some("1"), false), &closed, &resources, None), Some(Removal::RevokeAccess));
+        for resources in [&resources[..], &[]] {
+            assert_eq!(removal(&report(false), &closed, resources, &asked(), None), Some(Removal::KeepData));
+        }
     }
 
     #[test]
     fn what_this_operator_did_not_make_or_cannot_see_is_left_alone() {
-        assert_eq!(removal(&report(Some("1"), false), &open(), &[], Some("shop")), None);
+        assert_eq!(removal(&report(false), &open(), &[], &asked(), Some("shop")), None);
         for (manager, version) in [("", "v1"), ("terraform", "v1"), (FIELD_MANAGER, "v2")] {
-            let mut report = report(None, false);
+            let mut report = report(false);
             report.tenant.manager = manager.into();
             report.tenant.note = report.tenant.note.replace("v1", version);
-            assert_eq!(removal(&report, &open(), &[], None), None);
+            assert_eq!(removal(&report, &open(), &[], &asked(), None), None);
         }
     }
 }

@@ -6,18 +6,22 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
-use quorate_admin::{self as admin, DeclareTenant, State, TenantReport};
+use quorate_admin::{self as admin, State, TenantReport};
 use tracing::{info, warn};
 
-use super::declare::{check_name_is_free, declare};
+use super::declare::{Offer, check_name_is_free, declare};
+use super::deletions::{self, Deletions};
 use super::ownership::{Ownership, Removal, removal};
 use super::resource::{self, TenantResource};
-use super::{Problem, report};
-use crate::cluster::{self, Cluster};
+use super::{Problem, policy, report};
+use crate::cluster;
 use crate::context::Context;
 use crate::error::Error;
+use crate::finalizer;
 use crate::objects::{FIELD_MANAGER, Objects};
-use crate::observe::observe;
+use crate::observe::{Observed, observe};
+use crate::record::MemberId;
+use crate::sync::access;
 use crate::sync::certificates::Bundle;
 
 /// Secrets and usage are polled, and a rotation's overlap ends only at a reconcile. This bounds the delay of each.
@@ -31,7 +35,9 @@ type TenantsByName = BTreeMap<String, TenantReport>;
 /// An ensemble that has answered.
 struct Ensemble {
     leader: admin::Client,
-    bundle: Bundle,
+    leader_id: MemberId,
+    observed: Observed,
+    offer: Offer,
     tenants: TenantsByName,
     /// For watches and connections, which each member counts by itself.
     from_other_members: Vec<TenantsByName>,
@@ -49,8 +55,9 @@ pub async fn reconcile_tenants(
     };
     let cluster =
         cluster::parse(&object).map_err(|_| Problem::new("ClusterInvalid", "The cluster's own spec is invalid"));
+    let external = object.data["status"]["externalConnectString"].as_str().map(String::from);
     let ensemble = match &cluster {
-        Ok(cluster) => connect(&Objects { client: &context.client, cluster }).await.map(|it| (cluster, it)),
+        Ok(cluster) => connect(&Objects { client: &context.client, cluster }, external).await.map(|it| (cluster, it)),
         Err(problem) => Err(problem.clone()),
     };
     let is_known = |resource: &TenantResource| {
@@ -59,16 +66,23 @@ pub async fn reconcile_tenants(
     let is_relevant = |resource: &TenantResource| resource.targets(namespace, name) || is_known(resource);
     let resources = resource::list(&resource::api(&context.client, watched), is_relevant).await?;
 
-    let mut is_unfinished = false;
+    let (mut is_unfinished, mut deletions) = (false, Deletions::new());
     if let Ok((cluster, ensemble)) = &ensemble {
-        is_unfinished = ensemble.remove_obsolete(cluster, &resources, watched).await;
+        let objects = &Objects { client: &context.client, cluster };
+        // Read after the list, since a decision is written before its resource goes.
+        deletions = deletions::read(objects).await?;
+        is_unfinished = ensemble.remove_obsolete(objects, &resources, &deletions, watched).await?;
     }
     let mut ensemble = ensemble.as_ref().map_err(Problem::clone);
     for resource in resources.iter().filter(|resource| resource.targets(namespace, name) && !resource.is_deleting()) {
+        let api = resource::api(&context.client, Some(resource.namespace()));
+        let has_finalizer = finalizer::set(&api, &resource.0, resource.deletes_data()).await;
         let outcome = match (&cluster, &ensemble) {
+            _ if matches!(has_finalizer, Ok(false)) => continue,
+            _ if let Err(error) = has_finalizer => Err(error.into()),
             (Ok(cluster), _) if !resource.is_allowed_by(cluster) => Err(not_allowed(resource)),
             (_, Ok((cluster, ensemble))) => {
-                ensemble.reconcile_tenant(&Objects { client: &context.client, cluster }, resource).await
+                ensemble.reconcile_tenant(&Objects { client: &context.client, cluster }, resource, &deletions).await
             }
             (_, Err(problem)) => Err(problem.clone()),
         };
@@ -96,7 +110,7 @@ fn not_allowed(resource: &TenantResource) -> Problem {
     Problem::new("NamespaceNotAllowed", message)
 }
 
-async fn connect(objects: &Objects<'_>) -> Result<Ensemble, Problem> {
+async fn connect(objects: &Objects<'_>, external_connect_string: Option<String>) -> Result<Ensemble, Problem> {
     if objects.cluster.spec.paused {
         return Err(Problem::new("ClusterPaused", "The cluster is paused, so its tenants stay as they were"));
     }
@@ -114,9 +128,11 @@ async fn connect(objects: &Objects<'_>) -> Result<Ensemble, Problem> {
     let from_other_members =
         join_all(others.map(async |member| fetch_tenants(&member.with_timeout(USAGE_TIMEOUT)).await)).await;
 
-    let leader = observed.admin(leader)?;
+    let (leader_id, leader) = (leader, observed.admin(leader)?);
     let tenants = fetch_tenants(&leader).await?;
-    Ok(Ensemble { leader, bundle, tenants, from_other_members: from_other_members.into_iter().flatten().collect() })
+    let offer = Offer { members: bundle, policy: policy(objects.cluster, &observed), external_connect_string };
+    let from_other_members = from_other_members.into_iter().flatten().collect();
+    Ok(Ensemble { leader, leader_id, observed, offer, tenants, from_other_members })
 }
 
 async fn fetch_tenants(member: &admin::Client) -> Result<TenantsByName, admin::Error> {
@@ -128,36 +144,48 @@ impl Ensemble {
         &self,
         objects: &Objects<'_>,
         resource: &TenantResource,
+        deletions: &Deletions,
     ) -> Result<report::Reconciled, Problem> {
         let name = resource.username();
         let known = self.tenants.get(&name);
-        known.iter().try_for_each(|known| check_name_is_free(objects.cluster, resource, known))?;
-        let declared = declare(objects, &self.leader, &self.bundle, resource, Timestamp::now().as_second()).await?;
+        known.iter().try_for_each(|known| check_name_is_free(resource, known, deletions))?;
+        let now = Timestamp::now().as_second();
+        let declared = declare(objects, &self.leader, &self.offer, resource, now).await?;
+        if self.tenants.is_empty() && !self.offer.policy.allow_anonymous {
+            // Closes the cluster before its first tenant is ready. The cluster's own reconcile reports any failure.
+            let _ = access::reconcile(objects, &self.observed, Some(self.leader_id), now).await;
+        }
         let reports = known.into_iter().chain(self.from_other_members.iter().filter_map(|tenants| tenants.get(&name)));
         Ok(report::Reconciled { declared, reports: reports.cloned().collect() })
     }
 
     /// Returns whether there was anything to remove.
-    async fn remove_obsolete(&self, cluster: &Cluster, resources: &[TenantResource], watched: Option<&str>) -> bool {
+    async fn remove_obsolete(
+        &self,
+        objects: &Objects<'_>,
+        resources: &[TenantResource],
+        deletions: &Deletions,
+        watched: Option<&str>,
+    ) -> Result<bool, Error> {
+        let cluster = objects.cluster;
+        let mut settled: Deletions =
+            deletions.iter().filter(|uid| resources.iter().all(|resource| resource.uid() != *uid)).cloned().collect();
         let mut was_due = false;
         for report in self.tenants.values() {
-            let Some(removal) = removal(report, cluster, resources, watched) else { continue };
+            let Some(removal) = removal(report, cluster, resources, deletions, watched) else { continue };
             was_due = true;
+            if let Some(ownership) = Ownership::of(report).filter(|_| removal == Removal::DeleteData) {
+                settled.remove(&ownership.uid);
+            }
             let (namespace, name, tenant) = (&cluster.namespace, &cluster.name, &report.tenant.name);
-            match self.remove(report, &removal).await {
+            match self.leader.remove_tenant(tenant, FIELD_MANAGER, removal == Removal::DeleteData).await {
                 Ok(()) => info!(namespace, cluster = name, tenant, ?removal, "removed a tenant"),
                 Err(error) => warn!(namespace, cluster = name, tenant, %error, "cannot remove a tenant"),
             }
         }
-        was_due
-    }
-
-    async fn remove(&self, report: &TenantReport, removal: &Removal) -> Result<(), admin::Error> {
-        if let Some(ownership) = Ownership::of(report).filter(|_| *removal == Removal::RevokeAccess) {
-            let note = Ownership { delete_data_in: None, ..ownership }.encode();
-            let tenant = admin::Tenant { note, ..report.tenant.clone() };
-            self.leader.declare_tenant(&DeclareTenant { tenant, ..DeclareTenant::default() }).await?;
+        for uid in &settled {
+            deletions::set(objects, uid, false).await?;
         }
-        self.leader.remove_tenant(&report.tenant.name, FIELD_MANAGER, *removal == Removal::DeleteData).await
+        Ok(was_due || !settled.is_empty())
     }
 }

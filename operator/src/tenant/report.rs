@@ -6,13 +6,14 @@ use k8s_openapi::jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::events::EventType;
 use kube::{Resource, ResourceExt};
-use quorate_admin::{TenantReport, TenantUsage};
+use quorate_admin::{Measure, TenantReport, TenantUsage};
 use serde_json::json;
+use tracing::warn;
 
 use super::Problem;
 use super::declare::Declared;
 use super::resource::{self, TenantResource};
-use crate::api::{TenantStatus, Usage};
+use crate::api::{Limits, TenantStatus, Usage};
 use crate::conditions::set_condition_in;
 use crate::context::Context;
 use crate::error::{Error, ignore_not_found};
@@ -44,6 +45,9 @@ pub async fn write(
     let is_new = |problem: &Problem| before.conditions.iter().all(|condition| condition.reason != problem.reason);
     if let Some(problem) = outcome.err().filter(|problem| !problem.is_transient() && is_new(problem)) {
         let reference = ObjectReference { resource_version: None, ..resource.0.object_ref(&resource::kind()) };
+        if let Some(cause) = &problem.for_owner {
+            warn!(tenant = resource.username(), ?cause, "a tenant's root is not free");
+        }
         publish(context, &reference, EventType::Warning, problem.reason, problem.message).await;
     }
     Ok(())
@@ -71,7 +75,16 @@ fn next(
             return status;
         }
     };
-    set("Ready", true, "Ready", &format!("Secret {} is ready to mount", declared.secret_name));
+    let is_capped = |measure: &Measure| {
+        declared.asked.of(*measure).zip(declared.enforced.of(*measure)).is_some_and(|(asked, most)| asked.max > most)
+    };
+    let capped: Vec<_> = Measure::ALL.into_iter().filter(is_capped).map(Measure::name).collect();
+    let remark = if capped.is_empty() {
+        String::new()
+    } else {
+        format!(". The cluster allows less {} than the spec asks for; see status.limits", capped.join(", "))
+    };
+    set("Ready", true, "Ready", &format!("Secret {} is ready to mount{remark}", declared.secret_name));
 
     let total = |of: fn(&TenantUsage) -> u64| reports.iter().map(|report| of(&report.usage) as i64).sum();
     let (nodes, bytes) =
@@ -80,7 +93,7 @@ fn next(
     let usage = Usage { nodes, bytes, watches, connections, since: time(now) };
     let is_recent = before.usage.as_ref().is_some_and(|old| now < old.since.0.as_second() + USAGE_INTERVAL_SECONDS);
     if !is_recent {
-        match reached_limits(reports).join(", ").as_str() {
+        match reached_limits(&declared.asked, reports).join(", ").as_str() {
             "" => set("WithinLimits", true, "WithinLimits", "No limit is reached"),
             measures => set("WithinLimits", false, "LimitReached", &format!("At or over the limit on {measures}")),
         }
@@ -88,21 +101,26 @@ fn next(
             status.usage = Some(usage);
         }
     }
+    status.limits = Some(declared.enforced.clone());
     status.username = Some(resource.username());
     status.secret_name = Some(declared.secret_name.clone());
     status.former_credentials_expire = declared.former_credentials_expire.map(time);
     status
 }
 
-fn reached_limits(reports: &[TenantReport]) -> Vec<&'static str> {
+/// A limit that was asked to warn may be lower than the one that the ensemble holds.
+fn reached_limits(asked: &Limits, reports: &[TenantReport]) -> Vec<&'static str> {
     let limits = reports.iter().take(1).flat_map(|report| &report.tenant.limits);
-    let is_reached = |measure, max| reports.iter().any(|report| report.usage.of(measure) >= Some(max));
+    let is_reached = |measure, max: u64| {
+        let max = asked.of(measure).map_or(max, |asked| max.min(asked.max.unsigned_abs()));
+        reports.iter().any(|report| report.usage.of(measure) >= Some(max))
+    };
     limits.filter(|(measure, limit)| is_reached(**measure, limit.max)).map(|(measure, _)| measure.name()).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use quorate_admin::{Limit, LimitAction, Measure};
+    use quorate_admin::{Limit, LimitAction};
 
     use super::*;
 
@@ -114,7 +132,7 @@ mod tests {
             report.tenant.limits.insert(Measure::Connections, Limit { max: 5, action: LimitAction::Refuse });
             report
         });
-        let declared = Declared { secret_name: "billing-quorate".into(), former_credentials_expire: None };
+        let declared = Declared { secret_name: "billing-quorate".into(), ..Declared::default() };
         next(
             before,
             &resource::example("shop", "t1", json!({})),

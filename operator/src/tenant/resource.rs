@@ -66,8 +66,11 @@ impl TenantResource {
     }
 
     pub fn is_allowed_by(&self, cluster: &Cluster) -> bool {
-        let mut allowed = cluster.spec.tenants.namespaces.iter().chain([&cluster.namespace]);
-        allowed.any(|namespace| namespace == "*" || namespace == self.namespace())
+        cluster.accepts_tenants_of(self.namespace())
+    }
+
+    pub fn deletes_data(&self) -> bool {
+        self.0.data["spec"]["whenDeleted"] == "Delete"
     }
 
     pub fn is_deleting(&self) -> bool {

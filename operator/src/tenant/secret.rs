@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::Problem;
 use super::credentials::{ROTATION_KEY, UserCredentials};
+use super::declare::Offer;
 use super::resource::{self, TenantResource};
 use crate::api::{ClientCertificate, ClientTlsMode, TenantSpec};
 use crate::error::{Error, ignore_not_found};
@@ -25,6 +26,8 @@ pub type Contents = BTreeMap<&'static str, Option<ByteString>>;
 /// How a tenant's clients reach the cluster.
 pub struct ConnectionInfo {
     connect_string: String,
+    /// With whether it names the TLS port.
+    external: Option<(String, bool)>,
     root: String,
     is_secure: bool,
     authorities: Option<Certificates>,
@@ -37,19 +40,21 @@ struct Issuer {
 }
 
 impl ConnectionInfo {
-    /// `members` is what the members present and trust among themselves.
-    pub async fn find(objects: &Objects<'_>, members: &Bundle, spec: &TenantSpec) -> Result<Self, Error> {
+    pub async fn find(objects: &Objects<'_>, offer: &Offer, spec: &TenantSpec) -> Result<Self, Error> {
         let (cluster, tls) = (objects.cluster, &objects.cluster.spec.tls);
         let has_certificate = spec.client_certificate != ClientCertificate::Disabled;
         let is_secure = spec.tls || has_certificate || tls.clients.mode == ClientTlsMode::Required;
         if is_secure && tls.clients.mode == ClientTlsMode::Disabled {
             return Err(Error::BadInput("the cluster offers clients no TLS; set its tls.clients.mode".into()));
         }
+        let has_tls = tls.clients.mode != ClientTlsMode::Disabled;
+        let external = offer.external_connect_string.as_ref().map(|hosts| (format!("{hosts}{}", spec.root), has_tls));
+        let needs_authorities = is_secure || (has_tls && external.is_some());
         let authorities = match &tls.clients.secret_name {
-            _ if !is_secure => None,
+            _ if !needs_authorities => None,
             // A certificate from a public authority comes without one.
             Some(name) => read_certificates(&objects.referenced_secret(name).await?, "ca.crt").ok(),
-            None => Some(members.authorities.clone()),
+            None => Some(offer.members.authorities.clone()),
         };
         let issuer = match &tls.clients.ca_secret_name {
             None if has_certificate => {
@@ -64,7 +69,7 @@ impl ConnectionInfo {
         };
         let port = if is_secure { ports::CLIENT_TLS } else { ports::CLIENT };
         let connect_string = format!("{}:{port}{}", cluster.client_host(), spec.root);
-        Ok(Self { connect_string, root: spec.root.clone(), is_secure, authorities, issuer })
+        Ok(Self { connect_string, external, root: spec.root.clone(), is_secure, authorities, issuer })
     }
 
     pub fn contents(
@@ -85,6 +90,8 @@ impl ConnectionInfo {
         let key = identity.map(|identity| String::from_utf8_lossy(&identity.key_pem).into_owned());
         let contents = [
             ("connectString", Some(self.connect_string.clone())),
+            ("externalConnectString", self.external.as_ref().map(|(connect_string, _)| connect_string.clone())),
+            ("externalSecure", self.external.as_ref().map(|(_, is_secure)| is_secure.to_string())),
             ("root", Some(self.root.clone())),
             ("secure", Some(self.is_secure.to_string())),
             ("username", Some(user.clone())),
@@ -207,6 +214,7 @@ mod tests {
         let issuer = Some(Issuer { bundle, lifetime_seconds: 600 });
         ConnectionInfo {
             connect_string: "h:2281/a".into(),
+            external: None,
             root: "/a".into(),
             is_secure: true,
             authorities: None,

@@ -1,0 +1,66 @@
+"""Injects containers into a namespace's pods, as a mesh's webhook does."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from e2e.kubernetes.support.kubectl import Kubectl
+from e2e.kubernetes.support.polling import eventually
+
+# It never ends, and its name sorts before `quorate`.
+PROXY = {
+    "name": "a-proxy",
+    "image": "localhost/pause:dev",
+    "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+}
+PROXY_IN_CEL = """Object.spec.FIELD{
+    name: "a-proxy",
+    image: "localhost/pause:dev",
+    securityContext: Object.spec.FIELD.securityContext{
+        allowPrivilegeEscalation: false,
+        capabilities: Object.spec.FIELD.securityContext.capabilities{drop: ["ALL"]}
+    }
+}"""
+
+
+@contextmanager
+def injected(kubectl: Kubectl, field: str) -> Iterator[None]:
+    """`field` is `containers` or `initContainers`."""
+    proxy = PROXY_IN_CEL.replace("FIELD", field)
+    path, value = (f"{field}/0", proxy) if field == "containers" else (field, f"[{proxy}]")
+    patch = f'[JSONPatch{{op: "add", path: "/spec/{path}", value: {value}}}]'
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["pods"],
+        "operations": ["CREATE"],
+    }
+    name = kubectl.namespace
+    specs = {
+        "MutatingAdmissionPolicy": {
+            "reinvocationPolicy": "Never",
+            "matchConstraints": {
+                "resourceRules": [rule],
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+            },
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
+        },
+        "MutatingAdmissionPolicyBinding": {"policyName": name},
+    }
+    head = {"apiVersion": "admissionregistration.k8s.io/v1beta1", "metadata": {"name": name}}
+    kubectl.apply(*({**head, "kind": kind, "spec": spec} for kind, spec in specs.items()))
+    try:
+        eventually("the injection to begin", lambda: _injects(kubectl))
+        yield
+    finally:
+        kubectl("delete", ",".join(specs), name)
+    eventually("the injection to end", lambda: not _injects(kubectl))
+
+
+def _injects(kubectl: Kubectl) -> bool:
+    security = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    spec = {"securityContext": security, "containers": [PROXY | {"name": "own"}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial"}, "spec": spec}
+    eventually("the default account", lambda: kubectl.all("serviceaccounts"))
+    trial = ("create", "--dry-run=server", "--output=json", "--filename=-")
+    return "a-proxy" in kubectl(*trial, stdin=json.dumps(pod))
