@@ -18,6 +18,7 @@ mod identities;
 mod plan;
 mod quota;
 mod read;
+mod redact;
 mod sequence;
 mod session;
 mod snapshot;
@@ -38,6 +39,7 @@ pub use plan::{Caller, Declaration, LimitViolation, Planner, TenantConflict, Ten
 pub use quorate_zxid::Zxid;
 pub use quota::{QUOTA_PATH, QuotaReport};
 pub use read::response_bytes;
+pub use redact::{Placeholder, redact_snapshot};
 pub use sequence::{SEQUENCE_END, SEQUENCE_HALFWAY};
 pub use session::{Owner, Session};
 pub use snapshot::{DecodeError, Snapshot};

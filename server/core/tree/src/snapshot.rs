@@ -26,7 +26,7 @@ const VERSION: u32 = 1;
 const BLOCK_BYTES: usize = 64 << 10;
 
 #[derive(Serialize, Deserialize)]
-enum Record<'a> {
+pub(crate) enum Record<'a> {
     End,
     Access(Cow<'a, Access>),
     Session(SessionId, Session),
@@ -80,13 +80,12 @@ impl Snapshot {
     }
 
     pub fn encode(&self, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
-        out.write_all([MAGIC, VERSION.to_be_bytes()].as_flattened())?;
+        write_header(out)?;
         let mut block = Vec::new();
         let mut put = |record: Record<'_>| {
             block = postcard::to_extend(&record, std::mem::take(&mut block)).map_err(io::Error::other)?;
             if block.len() >= BLOCK_BYTES || matches!(record, Record::End) {
-                out.write_all(&u32::try_from(block.len()).map_err(io::Error::other)?.to_be_bytes())?;
-                out.write_all(&block)?;
+                write_block(out, &block)?;
                 block.clear();
             }
             io::Result::Ok(())
@@ -141,30 +140,17 @@ impl Tree {
 
     /// Reads exactly what [`Snapshot::encode`] wrote, and nothing after it.
     pub fn decode(mut input: impl Read, policy: Policy, hash_key: HashKey) -> Result<Self, DecodeError> {
-        if read_word(&mut input)? != MAGIC {
-            return Err(DecodeError::Damaged("it does not hold a tree"));
-        }
-        match u32::from_be_bytes(read_word(&mut input)?) {
-            VERSION => {}
-            0 => return Err(DecodeError::Damaged("it has no format number")),
-            newer => return Err(DecodeError::NewerFormat(newer)),
-        }
+        read_header(&mut input)?;
         let mut builder = Builder::new(policy, hash_key);
         let mut acls = Vec::new();
         let mut tenants = Vec::new();
         let mut block = Vec::new();
         loop {
-            let length = u32::from_be_bytes(read_word(&mut input)?);
-            block.clear();
-            // The length is not trusted for an allocation: the buffer grows only as bytes arrive.
-            if input.by_ref().take(length.into()).read_to_end(&mut block)? < length as usize {
-                return Err(CUT_SHORT);
-            }
+            read_block(&mut input, &mut block)?;
             let mut rest = block.as_slice();
             while !rest.is_empty() {
                 let record;
-                (record, rest) =
-                    postcard::take_from_bytes(rest).or(Err(DecodeError::Damaged("a record is malformed")))?;
+                (record, rest) = take_record(rest)?;
                 match record {
                     Record::End => {
                         let mut tree = builder.finish()?;
@@ -183,6 +169,40 @@ impl Tree {
             }
         }
     }
+}
+
+pub(crate) fn write_header(out: &mut (impl Write + ?Sized)) -> io::Result<()> {
+    out.write_all([MAGIC, VERSION.to_be_bytes()].as_flattened())
+}
+
+pub(crate) fn write_block(out: &mut (impl Write + ?Sized), block: &[u8]) -> io::Result<()> {
+    out.write_all(&u32::try_from(block.len()).map_err(io::Error::other)?.to_be_bytes())?;
+    out.write_all(block)
+}
+
+pub(crate) fn read_header(input: &mut impl Read) -> Result<(), DecodeError> {
+    if read_word(input)? != MAGIC {
+        return Err(DecodeError::Damaged("it does not hold a tree"));
+    }
+    match u32::from_be_bytes(read_word(input)?) {
+        VERSION => Ok(()),
+        0 => Err(DecodeError::Damaged("it has no format number")),
+        newer => Err(DecodeError::NewerFormat(newer)),
+    }
+}
+
+pub(crate) fn read_block(input: &mut impl Read, block: &mut Vec<u8>) -> Result<(), DecodeError> {
+    let length = u32::from_be_bytes(read_word(input)?);
+    block.clear();
+    // The length is not trusted for an allocation: the buffer grows only as bytes arrive.
+    if input.by_ref().take(length.into()).read_to_end(block)? < length as usize {
+        return Err(CUT_SHORT);
+    }
+    Ok(())
+}
+
+pub(crate) fn take_record(block: &[u8]) -> Result<(Record<'_>, &[u8]), DecodeError> {
+    postcard::take_from_bytes(block).or(Err(DecodeError::Damaged("a record is malformed")))
 }
 
 const CUT_SHORT: DecodeError = DecodeError::Damaged("it ends too soon");
