@@ -12,8 +12,8 @@ from e2e.harness.waiting import wait_for
 
 
 @contextmanager
-def archiving(quorate: Quorate, store: str) -> Iterator[None]:
-    with quorate.start("backup", "follow", "--to", store) as archiver:
+def archiving(quorate: Quorate, store: str, *flags: str) -> Iterator[None]:
+    with quorate.start("backup", "follow", "--to", store, *flags) as archiver:
         try:
             await_archived(quorate, store, datetime.min.replace(tzinfo=UTC))
             yield

@@ -36,11 +36,11 @@ class Quorate:
             text=True,
         )
 
-    def run(self, *arguments: str | Path, status: int = 0) -> str:
+    def run(self, *arguments: str | Path, status: int = 0, timeout_s: float = PATIENCE_S) -> str:
         """All that it printed."""
         with self.start(*arguments) as process:
             try:
-                output, _ = process.communicate(timeout=PATIENCE_S)
+                output, _ = process.communicate(timeout=timeout_s)
             finally:
                 process.kill()
         print(f"$ quorate {' '.join(map(str, arguments))}\n{output}")

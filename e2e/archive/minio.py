@@ -1,8 +1,14 @@
 """A real S3 server on loopback, or in the local Kubernetes' own network."""
 
+import base64
+import hashlib
+import hmac
+import http.client
 import os
 import secrets
 import subprocess
+from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 
 from e2e.harness import tools
@@ -52,6 +58,50 @@ class Minio:
             self._process.kill()
             self._process.wait(PATIENCE_S)
             self._process = None
+
+    def make_locked_bucket(self, name: str) -> None:
+        """With Object Lock, and a default retention that nobody can shorten."""
+        self.request("PUT", f"/{name}", headers={"x-amz-bucket-object-lock-enabled": "true"})
+        rule = "<DefaultRetention><Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention>"
+        body = (
+            "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled>"
+            f"<Rule>{rule}</Rule></ObjectLockConfiguration>"
+        )
+        self.request("PUT", f"/{name}", "object-lock=", body.encode())
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: str = "",
+        body: bytes = b"",
+        headers: dict[str, str] | None = None,
+    ) -> str:
+        """Signed with Signature Version 4. `query` must be in its canonical form."""
+        now, payload = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}", hashlib.sha256(body).hexdigest()
+        signed = (headers or {}) | {
+            "content-md5": base64.b64encode(hashlib.md5(body).digest()).decode(),
+            "host": self._address,
+            "x-amz-content-sha256": payload,
+            "x-amz-date": now,
+        }
+        names, scope = ";".join(sorted(signed)), f"{now[:8]}/us-east-1/s3/aws4_request"
+        lines = [f"{name}:{signed[name]}" for name in sorted(signed)]
+        canonical = "\n".join([method, path, query, *lines, "", names, payload])
+        text = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{hashlib.sha256(canonical.encode()).hexdigest()}"
+        key = f"AWS4{self.environment['AWS_SECRET_ACCESS_KEY']}".encode()
+        for part in [*scope.split("/"), text]:
+            key = hmac.digest(key, part.encode(), "sha256")
+        signed["authorization"] = (
+            f"AWS4-HMAC-SHA256 Credential={self.environment['AWS_ACCESS_KEY_ID']}/{scope}, "
+            f"SignedHeaders={names}, Signature={key.hex()}"
+        )
+        with closing(http.client.HTTPConnection(self._address, timeout=PATIENCE_S)) as connection:
+            connection.request(method, f"{path}?{query}", body, signed)
+            response = connection.getresponse()
+            answer = response.read().decode()
+        assert response.status == 200, answer
+        return answer
 
     def _is_ready(self) -> bool:
         try:

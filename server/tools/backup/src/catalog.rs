@@ -153,6 +153,12 @@ impl Catalog {
         backups.chain(segments).chain(self.head.map(|head| Zxid(head.zxid))).max().unwrap_or_default()
     }
 
+    /// How far an archiver has taken the log. The head alone may lag behind the segments.
+    pub(crate) fn log_end(&self) -> Option<Head> {
+        let segments = self.segments.iter().map(|segment| Head { zxid: segment.through.0, time: segment.time });
+        segments.chain(self.head).max_by_key(|end| (end.zxid, end.time))
+    }
+
     /// The latest point that can be restored from this backup and the log after it.
     pub(crate) fn restorable_until(&self, backup: &Backup) -> Head {
         let start = Head { zxid: backup.manifest.zxid, time: backup.manifest.time };

@@ -1,5 +1,6 @@
 //! Showing that a backup restores, by restoring it.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use quorate_disk::SystemDisk;
 use quorate_storage::{Options, Reader};
 use quorate_tree::{Policy, Tree};
 
-use crate::catalog::{PROOF, Proof};
+use crate::catalog::{PROOF, Proof, TREE};
+use crate::redaction::Redaction;
 use crate::restore::check_digest;
 use crate::{Backup, Catalog, Error, Repository, Restored, Result, Target, seed};
 
@@ -40,6 +42,7 @@ impl Repository {
         let mut restored = Restored { tree, zxid, backup: backup.clone(), replayed, latest_epoch };
         self.replay_to_next_backup(catalog, &mut restored)?;
         self.write_record(&backup.object(PROOF), &Proof { time: now })?;
+        restored.backup.proven = Some(now);
         Ok(restored)
     }
 
@@ -50,6 +53,14 @@ impl Repository {
         };
         let restorable_until = quorate_zab::Zxid(catalog.restorable_until(&restored.backup).zxid);
         self.replay(catalog, restored, Target::Zxid(restorable_until.min(next.zxid())))?;
-        if restored.zxid == next.zxid() { check_digest(next, &restored.tree) } else { Ok(()) }
+        if restored.zxid != next.zxid() {
+            return Ok(());
+        }
+        let Err(mismatch) = check_digest(next, &restored.tree) else { return Ok(()) };
+        // Either side may be redacted, and ours only in part, so they are compared with both redacted.
+        let (redaction, digest) = (Redaction(catalog.ensemble), next.manifest.digest);
+        let ours = redaction.digest(&restored.tree);
+        let theirs = || self.read_sealed(&next.object(TREE), |tree| redaction.snapshot(tree, &mut io::sink(), digest));
+        if ours == digest || ours == theirs()? { Ok(()) } else { Err(mismatch) }
     }
 }

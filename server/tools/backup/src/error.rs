@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
-use quorate_zab::Zxid;
+use quorate_zab::{EnsembleId, Zxid};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -18,6 +18,13 @@ pub enum Error {
     Write { object: String, cause: io::Error },
     #[error("cannot read from the ensemble: {0}")]
     Source(io::Error),
+    #[error("cannot remove the secrets from entry {zxid}: {cause}")]
+    Redaction { zxid: Zxid, cause: quorate_record::FormatError },
+    #[error(
+        "the archive of {ensemble} holds another history than the ensemble's: {evidence}. If the members were restored \
+         from copies of their volumes, pass --timeline with the output of `openssl rand -hex 8`, now and from now on"
+    )]
+    Forked { ensemble: EnsembleId, evidence: String },
     #[error("the key on line {line} has fewer than 32 characters; make one with `openssl rand -base64 32`")]
     WeakKey { line: usize },
     #[error("the key file holds no key; make one with `openssl rand -base64 32`")]
@@ -28,7 +35,10 @@ pub enum Error {
     Ambiguous(String),
     #[error("the archived log has nothing after {after}, though it goes on later: a segment is missing")]
     Gap { after: Zxid },
-    #[error("the archived log ends at {zxid}, at {time}, which is before the point asked for")]
+    #[error(
+        "the archived log ends at {zxid}, at {time}, which is before the point asked for; to restore all that is \
+         archived, give neither --time nor --zxid"
+    )]
     BeyondArchive { zxid: Zxid, time: DateTime<Utc> },
     #[error("entry {0} is not in this ensemble's history")]
     NoSuchEntry(Zxid),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use crate::bucket::Bucket;
-use crate::{Error, Keys, Result, envelope};
+use crate::{Error, Keys, Result, StoreOptions, envelope};
 
 const RECORD_FORMAT: u32 = 1;
 const MAX_RECORD_BYTES: u64 = 64 << 10;
@@ -28,14 +28,8 @@ struct Versioned<T> {
 }
 
 impl Repository {
-    /// `location` is a directory, or an `s3://`, `gs://` or `az://` URL. `options` are `object_store`'s, under the
-    /// names of its environment variables; those that do not concern the store are ignored.
-    pub fn open(
-        location: &str,
-        options: impl IntoIterator<Item = (String, String)>,
-        keys: Keys,
-        runtime: Handle,
-    ) -> Result<Self> {
+    /// `location` is a directory, or an `s3://`, `gs://` or `az://` URL.
+    pub fn open(location: &str, options: &StoreOptions, keys: Keys, runtime: Handle) -> Result<Self> {
         Ok(Self { bucket: Bucket::open(location, options, runtime)?, keys })
     }
 

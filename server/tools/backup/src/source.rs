@@ -6,6 +6,15 @@ use chrono::{DateTime, Utc};
 use quorate_zab::{EnsembleId, Entry, Zxid};
 
 pub trait Source {
+    /// The id under which it is archived.
+    fn ensemble(&mut self) -> io::Result<EnsembleId>;
+
+    /// The end of its log. A source that may lag first gives itself time to reach `expected`.
+    fn last_zxid(&mut self, expected: Zxid) -> io::Result<Zxid>;
+
+    /// Members take each call of [`Self::log`] for the archiver's position. This corrects it; `None` is no archiver.
+    fn note_archived(&mut self, _ensemble: EnsembleId, _through: Option<Zxid>) {}
+
     /// An exact snapshot of committed state, as the tree encodes it. A transfer that breaks off must be an error.
     fn snapshot(&mut self) -> io::Result<(SnapshotInfo, Box<dyn Read>)>;
 

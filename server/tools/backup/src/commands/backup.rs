@@ -6,11 +6,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use chrono::{TimeDelta, Utc};
 use clap::{Args, Subcommand};
-use quorate_cli::{Members, say};
+use quorate_cli::say;
 
-use super::flags::{Filter, KeyFile, Location};
+use super::flags::{Filter, Location, Origin, StoreFlags};
 use super::follow::Follow;
-use super::live::LiveEnsemble;
 use super::report::{self, Output};
 use crate::{Catalog, Repository, Restored, Retention, Target};
 
@@ -29,9 +28,9 @@ struct Take {
     #[arg(long, value_name = "LOCATION", required = true)]
     to: Option<String>,
     #[command(flatten)]
-    keys: KeyFile,
+    store: StoreFlags,
     #[command(flatten)]
-    members: Members,
+    origin: Origin,
     /// A name for this ensemble, by which a restore can find its backups
     #[arg(long)]
     name: Option<String>,
@@ -120,8 +119,8 @@ impl Take {
     fn run(self) -> anyhow::Result<()> {
         ensure!(self.keep.keep != Some(0), "--keep must be at least 1");
         let period = self.keep.keep_for.map(TimeDelta::from_std).transpose()?;
-        let repository = self.keys.open(&self.to.expect("clap requires it without a subcommand"))?;
-        let backup = repository.back_up(&mut LiveEnsemble::new(self.members), self.name.as_deref())?;
+        let repository = self.store.open(&self.to.expect("clap requires it without a subcommand"))?;
+        let backup = repository.back_up(&mut self.origin.open(), self.name.as_deref())?;
         self.output.backup(&backup)?;
         let pruned = repository.prune(backup.ensemble, Retention { count: self.keep.keep, period }, Utc::now())?;
         if !self.output.json && pruned != Default::default() {

@@ -1,27 +1,35 @@
 //! The flags that name a place for backups, and a backup in it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::Args;
+use quorate_cli::Members;
 use quorate_zab::EnsembleId;
 
-use crate::{Keys, Repository, Selection};
+use super::live::LiveEnsemble;
+use crate::{Keys, Repository, Selection, StoreOptions};
 
 /// Only variables with these prefixes are passed to `object_store`, which would also read `TOKEN` or `ENDPOINT`.
-const STORE_VARIABLES: [&str; 3] = ["AWS_", "GOOGLE_", "AZURE_"];
+/// The last is where Azure's container services offer a managed identity.
+const STORE_VARIABLES: [&str; 4] = ["AWS_", "GOOGLE_", "AZURE_", "IDENTITY_ENDPOINT"];
 
 #[derive(Args)]
-pub struct KeyFile {
+pub struct StoreFlags {
     /// Encrypt and decrypt with the keys in this file, one to a line; the first encrypts
     #[arg(long, env = "QUORATE_ENCRYPTION_KEY_FILE", value_name = "FILE")]
     encryption_key_file: Option<PathBuf>,
     /// Also read objects that were written before there was a key
     #[arg(long)]
     allow_unencrypted: bool,
+    /// Retry a request to an object store that has made no progress for this long
+    #[arg(long, env = "QUORATE_STORE_TIMEOUT", value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = parse_timeout)]
+    store_timeout: Duration,
 }
 
-impl KeyFile {
+impl StoreFlags {
     pub fn open(&self, location: &str) -> anyhow::Result<Repository> {
         let mut keys = match &self.encryption_key_file {
             Some(file) => {
@@ -33,9 +41,41 @@ impl KeyFile {
         keys.allow_unencrypted = self.allow_unencrypted;
         let variables =
             std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let options = variables.filter(|(name, _)| STORE_VARIABLES.iter().any(|prefix| name.starts_with(prefix)));
-        Ok(Repository::open(location, options, keys, tokio::runtime::Handle::current())?)
+        let variables = variables.filter(|(name, _)| is_for_store(name)).collect();
+        let options = StoreOptions { variables, stall_timeout: self.store_timeout };
+        Ok(Repository::open(location, &options, keys, tokio::runtime::Handle::current())?)
     }
+}
+
+fn is_for_store(variable: &str) -> bool {
+    STORE_VARIABLES.iter().any(|prefix| variable.starts_with(prefix))
+}
+
+fn parse_timeout(text: &str) -> anyhow::Result<Duration> {
+    let timeout = humantime::parse_duration(text)?;
+    ensure!((Duration::from_millis(100)..=Duration::from_secs(3_600)).contains(&timeout), "give from 100ms to 1h");
+    Ok(timeout)
+}
+
+/// The ensemble to back up.
+#[derive(Args)]
+pub struct Origin {
+    #[command(flatten)]
+    pub members: Members,
+    /// Archive under the ensemble's id XOR this, once its members have been restored from copies of their volumes
+    #[arg(long, env = "QUORATE_TIMELINE", value_name = "HEX16", value_parser = parse_timeline)]
+    timeline: Option<u64>,
+}
+
+impl Origin {
+    pub fn open(&self) -> LiveEnsemble {
+        LiveEnsemble::new(self.members.clone()).on_timeline(self.timeline.unwrap_or_default())
+    }
+}
+
+fn parse_timeline(text: &str) -> anyhow::Result<u64> {
+    let bytes = hex::FromHex::from_hex(text).ok();
+    bytes.map(u64::from_be_bytes).context("a timeline is 16 hexadecimal digits, as from `openssl rand -hex 8`")
 }
 
 #[derive(Args)]
@@ -44,12 +84,12 @@ pub struct Location {
     #[arg(long, value_name = "LOCATION")]
     from: String,
     #[command(flatten)]
-    keys: KeyFile,
+    store: StoreFlags,
 }
 
 impl Location {
     pub fn open(&self) -> anyhow::Result<Repository> {
-        self.keys.open(&self.from)
+        self.store.open(&self.from)
     }
 }
 
@@ -73,5 +113,33 @@ pub fn parse_ensemble(text: &str) -> anyhow::Result<EnsembleId> {
 impl Filter {
     pub fn selection(&self) -> Selection {
         Selection { name: self.name.clone(), ensemble: self.ensemble, backup: self.backup.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::str::FromStr;
+
+    use object_store::aws::AmazonS3ConfigKey;
+    use object_store::azure::AzureConfigKey;
+    use object_store::gcp::GoogleConfigKey;
+
+    fn check<Key: FromStr>(variables: &str) {
+        for name in variables.split_whitespace() {
+            assert!(super::is_for_store(name) && name.to_lowercase().parse::<Key>().is_ok(), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_variables_of_each_workload_identity_reach_its_store() {
+        check::<AmazonS3ConfigKey>(
+            "AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL_STS
+             AWS_CONTAINER_CREDENTIALS_FULL_URI AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+        );
+        check::<AzureConfigKey>(
+            "AZURE_CLIENT_ID AZURE_TENANT_ID AZURE_FEDERATED_TOKEN_FILE AZURE_AUTHORITY_HOST IDENTITY_ENDPOINT
+             AZURE_STORAGE_ACCOUNT_NAME AZURE_STORAGE_ENDPOINT AZURE_ALLOW_HTTP",
+        );
+        check::<GoogleConfigKey>("GOOGLE_APPLICATION_CREDENTIALS GOOGLE_SERVICE_ACCOUNT_KEY");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
@@ -12,21 +13,21 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use parking_lot::Mutex;
 use prometheus::{Gauge, Registry, TextEncoder};
-use quorate_admin::{ArchiveStatus, ArchivedThrough, Zxid, routes};
-use quorate_cli::Members;
+use quorate_admin::{ArchiveStatus, Zxid, routes};
 use quorate_net::{self as net, Transport};
 use quorate_shell::stop_signal;
 use quorate_zab::EnsembleId;
 use tokio::runtime::Handle;
-use tokio::task::JoinSet;
 use tracing::{error, info, warn};
 
-use super::flags::KeyFile;
+use super::flags::{Origin, StoreFlags};
 use super::live::LiveEnsemble;
 use super::report::{describe, window};
-use crate::{Archived, Archiver, Backup, Repository, Window};
+use crate::{Archived, Archiver, Backup, Error, Head, Repository, Source, Window};
 
 const INTERVAL: Duration = Duration::from_secs(2);
+/// How long a stop waits for the head to be written.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
 const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
@@ -35,9 +36,9 @@ pub struct Follow {
     #[arg(long, value_name = "LOCATION")]
     to: String,
     #[command(flatten)]
-    keys: KeyFile,
+    store: StoreFlags,
     #[command(flatten)]
-    members: Members,
+    origin: Origin,
     /// The ensemble's name, for the backup that is taken when there is none to continue from
     #[arg(long)]
     name: Option<String>,
@@ -55,6 +56,8 @@ struct Progress {
     ensemble: Option<EnsembleId>,
     backups: Vec<Backup>,
     windows: Vec<Window>,
+    /// The end of the last window. It is later than the store says, since the head there is seldom rewritten.
+    head: Option<Head>,
     trouble: Option<String>,
 }
 
@@ -62,12 +65,12 @@ type Shared = Arc<Mutex<Progress>>;
 
 impl Follow {
     pub fn run(self) -> anyhow::Result<()> {
-        let Self { to, keys, members, name, http, survey_every } = self;
-        let (repository, progress, runtime) = (keys.open(&to)?, Shared::default(), Handle::current());
+        let Self { to, store, origin, name, http, survey_every } = self;
+        let (repository, progress, runtime) = (store.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.
-        members.tls()?;
-        runtime.spawn(report_progress(members.clone(), progress.clone()));
-        let source = LiveEnsemble::new(members);
+        origin.members.tls()?;
+        let source = origin.open();
+        runtime.spawn(report_progress(source.clone(), progress.clone()));
         if let Some(address) = http {
             let listener = net::listen("HTTP port", &address.ip().to_string(), address.port())?;
             let router = Router::new().route(routes::ARCHIVE, get(status)).route("/metrics", get(metrics));
@@ -86,39 +89,54 @@ impl Follow {
                 }
             });
         }
-        let archiving = runtime.spawn_blocking(move || archive(&repository, source, name, &progress));
+        let (running, stopped) = mpsc::channel();
+        let mut archiving = runtime.spawn_blocking(move || archive(&repository, source, name, &progress, &stopped));
         let stop = stop_signal()?;
-        // An object appears whole or not at all, so stopping needs no care.
         runtime.block_on(async {
             tokio::select! {
-                ended = archiving => Ok(ended?),
-                () = stop => Ok(()),
+                ended = &mut archiving => return Ok(ended??),
+                () = stop => drop(running),
             }
+            // An object appears whole or not at all, so an upload that takes longer may be abandoned.
+            let _ = tokio::time::timeout(STOP_TIMEOUT, archiving).await;
+            Ok(())
         })
     }
 }
 
-fn archive(repository: &Repository, mut source: LiveEnsemble, name: Option<String>, progress: &Shared) {
+/// Runs until `stopped` is disconnected. It fails only if the archive holds another history, which no retry can cure.
+fn archive(
+    repository: &Repository,
+    mut source: LiveEnsemble,
+    name: Option<String>,
+    progress: &Shared,
+    stopped: &Receiver<()>,
+) -> crate::Result<()> {
     let mut archiver = None;
     loop {
-        let mut step = || -> anyhow::Result<Archived> {
+        let mut step = || -> crate::Result<Archived> {
             let archiver = match &mut archiver {
                 Some(archiver) => archiver,
-                None => archiver.insert(Archiver::resume(repository.clone(), source.ensemble()?, name.clone())?),
+                None => {
+                    let ensemble = source.ensemble().map_err(Error::Source)?;
+                    archiver.insert(Archiver::resume(repository.clone(), ensemble, name.clone())?)
+                }
             };
             let archived = archiver.step(&mut source)?;
             let is_new = progress.lock().ensemble.replace(archiver.ensemble()) != Some(archiver.ensemble());
             if is_new || matches!(archived, Archived::FirstBackup(_) | Archived::Gap { .. }) {
+                progress.lock().head = None;
                 survey(repository, progress);
             }
             Ok(archived)
         };
-        let outcome = step().map_err(|error| format!("{error:#}"));
+        let outcome = match step() {
+            Err(forked @ Error::Forked { .. }) => return Err(forked),
+            outcome => outcome.map_err(|error| error.to_string()),
+        };
         let mut seen = progress.lock();
         match &outcome {
-            Ok(Archived::CaughtUp(head) | Archived::Behind(head)) => {
-                seen.windows.iter_mut().rev().take(1).for_each(|last| last.to = *head)
-            }
+            Ok(Archived::CaughtUp(head) | Archived::Behind(head)) => seen.advance(*head),
             Ok(Archived::FirstBackup(backup)) => {
                 info!(backup = backup.id, "took a backup for the log to continue from")
             }
@@ -133,24 +151,22 @@ fn archive(repository: &Repository, mut source: LiveEnsemble, name: Option<Strin
         }
         seen.trouble = outcome.as_ref().err().cloned();
         drop(seen);
-        if !matches!(outcome, Ok(Archived::Behind(_))) {
-            thread::sleep(INTERVAL);
+        let pause = if matches!(outcome, Ok(Archived::Behind(_))) { Duration::ZERO } else { INTERVAL };
+        if stopped.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
+            if let Some(Err(error)) = archiver.as_mut().map(Archiver::flush) {
+                warn!("cannot record how far the log is archived: {error}");
+            }
+            return Ok(());
         }
     }
 }
 
-/// Tells every member how far the log is archived, so that each can tell when it purges entries that are not. Only the
-/// member that we read from would know otherwise, and it forgets when it restarts.
-async fn report_progress(members: Members, progress: Shared) {
+/// Only the member that we read from would know our position otherwise, and it forgets when it restarts.
+async fn report_progress(source: LiveEnsemble, progress: Shared) {
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let mut notices = JoinSet::new();
-        for (client, _) in members.statuses().await.into_iter().flatten().flatten() {
-            let Some(through) = progress.lock().archived_through() else { break };
-            notices.spawn(async move { client.with_timeout(INTERVAL).note_archived(&through).await });
-        }
-        // A member of the first release has no such route, and one that is down is told next time.
-        notices.join_all().await;
+        let Some(ensemble) = progress.lock().ensemble else { continue };
+        source.report_archived(ensemble, || progress.lock().windows.last().map(|last| Zxid(last.to.zxid))).await;
     }
 }
 
@@ -160,14 +176,18 @@ fn survey(repository: &Repository, progress: &Shared) {
         Ok(catalog) => {
             let mut progress = progress.lock();
             (progress.windows, progress.backups) = (catalog.windows(), catalog.backups);
+            if let Some(head) = progress.head {
+                progress.advance(head);
+            }
         }
         Err(error) => warn!("cannot list the store: {error}"),
     }
 }
 
 impl Progress {
-    fn archived_through(&self) -> Option<ArchivedThrough> {
-        Some(ArchivedThrough { ensemble: self.ensemble?.to_string(), zxid: Zxid(self.windows.last()?.to.zxid) })
+    fn advance(&mut self, head: Head) {
+        self.head = Some(head);
+        self.windows.iter_mut().rev().take(1).for_each(|last| last.to = head);
     }
 
     fn last_proven(&self) -> Option<&Backup> {

@@ -2,26 +2,36 @@
 
 use std::cmp::Reverse;
 use std::io::{self, Read};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use bytes::{Buf, Bytes};
 use chrono::DateTime;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use quorate_admin::{Client, Code, Download, Error, State, Status};
+use quorate_admin::{ArchivedThrough, Client, Code, Download, Error, State, Status};
 use quorate_cli::Members;
 use quorate_tree::{Policy, Tree};
 use quorate_zab::{EnsembleId, Zxid};
 use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 
 use super::flags::parse_ensemble;
 use crate::{Page, SnapshotInfo, Source};
 
 /// Short, because archiving stalls while we wait for a member that may be frozen.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long followers get to catch up with the archive, when their leader is not among the members that we can ask.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(15);
+/// A leader lags only if it has just been deposed, and then soon stops serving.
+const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
+const CATCH_UP_PAUSE: Duration = Duration::from_millis(250);
 
+#[derive(Clone)]
 pub struct LiveEnsemble {
     members: Members,
+    /// Members know the ensemble by its id, and the store by that id XOR this.
+    timeline: u64,
     /// The member that last gave us the log.
     preferred: Option<Client>,
     runtime: Handle,
@@ -29,7 +39,16 @@ pub struct LiveEnsemble {
 
 impl LiveEnsemble {
     pub fn new(members: Members) -> Self {
-        Self { members, preferred: None, runtime: Handle::current() }
+        Self { members, timeline: 0, preferred: None, runtime: Handle::current() }
+    }
+
+    pub(super) fn on_timeline(self, timeline: u64) -> Self {
+        Self { timeline, ..self }
+    }
+
+    /// Turns the members' id into the store's, and back.
+    fn translate(&self, ensemble: EnsembleId) -> EnsembleId {
+        EnsembleId(ensemble.0 ^ self.timeline)
     }
 
     /// The members that serve, followers first. There is at least one.
@@ -53,8 +72,16 @@ impl LiveEnsemble {
         Ok(self.serving()?.remove(0).0)
     }
 
-    pub(super) fn ensemble(&self) -> anyhow::Result<EnsembleId> {
-        parse_ensemble(self.serving()?[0].1.ensemble.as_deref().unwrap_or_default())
+    /// Tells every member how far the log is archived, so that each can tell when it purges entries that are not.
+    pub(super) async fn report_archived(&self, ensemble: EnsembleId, through: impl Fn() -> Option<Zxid>) {
+        let mut notices = JoinSet::new();
+        for (client, _) in self.members.statuses().await.into_iter().flatten().flatten() {
+            let Some(zxid) = through() else { break };
+            let notice = ArchivedThrough { ensemble: self.translate(ensemble).to_string(), zxid };
+            notices.spawn(async move { client.with_timeout(PAGE_TIMEOUT).note_archived(&notice).await });
+        }
+        // A member of the first release has no such route, and one that is down is told next time.
+        notices.join_all().await;
     }
 
     /// From the member that has applied the most, since a follower may lack writes that others have acknowledged.
@@ -67,7 +94,7 @@ impl LiveEnsemble {
     fn download(&self, client: &Client) -> anyhow::Result<(SnapshotInfo, Box<dyn Read>)> {
         let (head, download) = self.runtime.block_on(client.snapshot())?;
         let info = SnapshotInfo {
-            ensemble: parse_ensemble(&head.ensemble)?,
+            ensemble: self.translate(parse_ensemble(&head.ensemble)?),
             zxid: head.zxid,
             time: DateTime::from_timestamp_millis(head.time_ms).context("the member's clock is out of range")?,
             digest: u64::from_str_radix(&head.digest, 16)?,
@@ -80,7 +107,7 @@ impl LiveEnsemble {
     }
 
     fn page(&self, client: &Client, ensemble: EnsembleId, after: Zxid) -> anyhow::Result<Page> {
-        match self.runtime.block_on(client.log(&ensemble.to_string(), after)) {
+        match self.runtime.block_on(client.log(&self.translate(ensemble).to_string(), after)) {
             Ok((body, complete_until)) => Ok(Page::Entries {
                 entries: quorate_zab::decode(&body)?,
                 complete_until: complete_until.and_then(DateTime::from_timestamp_millis),
@@ -119,6 +146,30 @@ fn to_io_error(error: anyhow::Error) -> io::Error {
 }
 
 impl Source for LiveEnsemble {
+    fn ensemble(&mut self) -> io::Result<EnsembleId> {
+        let id =
+            self.serving().and_then(|serving| parse_ensemble(serving[0].1.ensemble.as_deref().unwrap_or_default()));
+        id.map(|id| self.translate(id)).map_err(to_io_error)
+    }
+
+    fn last_zxid(&mut self, expected: Zxid) -> io::Result<Zxid> {
+        let start = Instant::now();
+        loop {
+            let serving = self.serving().map_err(to_io_error)?;
+            let ends = serving.iter().map(|(_, status)| status.last_zxid.max(status.applied_zxid));
+            let last = ends.max().expect("at least one serves");
+            let has_leader = serving.iter().any(|(_, status)| status.state == State::Leading);
+            if last >= expected || start.elapsed() > if has_leader { LEADER_TIMEOUT } else { CATCH_UP_TIMEOUT } {
+                return Ok(last);
+            }
+            thread::sleep(CATCH_UP_PAUSE);
+        }
+    }
+
+    fn note_archived(&mut self, ensemble: EnsembleId, through: Option<Zxid>) {
+        self.runtime.block_on(self.report_archived(ensemble, || through.or(Some(Zxid(u64::MAX)))));
+    }
+
     fn snapshot(&mut self) -> io::Result<(SnapshotInfo, Box<dyn Read>)> {
         self.client().and_then(|client| self.download(&client)).map_err(to_io_error)
     }

@@ -98,8 +98,18 @@ impl Restore {
         };
         let mut restored = restore()?;
         restored.drop_sessions();
+        let revoked = restored.revoke_placeholders();
         let zxid = crate::seed(&options, &restored.tree, restored.latest_epoch)?;
         let (nodes, directory) = (restored.tree.totals().nodes - 1, options.data_directory.display());
-        Ok(say!("{directory} now holds {nodes} nodes and no sessions, at {zxid}.")?)
+        say!("{directory} now holds {nodes} nodes and no sessions, at {zxid}.")?;
+        for (kind, names) in [("users", revoked.users), ("tenants", revoked.tenants)] {
+            if !names.is_empty() {
+                let names = Vec::from_iter(names).join(", ");
+                say!(
+                    "These {kind} can log in by digest, but not by SASL until you declare their passwords again: {names}"
+                )?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,13 @@
 use std::io::{self, Cursor, Read};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use quorate_backup::{Archiver, Backup, Keys, Page, Repository, Restored, Selection, SnapshotInfo, Source, Target};
+use quorate_backup::{
+    Archiver, Backup, Keys, Page, Repository, Restored, Selection, SnapshotInfo, Source, StoreOptions, Target,
+};
 use quorate_record::Record;
-use quorate_tree::{Caller, Identities, Owner, Planner, Policy, Session, Tree, Txn};
+use quorate_tree::{Caller, Change, Credential, Identities, Owner, Planner, Policy, Session, Tenant, Tree, Txn, User};
 use quorate_wire::{ANY_VERSION, Create, CreateMode, SessionId, Write};
 use quorate_zab::{Body, EnsembleId, Entry, Epoch, Zxid};
 
@@ -73,6 +76,23 @@ impl Ensemble {
         self.log.last_mut().unwrap().body = Body::EpochStart;
     }
 
+    /// Opens a session, and gives a user and a tenant a new password. Each of the secrets is `[number; 16]`.
+    pub fn add_secrets(&mut self, number: u8) {
+        let credentials = vec![Credential { digest: format!("digest {number}"), sasl: [number; 16] }];
+        let mut tenant =
+            Tenant { name: format!("team{number}"), root: format!("/{number}").into(), ..Tenant::default() };
+        (tenant.writer.credentials, tenant.reader.credentials) = (credentials.clone(), credentials.clone());
+        let users = vec![User { name: "ann".into(), superuser: false, credentials }];
+        self.create(&tenant.root);
+        for change in [
+            Change::OpenSession(Session { timeout_ms: 1_000, password: [number; 16], owner: OWNER }),
+            Change::SetAccess(self.tree.access().updated(users, false)),
+            Change::SetTenant { tenant: tenant.into(), ops: Vec::new() },
+        ] {
+            self.commit(Txn { session: SessionId(number.into()), change });
+        }
+    }
+
     pub fn elect(&mut self) {
         self.zxid = Zxid::new(Epoch(self.zxid.epoch().0 + 1), 0);
         self.log.push(Entry { zxid: self.zxid, body: Body::EpochStart });
@@ -92,6 +112,14 @@ impl Read for Broken {
 }
 
 impl Source for Ensemble {
+    fn ensemble(&mut self) -> io::Result<EnsembleId> {
+        Ok(self.id)
+    }
+
+    fn last_zxid(&mut self, _: Zxid) -> io::Result<Zxid> {
+        Ok(self.zxid)
+    }
+
     fn snapshot(&mut self) -> io::Result<(SnapshotInfo, Box<dyn Read>)> {
         let (digest, nodes) = (self.tree.digest(), self.tree.totals().nodes as u64 - 1);
         let origin = SnapshotInfo { ensemble: self.id, zxid: self.zxid, time: at(self.seconds), digest, nodes };
@@ -104,7 +132,8 @@ impl Source for Ensemble {
     }
 
     fn log(&mut self, ensemble: EnsembleId, after: Zxid) -> io::Result<Page> {
-        if ensemble != self.id || after < self.purged {
+        let is_known = after == self.purged || after >= self.zxid || self.log.iter().any(|entry| entry.zxid == after);
+        if ensemble != self.id || after < self.purged || !is_known {
             return Ok(Page::Gone);
         }
         let entries: Vec<_> = self.log.iter().filter(|entry| entry.zxid > after).take(2).cloned().collect();
@@ -116,17 +145,26 @@ impl Source for Ensemble {
 pub struct Store {
     pub repository: Repository,
     pub directory: tempfile::TempDir,
-    _runtime: tokio::runtime::Runtime,
+    runtime: tokio::runtime::Runtime,
+}
+
+fn open(directory: &tempfile::TempDir, encrypted: bool, runtime: &tokio::runtime::Runtime) -> Repository {
+    let mut keys =
+        if encrypted { Keys::parse("a key that is just about long enough").unwrap() } else { Keys::default() };
+    keys.allow_unencrypted = true;
+    let options = StoreOptions { variables: Vec::new(), stall_timeout: Duration::from_secs(30) };
+    Repository::open(directory.path().to_str().unwrap(), &options, keys, runtime.handle().clone()).unwrap()
 }
 
 impl Store {
     pub fn new() -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
         let directory = tempfile::Builder::new().prefix("back ups %41 ü").tempdir().unwrap();
-        let keys = Keys::parse("a key that is just about long enough").unwrap();
-        let repository =
-            Repository::open(directory.path().to_str().unwrap(), [], keys, runtime.handle().clone()).unwrap();
-        Self { repository, directory, _runtime: runtime }
+        Self { repository: open(&directory, true, &runtime), directory, runtime }
+    }
+
+    pub fn set_encrypted(&mut self, encrypted: bool) {
+        self.repository = open(&self.directory, encrypted, &self.runtime);
     }
 
     pub fn back_up(&self, ensemble: &mut Ensemble) -> Backup {

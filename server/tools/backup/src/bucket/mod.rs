@@ -1,44 +1,58 @@
 //! A directory or an object store, behind blocking calls. An object appears whole or not at all.
 
+mod cloud;
+mod download;
+mod s3;
+mod transport;
+
 use std::io::{self, Read, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore};
 use tokio::runtime::Handle;
-use tokio_util::io::{StreamReader, SyncIoBridge};
-use url::Url;
+use tokio_util::io::SyncIoBridge;
 
+use self::download::Download;
 use crate::{Error, Result};
 
 /// Parts of 10 MiB each, which bounds an upload's memory.
 const PARTS_IN_FLIGHT: usize = 2;
 
+/// How to reach an object store. A directory needs none of it.
+#[derive(Clone)]
+pub struct StoreOptions {
+    /// `object_store`'s options, under the names of its environment variables. Others are ignored.
+    pub variables: Vec<(String, String)>,
+    /// A request that makes no progress for this long is tried again.
+    pub stall_timeout: Duration,
+}
+
 #[derive(Clone)]
 pub(crate) struct Bucket {
     store: Arc<dyn ObjectStore>,
+    /// The same store, deleting one object with each request. Not every S3 store can delete in bulk.
+    without_bulk_delete: Option<Arc<dyn ObjectStore>>,
     runtime: Handle,
 }
 
 impl Bucket {
-    pub fn open(location: &str, options: impl IntoIterator<Item = (String, String)>, runtime: Handle) -> Result<Self> {
+    pub fn open(location: &str, options: &StoreOptions, runtime: Handle) -> Result<Self> {
         let unusable = |cause: &dyn ToString| Error::Location { location: location.into(), cause: cause.to_string() };
-        let directory = location.strip_prefix("file://").or((!location.contains("://")).then_some(location));
-        let store: Arc<dyn ObjectStore> = if let Some(directory) = directory {
-            let absolute = std::path::absolute(directory).map_err(|cause| unusable(&cause))?;
-            let absolute = absolute.canonicalize().unwrap_or(absolute);
-            let prefix = Path::from_absolute_path(absolute).map_err(|cause| unusable(&cause))?;
-            Arc::new(PrefixStore::new(LocalFileSystem::new().with_fsync(true).with_automatic_cleanup(true), prefix))
-        } else {
-            let url = Url::parse(location).map_err(|cause| unusable(&cause))?;
-            let (store, prefix) = object_store::parse_url_opts(&url, options).map_err(|cause| unusable(&cause))?;
-            Arc::new(PrefixStore::new(store, prefix))
+        let Some(directory) = location.strip_prefix("file://").or((!location.contains("://")).then_some(location))
+        else {
+            return cloud::open(location, options, runtime).map_err(|cause| unusable(&cause));
         };
-        Ok(Self { store, runtime })
+        let absolute = std::path::absolute(directory).map_err(|cause| unusable(&cause))?;
+        let absolute = absolute.canonicalize().unwrap_or(absolute);
+        let prefix = Path::from_absolute_path(absolute).map_err(|cause| unusable(&cause))?;
+        let files = LocalFileSystem::new().with_fsync(true).with_automatic_cleanup(true);
+        Ok(Self { store: Arc::new(PrefixStore::new(files, prefix)), without_bulk_delete: None, runtime })
     }
 
     /// Nothing appears unless `contents` succeeds.
@@ -57,9 +71,12 @@ impl Bucket {
     }
 
     pub fn read(&self, object: &str) -> Result<impl Read + use<>> {
-        let found = self.runtime.block_on(self.store.get(&Path::from(object)));
-        let chunks = found.map_err(|cause| Error::read(object, cause))?.into_stream().map_err(io::Error::other);
-        Ok(SyncIoBridge::new_with_handle(StreamReader::new(chunks), self.runtime.clone()))
+        Download::start(self.clone(), Path::from(object)).map_err(|cause| {
+            let cause = cause.to_string();
+            let is_offline = ["InvalidObjectState", "BlobArchived"].iter().any(|code| cause.contains(code));
+            let hint = "it is in an archive storage tier; bring it back with the store's own tools first: ";
+            Error::read(object, format!("{}{cause}", if is_offline { hint } else { "" }))
+        })
     }
 
     /// The names of the folders at the top.
@@ -73,8 +90,15 @@ impl Bucket {
     }
 
     pub fn delete(&self, objects: Vec<String>) -> Result<()> {
+        match (self.delete_from(&self.store, objects.clone()), &self.without_bulk_delete) {
+            (Err(_), Some(store)) => self.delete_from(store, objects),
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn delete_from(&self, store: &dyn ObjectStore, objects: Vec<String>) -> Result<()> {
         let paths = stream::iter(objects).map(|object| Ok(Path::from(object))).boxed();
-        let mut outcomes = self.store.delete_stream(paths);
+        let mut outcomes = store.delete_stream(paths);
         while let Some(outcome) = self.runtime.block_on(outcomes.next()) {
             match outcome {
                 Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
