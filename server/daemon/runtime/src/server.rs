@@ -1,7 +1,7 @@
 //! The handle by which the rest of the process reaches its member. It stays valid while the member is reopened.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -80,6 +80,7 @@ struct Inner {
     calls: mpsc::Sender<Call>,
     open: Mutex<Option<(Arc<Shared>, StoreHandle)>>,
     disk_error: Mutex<Option<String>>,
+    holds_copy: AtomicBool,
     metrics: Mutex<ProcessMetrics>,
     last_alive_ms: AtomicU64,
 }
@@ -87,7 +88,7 @@ struct Inner {
 impl Server {
     pub fn new(settings: Settings, certificates: Certificates) -> (Self, mpsc::Receiver<Call>) {
         let (calls, receiver) = mpsc::channel(QUEUED_CALLS);
-        let (open, disk_error, metrics, last_alive_ms) = Default::default();
+        let (open, disk_error, holds_copy, metrics, last_alive_ms) = Default::default();
         let authentication = core_settings::authentication(&settings.security);
         let inner = Inner {
             settings,
@@ -97,6 +98,7 @@ impl Server {
             calls,
             open,
             disk_error,
+            holds_copy,
             metrics,
             last_alive_ms,
         };
@@ -134,6 +136,11 @@ impl Server {
         self.0.disk_error.lock().clone()
     }
 
+    /// Whether the member stays closed because its data is a copy of another cluster's.
+    pub fn holds_copy(&self) -> bool {
+        self.0.holds_copy.load(Ordering::Relaxed)
+    }
+
     /// The liveness probe: false only if the event loop is stuck. A restart would not bring back a quorum or a disk.
     pub fn is_alive(&self) -> bool {
         self.shared().is_none()
@@ -158,7 +165,11 @@ impl Server {
         let (reply, response) = oneshot::channel();
         self.send(call(reply)).await;
         response.await.unwrap_or_else(|_| {
-            let why = self.disk_error().unwrap_or_else(|| "the member is loading its data, or stopping".into());
+            let why = match self.disk_error() {
+                Some(disk_error) => disk_error,
+                None if self.holds_copy() => "the member's data is a copy of another cluster's; see its status".into(),
+                None => "the member is loading its data, or stopping".into(),
+            };
             Err(Refusal::new(Code::Unavailable, why))
         })
     }
@@ -176,6 +187,10 @@ impl Server {
 
     pub(crate) fn set_disk_error(&self, disk_error: Option<String>) {
         *self.0.disk_error.lock() = disk_error;
+    }
+
+    pub(crate) fn set_holds_copy(&self, holds_copy: bool) {
+        self.0.holds_copy.store(holds_copy, Ordering::Relaxed);
     }
 
     pub(crate) fn record_liveness(&self, now: Time) {

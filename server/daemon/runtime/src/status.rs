@@ -5,8 +5,10 @@ use quorate_admin::{
 };
 use quorate_member::{CommandError, Member, Service};
 use quorate_net as net;
+use quorate_settings::Settings;
 use quorate_tls::Tls;
 
+use crate::core_settings;
 use crate::server::Server;
 
 pub fn report(server: &Server, member: &Member) -> Status {
@@ -140,13 +142,16 @@ pub fn check_disk(expected: &str, status: &Status) -> Result<(), Refusal> {
     Err(Refusal::new(Code::Conflict, format!("this member's disk is {}", status.disk)))
 }
 
-pub fn check_recover(request: &Recover, status: &Status) -> Result<(), Refusal> {
+pub fn check_recover(settings: &Settings, request: &Recover, status: &Status) -> Result<(), Refusal> {
+    let host = core_settings::own_address(settings).host;
     let fault = if let Some(leader) = status.leader {
         format!("this member has a leader, member {leader}")
     } else if status.ensemble.as_ref() != Some(&request.ensemble) || status.configuration.is_none() {
         "this member holds no data of that ensemble".into()
     } else if status.last_zxid != request.last_zxid {
         format!("this member's last zxid is {}", status.last_zxid)
+    } else if let Some(domain) = settings.peer_domain.as_ref().filter(|domain| !domain.holds(&host)) {
+        format!("zoo.cfg gives this member the host \"{host}\", which is outside {domain}; correct it and restart")
     } else {
         return Ok(());
     };

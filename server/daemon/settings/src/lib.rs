@@ -22,6 +22,7 @@ mod ensemble;
 mod jaas;
 mod launcher;
 mod monitoring;
+mod peer_domain;
 mod properties;
 mod security;
 mod sensitive;
@@ -42,6 +43,7 @@ pub use ensemble::{Ensemble, Founding, Role, Server};
 pub use launcher::Environment;
 use launcher::Flags;
 pub use monitoring::{AdminServer, AdminServerTls, FOUR_LETTER_WORDS, LogFormat, Monitoring};
+pub use peer_domain::PeerDomain;
 use properties::Properties;
 pub use security::Security;
 pub use storage::Storage;
@@ -58,6 +60,8 @@ pub struct Settings {
     pub memory_bytes: Option<u64>,
     pub clients: Clients,
     pub ensemble: Ensemble,
+    /// `QUORATE_PEER_DOMAIN`. Data that names no member within it is a copy of another ensemble's.
+    pub peer_domain: Option<PeerDomain>,
     pub storage: Storage,
     pub tree: Tree,
     pub security: Security,
@@ -145,6 +149,7 @@ impl Settings {
             memory_bytes,
             clients,
             ensemble,
+            peer_domain: PeerDomain::read(environment)?,
             storage,
             tree,
             security,

@@ -3,6 +3,7 @@
 //! The tests marked `#[ignore]` need an optimised build and a quiet machine; `make overload` runs them.
 
 mod admin;
+mod copies;
 mod directories;
 mod durability;
 mod edits;

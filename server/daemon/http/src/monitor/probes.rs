@@ -36,6 +36,7 @@ async fn ready(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
         Some(Service::ReadOnly) => "serving reads only, without a quorum\n",
         Some(Service::None) => "cannot reach a leader\n",
         None if monitor.server.disk_error().is_some() => "the disk is failing\n",
+        None if monitor.server.holds_copy() => "the data is a copy of another cluster's\n",
         None => "loading data\n",
     };
     (StatusCode::SERVICE_UNAVAILABLE, why_not)

@@ -173,7 +173,8 @@ impl EventLoop<'_> {
                 None => drop(reply.send(Err(Refusal::new(Code::Unavailable, "there is nothing to snapshot yet")))),
             },
             Call::Recover(request, reply) => {
-                match status::check_recover(&request, &status::report(self.server, self.member)) {
+                match status::check_recover(self.server.settings(), &request, &status::report(self.server, self.member))
+                {
                     Ok(()) => return Some(Exit::Recover(reply)),
                     Err(refusal) => drop(reply.send(Err(refusal))),
                 }

@@ -1,6 +1,7 @@
 //! The member's thread. It opens the member from disk, runs it, and reopens it after a snapshot was installed, the
 //! disk failed, or the data was quarantined, recovered or reset.
 
+mod copy;
 mod disk;
 mod event_loop;
 
@@ -9,12 +10,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use quorate_admin::{Code, Refusal, Status};
+use quorate_admin::{Code, Refusal, Stall, Status};
 use quorate_member::{Failure, Member, Reopen, Supervisor};
 use quorate_storage::Store;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use self::disk::DiskWorker;
 use self::event_loop::{EventLoop, Exit};
@@ -82,7 +83,12 @@ impl Driver {
             let Some(opened) = self.supervise(|supervisor| supervisor.open(clock::now)).await else { break };
             let took = started.elapsed();
             match opened {
-                Ok((member, store)) => self.serve(member, store, took).await?,
+                Ok((member, store)) => {
+                    match member.configuration().and_then(|logged| copy::stall(self.server.settings(), logged)) {
+                        Some(stall) => self.close_copy(member, store, stall).await,
+                        None => self.serve(member, store, took).await?,
+                    }
+                }
                 Err(cause @ Failure::Fatal(_)) => return Err(cause.into()),
                 Err(cause @ Failure::Disk(_)) if attempts == 1 => return Err(cause.into()),
                 // Each attempt reads all the data, which must not take up the whole of a core.
@@ -145,6 +151,22 @@ impl Driver {
             self.prepare_reopening(exit).await;
         }
         Ok(())
+    }
+
+    /// The member is never polled, so it sends nothing and logs nothing.
+    async fn close_copy(&mut self, member: Member, mut store: Store, stall: Stall) {
+        self.server.set_disk_error(None);
+        let last = status::report(&self.server, &member);
+        self.last_status = Some(last.clone());
+        drop(member);
+        let Some(closed) = self.off_thread(move || store.close()).await else { return };
+        if let Err(error) = closed {
+            warn!(%error, "cannot record the clean stop");
+        }
+        self.server.set_holds_copy(true);
+        let exit = self.hold_copy(last, stall).await;
+        self.server.set_holds_copy(false);
+        self.prepare_reopening(exit).await;
     }
 
     async fn prepare_reopening(&mut self, exit: Exit) {

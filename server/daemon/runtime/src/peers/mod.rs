@@ -11,6 +11,7 @@ mod handshake;
 mod streams;
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::task::Poll;
@@ -56,6 +57,18 @@ impl Network {
         }
         let address_book = Arc::new(AddressBook::new(core_settings::configured_servers(settings)));
         Ok(Self { listeners, address_book, tls })
+    }
+
+    /// Closes each connection unread, until it is dropped. Left in the backlog, they would reach the next member.
+    pub(crate) async fn refuse_peers(&self) -> Infallible {
+        let listeners = self.listeners.iter().flat_map(|(_, it)| it.try_clone().and_then(TcpListener::from_std));
+        let refuse = |listener: TcpListener| async move {
+            loop {
+                drop(net::accept(&listener).await);
+            }
+        };
+        let _tasks: Vec<_> = listeners.map(|listener| Task::spawn(refuse(listener))).collect();
+        std::future::pending().await
     }
 }
 

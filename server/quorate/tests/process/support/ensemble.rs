@@ -30,6 +30,8 @@ pub struct Ensemble {
     pub separate_logs: bool,
     /// Further lines for `zoo.cfg`.
     pub settings: String,
+    /// Variables for the members' processes.
+    pub environment: Vec<(&'static str, &'static str)>,
 }
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -48,6 +50,7 @@ impl Ensemble {
             observers: Vec::new(),
             separate_logs: false,
             settings: settings.to_owned(),
+            environment: Vec::new(),
         }
     }
 
@@ -131,7 +134,7 @@ impl Ensemble {
         // A pipe, unlike a file, is out of reach of the limit with which tests fill a disk.
         let mut command = quorate();
         command.arg("serve").arg(self.configure(id)).stdin(Stdio::null()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
+        let mut child = command.envs(self.environment.iter().copied()).spawn().unwrap();
         let mut log = File::options().create(true).append(true).open(self.path(&format!("{id}.log"))).unwrap();
         let mut output = child.stderr.take().unwrap();
         std::thread::spawn(move || std::io::copy(&mut output, &mut log));
