@@ -11,6 +11,7 @@ use std::task::Waker;
 use bytes::Bytes;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use quorate_tree::{Identities, Tree};
+use quorate_wire::address::is_mesh_proxy;
 use quorate_wire::{Password, SessionId};
 use quorate_zab::{Time, Zxid};
 use rand_chacha::ChaCha20Rng;
@@ -328,7 +329,10 @@ impl Shared {
         if registry.closed {
             handle.outbox.lock().abort(&self.outbox_bytes);
         }
-        registry.per_address.insert(address, (from_address + 1, account));
+        // Behind a mesh, each connection counts as the only one from an address of its own.
+        if !is_mesh_proxy(address) {
+            registry.per_address.insert(address, (from_address + 1, account));
+        }
         registry.handles.insert(handle.id, handle.clone());
         Ok(handle)
     }

@@ -6,6 +6,7 @@
 //!
 //! Decoding borrows from the frame. Every public encoder appends one whole frame, length included, to a `Vec<u8>`.
 
+pub mod address;
 mod codec;
 mod error;
 mod handshake;

@@ -73,6 +73,13 @@ function drawSummary({ leader, epoch, members, totals }, viewer) {
   );
 }
 
+function drawTraffic(traffic, viewer) {
+  return [
+    h("div.halves", chart("Request rate", traffic, "perSecond", "/s"), chart("Mean latency", traffic, "meanMs", " ms")),
+    note(`The charts cover the clients of member ${viewer.member}. Reads include pings.`),
+  ];
+}
+
 export function ensemble() {
   const body = h("div.stack");
   const refresh = async (get, viewer) => {
@@ -81,8 +88,7 @@ export function ensemble() {
       body,
       drawSummary(view, viewer),
       h("div.zones", drawZones(view.members, viewer)),
-      h("div.halves", chart("Request rate", view.traffic, "perSecond", "/s"), chart("Mean latency", view.traffic, "meanMs", " ms")),
-      note(`The charts cover the clients of member ${viewer.member}. Reads include pings.`),
+      view.traffic ? drawTraffic(view.traffic, viewer) : note("This ensemble has tenants, so only a superuser sees its traffic."),
     );
   };
   return { frame: [body], refresh };

@@ -115,7 +115,7 @@ async fn log_in<H: Host>(
     let (address, now) = (sender.ip().to_canonical(), console.host.now().monotonic);
     let shared = console.host.shared().ok_or_else(Failure::unavailable)?;
     let check = || Viewer::log_in(&shared, address, &user, &password);
-    let viewer = console.login_limiter.lock().attempt(address, now, check).map_err(|wait_ms| {
+    let viewer = console.login_limiter.lock().attempt(address, &user, now, check).map_err(|wait_ms| {
         let seconds = wait_ms.div_ceil(1000);
         Failure::new(StatusCode::TOO_MANY_REQUESTS, format!("Too many failed logins. Try again in {seconds} s."))
     })?;
@@ -160,7 +160,10 @@ async fn ensemble<H: Host>(State(console): Context<H>, Authenticated { shared, v
     let mut zones = console.zones.lock();
     zones.learn(&sample);
     let mut view = ensemble::view(&earlier, &sample, &zones);
-    view["traffic"] = json!(console.traffic.lock().samples);
+    // A tenant could subtract its own requests, and watch the others'.
+    if viewer.is_super(&shared) || shared.access().tenants().is_empty() {
+        view["traffic"] = json!(console.traffic.lock().samples);
+    }
     if viewer.is_super(&shared) {
         let totals = shared.totals();
         view["totals"] = json!({"nodes": totals.nodes, "bytes": totals.data_bytes, "sessions": totals.sessions});

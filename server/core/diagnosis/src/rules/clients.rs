@@ -1,6 +1,9 @@
 //! How clients use their sessions.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use quorate_wire::address::is_mesh_proxy;
 
 use super::trend::Trend;
 use super::{Evidence, Results, Rule, largest_first, why_missing};
@@ -12,6 +15,7 @@ const SHORT_SESSIONS_PER_SECOND: f64 = 2.0;
 const LISTINGS_PER_SECOND: f64 = 20.0;
 /// A lock's recipe lists its queue once or twice for each write.
 const LISTINGS_PER_WRITE: f64 = 2.0;
+const UNKNOWN_HOSTS: &str = "behind a service mesh";
 const WRITES: [&str; 7] = ["CREA", "DELE", "SETD", "SETA", "MULT", "SYNC", "RECO"];
 
 const SESSION_TIMEOUT: Rule = Rule {
@@ -61,10 +65,18 @@ pub fn trend(history: &[(u64, &Session)], count: impl Fn(&Session) -> Option<u64
 }
 
 pub fn describe(session: &Session) -> String {
-    format!("session {:#x} from {}", session.id, session.address)
+    let address = if is_behind_mesh(session) { UNKNOWN_HOSTS } else { &session.address };
+    format!("session {:#x} from {address}", session.id)
+}
+
+fn is_behind_mesh(session: &Session) -> bool {
+    session.address.parse().is_ok_and(|address: SocketAddr| is_mesh_proxy(address.ip()))
 }
 
 fn host(session: &Session) -> &str {
+    if is_behind_mesh(session) {
+        return UNKNOWN_HOSTS;
+    }
     session.address.rsplit_once(':').map_or(&session.address, |(host, _)| host)
 }
 

@@ -1,10 +1,11 @@
 //! Where each peer is to be found.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use parking_lot::Mutex;
 use quorate_net::is_unspecified;
+use quorate_wire::address::is_mesh_proxy;
 use quorate_zab::{Address, Configuration, MemberId, QuorumServers};
 
 /// Anyone who can reach the port can send a handshake, so the addresses learned from them are bounded.
@@ -51,6 +52,19 @@ impl AddressBook {
         self.learned.lock().get(&member).and_then(|entry| entry.ip)
     }
 
+    /// Learns from a connection that a peer opened from `source` to `own`, our end of it.
+    pub fn record_inbound(&self, member: MemberId, address: Address, source: IpAddr, own: SocketAddr) {
+        // A proxy on this host connects from loopback or from the host's address. So does a peer on this host, but on
+        // our own port that address leads only back to us.
+        let is_local = source.is_loopback() || source == own.ip().to_canonical();
+        let is_proxy = is_mesh_proxy(source) || is_local && address.election_port == own.port();
+        let ip = if is_proxy { self.last_seen(member) } else { Some(source) };
+        // Dialling 0.0.0.0 would reach this host too.
+        if ip.is_some() || !is_unspecified(&address.host) {
+            self.record(member, address, ip);
+        }
+    }
+
     pub fn record(&self, member: MemberId, mut address: Address, ip: Option<IpAddr>) {
         if let Some(ip) = ip.filter(|_| is_unspecified(&address.host)) {
             address.host = ip.to_string();
@@ -79,6 +93,27 @@ mod tests {
         host.map(|host| (PEER, QuorumServer { address: address(host), role: Role::Voter, disk: None }))
             .into_iter()
             .collect()
+    }
+
+    #[test]
+    fn a_local_proxy_is_not_taken_for_the_peer() {
+        let (own, reached) = ("192.0.2.1:3888".parse().unwrap(), "192.0.2.2".parse().ok());
+        for (source, election_port, is_kept) in [
+            ("127.0.0.6", 3889, false),
+            ("::6", 3889, false),
+            ("127.0.0.1", 3888, false),
+            ("192.0.2.1", 3888, false),
+            ("127.0.0.1", 3889, true),
+            ("192.0.2.9", 3888, true),
+        ] {
+            let (book, source) = (AddressBook::new(servers(None)), source.parse().unwrap());
+            book.record_inbound(PEER, Address { election_port, ..address("0.0.0.0") }, source, own);
+            assert_eq!(book.announced(PEER).map(|it| it.host), is_kept.then(|| source.to_string()));
+
+            book.record(PEER, address("peer"), reached);
+            book.record_inbound(PEER, Address { election_port, ..address("peer") }, source, own);
+            assert_eq!(book.last_seen(PEER), if is_kept { Some(source) } else { reached });
+        }
     }
 
     #[test]

@@ -135,11 +135,12 @@ impl Context {
             if connections.len() >= MAX_CONNECTIONS_PER_PORT {
                 continue;
             }
+            let Ok(own) = stream.local_addr() else { continue };
             let context = self.clone();
             connections.spawn(async move {
                 match context.handshaker.accept(kind, stream).await {
                     Ok((request, socket)) if kind == PortKind::Election => {
-                        context.address_book.record(request.from, request.address.clone(), Some(from.ip()));
+                        context.address_book.record_inbound(request.from, request.address.clone(), from.ip(), own);
                         ballots::receive(&context, request, serial, socket).await;
                     }
                     Ok((request, socket)) => context.report(PeerEvent::FollowerConnected(request.from, socket)).await,
