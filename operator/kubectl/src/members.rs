@@ -96,15 +96,25 @@ impl Cluster {
     }
 
     async fn client_destinations(&self) -> anyhow::Result<Vec<Destination>> {
-        let members = self.candidate_members()?.into_iter();
-        if self.spec.tls.clients.mode != "Required" {
-            return Ok(members.map(|member| self.destination(member, CLIENT_PORT)).collect());
+        let port = if self.requires_tls() { CLIENT_TLS_PORT } else { CLIENT_PORT };
+        self.destinations_as_client(&self.candidate_members()?, port).await
+    }
+
+    fn requires_tls(&self) -> bool {
+        self.spec.tls.clients.mode == "Required"
+    }
+
+    /// With the TLS that the cluster requires of its clients, if it does.
+    pub async fn destinations_as_client(&self, members: &[&Member], port: u16) -> anyhow::Result<Vec<Destination>> {
+        let members = members.iter().copied();
+        if !self.requires_tls() {
+            return Ok(members.map(|member| self.destination(member, port)).collect());
         }
         let (authorities, name) = self.client_trust().await?;
         let tls = Tls::from_pem(&authorities, None)?;
         let destination = |member| Destination {
             tls: Some((tls.clone(), name.clone().unwrap_or_else(|| self.host(member)))),
-            ..self.destination(member, CLIENT_TLS_PORT)
+            ..self.destination(member, port)
         };
         Ok(members.map(destination).collect())
     }
