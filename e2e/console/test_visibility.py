@@ -46,6 +46,8 @@ def test_a_tenant_learns_nothing_of_another_and_a_user_nothing_of_either(site):
             traces = [f"{mark}-up", f"{mark}-lock", f"{mark}-awaited", f"grows {mark}", mark]
             traces += [f'"{session_of(clients[name])}"', f"tenant:{name}"]
             assert [trace in sent for trace in traces] == [name in seen] * len(traces), (user, name)
+        assert ('"traffic"' in sent) == (user == SUPER)
+        assert ("teams" in sent) == bool(seen)
 
     get = site.api("shop")
     assert get("node?path=/teams/bank/quince") == get("node?path=/teams/bank/absent")

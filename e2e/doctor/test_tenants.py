@@ -15,7 +15,9 @@ def test_paths_that_no_tenant_owns_are_named_until_they_are_adopted(make_ensembl
     report = examine(servers, user=user, password=password)
     assert report.evidence("unowned-root", "warning").split() == ["/stray", "/teams/squatter"]
     assert "/open" not in report.evidence("world-writable", "warning")
-    assert "superuser" in examine(servers, user=None).why_not("unowned-root")
+    anonymous = examine(servers, user=None)
+    for rule in ("unowned-root", "session-timeout", "lock-herd"):
+        assert "superuser" in anonymous.why_not(rule)
 
     for name, root in [("stray", "/stray"), ("squatter", "/teams/squatter")]:
         service.quorate.run("tenant", "declare", name, "--root", root, "--adopt")

@@ -14,6 +14,9 @@ import yaml
 from e2e.harness import tools, web
 from e2e.harness.waiting import wait_for
 
+# Members give each tenant's series for it, and nothing else minds it.
+TOKEN = "metrics-token"
+
 
 @dataclass(frozen=True)
 class Pod:
@@ -52,6 +55,7 @@ def scrape_config(monitor: dict[str, Any], pods: Sequence[Pod]) -> dict[str, Any
     (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
     return {
         "job_name": monitor["metadata"]["name"],
+        "authorization": {"credentials": TOKEN},
         "honor_labels": endpoint.get("honorLabels", False),
         "static_configs": [
             target(pod) for pod in pods if selects(monitor["spec"]["selector"], pod)

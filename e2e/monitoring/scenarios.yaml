@@ -97,14 +97,23 @@ QuorateTenantNearLimit:
   fires:
     'quorate_tenant_usage{tenant="a", measure="nodes"}': 95x30
     'quorate_tenant_limit{tenant="a", measure="nodes"}': 100x30
+    quorate_tenants_near_limit: 1x30
   quiet:
     'quorate_tenant_usage{tenant="a", measure="bytes"}': 95x30
     'quorate_tenant_limit{tenant="a", measure="nodes"}': 100x30
   says: Tenant a of shop/orders is near its limit on nodes
+  without the token:
+    fires: {quorate_tenants_near_limit: 1x30}
+    quiet: {quorate_tenants_near_limit: 0x30}
+    says: A tenant of shop/orders is near its limit
 QuorateTenantOverLimit:
-  fires: {'quorate_tenant_over_limit_total{tenant="a", measure="depth", action="refuse"}': 0+1x30}
+  fires: {'quorate_tenant_over_limit_total{tenant="a", measure="depth", action="refuse"}': 0+1x30, quorate_tenants_over_limit_total: 0+1x30}
   quiet: {'quorate_tenant_over_limit_total{tenant="a", measure="depth", action="refuse"}': 0x20 9x10}
   says: Tenant a of shop/orders keeps exceeding its limit on depth
+  without the token:
+    fires: {quorate_tenants_over_limit_total: 0+1x30}
+    quiet: {quorate_tenants_over_limit_total: 0x20 9x10}
+    says: A tenant of shop/orders keeps exceeding its limit
 QuorateArchiveStalled:
   fires: {'up{job="quorate-archiver"}': 0x30}
   quiet: {'up{job="quorate-archiver"}': 1x30, quorate_backup_archiving: 1x25 0x5}

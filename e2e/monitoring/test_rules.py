@@ -55,7 +55,8 @@ def test_each_alert_fires_when_it_should_and_not_otherwise(chart, tmp_path):
         summary = {"said": alert["annotations"]["summary"]}
         twin = {"alert": f"{name}Said", "expr": alert["expr"], "labels": summary}
         rules = {"groups": [{"name": name, "rules": [alert, twin]}]}
-        tests = [promtool_test(name, SCENARIOS[name], case) for case in ("fires", "quiet")]
+        scenarios = filter(None, [SCENARIOS[name], SCENARIOS[name].get("without the token")])
+        tests = [promtool_test(name, one, case) for one in scenarios for case in ("fires", "quiet")]
         (tmp_path / f"{name}.rules").write_text(yaml.safe_dump(rules))
         (tmp_path / f"{name}.test").write_text(
             yaml.safe_dump({"rule_files": [f"{name}.rules"], "tests": tests})

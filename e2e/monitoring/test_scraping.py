@@ -8,17 +8,20 @@ from e2e.clients.certificates import Authority
 from e2e.harness import tools
 from e2e.harness.waiting import wait_for
 from e2e.monitoring.chart import Chart
-from e2e.monitoring.prometheus import Pod, scraping
+from e2e.monitoring.prometheus import TOKEN, Pod, scraping
 
 HERE = {"namespace": "shop", "ensemble": "orders"}
 
 
 def serve_like_pods(ensemble, authority):
     own, pods = authority.issue("member", "/CN=member"), []
+    token_file = own.key.with_name("token")
+    token_file.write_text(TOKEN)
     for member in ensemble.members:
         address = f"127.0.0.1:{ensemble.ports.reserve()}"
         member.settings |= {
             "quorate.http.address": address,
+            "quorate.metrics.tokenFile": str(token_file),
             "quorate.tls.certificate": str(own.certificate),
             "quorate.tls.key": str(own.key),
             "quorate.tls.ca": str(authority.own.certificate),

@@ -20,7 +20,7 @@ from e2e.bench.load import Run
 from e2e.harness.ensemble import Ensemble
 from e2e.harness.servers import Server
 from e2e.harness.waiting import wait_for
-from e2e.tenants.service import Service, Tenant, metrics
+from e2e.tenants.service import Service, Tenant, owners_metrics
 
 MAX_SLOWDOWN = 2.0
 NOISE_MARGIN_S = 5
@@ -83,7 +83,7 @@ def report_of(process: subprocess.Popen[str]) -> Run:
 
 
 def total(service: Service, metric: str) -> int:
-    return sum(int(metrics(member).get(metric, 0)) for member in service.ensemble.members)
+    return sum(int(owners_metrics(member).get(metric, 0)) for member in service.ensemble.members)
 
 
 @contextmanager
@@ -142,7 +142,7 @@ def measure(victim: Generator, noise: list[Generator], seconds: int) -> tuple[Ru
     service, own = victim.service, f"quorate_tenant_requests_total_{victim.tenant.name}"
 
     def others() -> int:
-        counts = map(metrics, service.ensemble.members)
+        counts = map(owners_metrics, service.ensemble.members)
         return sum(int(seen["packets_received"]) - int(seen[own]) for seen in counts)
 
     with making_noise(noise, seconds + NOISE_MARGIN_S), victim.start(seconds) as process:

@@ -13,9 +13,7 @@ def service(tmp_path_factory):
     """Three members for all of a module's tests, each of which declares tenants of its own."""
     directory = tmp_path_factory.mktemp("service")
     with Ensemble(Server.QUORATE, directory) as ensemble:
-        for member in ensemble.members:
-            member.settings["quorate.http.address"] = f"127.0.0.1:{ensemble.ports.reserve()}"
-        yield Service(ensemble.with_admin_servers(), directory).start()
+        yield Service(ensemble, directory).start()
         for member in ensemble.members:
             member.check_alive()
 

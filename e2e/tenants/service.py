@@ -13,6 +13,7 @@ from e2e.archive.command import Quorate, open_admin_ports
 from e2e.harness.ensemble import Ensemble
 from e2e.harness.member import Member
 from e2e.harness.waiting import wait_for
+from e2e.harness.web import fetch
 
 SUPERUSER = "root:root-password"
 Event = dict[str, Any]
@@ -43,9 +44,12 @@ class Service:
         self.quorate = Quorate({"QUORATE_ADMIN": open_admin_ports(ensemble)})
         self._directory = directory
         self._numbers = itertools.count(1)
+        self.token_file = directory / "metrics-token"
         super_digest = make_digest_acl_credential(*SUPERUSER.split(":"))
-        for member in ensemble.members:
+        for member in ensemble.with_admin_servers().members:
             member.settings |= {
+                "quorate.http.address": f"127.0.0.1:{ensemble.ports.reserve()}",
+                "quorate.metrics.tokenFile": str(self.token_file),
                 "DigestAuthenticationProvider.superDigest": super_digest,
                 "quorate.audit": "json",
                 "quorate.audit.file": str(trail_of(member)),
@@ -123,3 +127,18 @@ def trail_of(member: Member) -> Path:
 
 def metrics(member: Member) -> dict[str, str]:
     return dict(line.removeprefix("zk_").split("\t") for line in member.word("mntr").splitlines())
+
+
+def http_port(member: Member) -> int:
+    return int(member.settings["quorate.http.address"].split(":")[1])
+
+
+def command(member: Member, name: str, credential: str = "", **options: Any) -> tuple[int, str]:
+    """What the AdminServer answers."""
+    port, header = int(member.settings["admin.serverPort"]), credential and f"digest {credential}"
+    return fetch(port, f"/commands/{name}", header, **options)
+
+
+def owners_metrics(member: Member) -> Any:
+    """With each tenant's, which only a superuser is told."""
+    return json.loads(command(member, "monitor", SUPERUSER)[1])

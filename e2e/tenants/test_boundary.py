@@ -1,13 +1,10 @@
 """Every node here is open to the world, so that only the boundary protects it."""
 
-import urllib.request
-
 import pytest
 from kazoo.exceptions import NoAuthError, NodeExistsError, RolledBackError
 from kazoo.security import OPEN_ACL_UNSAFE
 
 from e2e.harness.waiting import PATIENCE_S
-from e2e.harness.web import WITHOUT_PROXY
 from e2e.tenants.service import SUPERUSER
 from e2e.tenants.wire import NO_AUTH
 
@@ -118,46 +115,8 @@ def test_counts_leave_tenants_nodes_out(service, shop, owner, dial):
     owner.create("/private/more")
 
     assert (anonymous.count_below("/"), superuser.count_below("/")) == (before[0], before[1] + 1)
-    # The roots themselves can be listed in their parent.
-    assert anonymous.count_below("/teams") == len(service.register())
-    assert anonymous.count_below(shop.root) == NO_AUTH
+    assert anonymous.count_below("/teams") == anonymous.count_below(shop.root) == NO_AUTH
     assert dial(shop.credential).count_below(shop.root) == 2
-
-
-@pytest.fixture
-def listed(service, member, shop, owner):
-    """A tenant's path and a public one, each of them ephemeral and watched."""
-    anonymous = service.ensemble.client(member)
-    for client in (owner, anonymous):
-        client.create(f"/held-by-{shop.name}", ephemeral=True)
-        client.exists(f"/held-by-{shop.name}", watch=id)
-    return f"{shop.root}/held-by-{shop.name}", f"/held-by-{shop.name}"
-
-
-@pytest.mark.parametrize("word", ["dump", "wchc", "wchp"])
-def test_four_letter_words_name_no_path_of_a_tenant(member, listed, word):
-    private, public = listed
-    shown = member.word(word).split()
-    assert public in shown
-    assert private not in shown
-
-
-@pytest.mark.parametrize("command", ["dump", "watches", "watches_by_path"])
-def test_the_admin_server_shows_each_caller_its_own_side(service, member, shop, listed, command):
-    def shown(credential):
-        url = f"http://127.0.0.1:{member.settings['admin.serverPort']}/commands/{command}"
-        headers = {"Authorization": f"digest {credential}"} if credential else {}
-        with WITHOUT_PROXY.open(
-            urllib.request.Request(url, headers=headers), timeout=PATIENCE_S
-        ) as page:
-            text = page.read().decode()
-        return [path for path in listed if f'"{path}"' in text]
-
-    private, public = listed
-    assert shown(None) == [public]
-    assert shown(service.add().credential) == []
-    assert shown(shop.credential) == [private]
-    assert shown(SUPERUSER) == [private, public]
 
 
 def test_skipping_acls_does_not_lift_the_boundary(make_service):

@@ -6,7 +6,7 @@ import pytest
 from kazoo.exceptions import NoAuthError, QuotaExceededError
 
 from e2e.harness.waiting import wait_for
-from e2e.tenants.service import Tenant, metrics
+from e2e.tenants.service import Tenant, metrics, owners_metrics
 
 
 def test_a_refused_declaration_says_why(service):
@@ -114,7 +114,7 @@ def check_enforced(service, shop, gone, member):
     for path in (f"{shop.root}/a/b", f"{gone.root}/kept"):
         with pytest.raises(NoAuthError):
             service.log_in(gone.credential, member).get(path)
-    assert metrics(member)[f"quorate_tenant_usage_{shop.name}_bytes"] == "7"
+    assert owners_metrics(member)[f"quorate_tenant_usage_{shop.name}_bytes"] == 7
 
 
 def test_tenants_survive_a_change_of_leader_and_a_restart_from_the_log(make_service):

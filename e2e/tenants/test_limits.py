@@ -4,8 +4,8 @@ import pytest
 from kazoo.exceptions import QuotaExceededError
 
 from e2e.harness.waiting import PATIENCE_S, wait_for
-from e2e.harness.web import WITHOUT_PROXY
-from e2e.tenants.service import metrics
+from e2e.harness.web import fetch
+from e2e.tenants.service import http_port, metrics, owners_metrics
 from e2e.tenants.wire import QUOTA_EXCEEDED
 
 # The limit, a step that reaches it exactly, and one that goes over. Names count as bytes.
@@ -169,14 +169,16 @@ def test_usage_and_limits_are_shown_and_scraped(service):
 
     rows = [line.split() for line in service.quorate.run("tenant", "show", shop.name).splitlines()]
     assert ["nodes", "1", "1", "refuse", "1", "-"] in rows
-    with WITHOUT_PROXY.open(f"http://{leader.settings['quorate.http.address']}/metrics") as page:
-        scraped = page.read().decode().splitlines()
+    service.token_file.write_text("token")
+    scraped = fetch(http_port(leader), "/metrics", "Bearer token")[1].splitlines()
     labels = f'tenant="{shop.name}",measure="nodes"'
     assert f"quorate_tenant_usage{{{labels}}} 1" in scraped
     assert f"quorate_tenant_limit{{{labels}}} 1" in scraped
     assert f'quorate_tenant_over_limit_total{{{labels},action="refuse"}} 1' in scraped
+    assert owners_metrics(leader)[f"quorate_tenant_requests_total_{shop.name}"] >= 2
     flat = metrics(leader)
-    assert int(flat[f"quorate_tenant_requests_total_{shop.name}"]) >= 2
+    assert int(flat["quorate_tenants_near_limit"]) >= 1
+    assert int(flat["quorate_tenants_over_limit_total"]) >= 1
     assert int(flat["quorate_tenants"]) == len(service.register())
 
 

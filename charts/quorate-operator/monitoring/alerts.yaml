@@ -132,18 +132,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} holds {{ $value | humanize }} watches"
+      # Only a scrape with the metrics token has each tenant's series. Without it, these two use the totals.
       - alert: QuorateTenantNearLimit
-        expr: max by (namespace, ensemble, tenant, measure) (quorate_tenant_usage / quorate_tenant_limit) > 0.9
+        expr: |-
+          max by (namespace, ensemble, tenant, measure) (quorate_tenant_usage / quorate_tenant_limit) > 0.9
+          or on (namespace, ensemble) max by (namespace, ensemble) (quorate_tenants_near_limit) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Tenant {{ $labels.tenant }} of {{ $labels.namespace }}/{{ $labels.ensemble }} is near its limit on {{ $labels.measure }}"
+          summary: "{{ with $labels.tenant }}Tenant {{ . }}{{ else }}A tenant{{ end }} of {{ $labels.namespace }}/{{ $labels.ensemble }} is near its limit{{ with $labels.measure }} on {{ . }}{{ end }}"
       - alert: QuorateTenantOverLimit
-        expr: sum by (namespace, ensemble, tenant, measure) (rate(quorate_tenant_over_limit_total[5m])) > 0
+        expr: |-
+          sum by (namespace, ensemble, tenant, measure) (rate(quorate_tenant_over_limit_total[5m])) > 0
+          or on (namespace, ensemble) sum by (namespace, ensemble) (rate(quorate_tenants_over_limit_total[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Tenant {{ $labels.tenant }} of {{ $labels.namespace }}/{{ $labels.ensemble }} keeps exceeding its limit on {{ $labels.measure }}"
+          summary: "{{ with $labels.tenant }}Tenant {{ . }}{{ else }}A tenant{{ end }} of {{ $labels.namespace }}/{{ $labels.ensemble }} keeps exceeding its limit{{ with $labels.measure }} on {{ . }}{{ end }}"
   - name: quorate-backups
     rules:
       - alert: QuorateArchiveStalled

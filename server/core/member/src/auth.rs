@@ -55,6 +55,10 @@ impl Authenticator {
     fn verify(&mut self, answer: &Answer, settings: &Authentication, access: &Access) -> Option<String> {
         let name = &answer.user;
         let of_tenant = access.tenants().user(name).map_or(&[][..], |user| &user.login().credentials);
+        if of_tenant.is_empty() {
+            // A name that is no tenant's must take as long to refuse as a wrong password.
+            std::hint::black_box(answer.proves(&[0; 16]));
+        }
         if let Some(secret) = of_tenant.iter().map(|credential| credential.sasl).find(|secret| answer.proves(secret)) {
             Arc::make_mut(&mut self.principal.identities).add_sasl(name, Some(secret)).ok()?;
             return Some(answer.confirmation(&secret));

@@ -4,11 +4,11 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use quorate_tree::{Access, Actor, Identities, Tenant, Tree};
+use quorate_tree::{Access, Actor, Identities, Scheme, Tenant, Tree};
 use quorate_wire::{ErrorCode, Read, SessionId, path};
 use subtle::ConstantTimeEq;
 
-use crate::{Authentication, Shared};
+use crate::{Authentication, ConnectionInfo, Shared};
 
 /// Checking a path costs the square of its depth, so deeper ones are found for superusers alone.
 const MAX_CHECKED_DEPTH: usize = 128;
@@ -116,6 +116,18 @@ impl Principal {
     /// How the audit trail names it.
     pub fn actor<'a>(&'a self, access: &'a Access) -> Actor<'a> {
         self.identities.actor(access)
+    }
+
+    /// Whether the connection is its own, or it is a superuser. Anyone can claim a digest name, so that proves nothing.
+    pub fn may_inspect(&self, access: &Access, connection: &ConnectionInfo) -> bool {
+        let is_own = |identity: &str| match (self.tenant(access), identity.split_once(':')) {
+            (Some(tenant), Some(("tenant" | "reader", name))) => name == tenant.name,
+            _ => self
+                .actor(access)
+                .identity
+                .is_some_and(|own| own.scheme != Scheme::Digest && own.to_string() == identity),
+        };
+        self.is_super(access) || connection.identity.as_deref().is_some_and(is_own)
     }
 
     /// Whether it could read this node's data, Stat and children.

@@ -106,9 +106,9 @@ impl Shared {
         self.tree().children(path)
     }
 
-    /// Whether the path lies outside every tenant's root.
-    pub fn is_public(&self, path: &str) -> bool {
-        self.tree().is_public(path)
+    /// Whether the boundary between tenants lets an anonymous client access the path.
+    pub fn is_visible_to_all(&self, path: &str) -> bool {
+        self.tree().is_visible_to_all(path)
     }
 
     pub fn view(&self) -> TreeView<Snapshot> {
@@ -128,14 +128,15 @@ impl Shared {
     pub fn read_node_info(&self, principal: &Principal, path: &str) -> Result<NodeInfo, ErrorCode> {
         let tree = self.tree();
         principal.check_read(&tree, path)?;
-        tree.node(path).map(NodeInfo::of).ok_or(ErrorCode::NoNode)
+        tree.node_for(&principal.identities, path).map(NodeInfo::of).ok_or(ErrorCode::NoNode)
     }
 
     pub fn read_node(&self, principal: &Principal, path: &str) -> Result<NodeContents, ErrorCode> {
         let tree = self.tree();
         principal.check_read(&tree, path)?;
-        let (node, view) = tree.node(path).zip(tree.children(path)).ok_or(ErrorCode::NoNode)?;
-        let acl = match tree.read(&Read::GetAcl { path: path.into() }, SessionId::NONE, &principal.identities)? {
+        let caller = &principal.identities;
+        let (node, view) = tree.node_for(caller, path).zip(tree.children_for(caller, path)).ok_or(ErrorCode::NoNode)?;
+        let acl = match tree.read(&Read::GetAcl { path: path.into() }, SessionId::NONE, caller)? {
             Response::Acl { acl, .. } => acl,
             _ => Vec::new(),
         };

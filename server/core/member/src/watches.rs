@@ -252,12 +252,17 @@ impl Watches {
             if permission_cache.0 != zxid {
                 *permission_cache = (zxid, PermissionCache::default());
             }
+            let mut is_hidden = false;
             outbox_writer.send(handle, |outbox| {
                 if event.is_visible_to(&outbox.identities, &mut permission_cache.1) {
                     outbox.output.event(event.kind, event.path, zxid.0.cast_signed());
+                } else {
+                    is_hidden = event.is_hidden_from(&outbox.identities);
                 }
             });
-            self.remove_kinds(connection, event.path, one_shot);
+            if !is_hidden {
+                self.remove_kinds(connection, event.path, one_shot);
+            }
         }
         connections.len()
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::access::Access;
 use crate::identities::Identities;
 use crate::tenants::TenantUser;
-use crate::tree::Policy;
+use crate::tree::{Policy, Tree};
 
 /// What an entry costs beyond its text.
 const ENTRY_BYTES: usize = 12;
@@ -23,7 +23,9 @@ const MAX_TENANT_ACL_BYTES: usize = 4 << 10;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct AccessChecker<'a> {
     pub policy: &'a Policy,
+    /// The tree's own, or on the leader what the proposals in flight make of that.
     pub access: &'a Access,
+    pub tree: &'a Tree,
 }
 
 impl<'a> AccessChecker<'a> {

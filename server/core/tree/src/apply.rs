@@ -24,15 +24,24 @@ pub struct Event<'a> {
     pub kind: EventType,
     pub path: &'a str,
     pub acl: &'a Arc<[Acl]>,
+    /// The node that was created, changed or deleted.
+    cause: &'a str,
     checker: AccessChecker<'a>,
 }
 
 impl Event<'_> {
+    /// Whether the change lies beyond the boundary between tenants. For this watcher it has then not happened, and its
+    /// watch must stay.
+    #[inline]
+    pub fn is_hidden_from(&self, watcher: &Identities) -> bool {
+        let allows = |path| self.checker.boundary_allows(watcher, Perms::READ, path);
+        !allows(self.cause) || self.kind == EventType::ChildrenChanged && !allows(self.path)
+    }
+
     /// A watcher is notified only of nodes that it may read. `permission_cache` must be its own, and of this
     /// transaction.
     pub fn is_visible_to(&self, watcher: &Identities, permission_cache: &mut PermissionCache) -> bool {
-        self.checker.boundary_allows(watcher, Perms::READ, self.path)
-            && permission_cache.check(self.checker, watcher, Perms::READ, self.acl).is_ok()
+        !self.is_hidden_from(watcher) && permission_cache.check(self.checker, watcher, Perms::READ, self.acl).is_ok()
     }
 
     /// Whether the change was the setting of a quota, for which a whole subtree has been counted.
@@ -91,8 +100,9 @@ impl Applier<'_> {
             }
             Change::SetAccess(access) => self.tree.set_access(access.clone()),
             Change::SetTenant { tenant, ops } => {
-                ops.iter().try_for_each(|op| self.op(op).map(drop))?;
+                // The tenant first, so that the creation of its root is hidden from watchers.
                 self.tree.set_tenant((**tenant).clone());
+                ops.iter().try_for_each(|op| self.op(op).map(drop))?;
             }
             Change::ForgetTenant { root } => self.tree.forget_tenant(root),
         }
@@ -117,6 +127,7 @@ impl Applier<'_> {
             Op::SetAcl { path, acl, aversion } => {
                 let id = self.find(path)?;
                 self.tree.store.set_acl(id, acl, *aversion);
+                self.tree.note_reshaped(path);
                 Response::Stat(self.tree.store[id].stat())
             }
             Op::Check => Response::Checked,
@@ -145,20 +156,23 @@ impl Applier<'_> {
         quota::start_counting(store, id, path);
         quota::charge(store, path, Usage { count: 1, bytes: stat.data_length.into() });
         self.tree.charge_tenant(path, None, Some(stat.data_length as usize));
-        self.emit(EventType::Created, id, path);
-        self.emit(EventType::ChildrenChanged, parent, parent_path);
+        self.tree.note_reshaped(path);
+        self.emit(EventType::Created, id, path, path);
+        self.emit(EventType::ChildrenChanged, parent, parent_path, path);
         Ok(stat)
     }
 
     fn delete(&mut self, id: NodeId, path: &str) {
-        self.emit(EventType::Deleted, id, path);
+        let (parent, bytes) = (self.tree.store[id].parent, self.tree.store[id].data_length() as i64);
+        // Whoever could see the node hears of its end, even if its parent is hidden from then on.
+        self.emit(EventType::Deleted, id, path, path);
+        self.emit(EventType::ChildrenChanged, parent, path::parent(path).unwrap_or(path::ROOT), path);
         let store = &mut self.tree.store;
-        let (parent, bytes) = (store[id].parent, store[id].data_length() as i64);
         store.remove(id);
         store.stamp_parent(parent, self.zxid, store[parent].history.created);
         quota::charge(store, path, Usage { count: -1, bytes: -bytes });
         self.tree.charge_tenant(path, Some(bytes as usize), None);
-        self.emit(EventType::ChildrenChanged, parent, path::parent(path).unwrap_or(path::ROOT));
+        self.tree.note_reshaped(path);
     }
 
     fn set_data(&mut self, path: &str, data: Option<&[u8]>, version: i32) -> Result<Stat, ErrorCode> {
@@ -174,7 +188,8 @@ impl Applier<'_> {
             quota::charge(store, path, Usage { count: 0, bytes: i64::from(stat.data_length) - old_bytes });
             self.tree.charge_tenant(path, Some(old_bytes as usize), Some(stat.data_length as usize));
         }
-        self.emit(EventType::DataChanged, id, path);
+        self.tree.note_rewritten(path);
+        self.emit(EventType::DataChanged, id, path, path);
         Ok(stat)
     }
 
@@ -189,8 +204,8 @@ impl Applier<'_> {
         self.tree.store.find(path).ok_or(DIVERGED)
     }
 
-    fn emit(&mut self, kind: EventType, id: NodeId, path: &str) {
+    fn emit(&mut self, kind: EventType, id: NodeId, path: &str, cause: &str) {
         work::count(1);
-        (self.sink)(Event { kind, path, acl: self.tree.store.acl(id), checker: self.tree.checker() });
+        (self.sink)(Event { kind, path, acl: self.tree.store.acl(id), cause, checker: self.tree.checker() });
     }
 }

@@ -1,18 +1,27 @@
 //! A listing of children that holds the tree's lock for the same time however many there are.
 
+use crate::identities::Identities;
 use crate::store::{Chunks, Node, NodeId};
+use crate::tenants::Names;
 use crate::tree::Tree;
 
 /// One node's children at one moment. Like a snapshot, it shares memory with the live tree and outlives its lock.
 pub struct Children {
     nodes: Chunks<Node>,
     parent: NodeId,
+    hidden: Option<Names>,
 }
 
 impl Tree {
     /// Makes no check of permission.
     pub fn children(&self, path: &str) -> Option<Children> {
-        Some(Children { parent: self.store.find(path)?, nodes: self.store.nodes().clone() })
+        Some(Children { parent: self.store.find(path)?, nodes: self.store.nodes().clone(), hidden: None })
+    }
+
+    /// The same, without those that are hidden from the caller.
+    pub fn children_for(&self, caller: &Identities, path: &str) -> Option<Children> {
+        let all = self.children(path)?;
+        Some(Children { hidden: self.hidden_children(caller, all.parent).cloned(), ..all })
     }
 }
 
@@ -21,6 +30,7 @@ impl Children {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let Node { first_child, children, .. } = self.nodes[self.parent];
         let ring = std::iter::successors(Some(first_child), |&id| Some(self.nodes[id].next));
-        ring.take(children as usize).map(|id| self.nodes[id].name())
+        let names = ring.take(children as usize).map(|id| self.nodes[id].name());
+        names.filter(|name| self.hidden.as_ref().is_none_or(|hidden| !hidden.contains(*name)))
     }
 }

@@ -9,8 +9,8 @@ use crate::store::{NodeId, Store, walk};
 use crate::tree::{CONFIG_PATH, Tree};
 
 pub const QUOTA_PATH: &str = "/zookeeper/quota";
-const LIMITS: &str = "zookeeper_limits";
-const STATS: &str = "zookeeper_stats";
+pub(crate) const LIMITS: &str = "zookeeper_limits";
+pub(crate) const STATS: &str = "zookeeper_stats";
 
 /// Real texts are under a hundred bytes. The cap keeps a huge one from slowing every write below its path.
 const MAX_TEXT_BYTES: usize = 1024;

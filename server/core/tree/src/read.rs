@@ -60,10 +60,15 @@ struct Reader<'t, 'c> {
 impl<'t> Reader<'t, '_> {
     fn read(&mut self, read: &Read<'_>) -> Result<Response<'t>, ErrorCode> {
         let (tree, store) = (self.tree, &self.tree.store);
-        let max_bytes = self.max_bytes;
+        let (caller, max_bytes) = (self.caller, self.max_bytes);
+        let stat = |id| tree.stat_for(caller, id);
         // The names are only borrowed so far, and counting them as they are found would slow that by half.
         let children = |id, stat| {
-            let response = Response::Children { names: store.children(id).map(Node::name).collect(), stat };
+            let mut names: Vec<_> = store.children(id).map(Node::name).collect();
+            if let Some(hidden) = tree.hidden_children(caller, id) {
+                names.retain(|name| !hidden.contains(*name));
+            }
+            let response = Response::Children { names, stat };
             if response_bytes(&response) <= max_bytes { Ok(response) } else { Err(ErrorCode::BadArguments) }
         };
         Ok(match read {
@@ -76,16 +81,16 @@ impl<'t> Reader<'t, '_> {
                 {
                     Response::Stat(Stat::default())
                 }
-                found => Response::Stat(store[found?].stat()),
+                found => Response::Stat(stat(found?)),
             },
             Read::GetData { path, .. } => {
-                let node = &store[self.readable(path)?];
-                Response::Data { data: node.data(), stat: node.stat() }
+                let id = self.readable(path)?;
+                Response::Data { data: store[id].data(), stat: stat(id) }
             }
             Read::GetChildren { path, .. } => children(self.readable(path)?, None)?,
             Read::GetChildren2 { path, .. } => {
                 let id = self.readable(path)?;
-                children(id, Some(store[id].stat()))?
+                children(id, Some(stat(id)))?
             }
             Read::GetAllChildrenNumber { path } => {
                 let all = u64::from(store[self.readable(path)?].descendants);
@@ -96,7 +101,7 @@ impl<'t> Reader<'t, '_> {
                 let acl = store.acl(id);
                 let acl =
                     if tree.permits(self.caller, Perms::ADMIN, acl) { acl.to_vec() } else { without_digests(acl) };
-                Response::Acl { acl, stat: store[id].stat() }
+                Response::Acl { acl, stat: stat(id) }
             }
             Read::GetEphemerals { prefix } => {
                 let all = matches!(prefix.trim_matches(|c| c <= ' '), "" | path::ROOT);

@@ -12,7 +12,7 @@ use crate::identities::Identities;
 use crate::quota::QUOTA_PATH;
 use crate::session::{Session, Sessions};
 use crate::store::{EphemeralCursor, History, NewNode, NodeId, ROOT, Store, hash_of};
-use crate::tenants::StorageUsage;
+use crate::tenants::{Hidden, StorageUsage};
 use crate::txn::Kind;
 
 pub const CONFIG_PATH: &str = "/zookeeper/config";
@@ -73,6 +73,7 @@ pub struct Tree {
     pub(crate) access: Arc<Access>,
     /// By tenant's root.
     pub(crate) stored: BTreeMap<Arc<str>, StorageUsage>,
+    pub(crate) hidden: Hidden,
     sessions_digest: u64,
     access_digest: u64,
 }
@@ -101,6 +102,7 @@ impl Tree {
             sessions: Sessions::default(),
             access: Arc::default(),
             stored: BTreeMap::new(),
+            hidden: Hidden::default(),
             sessions_digest: 0,
             access_digest: hash_of(&Access::default()),
         }
@@ -180,7 +182,7 @@ impl Tree {
     }
 
     pub(crate) fn checker(&self) -> AccessChecker<'_> {
-        AccessChecker { policy: &self.policy, access: &self.access }
+        AccessChecker { policy: &self.policy, access: &self.access, tree: self }
     }
 
     /// Whether such a child would leave the tree well formed.

@@ -40,7 +40,7 @@ pub enum Change<'a> {
     /// Closes every session. Recovery applies this directly, with no planner.
     DropSessions,
     SetAccess(Access),
-    /// Replaces any tenant of that name or that root, after the operations that make its root.
+    /// Replaces any tenant of that name or that root. The operations make its root.
     SetTenant {
         tenant: Box<Tenant>,
         ops: Vec<Op<'a>>,

@@ -92,7 +92,7 @@ fn cursor(name: &str) -> String {
     }
 }
 
-/// A listing reveals every name, and the rest needs permission on the child.
+/// A listing reveals its names, and the rest needs permission on the child.
 fn child(shared: &Shared, viewer: &Viewer, parent: &str, name: &str) -> Value {
     let path = path::join(parent, name);
     let name = clip(name, MAX_PATH_BYTES);

@@ -75,7 +75,7 @@ pub fn one(shared: &Shared, viewer: &Viewer, query: OneQuery) -> Result<Value, F
 }
 
 fn connections(shared: &Shared, viewer: &Viewer) -> impl Iterator<Item = (SessionId, ConnectionInfo)> {
-    let shown = shared.connections().filter(|connection| viewer.may_inspect(&shared.access(), connection));
+    let shown = shared.connections().filter(|connection| viewer.principal.may_inspect(&shared.access(), connection));
     shown.filter_map(|connection| Some((connection.session?, connection)))
 }
 

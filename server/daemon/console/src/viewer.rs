@@ -2,8 +2,7 @@
 
 use std::net::IpAddr;
 
-use quorate_member::{ConnectionInfo, Principal, Shared};
-use quorate_tree::Access;
+use quorate_member::{Principal, Shared};
 
 #[derive(Clone)]
 pub struct Viewer {
@@ -30,15 +29,6 @@ impl Viewer {
 
     pub fn tenant_name(&self, shared: &Shared) -> Option<String> {
         self.principal.tenant(&shared.access()).map(|tenant| tenant.name.clone())
-    }
-
-    /// Whether the viewer may know where this connection comes from, and what it does.
-    pub fn may_inspect(&self, access: &Access, connection: &ConnectionInfo) -> bool {
-        let is_own = |identity: &str| match (self.principal.tenant(access), identity.split_once(':')) {
-            (Some(tenant), Some(("tenant" | "reader", name))) => name == tenant.name,
-            _ => self.principal.actor(access).identity.is_some_and(|own| own.to_string() == identity),
-        };
-        self.principal.is_super(access) || connection.identity.as_deref().is_some_and(is_own)
     }
 
     #[cfg(test)]

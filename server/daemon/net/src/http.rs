@@ -34,6 +34,8 @@ struct Connection {
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub address: SocketAddr,
+    /// Whether it came over TLS.
+    pub secure: bool,
     /// Of the certificate that it presented.
     pub subject: Option<String>,
 }
@@ -83,13 +85,15 @@ async fn serve_connection(
     socket2::SockRef::from(&stream).set_tcp_notsent_lowat(BUFFER_BYTES as u32)?;
     let handshake = async {
         io::Result::Ok(match transport.choose(&stream).await? {
-            None => (Box::new(stream) as Socket, None),
-            Some(tls) => crate::accept_tls(tls, stream).await.map(|(stream, subject)| (stream as Socket, subject))?,
+            None => (Box::new(stream) as Socket, Caller { address, secure: false, subject: None }),
+            Some(tls) => {
+                let (stream, subject) = crate::accept_tls(tls, stream).await?;
+                (stream as Socket, Caller { address, secure: true, subject })
+            }
         })
     };
-    let (socket, subject) = tokio::time::timeout(idle_timeout, handshake).await??;
+    let (socket, caller) = tokio::time::timeout(idle_timeout, handshake).await??;
     let routes = TowerToHyperService::new(router);
-    let caller = Caller { address, subject };
     let service = service_fn(move |mut request: Request<Incoming>| {
         has_sent_request.store(true, Relaxed);
         request.extensions_mut().insert(caller.clone());

@@ -60,6 +60,7 @@ pub trait FourLetterWords: Clone + Send + Sync + 'static {
     fn answer_word(
         &self,
         word: [u8; 4],
+        peer: Peer,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send,
     ) -> impl Future<Output = ()> + Send;
 }
@@ -144,7 +145,8 @@ impl<W: FourLetterWords> Port<W> {
         let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
         let serve = async {
             let Some(tls) = before_handshake(&mut connection, deadline, self.transport.choose(&stream)).await? else {
-                return self.serve_socket(stream, connection, deadline).await;
+                let peer = Peer { address, secure: false, subject: None };
+                return self.serve_socket(stream, peer, connection, deadline).await;
             };
             self.server.metrics_mut().tls_handshakes_under_way += 1;
             connection.iter_mut().for_each(Connection::handle_tls);
@@ -157,8 +159,9 @@ impl<W: FourLetterWords> Port<W> {
             let (stream, subject) = handshake?;
             // The first connection only reserved a slot under the limits, until the client's identity was known.
             drop(connection);
-            let connection = self.admit(Peer { address, secure: true, subject }).map_err(io::Error::other)?;
-            self.serve_socket(stream, connection, deadline).await
+            let peer = Peer { address, secure: true, subject };
+            let connection = self.admit(peer.clone()).map_err(io::Error::other)?;
+            self.serve_socket(stream, peer, connection, deadline).await
         };
         if let Err(error) = serve.await {
             debug!(%address, %error, "a client connection failed");
@@ -168,6 +171,7 @@ impl<W: FourLetterWords> Port<W> {
     async fn serve_socket(
         &self,
         mut socket: impl ClientSocket,
+        peer: Peer,
         mut connection: Option<Connection>,
         deadline: Instant,
     ) -> io::Result<()> {
@@ -175,7 +179,7 @@ impl<W: FourLetterWords> Port<W> {
         before_handshake(&mut connection, deadline, socket.read_exact(&mut first)).await?;
         socket.limit_unsent();
         if W::is_word(first) {
-            Box::pin(self.four_letter_words.answer_word(first, socket)).await;
+            Box::pin(self.four_letter_words.answer_word(first, peer, socket)).await;
             return Ok(());
         }
         let Some(mut connection) = connection else { return Ok(()) };

@@ -1,6 +1,7 @@
 //! Four-letter words, the AdminServer, metrics and logs.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::properties::Properties;
@@ -22,6 +23,8 @@ pub struct Monitoring {
     pub metrics_provider: Option<Endpoint>,
     /// `quorate.http.address`: `/livez`, `/readyz` and `/metrics`.
     pub http: Option<Endpoint>,
+    /// `quorate.metrics.tokenFile`: the bearer token for which `/metrics` adds each tenant's series.
+    pub metrics_token_file: Option<PathBuf>,
     /// `quorate.console.enabled`: whether that address serves the web console too.
     pub console: bool,
     pub log_format: LogFormat,
@@ -63,6 +66,7 @@ impl Monitoring {
                 .take("quorate.http.address")
                 .map(|entry| entry.parse_with(Endpoint::parse_listener))
                 .transpose()?,
+            metrics_token_file: properties.path("quorate.metrics.tokenFile"),
             console: properties.flag("quorate.console.enabled", true)?,
             log_format: properties
                 .choice("quorate.log.format", &[("text", LogFormat::Text), ("json", LogFormat::Json)])?

@@ -50,6 +50,7 @@ const GRANTS: &[&str] = &[
     "client.portUnification",
     "admin.portUnification",
     "reconfigEnabled",
+    "quorate.metrics.tokenFile",
 ];
 
 pub(crate) fn is_among(key: &str, patterns: &[&str]) -> bool {

@@ -101,14 +101,21 @@ impl Member {
         applied: &Applied,
         record: &Record<'_>,
         forwarded: &PendingForward,
-        result: Result<Response<'_>, ErrorCode>,
+        mut result: Result<Response<'_>, ErrorCode>,
     ) {
         match forwarded.waiter {
             Waiter::Command(command) => self.handle_command_applied(command, result.map(drop)),
             Waiter::Client(id) => match self.clients.get(id).map(|client| client.stage) {
                 Some(Stage::Opening { read_only }) if result.is_err() => self.clients.reject_expired(id, read_only),
                 Some(Stage::Opening { read_only }) => self.accept_session(id, applied, record, read_only, forwarded),
-                _ => self.clients.reply(id, applied.zxid, &result, self.now.monotonic),
+                _ => {
+                    if applied.tree.has_tenants()
+                        && let (Ok(reply), Some(client)) = (&mut result, self.clients.get(id))
+                    {
+                        applied.tree.hide_in_reply(&client.identities, &record.txn.change, reply);
+                    }
+                    self.clients.reply(id, applied.zxid, &result, self.now.monotonic);
+                }
             },
         }
     }

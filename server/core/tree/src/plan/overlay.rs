@@ -149,6 +149,7 @@ impl Overlay {
         AccessChecker {
             policy: &tree.policy,
             access: self.access.as_ref().map_or(&tree.access, |pending| &pending.value),
+            tree,
         }
     }
 

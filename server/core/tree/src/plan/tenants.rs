@@ -11,7 +11,7 @@ use super::txn_builder::TxnBuilder;
 use super::{LimitViolation, Planner};
 use crate::access::Credential;
 use crate::store::{NodeId, Store};
-use crate::tenants::{Login, Tenant, Tenants};
+use crate::tenants::{Login, Tenant, Tenants, is_bare};
 use crate::tree::Tree;
 use crate::txn::{Change, Kind, Op, Txn};
 
@@ -177,6 +177,10 @@ impl Planner {
 
     fn purge(&mut self, tree: &Tree, zxid: Zxid, tenant: &Tenant) -> Change<'static> {
         if self.overlay.node(tree, &tenant.root).is_none() {
+            let ops = self.remove_bare_ancestors(tree, zxid, &tenant.root);
+            if !ops.is_empty() {
+                return Change::Multi(ops);
+            }
             let mut access = self.overlay.checker(tree).access.clone();
             access.tenants_mut().remove(&tenant.root);
             self.overlay.set_access(zxid, access);
@@ -196,6 +200,20 @@ impl Planner {
             }
         }
         if ops.is_empty() { Change::Nothing } else { Change::Multi(ops) }
+    }
+
+    /// They would come into view once the tenant is forgotten, and may well bear its name.
+    fn remove_bare_ancestors(&mut self, tree: &Tree, zxid: Zxid, root: &str) -> Vec<Op<'static>> {
+        let mut ops = Vec::new();
+        for path in path::ancestors(root).filter(|path| *path != path::ROOT) {
+            let Some(node) = self.overlay.node(tree, path) else { continue };
+            if node.children > 0 || !is_bare(node.kind, &node.acl, node.data_length) {
+                break;
+            }
+            TxnBuilder::new(tree, &mut self.overlay, zxid).remove(path);
+            ops.push(Op::Delete { path: Cow::Owned(path.to_owned()) });
+        }
+        ops
     }
 }
 

@@ -51,8 +51,13 @@ impl AccessChecker<'_> {
             Some(tenant_user) => {
                 is_within(path, &tenant_user.tenant.root) || perms == Perms::READ && path == CONFIG_PATH
             }
-            None => self.is_public(path) || caller.is_super(self.access),
+            None => self.is_visible_to_all(path) || caller.is_super(self.access),
         }
+    }
+
+    fn is_visible_to_all(self, path: &str) -> bool {
+        let subject = quota::subject_of(path).map_or(path, |(subject, _)| subject);
+        self.is_public(path) && !self.tree.is_within_hidden_ancestor(subject)
     }
 
     fn is_public(self, path: &str) -> bool {
@@ -80,14 +85,14 @@ impl Tree {
         self.checker().boundary_allows(caller, Perms::READ, path)
     }
 
-    /// Whether a client that is no tenant and no superuser may access `path`.
-    pub fn is_public(&self, path: &str) -> bool {
-        self.checker().is_public(path)
+    /// Whether a client that is no tenant and no superuser may access `path`: it is public, and no hidden ancestor
+    /// covers it.
+    pub fn is_visible_to_all(&self, path: &str) -> bool {
+        self.checker().is_visible_to_all(path)
     }
 
-    /// How many of the nodes below `path` the caller must not count.
-    pub(crate) fn hidden_below(&self, caller: &Identities, path: &str) -> u64 {
-        let hidden = self.tenants().below(path).filter(|tenant| !self.boundary_allows(caller, &tenant.root));
-        hidden.map(|tenant| self.stored(tenant).nodes.cast_unsigned()).sum()
+    /// Whether `path` lies outside every root, and outside every quota that counts a tenant's nodes.
+    pub fn is_public(&self, path: &str) -> bool {
+        self.checker().is_public(path)
     }
 }

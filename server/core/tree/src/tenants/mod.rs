@@ -1,6 +1,7 @@
 //! Tenants: teams that each have a root path, credentials and limits. Only hashes of passwords are kept.
 
 mod boundary;
+mod hidden;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use quorate_wire::path::is_within;
 use serde::{Deserialize, Serialize};
 
 pub use self::boundary::TenantUser;
+pub(crate) use self::hidden::{Hidden, Names, is_bare};
 pub use self::usage::StorageUsage;
 pub(crate) use self::usage::measure;
 use crate::access::Credential;
@@ -192,10 +194,12 @@ impl Tree {
     pub(crate) fn set_tenant(&mut self, tenant: Tenant) {
         self.stored.entry(tenant.root.clone()).or_insert_with(|| measure(&self.store, &tenant.root));
         Arc::make_mut(&mut self.access).tenants_mut().insert(tenant);
+        self.hidden = Hidden::default();
     }
 
     pub(crate) fn forget_tenant(&mut self, root: &str) {
         self.stored.remove(root);
         Arc::make_mut(&mut self.access).tenants_mut().remove(root);
+        self.hidden = Hidden::default();
     }
 }

@@ -1,6 +1,7 @@
 mod access;
 mod fixture;
 mod formats;
+mod hidden;
 mod nodes;
 mod properties;
 mod quotas;

@@ -113,7 +113,7 @@ async fn check_origin_and_log(
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let response = next.run(request).await;
     audit(&server, &caller, &method, &path, response.status());
-    let Caller { address, subject } = caller;
+    let Caller { address, subject, .. } = caller;
     let status = response.status().as_u16();
     if is_routine {
         debug!(path, status, %address, subject, "admin request");

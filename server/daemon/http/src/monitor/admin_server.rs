@@ -64,7 +64,7 @@ async fn run(
     let Some(&(command, name, _)) = found else {
         return respond(&requested, Err(Failure::plain(format!("Unknown command: {requested}"))));
     };
-    match AuthenticatedCaller::new(&peer, &headers, monitor.server.authentication()) {
+    match AuthenticatedCaller::new(&peer, &headers, &monitor.server) {
         Err(failure) => respond(name, Err(failure)),
         Ok(caller) if command == Command::Snapshot => {
             snapshot::take(&monitor, &caller, &parameters).await.unwrap_or_else(|failure| respond(name, Err(failure)))

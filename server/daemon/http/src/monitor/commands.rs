@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::admin_server::{Envelope, Failure, Parameters, Reply};
+use super::audience::Audience;
 use super::authorization::AuthenticatedCaller;
 use super::environment::{VERSION, environment};
 use super::json::{self, groups, list};
@@ -115,9 +116,12 @@ impl Command {
             _ => {
                 let permit = if self.is_listing() { &monitor.listings } else { &monitor.summaries }.acquire().await;
                 let deadlines = if self == Self::Dump { session_deadlines(server).await } else { Vec::new() };
-                let page = Page { name, monitor: monitor.clone(), report: serving().await?, caller, deadlines };
-                let answer = permit.stream(move |out| page.write(self, out)).await;
-                return answer.map(Reply::Written).map_err(|_| Failure::not_serving());
+                let (monitor, report) = (monitor.clone(), serving().await?);
+                let answer = permit.stream(move |out| {
+                    let audience = caller.into_audience(report.shared.clone());
+                    Page { name, monitor, report, audience, deadlines }.write(self, out)
+                });
+                return answer.await.map(Reply::Written).map_err(|_| Failure::not_serving());
             }
         }))
     }
@@ -139,7 +143,7 @@ impl Command {
     }
 
     /// The command's fields, without the lists that are streamed. `None` if the member closed meanwhile.
-    fn describe(self, monitor: &Monitor, report: &Report) -> Option<Value> {
+    fn describe(self, monitor: &Monitor, report: &Report, audience: &Audience) -> Option<Value> {
         let (server, shared) = (&monitor.server, &report.shared);
         Some(match self {
             Self::Configuration => configuration(monitor),
@@ -164,12 +168,14 @@ impl Command {
                 }
                 None => json!({ "zxid": "ffffffffffffffff", "timestamp": -1 }),
             },
-            Self::Monitor => Metrics::gather(server, Some(report)).flat(report).into_iter().collect(),
+            Self::Monitor => {
+                Metrics::gather(server, Some(report), audience.detail()).flat(report).into_iter().collect()
+            }
             Self::Observers => observers(report),
             Self::ServerStats | Self::Stats => server_stats(monitor, report)?,
             Self::VotingView => voting_view(report),
             Self::WatchSummary => {
-                let [connections, paths, watches] = listings::watch_summary(shared);
+                let [connections, paths, watches] = listings::watch_summary(audience);
                 json!({ "num_connections": connections, "num_paths": paths, "num_total_watches": watches })
             }
             Self::ConnectionStatReset => {
@@ -199,7 +205,7 @@ struct Page {
     name: &'static str,
     monitor: Monitor,
     report: Report,
-    caller: AuthenticatedCaller,
+    audience: Audience,
     deadlines: Vec<(Time, SessionId)>,
 }
 
@@ -217,31 +223,32 @@ fn field<T>(name: &'static str, value: T) -> BTreeMap<&'static str, T> {
 
 impl Page {
     fn write(&self, command: Command, out: &mut impl Write) -> io::Result<()> {
-        let shared = &self.report.shared;
-        let fields = command.describe(&self.monitor, &self.report).ok_or(io::ErrorKind::NotConnected)?;
-        let may_see = |path: &str| shared.may_find(&self.caller.principal, path);
+        let (shared, audience) = (&self.report.shared, &self.audience);
+        let fields = command.describe(&self.monitor, &self.report, audience).ok_or(io::ErrorKind::NotConnected)?;
+        let may_see = |path: &str| audience.may_find(path);
         match command {
             Command::Connections | Command::Stats => {
                 let lists = [("connections", false), ("secure_connections", true)].map(|(name, secure)| {
-                    let found = shared.connections().filter(move |one| one.peer.secure == secure);
+                    let found = audience.connections().filter(move |one| one.peer.secure == secure);
                     (name, list(found.map(move |one| connections::fields(&one, command == Command::Connections))))
                 });
                 self.write_envelope(out, Both { first: fields, second: BTreeMap::from(lists) })
             }
             Command::Dump => {
-                let deadlines = self.deadlines.iter().map(|(deadline, session)| (deadline.0, session.0));
+                let deadlines = self.deadlines.iter().filter(|(_, session)| audience.sees_session(*session));
+                let deadlines = deadlines.map(|(deadline, session)| (deadline.0, session.0));
                 let paths = listings::ephemerals(shared).filter(|(_, path)| may_see(path));
                 let first = field("expiry_time_to_session_ids", groups(deadlines));
                 let second = field("session_id_to_ephemeral_paths", groups(paths.map(|(id, path)| (id.0, path))));
                 self.write_envelope(out, Both { first, second })
             }
             Command::Watches => {
-                let watches = listings::watches_by_session(shared).filter(|(_, path)| may_see(path));
+                let watches = listings::watches_by_session(audience).filter(|(_, path)| may_see(path));
                 let watches = watches.map(|(session, path)| (session.0, path.to_string()));
                 self.write_envelope(out, field("session_id_to_watched_paths", groups(watches)))
             }
             Command::WatchesByPath => {
-                let watches = listings::watches_by_path(shared).filter(|(path, _)| may_see(path));
+                let watches = listings::watches_by_path(audience).filter(|(path, _)| may_see(path));
                 let watches = watches.map(|(path, session)| (path.to_string(), session.0));
                 self.write_envelope(out, field("path_to_session_ids", groups(watches)))
             }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router, middleware};
 use quorate_admin::TenantReport;
 use quorate_console::Host;
@@ -11,7 +14,7 @@ use quorate_net::http;
 use quorate_runtime::clock;
 use quorate_tree::Actor;
 
-use super::Monitor;
+use super::{Monitor, transport};
 use crate::admin;
 use crate::response::{ConcurrencyLimit, limit_concurrency};
 
@@ -19,12 +22,23 @@ use crate::response::{ConcurrencyLimit, limit_concurrency};
 const CONCURRENT_RESPONSES: usize = 3;
 
 pub fn router(monitor: Monitor) -> Router {
-    let insert_address = async |Extension(caller): Extension<http::Caller>, mut request: Request| {
-        request.extensions_mut().insert(caller.address);
-        request
-    };
     let limit = middleware::from_fn_with_state(ConcurrencyLimit::new(CONCURRENT_RESPONSES), limit_concurrency);
-    quorate_console::router(monitor).layer(limit).layer(middleware::map_request(insert_address))
+    let admit = middleware::from_fn_with_state(monitor.clone(), admit);
+    quorate_console::router(monitor).layer(limit).route_layer(admit)
+}
+
+/// Even the page is refused, so that nobody is invited to type a password into it.
+async fn admit(
+    State(monitor): State<Monitor>,
+    Extension(caller): Extension<http::Caller>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    if let Err(why) = transport::check(&monitor.server.settings().clients, &caller) {
+        return (StatusCode::FORBIDDEN, format!("{why}.\n")).into_response();
+    }
+    request.extensions_mut().insert(caller.address);
+    next.run(request).await
 }
 
 impl Host for Monitor {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use quorate_diagnosis::exam::WORD as EXAM;
-use quorate_member::Service;
+use quorate_member::{Peer, Principal, Service};
 use quorate_runtime::{FourLetterWords, clock};
 use quorate_settings::{Endpoint, FOUR_LETTER_WORDS};
 use quorate_zab::Role;
@@ -16,6 +16,7 @@ use serde_json::Value;
 use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::time::timeout;
 
+use super::audience::Audience;
 use super::environment::{VERSION, environment};
 use super::metrics::Metrics;
 use super::report::{Report, hex, rounded, sizes};
@@ -36,8 +37,9 @@ impl FourLetterWords for Monitor {
     }
 
     /// A caller that has gone, or does not read, has no use for an error.
-    async fn answer_word(&self, word: [u8; 4], mut stream: impl AsyncRead + AsyncWrite + Unpin + Send) {
-        let answer = async { self.answer(&String::from_utf8_lossy(&word), &mut stream).await?.send(&mut stream).await };
+    async fn answer_word(&self, word: [u8; 4], peer: Peer, mut stream: impl AsyncRead + AsyncWrite + Unpin + Send) {
+        let answer =
+            async { self.answer(&String::from_utf8_lossy(&word), &peer, &mut stream).await?.send(&mut stream).await };
         if let Ok(Ok(())) = timeout(ANSWER_TIMEOUT, answer).await {
             // Closing with `echo`'s newline unread would reset the connection, and lose the answer.
             let _ = timeout(LINGER, io::copy(&mut stream, &mut io::sink())).await;
@@ -46,7 +48,7 @@ impl FourLetterWords for Monitor {
 }
 
 impl Monitor {
-    async fn answer(&self, word: &str, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<ResponseBody> {
+    async fn answer(&self, word: &str, peer: &Peer, stream: &mut (impl AsyncRead + Unpin)) -> io::Result<ResponseBody> {
         // The whitelist is for words that anyone may send. This one carries a credential.
         if word == EXAM {
             return self.answer_exam(stream).await;
@@ -71,7 +73,7 @@ impl Monitor {
                 self.trace_mask.store(mask, Ordering::Relaxed);
                 mask.to_string()
             }
-            _ => match self.answer_if_serving(word).await {
+            _ => match self.answer_if_serving(word, peer).await {
                 Some(answer) => return Ok(answer),
                 None => format!("{NOT_SERVING}\n"),
             },
@@ -79,20 +81,26 @@ impl Monitor {
         Ok(text.into())
     }
 
-    async fn answer_if_serving(&self, word: &'static str) -> Option<ResponseBody> {
+    async fn answer_if_serving(&self, word: &'static str, peer: &Peer) -> Option<ResponseBody> {
+        // A word carries no password, so only an address and a certificate can tell who sent it.
+        let principal = Principal::new(peer.address.ip(), peer.subject.as_deref(), self.server.authentication());
         // Health checks use srvr, so it is exempt from the concurrency limits.
         if word == "srvr" {
             let (report, mut text) = (Report::if_serving(&self.server).await?, Vec::new());
-            Page { monitor: self, report, out: &mut text }.print(word).ok()?;
+            Page { monitor: self, report, out: &mut text }.server(None).ok()?;
             return Some(ResponseBody::Whole(text.into()));
         }
         let permit = if LISTINGS.contains(&word) { &self.listings } else { &self.summaries }.acquire().await;
         let (monitor, report) = (self.clone(), Report::if_serving(&self.server).await?);
-        permit.stream(move |out| Page { monitor: &monitor, report, out }.print(word)).await.ok()
+        let answer = permit.stream(move |out| {
+            let audience = Audience::new(report.shared.clone(), principal, true);
+            Page { monitor: &monitor, report, out }.print(word, &audience)
+        });
+        answer.await.ok()
     }
 }
 
-/// Writing may wait for the caller. A word carries no credential, so it shows none of a tenant's paths.
+/// Writing may wait for the caller.
 struct Page<'a> {
     monitor: &'a Monitor,
     report: Report,
@@ -111,31 +119,32 @@ impl Write for Page<'_> {
 
 impl Page<'_> {
     /// Fails if the member closed meanwhile, or the caller left.
-    fn print(&mut self, word: &str) -> io::Result<()> {
+    fn print(&mut self, word: &str, audience: &Audience) -> io::Result<()> {
         let shared = self.report.shared.clone();
         match word {
-            "srvr" | "stat" => self.server(word == "stat"),
-            "cons" => self.connections(true),
+            "stat" => self.server(Some(audience)),
+            "cons" => self.connections(audience, true),
             "conf" => self.configuration(),
-            "dump" => self.dump(),
+            "dump" => self.dump(audience),
             "mntr" => {
-                let metrics = Metrics::gather(&self.monitor.server, Some(&self.report)).flat(&self.report);
+                let metrics =
+                    Metrics::gather(&self.monitor.server, Some(&self.report), audience.detail()).flat(&self.report);
                 metrics.into_iter().try_for_each(|(key, value)| match value {
                     Value::String(text) => writeln!(self, "zk_{key}\t{text}"),
                     number => writeln!(self, "zk_{key}\t{number}"),
                 })
             }
             "wchs" => {
-                let [connections, paths, watches] = listings::watch_summary(&shared);
+                let [connections, paths, watches] = listings::watch_summary(audience);
                 writeln!(self, "{connections} connections watching {paths} paths\nTotal watches:{watches}")
             }
             "wchc" => {
-                let watches = listings::watches_by_session(&shared).filter(|(_, path)| shared.is_public(path));
+                let watches = listings::watches_by_session(audience).filter(|(_, path)| audience.sees_path(path));
                 self.groups(watches.map(|(session, path)| (hex(session), one_line(&path))), "")?;
                 writeln!(self)
             }
             "wchp" => {
-                let watches = listings::watches_by_path(&shared).filter(|(path, _)| shared.is_public(path));
+                let watches = listings::watches_by_path(audience).filter(|(path, _)| audience.sees_path(path));
                 self.groups(watches.map(|(path, session)| (one_line(&path), hex(session))), "")?;
                 writeln!(self)
             }
@@ -161,15 +170,15 @@ impl Page<'_> {
         }
     }
 
-    fn server(&mut self, with_clients: bool) -> io::Result<()> {
+    fn server(&mut self, clients_for: Option<&Audience>) -> io::Result<()> {
         let shared = self.report.shared.clone();
         writeln!(self, "Zookeeper version: {}", *VERSION)?;
         if self.report.is_read_only() {
             writeln!(self, "READ-ONLY mode; serving only read-only clients")?;
         }
-        if with_clients {
+        if let Some(audience) = clients_for {
             writeln!(self, "Clients:")?;
-            self.connections(false)?;
+            self.connections(audience, false)?;
         }
         let traffic = shared.traffic();
         let latency = traffic.latency_ms();
@@ -186,8 +195,8 @@ impl Page<'_> {
         Ok(())
     }
 
-    fn connections(&mut self, in_full: bool) -> io::Result<()> {
-        for connection in self.report.shared.clone().connections() {
+    fn connections(&mut self, audience: &Audience, in_full: bool) -> io::Result<()> {
+        for connection in audience.connections() {
             writeln!(self, "{}", connections::line(&connection, in_full))?;
         }
         writeln!(self)
@@ -218,21 +227,22 @@ impl Page<'_> {
         write!(self, "peerType={peer_type}\nmembership: \n{membership}")
     }
 
-    fn dump(&mut self) -> io::Result<()> {
+    fn dump(&mut self, audience: &Audience) -> io::Result<()> {
         let shared = self.report.shared.clone();
-        let sessions = shared.totals().sessions;
-        writeln!(self, "SessionTracker dump:\nGlobal Sessions({sessions}):")?;
-        for (id, session) in shared.sessions() {
+        let sessions = || shared.sessions().filter(|(id, _)| audience.sees_session(*id));
+        writeln!(self, "SessionTracker dump:\nGlobal Sessions({}):", sessions().count())?;
+        for (id, session) in sessions() {
             writeln!(self, "{}\t{}ms", hex(id), session.timeout_ms)?;
         }
 
-        let owners = shared.sessions().filter(|(id, _)| shared.ephemerals(*id).any(|path| shared.is_public(&path)));
+        // A node's Stat names its owner, so the owners of these are no secret.
+        let owners = shared.sessions().filter(|(id, _)| shared.ephemerals(*id).any(|path| audience.sees_path(&path)));
         writeln!(self, "ephemeral nodes dump:\nSessions with Ephemerals ({}):", owners.count())?;
-        let ephemerals = listings::ephemerals(&shared).filter(|(_, path)| shared.is_public(path));
+        let ephemerals = listings::ephemerals(&shared).filter(|(_, path)| audience.sees_path(path));
         self.groups(ephemerals.map(|(session, path)| (hex(session), path)), ":")?;
 
         writeln!(self, "Connections dump:")?;
-        for connection in shared.connections() {
+        for connection in audience.connections() {
             let session = hex(connection.session.unwrap_or_default());
             writeln!(self, "\tip: /{} sessionId: {session}", connection.peer.address)?;
         }

@@ -10,6 +10,8 @@ use quorate_runtime::Server;
 use quorate_storage::Usage;
 use quorate_wire::SessionId;
 
+use super::audience::Audience;
+
 /// A listing is sorted in runs of this size, so a short one is sorted throughout.
 const SORTED_WATCHES: usize = 4_096;
 const SORTED_PATH_BYTES: usize = 64 << 10;
@@ -18,14 +20,18 @@ const WATCHES_PER_PASS: usize = 32_768;
 const FULL_PASSES: usize = 16;
 
 /// Like Apache, we leave out watches on children alone, and count a session's watches on one path once.
-fn watches(shared: &Shared) -> impl Iterator<Item = (Arc<str>, SessionId)> {
+fn all_watches(shared: &Shared) -> impl Iterator<Item = (Arc<str>, SessionId)> {
     let listed = shared.watches().filter(|watch| watch.kind != WatchKind::Children);
     let mut last = None;
     listed.map(|watch| (watch.path, watch.session)).filter(move |it| last.replace(it.clone()).as_ref() != Some(it))
 }
 
-pub fn watches_by_path(shared: &Shared) -> impl Iterator<Item = (Arc<str>, SessionId)> {
-    let mut watches = watches(shared).peekable();
+fn watches(audience: &Audience) -> impl Iterator<Item = (Arc<str>, SessionId)> {
+    all_watches(audience.shared()).filter(|(_, session)| audience.sees_session(*session))
+}
+
+pub fn watches_by_path(audience: &Audience) -> impl Iterator<Item = (Arc<str>, SessionId)> {
+    let mut watches = watches(audience).peekable();
     let runs = iter::from_fn(move || {
         let mut run: Vec<_> = watches.by_ref().take(SORTED_WATCHES).collect();
         let last = run.last()?.0.clone();
@@ -36,9 +42,9 @@ pub fn watches_by_path(shared: &Shared) -> impl Iterator<Item = (Arc<str>, Sessi
     runs.flatten()
 }
 
-pub fn watches_by_session(shared: &Shared) -> impl Iterator<Item = (SessionId, Arc<str>)> {
+pub fn watches_by_session(audience: &Audience) -> impl Iterator<Item = (SessionId, Arc<str>)> {
     let mut counts = BTreeMap::<SessionId, usize>::new();
-    watches(shared).for_each(|(_, session)| *counts.entry(session).or_default() += 1);
+    watches(audience).for_each(|(_, session)| *counts.entry(session).or_default() += 1);
     let per_pass = WATCHES_PER_PASS.max(counts.values().sum::<usize>() / FULL_PASSES);
     let mut counts = counts.into_iter().peekable();
     let passes = iter::from_fn(move || {
@@ -47,7 +53,7 @@ pub fn watches_by_session(shared: &Shared) -> impl Iterator<Item = (SessionId, A
         while let Some((session, more)) = counts.next_if(|(_, more)| count + more <= per_pass) {
             (last, count) = (session, count + more);
         }
-        let found = watches(shared).map(|(path, session)| (session, path));
+        let found = watches(audience).map(|(path, session)| (session, path));
         let mut found = found.filter(move |(session, _)| (first..=last).contains(session));
         // Only a session that has a pass to itself can have more, and that needs no sorting to stay together.
         let mut sorted: Vec<_> = found.by_ref().take(if first == last { per_pass } else { 2 * per_pass }).collect();
@@ -57,10 +63,12 @@ pub fn watches_by_session(shared: &Shared) -> impl Iterator<Item = (SessionId, A
     passes.flatten()
 }
 
-/// Connections, paths and watches.
-pub fn watch_summary(shared: &Shared) -> [usize; 3] {
+/// Connections, paths and watches. These name nobody, so without tenants every caller gets the whole member's.
+pub fn watch_summary(audience: &Audience) -> [usize; 3] {
+    let shared = audience.shared();
+    let has_tenants = !shared.access().tenants().is_empty();
     let (mut sessions, mut paths, mut count, mut last) = (BTreeSet::new(), 0, 0, None);
-    for (path, session) in watches(shared) {
+    for (path, session) in all_watches(shared).filter(|(_, session)| !has_tenants || audience.sees_session(*session)) {
         paths += usize::from(last.as_ref() != Some(&path));
         count += 1;
         sessions.insert(session);

@@ -5,12 +5,13 @@
 mod formats;
 mod host;
 mod tenants;
+pub mod token;
 
 pub use formats::Metrics;
 use formats::{Value, decimal};
 use quorate_member::Service;
 use quorate_runtime::{ProcessMetrics, Server, millis};
-use quorate_tree::QuotaReport;
+use quorate_tree::{QUOTA_PATH, QuotaReport};
 use quorate_zab::{FollowerStatus, Role, Zxid};
 
 use super::environment;
@@ -20,14 +21,21 @@ use super::report::Report;
 /// Clients choose these names, and must not be able to make series without end.
 const MAX_QUOTA_NAMESPACES: usize = 200;
 
+/// Whether a caller is told of each tenant, or only of the totals.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Public,
+    PerTenant,
+}
+
 impl Metrics {
     /// Without a report, only what the process knows by itself.
-    pub fn gather(server: &Server, report: Option<&Report>) -> Self {
+    pub fn gather(server: &Server, report: Option<&Report>, detail: Detail) -> Self {
         let mut metrics = Self::default();
         if let Some(report) = report {
             metrics.add_clients(report);
-            metrics.add_tree(report);
-            metrics.add_tenants(report);
+            metrics.add_tree(report, detail);
+            metrics.add_tenants(report, detail);
             metrics.add_ensemble(report);
         }
         let serving = report.is_some_and(|report| report.service == Service::Full);
@@ -86,7 +94,7 @@ impl Metrics {
         }
     }
 
-    fn add_tree(&mut self, Report { shared, .. }: &Report) {
+    fn add_tree(&mut self, Report { shared, .. }: &Report, detail: Detail) {
         let totals = shared.totals();
         self.gauge("znode_count", "Nodes", totals.nodes);
         self.gauge("ephemerals_count", "Ephemeral nodes", totals.ephemerals);
@@ -98,7 +106,10 @@ impl Metrics {
             decimal(shared.sequence_numbers_used()),
         );
 
-        let quotas = shared.quotas();
+        let mut quotas = shared.quotas();
+        if detail == Detail::Public && !shared.access().tenants().is_empty() {
+            quotas.retain(|quota| shared.is_visible_to_all(&format!("{QUOTA_PATH}{}/zookeeper_stats", quota.path)));
+        }
         let mut sum_by_namespace = |name, help, measure: fn(&QuotaReport) -> Option<i64>| {
             let measures = quotas.iter().filter_map(|quota| Some((quota.path.split('/').nth(1)?, measure(quota)?)));
             let sums =

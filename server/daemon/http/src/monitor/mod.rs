@@ -4,6 +4,7 @@
 //! it their own way.
 
 mod admin_server;
+mod audience;
 mod authorization;
 mod commands;
 mod connections;
@@ -16,6 +17,7 @@ mod metrics;
 mod probes;
 mod report;
 mod snapshot;
+mod transport;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -61,6 +63,8 @@ impl Monitor {
     /// Opens the HTTP ports that the settings ask for.
     pub async fn listen(&self) -> anyhow::Result<()> {
         let settings = &self.server.settings().monitoring;
+        // Passwords and tokens can travel under the TLS of the client port, while probes stay plain on the same port.
+        let as_for_clients = self.server.certificates().clients.clone().map_or(Transport::Plain, Transport::Either);
         let provider = settings.metrics_provider.as_ref().filter(|&provider| settings.http.as_ref() != Some(provider));
         let ports = [("HTTP port", settings.http.as_ref(), settings.console), ("metrics port", provider, false)];
         for (what, endpoint, has_console) in ports {
@@ -71,12 +75,12 @@ impl Monitor {
             if has_console {
                 router = router.merge(console::router(self.clone()));
             }
-            tokio::spawn(http::serve(listener, router, Transport::Plain, PROBE_IDLE_TIMEOUT));
+            tokio::spawn(http::serve(listener, router, as_for_clients.clone(), PROBE_IDLE_TIMEOUT));
         }
 
         let Some(admin) = &settings.admin_server else { return Ok(()) };
         let transport = match &admin.tls {
-            None => Transport::Plain,
+            None => as_for_clients,
             Some(tls) if tls.allow_plain => Transport::Either(Tls::watch(&tls.settings)?),
             Some(tls) => Transport::Tls(Tls::watch(&tls.settings)?),
         };

@@ -1,17 +1,17 @@
-//! `/livez`, `/readyz` and `/metrics`, which change nothing and need no credential.
+//! `/livez`, `/readyz` and `/metrics`, which change nothing and answer without a credential.
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use quorate_member::Service;
 use quorate_runtime::clock;
 
 use super::Monitor;
-use super::metrics::Metrics;
+use super::metrics::{Metrics, token};
 use super::report::Report;
 
 pub fn router(monitor: Monitor) -> Router {
@@ -42,10 +42,15 @@ async fn ready(State(monitor): State<Monitor>) -> (StatusCode, &'static str) {
     (StatusCode::SERVICE_UNAVAILABLE, why_not)
 }
 
-async fn metrics(State(monitor): State<Monitor>) -> Response {
+async fn metrics(State(monitor): State<Monitor>, headers: HeaderMap) -> Response {
     let permit = monitor.summaries.acquire().await;
     let report = Report::take(&monitor.server).await;
-    match permit.stream(move |out| Metrics::gather(&monitor.server, report.as_ref()).write_prometheus(out)).await {
+    let answer = permit.stream(move |out| {
+        let token_file = monitor.server.settings().monitoring.metrics_token_file.as_deref();
+        let detail = token::detail_for(headers.get(AUTHORIZATION), token_file);
+        Metrics::gather(&monitor.server, report.as_ref(), detail).write_prometheus(out)
+    });
+    match answer.await {
         Ok(answer) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], Body::from(answer)).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }

@@ -49,6 +49,7 @@ struct Probe<'a> {
     target: &'a Target,
     address: &'a Address,
     member: Member,
+    is_quorate: bool,
     /// Once it has failed to answer, it is not asked again: waiting for it at every tick would delay the others.
     failure: Option<String>,
     /// A word that was refused is not sent again, since a server logs every refusal.
@@ -58,7 +59,7 @@ struct Probe<'a> {
 impl<'a> Probe<'a> {
     fn new(target: &'a Target, address: &'a Address) -> Self {
         let member = Member { name: address.to_string(), ..Member::default() };
-        Self { target, address, member, failure: None, refusals: BTreeMap::new() }
+        Self { target, address, member, is_quorate: false, failure: None, refusals: BTreeMap::new() }
     }
 
     async fn record(&mut self, tick: Tick, schedule: &Schedule<TokioClock>) {
@@ -78,6 +79,7 @@ impl<'a> Probe<'a> {
             return Ok(None);
         }
         let mut sample = parse::srvr(&text).ok_or_else(|| anyhow::anyhow!("its answer to srvr is not ZooKeeper's"))?;
+        self.is_quorate = sample.is_quorate;
         if sample.is_quorate && !self.refusals.contains_key(exam::WORD) {
             match self.exam(tick).await? {
                 Answer::Sample(sample) => return Ok(Some(sample)),
@@ -156,6 +158,11 @@ impl<'a> Probe<'a> {
             return Ok(None);
         }
         let text = self.target.four_letter_word(self.address, word).await?;
+        if word == "cons" && self.is_quorate && parse::is_filtered(&text) {
+            let why = "a member that has tenants or requires authentication lists its clients only for a superuser";
+            self.refusals.extend(["cons", "wchc"].map(|word| (word, why.to_owned())));
+            return Ok(None);
+        }
         if text.starts_with(&format!("{word} is not executed")) {
             self.refusals.insert(word, format!("{word} is not in 4lw.commands.whitelist"));
             return Ok(None);

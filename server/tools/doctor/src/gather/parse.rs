@@ -53,6 +53,11 @@ pub fn cons(text: &str) -> Vec<Session> {
     text.lines().filter_map(session).collect()
 }
 
+/// Whether an answer to `cons` leaves connections out. A whole one lists the asking connection, which has no session.
+pub fn is_filtered(cons: &str) -> bool {
+    cons.lines().all(|line| line.trim().is_empty() || line.contains(",sid="))
+}
+
 /// Sessions, each with a path that it watches.
 pub fn wchc(text: &str) -> impl Iterator<Item = (u64, &str)> {
     let mut session = None;

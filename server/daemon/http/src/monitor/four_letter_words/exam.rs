@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use super::REQUEST_TIMEOUT;
 use crate::monitor::Monitor;
-use crate::monitor::metrics::Metrics;
+use crate::monitor::metrics::{Detail, Metrics};
 use crate::monitor::report::Report;
 use crate::response::{BodyWriter, Permit, ResponseBody};
 
@@ -103,7 +103,7 @@ impl Monitor {
         let (server, report) = (self.server.clone(), Report::if_serving(&self.server).await?);
         let sample = move || {
             let shared = &report.shared;
-            let metrics = Metrics::gather(&server, Some(&report)).flat(&report).into_iter();
+            let metrics = Metrics::gather(&server, Some(&report), Detail::PerTenant).flat(&report).into_iter();
             let nodes = shared.totals().nodes as u64;
             let access = shared.access();
             let (sessions, unlisted_sessions) = sessions(shared, scope.sessions);
