@@ -11,6 +11,7 @@ mod handshake;
 mod streams;
 
 use std::collections::{BTreeMap, HashMap};
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::task::Poll;
@@ -56,6 +57,18 @@ impl Network {
         }
         let address_book = Arc::new(AddressBook::new(core_settings::configured_servers(settings)));
         Ok(Self { listeners, address_book, tls })
+    }
+
+    /// Closes each connection unread, until it is dropped. Left in the backlog, they would reach the next member.
+    pub(crate) async fn refuse_peers(&self) -> Infallible {
+        let listeners = self.listeners.iter().flat_map(|(_, it)| it.try_clone().and_then(TcpListener::from_std));
+        let refuse = |listener: TcpListener| async move {
+            loop {
+                drop(net::accept(&listener).await);
+            }
+        };
+        let _tasks: Vec<_> = listeners.map(|listener| Task::spawn(refuse(listener))).collect();
+        std::future::pending().await
     }
 }
 
@@ -122,11 +135,12 @@ impl Context {
             if connections.len() >= MAX_CONNECTIONS_PER_PORT {
                 continue;
             }
+            let Ok(own) = stream.local_addr() else { continue };
             let context = self.clone();
             connections.spawn(async move {
                 match context.handshaker.accept(kind, stream).await {
                     Ok((request, socket)) if kind == PortKind::Election => {
-                        context.address_book.record(request.from, request.address.clone(), Some(from.ip()));
+                        context.address_book.record_inbound(request.from, request.address.clone(), from.ip(), own);
                         ballots::receive(&context, request, serial, socket).await;
                     }
                     Ok((request, socket)) => context.report(PeerEvent::FollowerConnected(request.from, socket)).await,
