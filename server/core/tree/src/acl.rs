@@ -16,7 +16,7 @@ use crate::tree::{Policy, Tree};
 /// What an entry costs beyond its text.
 const ENTRY_BYTES: usize = 12;
 
-/// A tenant's ACLs count towards none of its limits, so each is bounded by this.
+/// A tenant's ACL is read through at each of its requests, so it is kept short.
 const MAX_TENANT_ACL_BYTES: usize = 4 << 10;
 
 /// Everything, other than the caller and the list, that decides a question of access.

@@ -126,8 +126,12 @@ impl Applier<'_> {
             Op::SetData { path, data, version } => Response::Stat(self.set_data(path, *data, *version)?),
             Op::SetAcl { path, acl, aversion } => {
                 let id = self.find(path)?;
+                // Whether an ancestor of roots is hidden depends on the old list and on the new one.
+                self.tree.note_rewritten(path);
+                self.tree.refund_tenant(path, id);
                 self.tree.store.set_acl(id, acl, *aversion);
-                self.tree.note_reshaped(path);
+                self.tree.charge_tenant(path, id);
+                self.tree.note_rewritten(path);
                 Response::Stat(self.tree.store[id].stat())
             }
             Op::Check => Response::Checked,
@@ -155,7 +159,7 @@ impl Applier<'_> {
         let stat = store[id].stat();
         quota::start_counting(store, id, path);
         quota::charge(store, path, Usage { count: 1, bytes: stat.data_length.into() });
-        self.tree.charge_tenant(path, None, Some(stat.data_length as usize));
+        self.tree.charge_tenant(path, id);
         self.tree.note_reshaped(path);
         self.emit(EventType::Created, id, path, path);
         self.emit(EventType::ChildrenChanged, parent, parent_path, path);
@@ -167,16 +171,17 @@ impl Applier<'_> {
         // Whoever could see the node hears of its end, even if its parent is hidden from then on.
         self.emit(EventType::Deleted, id, path, path);
         self.emit(EventType::ChildrenChanged, parent, path::parent(path).unwrap_or(path::ROOT), path);
+        self.tree.refund_tenant(path, id);
         let store = &mut self.tree.store;
         store.remove(id);
         store.stamp_parent(parent, self.zxid, store[parent].history.created);
         quota::charge(store, path, Usage { count: -1, bytes: -bytes });
-        self.tree.charge_tenant(path, Some(bytes as usize), None);
         self.tree.note_reshaped(path);
     }
 
     fn set_data(&mut self, path: &str, data: Option<&[u8]>, version: i32) -> Result<Stat, ErrorCode> {
         let id = self.find(path)?;
+        self.tree.refund_tenant(path, id);
         let store = &mut self.tree.store;
         let old_bytes = store[id].data_length() as i64;
         store.set_data(id, data, |history| {
@@ -186,8 +191,8 @@ impl Applier<'_> {
         // The configuration's text may differ between members, so it must not reach a replicated count.
         if path != CONFIG_PATH {
             quota::charge(store, path, Usage { count: 0, bytes: i64::from(stat.data_length) - old_bytes });
-            self.tree.charge_tenant(path, Some(old_bytes as usize), Some(stat.data_length as usize));
         }
+        self.tree.charge_tenant(path, id);
         self.tree.note_rewritten(path);
         self.emit(EventType::DataChanged, id, path, path);
         Ok(stat)

@@ -16,7 +16,7 @@ use crate::access::Access;
 use crate::acl::AccessChecker;
 use crate::identities::Identities;
 use crate::session::Session;
-use crate::tenants::{self, StorageUsage};
+use crate::tenants::{self, Content, StorageUsage};
 use crate::tree::Tree;
 use crate::txn::Kind;
 
@@ -30,6 +30,12 @@ pub(super) struct NodeSummary {
     pub created: i32,
     pub children: u32,
     pub data_length: usize,
+}
+
+impl NodeSummary {
+    pub fn content(&self) -> Content<'_> {
+        Content { data_length: self.data_length, acl: &self.acl }
+    }
 }
 
 /// A value, and the last proposal that set it. Once that is applied, the tree says the same.
@@ -157,9 +163,16 @@ impl Overlay {
         self.access = Some(Pending { zxid, value });
     }
 
-    /// A node's data goes from one length to another. `None` is no node.
+    /// A node's content goes from one to the other. `None` is no node.
     #[inline]
-    pub fn charge(&mut self, tree: &Tree, zxid: Zxid, path: &str, before: Option<usize>, after: Option<usize>) {
+    pub fn charge(
+        &mut self,
+        tree: &Tree,
+        zxid: Zxid,
+        path: &str,
+        before: Option<Content<'_>>,
+        after: Option<Content<'_>>,
+    ) {
         let access = self.access.as_ref().map_or(&*tree.access, |pending| &pending.value);
         if let Some(tenant) = access.tenants().at(path) {
             let stored = self.usage.stored(tree, tenant) + StorageUsage::change(&tenant.root, path, before, after);
@@ -174,19 +187,19 @@ impl Overlay {
         tree: &Tree,
         caller: &Identities,
         path: &str,
-        lengths: (Option<usize>, usize),
+        contents: (Option<Content<'_>>, Content<'_>),
         siblings: u32,
     ) -> Result<(), ErrorCode> {
         let access = self.access.as_ref().map_or(&*tree.access, |pending| &pending.value);
-        caller.tenant(access).map_or(Ok(()), |caller| self.usage.check(tree, caller.tenant, path, lengths, siblings))
+        caller.tenant(access).map_or(Ok(()), |caller| self.usage.check(tree, caller.tenant, path, contents, siblings))
     }
 
     /// What will be stored under a root that no tenant has yet.
     pub fn measure(&self, tree: &Tree, root: &str) -> StorageUsage {
         let changing = self.nodes.iter().filter(|(path, _)| is_within(path, root));
         changing.fold(tenants::measure(&tree.store, root), |sum, (path, pending)| {
-            let before = tree.store.find(path).map(|id| tree.store[id].data_length());
-            sum + StorageUsage::change(root, path, before, pending.value.as_ref().map(|node| node.data_length))
+            let before = tree.store.find(path).map(|id| Content::of(&tree.store, id));
+            sum + StorageUsage::change(root, path, before, pending.value.as_ref().map(NodeSummary::content))
         })
     }
 

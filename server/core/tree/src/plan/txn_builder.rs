@@ -12,6 +12,7 @@ use crate::acl::{PermissionCache, cost_bytes};
 use crate::footprint;
 use crate::quota::{self, Usage};
 use crate::sequence::{self, SEQUENCE_END, SEQUENCE_HALFWAY};
+use crate::tenants::Content;
 use crate::tree::{BUILT_IN_PATHS, Tree};
 use crate::txn::{Kind, Op};
 
@@ -62,7 +63,7 @@ impl<'d> TxnBuilder<'d> {
                 let node = self.node(&path).ok_or(ErrorCode::NoNode)?;
                 next_version(node.version, version)?;
                 require(node.children == 0, ErrorCode::NotEmpty)?;
-                self.unlink(&path, node.data_length, parent_path, parent);
+                self.unlink(&path, &node, parent_path, parent);
                 Ok(Op::Delete { path })
             }
             Write::SetData { path, data, version } => {
@@ -71,15 +72,10 @@ impl<'d> TxnBuilder<'d> {
                 let data_length = data.map_or(0, <[u8]>::len);
                 self.check_quota(&path, Usage { count: 0, bytes: data_length as i64 - node.data_length as i64 })?;
                 let version = next_version(node.version, version)?;
-                self.overlay.check_limits(
-                    self.tree,
-                    caller.identities,
-                    &path,
-                    (Some(node.data_length), data_length),
-                    0,
-                )?;
+                let after = Content { data_length, ..node.content() };
+                self.overlay.check_limits(self.tree, caller.identities, &path, (Some(node.content()), after), 0)?;
                 self.grow(data_length.saturating_sub(node.data_length), false)?;
-                self.overlay.charge(self.tree, self.zxid, &path, Some(node.data_length), Some(data_length));
+                self.overlay.charge(self.tree, self.zxid, &path, Some(node.content()), Some(after));
                 self.set(&path, NodeSummary { version, data_length, ..node });
                 Ok(Op::SetData { path, data, version })
             }
@@ -88,8 +84,10 @@ impl<'d> TxnBuilder<'d> {
                 let acl = self.resolve(caller, &acl)?;
                 let node = self.permitted(caller, &path, Perms::ADMIN)?;
                 let aversion = next_version(node.aversion, version)?;
+                let after = Content { acl: &acl, ..node.content() };
+                self.overlay.check_limits(self.tree, caller.identities, &path, (Some(node.content()), after), 0)?;
                 self.grow(self.acl_growth(&acl, &node), false)?;
-                self.set(&path, NodeSummary { aversion, acl: acl.as_slice().into(), ..node });
+                self.set_acl(&path, node, &acl, aversion);
                 Ok(Op::SetAcl { path, acl, aversion })
             }
             Write::Check { path, version } => {
@@ -141,7 +139,8 @@ impl<'d> TxnBuilder<'d> {
             require(self.counted_nodes < MAX_COUNTED_NODES, ErrorCode::BadArguments)?;
             self.counted_nodes += nodes;
         }
-        self.overlay.check_limits(self.tree, caller.identities, &path, (None, data_length), parent.children)?;
+        let content = Content { data_length, acl: &acl };
+        self.overlay.check_limits(self.tree, caller.identities, &path, (None, content), parent.children)?;
         let (name, is_ephemeral) = (path.rsplit('/').next().unwrap_or_default(), matches!(kind, Kind::Ephemeral(_)));
         self.grow(footprint::of_node(name, data_length, is_ephemeral) + self.acl_growth(&acl, &parent), is_ephemeral)?;
         let parent_created = self.link(&path, parent, kind, &acl, data_length);
@@ -198,7 +197,7 @@ impl<'d> TxnBuilder<'d> {
         if let Some(node) = self.node(path).filter(|node| *node.acl != acl) {
             self.budget_bytes = self.budget_bytes.checked_sub(path.len()).ok_or(ErrorCode::BadArguments)?;
             let aversion = next_version(node.aversion, ANY_VERSION)?;
-            self.set(path, NodeSummary { aversion, acl: acl.as_slice().into(), ..node });
+            self.set_acl(path, node, &acl, aversion);
             ops.push(Op::SetAcl { path: Cow::Owned(path.to_owned()), acl, aversion });
         }
         Ok(())
@@ -225,28 +224,33 @@ impl<'d> TxnBuilder<'d> {
     pub fn remove(&mut self, path: &str) {
         let parent_path = path::parent(path).expect("the root is never removed");
         let parent = self.node(parent_path).expect("a parent outlives its children");
-        let data_length = self.node(path).expect("the node exists").data_length;
-        self.unlink(path, data_length, parent_path, parent);
+        let node = self.node(path).expect("the node exists");
+        self.unlink(path, &node, parent_path, parent);
     }
 
     /// Returns the parent's new count of children ever created.
     fn link(&mut self, path: &str, parent: NodeSummary, kind: Kind, acl: &[Acl], data_length: usize) -> i32 {
+        self.overlay.charge(self.tree, self.zxid, path, None, Some(Content { data_length, acl }));
         let created = parent.created.saturating_add(1);
         let acl = if *parent.acl == *acl { parent.acl.clone() } else { acl.into() };
         let parent_path = path::parent(path).expect("the root is never created");
         self.set(parent_path, NodeSummary { created, children: parent.children + 1, ..parent });
         self.set(path, NodeSummary { kind, acl, version: 0, aversion: 0, created: 0, children: 0, data_length });
-        self.overlay.charge(self.tree, self.zxid, path, None, Some(data_length));
         if let Kind::Ephemeral(session) = kind {
             self.overlay.add_ephemeral(self.zxid, session, path);
         }
         created
     }
 
-    fn unlink(&mut self, path: &str, data_length: usize, parent_path: &str, parent: NodeSummary) {
-        self.overlay.charge(self.tree, self.zxid, path, Some(data_length), None);
+    fn unlink(&mut self, path: &str, node: &NodeSummary, parent_path: &str, parent: NodeSummary) {
+        self.overlay.charge(self.tree, self.zxid, path, Some(node.content()), None);
         self.set(parent_path, NodeSummary { children: parent.children - 1, ..parent });
         self.overlay.set_node(self.zxid, path, None);
+    }
+
+    fn set_acl(&mut self, path: &str, node: NodeSummary, acl: &[Acl], aversion: i32) {
+        self.overlay.charge(self.tree, self.zxid, path, Some(node.content()), Some(Content { acl, ..node.content() }));
+        self.set(path, NodeSummary { aversion, acl: acl.into(), ..node });
     }
 
     fn node(&self, path: &str) -> Option<NodeSummary> {

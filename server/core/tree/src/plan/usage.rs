@@ -7,7 +7,7 @@ use std::sync::Arc;
 use quorate_wire::ErrorCode;
 use quorate_zxid::Zxid;
 
-use crate::tenants::{Measure, StorageUsage, Tenant};
+use crate::tenants::{Content, Measure, StorageUsage, Tenant};
 use crate::tree::Tree;
 
 /// A request that went over a limit.
@@ -42,24 +42,25 @@ impl PendingUsage {
         }
     }
 
-    /// Checks the limits for a node whose data goes from one length to another. `siblings` are those that a new node
+    /// Checks the limits for a node whose content goes from one to the other. `siblings` are those that a new node
     /// joins.
     pub fn check(
         &mut self,
         tree: &Tree,
         tenant: &Tenant,
         path: &str,
-        (before, after): (Option<usize>, usize),
+        (before, after): (Option<Content<'_>>, Content<'_>),
         siblings: u32,
     ) -> Result<(), ErrorCode> {
         let change = StorageUsage::change(&tenant.root, path, before, Some(after));
         let total = self.stored(tree, tenant) + change;
         let depth = || path.bytes().skip(tenant.root.len()).filter(|byte| *byte == b'/').count() as u64;
+        let has_more_data = before.is_none_or(|before| after.data_length > before.data_length);
         // Only what grows is checked, so that a tenant that is over a lowered limit can still reduce its usage.
         let amounts = [
             (Measure::Nodes, before.is_none().then_some(total.nodes.cast_unsigned())),
             (Measure::Bytes, (change.bytes > 0).then_some(total.bytes.cast_unsigned())),
-            (Measure::BytesPerNode, (Some(after) > before).then_some(after as u64)),
+            (Measure::BytesPerNode, has_more_data.then_some(after.data_length as u64)),
             (Measure::Depth, before.is_none().then(depth)),
             (Measure::Children, before.is_none().then_some(u64::from(siblings) + 1)),
         ];

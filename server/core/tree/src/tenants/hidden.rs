@@ -14,6 +14,7 @@ use crate::quota::{LIMITS, QUOTA_PATH, STATS};
 use crate::store::{NodeId, ROOT};
 use crate::tree::{NodeView, Tree};
 use crate::txn::{Change, Kind, Op};
+use crate::work;
 
 pub(crate) type Names = Arc<BTreeSet<String>>;
 
@@ -100,7 +101,7 @@ impl Tree {
         !hidden.is_empty() && nodes.any(|id| hidden.contains(&id))
     }
 
-    /// The node at `path` has been created or deleted, or has a new ACL.
+    /// The node at `path` has been created or deleted. Only a superuser may be able to clear what is kept here at will.
     #[inline]
     pub(crate) fn note_reshaped(&mut self, path: &str) {
         if !self.has_tenants() {
@@ -108,12 +109,12 @@ impl Tree {
         }
         if self.tenants().below(path).next().is_some() || path::parent(path).is_some_and(|it| self.may_be_hidden(it)) {
             self.hidden = Hidden::default();
-        } else if path::is_within(path, QUOTA_PATH) {
+        } else if path::is_within(path, QUOTA_PATH) && !self.is_visible_to_all(path) {
             self.hidden.children.take();
         }
     }
 
-    /// The node at `path` has new data.
+    /// The node at `path` has new data or a new ACL.
     #[inline]
     pub(crate) fn note_rewritten(&mut self, path: &str) {
         if self.has_tenants() && self.may_be_hidden(path) {
@@ -124,13 +125,13 @@ impl Tree {
     /// Whether its data and its children decide if it is a hidden ancestor.
     fn may_be_hidden(&self, path: &str) -> bool {
         path != path::ROOT
-            && self.tenants().below(path).next().is_some()
+            && self.tenants().below(path).next().is_some_and(|tenant| *tenant.root != *path)
             && self.store.find(path).is_some_and(|id| is_read_only(self.store.acl(id)))
     }
 
     /// The roots and all their ancestors, each after its parent.
     fn paths_to_roots(&self) -> BTreeSet<&str> {
-        self.tenants().iter().flat_map(|tenant| path::ancestors(&tenant.root)).collect()
+        work::counted(self.tenants().iter().flat_map(|tenant| path::ancestors(&tenant.root))).collect()
     }
 
     fn find_hidden_ancestors(&self) -> BTreeSet<NodeId> {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::boundary::TenantUser;
 pub(crate) use self::hidden::{Hidden, Names, is_bare};
 pub use self::usage::StorageUsage;
-pub(crate) use self::usage::measure;
+pub(crate) use self::usage::{Content, measure};
 use crate::access::Credential;
 use crate::acl::Network;
 use crate::store::hash_of;

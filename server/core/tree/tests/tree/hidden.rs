@@ -62,10 +62,12 @@ fn roots_their_ancestors_and_their_quotas_leave_no_trace() {
 fn an_ancestor_is_public_for_as_long_as_it_holds_anything_else() {
     let mut leader = Leader::new();
     declare(&mut leader, "a", "/teams/a");
+    let set_acl = |acl| Write::SetAcl { path: "/teams".into(), acl, version: ANY_VERSION };
     let empty = vec![Acl::anyone(Perms::READ)];
     for (add, remove) in [
         (create_with("/teams/notice", b"", empty), delete("/teams/notice")),
         (set("/teams", b"notice"), set("/teams", b"")),
+        (set_acl(Acl::open()), set_acl(vec![Acl::anyone(Perms::READ)])),
     ] {
         assert_eq!(leader.children("/"), ["zookeeper"]);
         as_superuser(&mut leader, add);
@@ -90,5 +92,29 @@ fn deleting_a_tenants_data_deletes_the_ancestors_that_only_it_needed() {
             assert!(leader.children("/open").is_empty());
         }
         assert!(leader.tree.node(gone).is_none() && leader.tree.node(kept).is_some());
+    }
+}
+
+#[test]
+fn what_any_client_may_write_does_not_make_a_listing_visit_every_tenant() {
+    const TENANTS: usize = 50;
+    let mut leader = Leader::new();
+    leader.create("/open", CreateMode::Persistent);
+    (0..TENANTS).for_each(|number| declare(&mut leader, &format!("t{number}"), &format!("/open/{number}/locks")));
+    let set_acl = |path: &'static str| Write::SetAcl { path: path.into(), acl: Acl::open(), version: ANY_VERSION };
+    let mirror = format!("{QUOTA_PATH}/open");
+
+    for write in [
+        set_acl("/"),
+        set_acl("/open"),
+        set_acl("/open/0/locks"),
+        create(&mirror, CreateMode::Persistent),
+        delete(&mirror),
+    ] {
+        let before = leader.children("/").len();
+        work::take();
+        as_superuser(&mut leader, write.clone());
+        assert_eq!(leader.children("/").len(), before);
+        assert!(work::take() < TENANTS, "{write:?}");
     }
 }

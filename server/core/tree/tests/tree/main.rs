@@ -2,6 +2,7 @@ mod access;
 mod fixture;
 mod formats;
 mod hidden;
+mod limits;
 mod nodes;
 mod properties;
 mod quotas;
