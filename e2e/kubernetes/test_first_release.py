@@ -46,6 +46,28 @@ def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
     tenant.apply_and_wait(purpose="Locks, still")
 
 
+@pytest.mark.full
+@pytest.mark.alone
+def test_a_paused_cluster_of_the_first_release_keeps_its_data_once_it_is_set_to_retain(
+    cluster, machines, reinstalled_operator
+):
+    def data():
+        return cluster.kubectl.all("pvc,secrets", cluster.selector)
+
+    first = tools.install("first-release")
+    machines.load_image(first, "first-release")
+    reinstalled_operator.install("first-release", first / "charts")
+    cluster.apply_and_wait(replicas=1, storage={"whenDeleted": "Delete"})
+    assert all("ownerReferences" in it["metadata"] for it in data())
+
+    with reinstalled_operator.stopped():
+        cluster.apply(paused=True, storage={"whenDeleted": "Retain"})
+        reinstalled_operator.install()
+
+    eventually("no owners", lambda: not any("ownerReferences" in it["metadata"] for it in data()))
+    assert {it["kind"] for it in data()} == {"PersistentVolumeClaim", "Secret"}
+
+
 def images(cluster):
     return {pod["spec"]["containers"][0]["image"] for pod in cluster.pods().values()}
 

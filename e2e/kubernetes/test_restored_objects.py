@@ -41,8 +41,8 @@ def test_a_copy_in_another_namespace_becomes_a_cluster_of_its_own(
         copy.await_ready()
         copy.await_condition("BackedUp")
         assert request(copy, "prunes-all-but-itself", "Backup")["phase"] == "Succeeded"
+        assert (workload.states, len(workload.epochs())) == ([], 1)
 
-    assert (workload.states, len(workload.epochs())) == ([], 1)
     with connected(copy.service_address()) as client:
         assert client.get("/before")[0] == b"copied"
         assert client.get_children(f"{workload.root}/lock") == []
@@ -74,7 +74,7 @@ def test_objects_that_are_restored_in_place_are_owned_again(cluster):
     owner = kubectl.get(KIND, cluster.name)["metadata"]["uid"]
     for each in [*kubectl.all(WORKLOADS), kubectl.get("configmap", "orders-record")]:
         assert [it["uid"] for it in each["metadata"]["ownerReferences"]] == [owner]
-    cluster.apply_and_wait(replicas=3, service={"annotations": {"example.com/old": None}})
+    cluster.apply_and_wait(replicas=3, service={"annotations": {"example.com/new": "yes"}})
     assert "example.com/old" not in kubectl.get("service", cluster.name)["metadata"]["annotations"]
     assert cluster.status()["ensemble"] == ensemble
     with connected(cluster.service_address()) as client:

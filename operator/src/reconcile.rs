@@ -91,7 +91,6 @@ async fn reconcile_cluster(
     let tls = bundle.as_ref().and_then(|bundle| bundle.identity.client_config(&bundle.authorities).ok());
 
     let mut observed = observe(objects, tls.clone()).await?;
-    owners::disown_claims(objects, &observed).await?;
     if owners::adopt(objects, &observed).await? {
         observed = observe(objects, tls).await?;
     }

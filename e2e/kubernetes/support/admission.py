@@ -27,8 +27,10 @@ PROXY_IN_CEL = """Object.spec.FIELD{
 def injected(kubectl: Kubectl, field: str) -> Iterator[None]:
     """`field` is `containers` or `initContainers`."""
     proxy = PROXY_IN_CEL.replace("FIELD", field)
-    path, value = (f"{field}/0", proxy) if field == "containers" else (field, f"[{proxy}]")
-    patch = f'[JSONPatch{{op: "add", path: "/spec/{path}", value: {value}}}]'
+    patches = [f'JSONPatch{{op: "add", path: "/spec/{field}/0", value: {proxy}}}']
+    if field == "initContainers":
+        patches.insert(0, 'JSONPatch{op: "add", path: "/spec/initContainers", value: []}')
+    patch = f"[{', '.join(patches)}]"
     rule = {
         "apiGroups": [""],
         "apiVersions": ["v1"],

@@ -27,10 +27,12 @@ pub struct Lineage {
     pub on_hold: bool,
 }
 
+/// `was_annotated` says that the cluster's claims have had the annotation before.
 pub async fn reconcile(
     objects: &Objects<'_>,
     claims: &[&PersistentVolumeClaim],
     ensemble: &str,
+    was_annotated: bool,
 ) -> Result<Lineage, Error> {
     let root = objects.api::<ConfigMap>().get_opt("kube-root-ca.crt").await?;
     let kubernetes = short_digest(&root.and_then(|root| root.data));
@@ -39,6 +41,9 @@ pub async fn reconcile(
     let found: Vec<_> = claims.iter().filter_map(|claim| Some((claim.uid()?, read(claim)?))).collect();
 
     let mut lineage = next(&found, ensemble, kubernetes);
+    if let Some(folder) = folder_after_bare_restore(claims, was_annotated) {
+        lineage.folder = folder;
+    }
     let resumed = objects.cluster.annotations.get(requests::RESUME_BACKUPS);
     lineage.on_hold &= resumed.map(|value| value.trim()) != Some(&lineage.folder);
     for claim in claims {
@@ -50,6 +55,15 @@ pub async fn reconcile(
         }
     }
     Ok(lineage)
+}
+
+/// Claims that a person makes from snapshots do not bring the annotation along.
+fn folder_after_bare_restore(claims: &[&PersistentVolumeClaim], was_annotated: bool) -> Option<String> {
+    let is_restored = |claim: &&PersistentVolumeClaim| {
+        let has_source = claim.spec.as_ref().is_some_and(|spec| spec.data_source_ref.is_some());
+        !claim.annotations().contains_key(keys::LINEAGE) && (was_annotated || has_source)
+    };
+    claims.first().filter(|_| claims.iter().all(is_restored))?.uid().as_ref().map(short_digest)
 }
 
 /// `found` has each annotation, with the UID of the claim that bears it now. One claim that was not restored is enough
@@ -83,6 +97,19 @@ mod tests {
         assert_eq!(outcome(&["new", "2", "3"], "e1", "home"), (false, false));
         assert_eq!(outcome(&["1", "2", "3"], "e1", "a renewed authority"), (false, false));
         assert_eq!(outcome(&["x", "y", "z"], "e1", "home"), (true, false));
+    }
+
+    #[test]
+    fn claims_that_were_restored_without_the_annotation_change_the_folder_too() {
+        let claim = |annotations, spec| {
+            serde_json::from_value(json!({"metadata": {"uid": "x", "annotations": annotations}, "spec": spec})).unwrap()
+        };
+        let (bare, own) = (claim(json!({}), json!({})), claim(json!({keys::LINEAGE: "{}"}), json!({})));
+        let cloned = claim(json!({}), json!({"dataSourceRef": {"kind": "VolumeSnapshot", "name": "monday"}}));
+        let changes = |claims: &[&_], was_annotated| folder_after_bare_restore(claims, was_annotated).is_some();
+
+        assert!(changes(&[&bare, &bare], true) && changes(&[&cloned, &cloned], false));
+        assert!(!changes(&[&bare, &bare], false) && !changes(&[&cloned, &own], true));
     }
 
     #[test]

@@ -61,7 +61,8 @@ async fn choose_folder(
         return Ok(Err(("Starting", "This is a copy of another cluster, and has yet to become one of its own".into())));
     }
     let claims: Vec<_> = state.ids().filter_map(|id| observed.claims.get(&id)).collect();
-    let Lineage { folder, on_hold, .. } = lineage::reconcile(objects, &claims, ensemble).await?;
+    let Lineage { folder, on_hold, .. } =
+        lineage::reconcile(objects, &claims, ensemble, status.backup_folder.is_some()).await?;
     let runs_first_release = state.ensemble_statuses().any(|status| status.feature_levels.is_none());
     Ok(if on_hold {
         Err((

@@ -55,9 +55,11 @@ pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, leader: Optio
     let client = observed.admin(leader)?;
     let refused = |error: admin::Error| Error::Member(leader, error.to_string());
     // A tenant could otherwise escape its limits by not logging in.
-    let is_closed_for_tenants = !tenant::policy(objects.cluster, observed).allow_anonymous
-        && !client.tenants().await.map_err(refused)?.tenants.is_empty();
-    let require_authentication = access.require_authentication || is_closed_for_tenants;
+    let is_closed_for_tenants = async || {
+        let allows_anonymous = tenant::policy(objects.cluster, observed).allow_anonymous;
+        Ok::<_, Error>(!allows_anonymous && !client.tenants().await.map_err(refused)?.tenants.is_empty())
+    };
+    let require_authentication = access.require_authentication || is_closed_for_tenants().await?;
     let users = admin::Access { users: users.collect(), require_authentication };
     let paths = access.paths.iter().map(|path| admin::PathAcl {
         path: path.path.clone(),
@@ -66,6 +68,10 @@ pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, leader: Optio
     let acls = admin::Acls { paths: paths.collect() };
 
     client.set_access(&users).await.map_err(refused)?;
+    // The first tenant may have been declared in between, and the call above has then reopened the cluster.
+    if !require_authentication && is_closed_for_tenants().await? {
+        client.set_access(&admin::Access { require_authentication: true, ..users }).await.map_err(refused)?;
+    }
     if !acls.paths.is_empty() {
         client.set_acls(&acls).await.map_err(refused)?;
     }

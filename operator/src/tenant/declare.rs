@@ -108,6 +108,33 @@ pub fn check_name_is_free(
     Ok(())
 }
 
+/// For a name that the ensemble does not know. A namespace could otherwise escape every maximum, and any quota on the
+/// number of its tenants, by filling one after another and deleting each with its data retained.
+pub fn check_retained_data<'a>(
+    resource: &TenantResource,
+    known: impl Iterator<Item = &'a TenantReport>,
+    policy: &TenantPolicy,
+) -> Result<(), Problem> {
+    let prefix = format!("{}.", resource.namespace());
+    let retained: Vec<_> = known.filter(|it| it.removed && it.tenant.name.starts_with(&prefix)).collect();
+    let exceeds = |max: Option<i64>, amount: fn(&TenantReport) -> u64| {
+        max.is_some_and(|max| max > 0 && retained.iter().map(|it| amount(it)).sum::<u64>() > max.unsigned_abs())
+    };
+    if exceeds(policy.max_limits.nodes, |it| it.usage.nodes) || exceeds(policy.max_limits.bytes, |it| it.usage.bytes) {
+        let largest = retained.iter().max_by_key(|it| it.usage.bytes).map(|it| &it.tenant).expect("some keep data");
+        return Err(Problem::new(
+            "TooMuchRetained",
+            format!(
+                "Deleted tenants of this namespace keep more data than the cluster allows one tenant. The largest is {} \
+                 at {}: create it again with whenDeleted: Delete, and then delete it",
+                &largest.name[prefix.len()..],
+                largest.root
+            ),
+        ));
+    }
+    Ok(())
+}
+
 fn declaration(
     cluster: &Cluster,
     policy: &TenantPolicy,
@@ -162,6 +189,26 @@ mod tests {
     fn only_the_clusters_spec_can_let_a_tenant_adopt_existing_data() {
         assert!(!declared(json!({"tenants": {"adoptableRoots": ["/other"]}}), json!({"adopt": true})).adopt);
         assert!(declared(json!({"tenants": {"adoptableRoots": ["/billing"]}}), json!({})).adopt);
+    }
+
+    #[test]
+    fn a_namespace_cannot_pile_up_data_by_deleting_tenants() {
+        let policy =
+            TenantPolicy { max_limits: Amounts { bytes: Some(100), ..Amounts::default() }, ..TenantPolicy::default() };
+        let reason = |tenants: &[(&str, bool)]| {
+            let report = |&(name, removed): &(&str, bool)| TenantReport {
+                tenant: admin::Tenant { name: name.into(), ..admin::Tenant::default() },
+                removed,
+                usage: admin::TenantUsage { bytes: 60, ..admin::TenantUsage::default() },
+                ..TenantReport::default()
+            };
+            let known: Vec<_> = tenants.iter().map(report).collect();
+            check_retained_data(&resource::example("shop", "t1", json!({})), known.iter(), &policy)
+                .err()
+                .map(|it| it.reason)
+        };
+        assert_eq!(reason(&[("shop.a", true), ("shop.b", false), ("shopping.c", true)]), None);
+        assert_eq!(reason(&[("shop.a", true), ("shop.b", true)]), Some("TooMuchRetained"));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use quorate_admin::{self as admin, State, TenantReport};
 use tracing::{info, warn};
 
-use super::declare::{Offer, check_name_is_free, declare};
+use super::declare::{Offer, check_name_is_free, check_retained_data, declare};
 use super::deletions::{self, Deletions};
 use super::ownership::{Ownership, Removal, removal};
 use super::resource::{self, TenantResource};
@@ -148,7 +148,10 @@ impl Ensemble {
     ) -> Result<report::Reconciled, Problem> {
         let name = resource.username();
         let known = self.tenants.get(&name);
-        known.iter().try_for_each(|known| check_name_is_free(resource, known, deletions))?;
+        match known {
+            Some(known) => check_name_is_free(resource, known, deletions)?,
+            None => check_retained_data(resource, self.tenants.values(), &self.offer.policy)?,
+        }
         let now = Timestamp::now().as_second();
         let declared = declare(objects, &self.leader, &self.offer, resource, now).await?;
         if self.tenants.is_empty() && !self.offer.policy.allow_anonymous {
