@@ -38,7 +38,7 @@ pub async fn publish_readiness_change(context: &Context, reference: &ObjectRefer
         "IssuingFailed",
         "ResizeFailed",
         "PodRefused",
-        "CopyServes",
+        "CopyNeedsUpgrade",
     ];
     let ready = |status: &Status| status.conditions.iter().find(|condition| condition.type_ == "Ready").cloned();
     let Some(now) = ready(after).filter(|now| ready(before).is_none_or(|then| then.reason != now.reason)) else {

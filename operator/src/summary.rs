@@ -100,7 +100,8 @@ fn summarise_pod(cluster: &Cluster, id: MemberId, pod: &Pod) -> plan::Pod {
         ready: pods::is_endpoint(pod),
         deleting: pod.metadata.deletion_timestamp.is_some(),
         initializing: pods::is_initializing(pod),
-        found_no_node: pods::is_unschedulable(pod) && pods::is_older_than(pod, cluster.spec.progress_deadline_seconds),
+        unschedulable_past_deadline: pods::is_unschedulable(pod)
+            && pods::is_older_than(pod, cluster.spec.progress_deadline_seconds),
     }
 }
 

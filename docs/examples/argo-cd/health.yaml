@@ -6,7 +6,7 @@ data:
     local needs_a_person = {
       InvalidSpec = true, BadInput = true, NameTaken = true, QuorumLost = true, DataLost = true,
       SeveralEnsembles = true, RolloutStalled = true, NotRestored = true, PodRefused = true,
-      ResizeFailed = true, CopyServes = true,
+      ResizeFailed = true, CopyNeedsUpgrade = true,
       Conflict = true, NamespaceNotAllowed = true, ClusterInvalid = true,
     }
     for _, condition in ipairs(obj.status and obj.status.conditions or {}) do

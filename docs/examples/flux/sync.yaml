@@ -49,7 +49,7 @@ spec:
       failed: &failed >-
         status.conditions.exists(c, c.type == 'Ready' && c.observedGeneration == metadata.generation
         && c.reason in ['InvalidSpec', 'BadInput', 'NameTaken', 'QuorumLost', 'DataLost', 'SeveralEnsembles',
-        'RolloutStalled', 'NotRestored', 'PodRefused', 'ResizeFailed', 'CopyServes', 'Conflict',
+        'RolloutStalled', 'NotRestored', 'PodRefused', 'ResizeFailed', 'CopyNeedsUpgrade', 'Conflict',
         'NamespaceNotAllowed', 'ClusterInvalid'])
     - apiVersion: quorate.dev/v1alpha1
       kind: CoordinationTenant

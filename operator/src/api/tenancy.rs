@@ -47,7 +47,7 @@ pub struct Amounts {
     /// Znodes below the root.
     #[schemars(range(min = 0))]
     pub nodes: Option<i64>,
-    /// The length of their names and data together.
+    /// The length of their names, data and long ACLs together.
     #[schemars(range(min = 0))]
     pub bytes: Option<i64>,
     /// The length of one znode's data.

@@ -110,7 +110,7 @@ pub struct Limits {
     /// Znodes below the root.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Limit>,
-    /// The length of their names and data together.
+    /// The length of their names, data and long ACLs together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<Limit>,
     /// The length of one znode's data.
@@ -193,7 +193,7 @@ pub struct TenantStatus {
 pub struct Usage {
     /// Znodes below the root.
     pub nodes: i64,
-    /// The length of their names and data together.
+    /// The length of their names, data and long ACLs together.
     pub bytes: i64,
     /// Watches, on all members that answer.
     pub watches: i64,

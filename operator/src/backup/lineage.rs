@@ -41,7 +41,7 @@ pub async fn reconcile(
     let found: Vec<_> = claims.iter().filter_map(|claim| Some((claim.uid()?, read(claim)?))).collect();
 
     let mut lineage = next(&found, ensemble, kubernetes);
-    if let Some(folder) = folder_after_bare_restore(claims, was_annotated) {
+    if let Some(folder) = folder_if_restored_unannotated(claims, was_annotated) {
         lineage.folder = folder;
     }
     let resumed = objects.cluster.annotations.get(requests::RESUME_BACKUPS);
@@ -58,7 +58,7 @@ pub async fn reconcile(
 }
 
 /// Claims that a person makes from snapshots do not bring the annotation along.
-fn folder_after_bare_restore(claims: &[&PersistentVolumeClaim], was_annotated: bool) -> Option<String> {
+fn folder_if_restored_unannotated(claims: &[&PersistentVolumeClaim], was_annotated: bool) -> Option<String> {
     let is_restored = |claim: &&PersistentVolumeClaim| {
         let has_source = claim.spec.as_ref().is_some_and(|spec| spec.data_source_ref.is_some());
         !claim.annotations().contains_key(keys::LINEAGE) && (was_annotated || has_source)
@@ -106,7 +106,7 @@ mod tests {
         };
         let (bare, own) = (claim(json!({}), json!({})), claim(json!({keys::LINEAGE: "{}"}), json!({})));
         let cloned = claim(json!({}), json!({"dataSourceRef": {"kind": "VolumeSnapshot", "name": "monday"}}));
-        let changes = |claims: &[&_], was_annotated| folder_after_bare_restore(claims, was_annotated).is_some();
+        let changes = |claims: &[&_], was_annotated| folder_if_restored_unannotated(claims, was_annotated).is_some();
 
         assert!(changes(&[&bare, &bare], true) && changes(&[&cloned, &cloned], false));
         assert!(!changes(&[&bare, &bare], false) && !changes(&[&cloned, &own], true));

@@ -43,5 +43,5 @@ pub fn reason_to_wait(state: &ClusterState) -> Option<Wait> {
     if !state.is_copy() || state.record.recovery.is_some() {
         return None;
     }
-    if state.leader.is_some() { Some(Wait::CopyServes) } else { silent_member(state).map(Wait::Copying) }
+    if state.leader.is_some() { Some(Wait::CopyNeedsUpgrade) } else { silent_member(state).map(Wait::Copying) }
 }

@@ -96,5 +96,5 @@ pub struct Pod {
     /// An init container has yet to finish.
     pub initializing: bool,
     /// It has been unschedulable for longer than an autoscaler takes.
-    pub found_no_node: bool,
+    pub unschedulable_past_deadline: bool,
 }

@@ -8,10 +8,10 @@
 //! 1. Add a variant to `Step` in `step.rs`, with its calls, its reason and its message.
 //! 2. Write the rule that returns it, in the file for its subject, and add the rule to `RULES` below.
 //! 3. If it needs a new `Call`, make the request in `crate::execute`, and give `model.rs` its effect.
-//! 4. If it needs a new fact, add that to `input.rs`. `crate::observe` fills in `Observation`, and
-//!    `crate::reconcile` fills in `Desired`.
-//! 5. What must outlive the operator's process goes in `crate::record`. If it can make a user wait, add a `Wait`,
-//!    return it from `reason_to_wait`, and give it a condition in `crate::report`.
+//! 4. If it needs a new fact, add that to `input.rs`. `crate::observe` fetches it, `crate::summary` puts it in
+//!    `Observation`, and `observe` in `model.rs` does the same for the model. `crate::reconcile` fills in `Desired`.
+//! 5. What must outlive the operator's process goes in `crate::record`. If it can make a user wait, add a `Wait`
+//!    with its reason and message to `wait.rs`, return it from `reason_to_wait`, and list it in `docs/operations.md`.
 //! 6. For a new kind of request to Kubernetes, grant it in the chart's `templates/rbac.yaml` and run `make manifests`.
 //! 7. Add a test to `scenarios.rs`.
 
@@ -55,7 +55,7 @@ const RULES: &[Rule] = &[
     recovery::run_approved,
     founding::record_ensemble,
     copy::make_own_ensemble,
-    zones::follow_volumes,
+    zones::record_volume_zones,
     zones::avoid_zone_without_room,
     founding::found,
     rollout::record_proven_revisions,

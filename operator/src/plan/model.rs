@@ -76,8 +76,9 @@ pub struct World {
 
 impl Machine {
     fn answers(&self) -> bool {
-        let has_started =
-            |pod: &Pod| ![BAD, COPIED].contains(&pod.revision.as_str()) && !pod.deleting && !pod.found_no_node;
+        let has_started = |pod: &Pod| {
+            ![BAD, COPIED].contains(&pod.revision.as_str()) && !pod.deleting && !pod.unschedulable_past_deadline
+        };
         !self.is_down && !self.is_dark && !self.is_misplaced() && self.pod.as_ref().is_some_and(has_started)
     }
 
@@ -184,9 +185,11 @@ impl World {
             machine.claim.take_if(|claim| claim.deleting && machine.pod.is_none());
             if let (Some(set), Some(claim), None) = (&machine.set, &mut machine.claim, &machine.pod) {
                 machine.pod_zone = machine.pinned_zone.clone();
-                let found_no_node = self.full_zone.is_some() && self.full_zone == machine.pod_zone.as_deref();
-                machine.pod = Some(Pod { revision: set.revision.clone(), found_no_node, ..Pod::default() });
-                if !found_no_node && !std::mem::replace(&mut claim.bound, true) {
+                let unschedulable_past_deadline =
+                    self.full_zone.is_some() && self.full_zone == machine.pod_zone.as_deref();
+                machine.pod =
+                    Some(Pod { revision: set.revision.clone(), unschedulable_past_deadline, ..Pod::default() });
+                if !unschedulable_past_deadline && !std::mem::replace(&mut claim.bound, true) {
                     let any = ZONES.into_iter().find(|zone| !self.absent_zones.contains(zone));
                     let zone = self.binding_zone.or(machine.pod_zone.as_deref()).or(any);
                     machine.volume_zone = zone.or(Some(ZONES[0])).map(String::from);

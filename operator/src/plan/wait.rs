@@ -11,7 +11,7 @@ pub enum Wait {
     NotRestored,
     CopiedCertificate,
     Copying(MemberId),
-    CopyServes,
+    CopyNeedsUpgrade,
     SeveralEnsembles,
     DataLost,
     Electing,
@@ -33,7 +33,7 @@ impl Wait {
             Wait::Restoring(_) => "Restoring",
             Wait::NotRestored => "NotRestored",
             Wait::CopiedCertificate | Wait::Copying(_) => "AdoptingCopy",
-            Wait::CopyServes => "CopyServes",
+            Wait::CopyNeedsUpgrade => "CopyNeedsUpgrade",
             Wait::SeveralEnsembles => "SeveralEnsembles",
             Wait::DataLost => "DataLost",
             Wait::Electing => "Electing",
@@ -90,7 +90,7 @@ impl fmt::Display for Wait {
                 "This is a copy of another cluster, and becomes a cluster of its own once member {id} has started. To \
                  go on without it, see status.recovery"
             ),
-            Wait::CopyServes => write!(
+            Wait::CopyNeedsUpgrade => write!(
                 f,
                 "This is a copy of another cluster, and its image cannot make it a cluster of its own; set spec.image \
                  to a later release"

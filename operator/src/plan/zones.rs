@@ -3,7 +3,7 @@
 use super::{ClusterState, Step};
 
 /// A volume decides its member's zone if its class binds at once, if it was restored, or if no zone was known yet.
-pub fn follow_volumes(state: &ClusterState) -> Option<Step> {
+pub fn record_volume_zones(state: &ClusterState) -> Option<Step> {
     state.roster().find_map(|(id, entry)| {
         let member = state.member(id);
         let found = member.volume_zone.as_ref().or(member.node_zone.as_ref())?;
@@ -33,7 +33,8 @@ pub fn avoid_zone_without_room(state: &ClusterState) -> Option<Step> {
     }
     let is_stuck = |id| {
         let member = state.member(id);
-        member.pod.as_ref().is_some_and(|pod| pod.found_no_node) && member.claim.as_ref().is_some_and(|it| !it.bound)
+        member.pod.as_ref().is_some_and(|pod| pod.unschedulable_past_deadline)
+            && member.claim.as_ref().is_some_and(|it| !it.bound)
     };
     let zones = state.roster().filter(|(id, _)| is_stuck(*id)).filter_map(|(_, entry)| entry.zone.clone());
     let zone = zones.into_iter().find(|zone| usable.contains(zone))?;

@@ -17,7 +17,7 @@ use crate::objects::{FIELD_MANAGER, Objects};
 use crate::sync::certificates::Bundle;
 
 /// What a cluster offers each of its tenants.
-pub struct Offer {
+pub struct TenantContext {
     /// What the members present and trust among themselves.
     pub members: Bundle,
     pub policy: TenantPolicy,
@@ -37,13 +37,13 @@ pub struct Declared {
 pub async fn declare(
     objects: &Objects<'_>,
     leader: &admin::Client,
-    offer: &Offer,
+    context: &TenantContext,
     resource: &TenantResource,
     now: i64,
 ) -> Result<Declared, Problem> {
     let spec = resource.spec()?;
-    let members = &offer.members;
-    let connection = ConnectionInfo::find(objects, offer, &spec).await?;
+    let members = &context.members;
+    let connection = ConnectionInfo::find(objects, context, &spec).await?;
     let request = resource.0.annotations().get(requests::ROTATE_CREDENTIALS).map(String::as_str);
     let overlap_seconds = i64::from(spec.rotation_overlap_seconds);
     let prepare = |secret: &TenantSecret, user: &str| {
@@ -73,7 +73,7 @@ pub async fn declare(
     };
     // If a quota or a policy refuses the Secret, the ensemble must not be given a password that nobody will learn.
     write_secrets(true).await?;
-    let declaration = declaration(objects.cluster, &offer.policy, resource, &spec, &credentials, readers);
+    let declaration = declaration(objects.cluster, &context.policy, resource, &spec, &credentials, readers);
     leader.declare_tenant(&declaration).await?;
     write_secrets(false).await?;
     let rotated_at = credentials.rotated_at().max(readers.and_then(UserCredentials::rotated_at));

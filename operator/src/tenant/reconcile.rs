@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use quorate_admin::{self as admin, State, TenantReport};
 use tracing::{info, warn};
 
-use super::declare::{Offer, check_name_is_free, check_retained_data, declare};
+use super::declare::{TenantContext, check_name_is_free, check_retained_data, declare};
 use super::deletions::{self, Deletions};
 use super::ownership::{Ownership, Removal, removal};
 use super::resource::{self, TenantResource};
@@ -37,7 +37,7 @@ struct Ensemble {
     leader: admin::Client,
     leader_id: MemberId,
     observed: Observed,
-    offer: Offer,
+    context: TenantContext,
     tenants: TenantsByName,
     /// For watches and connections, which each member counts by itself.
     from_other_members: Vec<TenantsByName>,
@@ -130,9 +130,10 @@ async fn connect(objects: &Objects<'_>, external_connect_string: Option<String>)
 
     let (leader_id, leader) = (leader, observed.admin(leader)?);
     let tenants = fetch_tenants(&leader).await?;
-    let offer = Offer { members: bundle, policy: policy(objects.cluster, &observed), external_connect_string };
+    let context =
+        TenantContext { members: bundle, policy: policy(objects.cluster, &observed), external_connect_string };
     let from_other_members = from_other_members.into_iter().flatten().collect();
-    Ok(Ensemble { leader, leader_id, observed, offer, tenants, from_other_members })
+    Ok(Ensemble { leader, leader_id, observed, context, tenants, from_other_members })
 }
 
 async fn fetch_tenants(member: &admin::Client) -> Result<TenantsByName, admin::Error> {
@@ -150,11 +151,11 @@ impl Ensemble {
         let known = self.tenants.get(&name);
         match known {
             Some(known) => check_name_is_free(resource, known, deletions)?,
-            None => check_retained_data(resource, self.tenants.values(), &self.offer.policy)?,
+            None => check_retained_data(resource, self.tenants.values(), &self.context.policy)?,
         }
         let now = Timestamp::now().as_second();
-        let declared = declare(objects, &self.leader, &self.offer, resource, now).await?;
-        if self.tenants.is_empty() && !self.offer.policy.allow_anonymous {
+        let declared = declare(objects, &self.leader, &self.context, resource, now).await?;
+        if self.tenants.is_empty() && !self.context.policy.allow_anonymous {
             // Closes the cluster before its first tenant is ready. The cluster's own reconcile reports any failure.
             let _ = access::reconcile(objects, &self.observed, Some(self.leader_id), now).await;
         }

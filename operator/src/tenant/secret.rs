@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Problem;
 use super::credentials::{ROTATION_KEY, UserCredentials};
-use super::declare::Offer;
+use super::declare::TenantContext;
 use super::resource::{self, TenantResource};
 use crate::api::{ClientCertificate, ClientTlsMode, TenantSpec};
 use crate::error::{Error, ignore_not_found};
@@ -40,7 +40,7 @@ struct Issuer {
 }
 
 impl ConnectionInfo {
-    pub async fn find(objects: &Objects<'_>, offer: &Offer, spec: &TenantSpec) -> Result<Self, Error> {
+    pub async fn find(objects: &Objects<'_>, context: &TenantContext, spec: &TenantSpec) -> Result<Self, Error> {
         let (cluster, tls) = (objects.cluster, &objects.cluster.spec.tls);
         let has_certificate = spec.client_certificate != ClientCertificate::Disabled;
         let is_secure = spec.tls || has_certificate || tls.clients.mode == ClientTlsMode::Required;
@@ -48,13 +48,13 @@ impl ConnectionInfo {
             return Err(Error::BadInput("the cluster offers clients no TLS; set its tls.clients.mode".into()));
         }
         let has_tls = tls.clients.mode != ClientTlsMode::Disabled;
-        let external = offer.external_connect_string.as_ref().map(|hosts| (format!("{hosts}{}", spec.root), has_tls));
+        let external = context.external_connect_string.as_ref().map(|hosts| (format!("{hosts}{}", spec.root), has_tls));
         let needs_authorities = is_secure || (has_tls && external.is_some());
         let authorities = match &tls.clients.secret_name {
             _ if !needs_authorities => None,
             // A certificate from a public authority comes without one.
             Some(name) => read_certificates(&objects.referenced_secret(name).await?, "ca.crt").ok(),
-            None => Some(offer.members.authorities.clone()),
+            None => Some(context.members.authorities.clone()),
         };
         let issuer = match &tls.clients.ca_secret_name {
             None if has_certificate => {

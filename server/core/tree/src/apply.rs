@@ -127,11 +127,11 @@ impl Applier<'_> {
             Op::SetAcl { path, acl, aversion } => {
                 let id = self.find(path)?;
                 // Whether an ancestor of roots is hidden depends on the old list and on the new one.
-                self.tree.note_rewritten(path);
+                self.tree.invalidate_hidden_for_content(path);
                 self.tree.refund_tenant(path, id);
                 self.tree.store.set_acl(id, acl, *aversion);
                 self.tree.charge_tenant(path, id);
-                self.tree.note_rewritten(path);
+                self.tree.invalidate_hidden_for_content(path);
                 Response::Stat(self.tree.store[id].stat())
             }
             Op::Check => Response::Checked,
@@ -160,7 +160,7 @@ impl Applier<'_> {
         quota::start_counting(store, id, path);
         quota::charge(store, path, Usage { count: 1, bytes: stat.data_length.into() });
         self.tree.charge_tenant(path, id);
-        self.tree.note_reshaped(path);
+        self.tree.invalidate_hidden_for_child(path);
         self.emit(EventType::Created, id, path, path);
         self.emit(EventType::ChildrenChanged, parent, parent_path, path);
         Ok(stat)
@@ -176,7 +176,7 @@ impl Applier<'_> {
         store.remove(id);
         store.stamp_parent(parent, self.zxid, store[parent].history.created);
         quota::charge(store, path, Usage { count: -1, bytes: -bytes });
-        self.tree.note_reshaped(path);
+        self.tree.invalidate_hidden_for_child(path);
     }
 
     fn set_data(&mut self, path: &str, data: Option<&[u8]>, version: i32) -> Result<Stat, ErrorCode> {
@@ -193,7 +193,7 @@ impl Applier<'_> {
             quota::charge(store, path, Usage { count: 0, bytes: i64::from(stat.data_length) - old_bytes });
         }
         self.tree.charge_tenant(path, id);
-        self.tree.note_rewritten(path);
+        self.tree.invalidate_hidden_for_content(path);
         self.emit(EventType::DataChanged, id, path, path);
         Ok(stat)
     }

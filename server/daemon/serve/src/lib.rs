@@ -28,7 +28,7 @@ pub fn run<Stop: Future<Output = ()>>(
     let voters_file = VotersFile::read(&settings, file)?;
     start_logging(settings.monitoring.log_format)?;
     std::panic::set_hook(Box::new(|panic| {
-        error!(%panic, "a broken invariant ends this member");
+        error!(%panic, "the member panicked, and exits");
         std::process::abort();
     }));
     for warning in &settings.warnings {

@@ -10,7 +10,8 @@
 //!    remove it from `unsupported.rs`.
 //! 2. If it affects security, list it in `sensitive.rs`, so that it is never ignored. If its value is a secret, check
 //!    that `properties.rs` masks it.
-//! 3. If the core needs it, add it to `quorate_member::Settings`, and fill that in in the runtime's `core_settings.rs`.
+//! 3. If the core needs it, add it to the `Settings` of `quorate_member` or `quorate_zab`, or to storage's `Options`.
+//!    The runtime's `core_settings.rs` fills in all three.
 //! 4. Describe it in `docs/settings.md`. A test checks that for the keys that a standalone member reads.
 //! 5. To offer it on Kubernetes, add it to the operator's `api/settings.rs` and `resources/zoo_cfg.rs`, and run
 //!    `make crds`.

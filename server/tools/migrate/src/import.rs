@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::Args;
 use quorate_apache::{Assumptions, Digest, Error, Imported, Member, Source};
-use quorate_backup::commands::Seeding;
+use quorate_backup::commands::RestoreTarget;
 use quorate_cli::say;
 use quorate_zab::Zxid;
 
@@ -23,7 +23,7 @@ pub struct Import {
     #[arg(long, value_name = "NEW_DATA_DIR")]
     into: PathBuf,
     #[command(flatten)]
-    seeding: Seeding,
+    target: RestoreTarget,
     /// Go on even if the tree does not match the digest that ZooKeeper recorded
     #[arg(long)]
     ignore_digest: bool,
@@ -31,7 +31,7 @@ pub struct Import {
 
 impl Import {
     pub fn run(self) -> anyhow::Result<()> {
-        let Some(options) = self.seeding.empty_directories(self.into)? else { return Ok(()) };
+        let Some(options) = self.target.empty_directories(self.into)? else { return Ok(()) };
         let sources: Vec<_> = self.directories.pairs()?.into_iter().map(|(data, log)| Source { data, log }).collect();
         let assumptions = Assumptions {
             ignore_digest: self.ignore_digest,

@@ -11,7 +11,7 @@ use super::txn_builder::TxnBuilder;
 use super::{LimitViolation, Planner};
 use crate::access::Credential;
 use crate::store::{NodeId, Store};
-use crate::tenants::{Login, Tenant, Tenants, is_bare};
+use crate::tenants::{Login, Tenant, Tenants, is_placeholder};
 use crate::tree::Tree;
 use crate::txn::{Change, Kind, Op, Txn};
 
@@ -177,7 +177,7 @@ impl Planner {
 
     fn purge(&mut self, tree: &Tree, zxid: Zxid, tenant: &Tenant) -> Change<'static> {
         if self.overlay.node(tree, &tenant.root).is_none() {
-            let ops = self.remove_bare_ancestors(tree, zxid, &tenant.root);
+            let ops = self.remove_placeholder_ancestors(tree, zxid, &tenant.root);
             if !ops.is_empty() {
                 return Change::Multi(ops);
             }
@@ -203,11 +203,11 @@ impl Planner {
     }
 
     /// They would come into view once the tenant is forgotten, and may well bear its name.
-    fn remove_bare_ancestors(&mut self, tree: &Tree, zxid: Zxid, root: &str) -> Vec<Op<'static>> {
+    fn remove_placeholder_ancestors(&mut self, tree: &Tree, zxid: Zxid, root: &str) -> Vec<Op<'static>> {
         let mut ops = Vec::new();
         for path in path::ancestors(root).filter(|path| *path != path::ROOT) {
             let Some(node) = self.overlay.node(tree, path) else { continue };
-            if node.children > 0 || !is_bare(node.kind, &node.acl, node.data_length) {
+            if node.children > 0 || !is_placeholder(node.kind, &node.acl, node.data_length) {
                 break;
             }
             TxnBuilder::new(tree, &mut self.overlay, zxid).remove(path);

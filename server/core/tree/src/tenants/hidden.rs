@@ -20,14 +20,14 @@ pub(crate) type Names = Arc<BTreeSet<String>>;
 
 #[derive(Default)]
 pub(crate) struct Hidden {
-    /// The bare nodes that have nothing below them but roots, and other such nodes.
+    /// The placeholders that have nothing below them but roots and other placeholders.
     ancestors: OnceLock<BTreeSet<NodeId>>,
     /// The hidden children of each visible node that has any.
     children: OnceLock<BTreeMap<NodeId, Names>>,
 }
 
 /// Whether a node is as declaring a tenant makes the missing ancestors of its root.
-pub(crate) fn is_bare(kind: Kind, acl: &[Acl], data_length: usize) -> bool {
+pub(crate) fn is_placeholder(kind: Kind, acl: &[Acl], data_length: usize) -> bool {
     kind == Kind::Persistent && data_length == 0 && is_read_only(acl)
 }
 
@@ -103,7 +103,7 @@ impl Tree {
 
     /// The node at `path` has been created or deleted. Only a superuser may be able to clear what is kept here at will.
     #[inline]
-    pub(crate) fn note_reshaped(&mut self, path: &str) {
+    pub(crate) fn invalidate_hidden_for_child(&mut self, path: &str) {
         if !self.has_tenants() {
             return;
         }
@@ -116,7 +116,7 @@ impl Tree {
 
     /// The node at `path` has new data or a new ACL.
     #[inline]
-    pub(crate) fn note_rewritten(&mut self, path: &str) {
+    pub(crate) fn invalidate_hidden_for_content(&mut self, path: &str) {
         if self.has_tenants() && self.may_be_hidden(path) {
             self.hidden = Hidden::default();
         }
@@ -141,7 +141,7 @@ impl Tree {
             let node = &self.store[id];
             if self.tenants().at(path).is_none() {
                 let has_public_child = node.children > hidden_children.get(&id).copied().unwrap_or(0);
-                if has_public_child || !is_bare(node.kind, self.store.acl(id), node.data_length()) {
+                if has_public_child || !is_placeholder(node.kind, self.store.acl(id), node.data_length()) {
                     continue;
                 }
                 ancestors.insert(id);

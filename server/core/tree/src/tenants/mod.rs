@@ -11,7 +11,7 @@ use quorate_wire::path::is_within;
 use serde::{Deserialize, Serialize};
 
 pub use self::boundary::TenantUser;
-pub(crate) use self::hidden::{Hidden, Names, is_bare};
+pub(crate) use self::hidden::{Hidden, Names, is_placeholder};
 pub use self::usage::StorageUsage;
 pub(crate) use self::usage::{Content, measure};
 use crate::access::Credential;

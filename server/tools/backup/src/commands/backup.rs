@@ -19,11 +19,11 @@ pub struct Backup {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    take: Take,
+    take: BackupArgs,
 }
 
 #[derive(Args)]
-struct Take {
+struct BackupArgs {
     /// A directory, or an s3://, gs:// or az:// URL. The store's endpoint and credentials come from the environment
     #[arg(long, value_name = "LOCATION", required = true)]
     to: Option<String>,
@@ -35,14 +35,14 @@ struct Take {
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    keep: Keep,
+    keep: RetentionArgs,
     #[command(flatten)]
     output: Output,
 }
 
 /// With neither, nothing is deleted. The newest backup, and the newest that a drill has proven, are always kept.
 #[derive(Args)]
-struct Keep {
+struct RetentionArgs {
     /// Then delete all but this many backups, and the log that they no longer need
     #[arg(long, value_name = "COUNT")]
     keep: Option<usize>,
@@ -115,7 +115,7 @@ impl Backup {
     }
 }
 
-impl Take {
+impl BackupArgs {
     fn run(self) -> anyhow::Result<()> {
         ensure!(self.keep.keep != Some(0), "--keep must be at least 1");
         let period = self.keep.keep_for.map(TimeDelta::from_std).transpose()?;

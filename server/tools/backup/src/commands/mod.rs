@@ -10,4 +10,4 @@ mod subtree;
 
 pub use backup::Backup;
 pub use live::LiveEnsemble;
-pub use restore::{Restore, Seeding};
+pub use restore::{Restore, RestoreTarget};

@@ -31,7 +31,7 @@ pub struct Restore {
     #[arg(long, value_name = "DATA_DIR")]
     into: Option<PathBuf>,
     #[command(flatten)]
-    seeding: Seeding,
+    target: RestoreTarget,
     /// Show how this subtree of the running ensemble differs, and with --yes put it back
     #[arg(long, value_name = "PATH", conflicts_with_all = ["into_log_dir", "if_empty"])]
     subtree: Option<String>,
@@ -46,7 +46,7 @@ pub struct Restore {
 }
 
 #[derive(Args)]
-pub struct Seeding {
+pub struct RestoreTarget {
     /// That member's dataLogDir, if it has one
     #[arg(long, value_name = "DATA_LOG_DIR")]
     into_log_dir: Option<PathBuf>,
@@ -55,7 +55,7 @@ pub struct Seeding {
     if_empty: bool,
 }
 
-impl Seeding {
+impl RestoreTarget {
     /// The directories to write to, or `None` if there is nothing to do.
     pub fn empty_directories(&self, data_directory: PathBuf) -> anyhow::Result<Option<Options>> {
         let log_directory = self.into_log_dir.clone().unwrap_or_else(|| data_directory.clone());
@@ -92,7 +92,7 @@ impl Restore {
             let newer = if self.revert_newer { Newer::Revert } else { Newer::Keep };
             return subtree::restore(&restore()?, &LiveEnsemble::new(self.members.clone()), path, newer, self.yes);
         }
-        let Some(options) = self.seeding.empty_directories(self.into.clone().expect("clap requires a destination"))?
+        let Some(options) = self.target.empty_directories(self.into.clone().expect("clap requires a destination"))?
         else {
             return Ok(());
         };
