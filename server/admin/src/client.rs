@@ -16,7 +16,7 @@ use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::{
-    Access, Acls, ArchiveStatus, COMPLETE_UNTIL_HEADER, ChangeMembers, DeclareTenant, Found, HandOver, History,
+    Access, Acls, ArchiveStatus, COMPLETE_UNTIL_HEADER, ChangeMembers, CutOver, DeclareTenant, Found, HandOver, History,
     RaiseLevel, Recover, Refusal, Reset, SNAPSHOT_HEADER, SnapshotHead, Status, Tenants, Zxid, routes,
 };
 
@@ -87,6 +87,18 @@ impl Client {
 
     pub async fn reset(&self, request: &Reset) -> Result<(), Error> {
         self.send(Method::POST, routes::RESET, request).await
+    }
+
+    pub async fn cut_over(&self, request: &CutOver) -> Result<(), Error> {
+        self.send(Method::POST, routes::CUT_OVER, request).await
+    }
+
+    pub async fn abort_bridge(&self) -> Result<(), Error> {
+        self.call(Method::POST, routes::ABORT_BRIDGE, Vec::new()).await.map(drop)
+    }
+
+    pub async fn resume_bridge(&self) -> Result<(), Error> {
+        self.call(Method::POST, routes::RESUME_BRIDGE, Vec::new()).await.map(drop)
     }
 
     pub async fn set_access(&self, request: &Access) -> Result<(), Error> {

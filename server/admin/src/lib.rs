@@ -9,6 +9,7 @@
 
 mod access;
 mod archive;
+mod bridge;
 #[cfg(feature = "client")]
 mod client;
 mod history;
@@ -21,6 +22,7 @@ pub use access::{Access, AclEntry, Acls, Credential, PathAcl, Permission, User};
 pub use archive::{
     ArchiveStatus, ArchivedThrough, BackupReport, COMPLETE_UNTIL_HEADER, Point, SNAPSHOT_HEADER, SnapshotHead, Window,
 };
+pub use bridge::{ApacheServer, ApacheState, Bridge, BridgePhase, CutOver, CutOverProgress, CutOverStep, Fence};
 #[cfg(feature = "client")]
 pub use client::{Client, Download, Error};
 pub use history::{History, PathChange};
@@ -67,6 +69,12 @@ pub mod routes {
     pub const ARCHIVED: &str = "/v1/archived";
     /// `POST` writes that put back what a backup held, framed as a client frames them.
     pub const PUT_BACK: &str = "/v1/put-back";
+    /// `POST` a [`CutOver`](crate::CutOver).
+    pub const CUT_OVER: &str = "/v1/bridge/cut-over";
+    /// `POST` to send every client back to Apache, and leave it.
+    pub const ABORT_BRIDGE: &str = "/v1/bridge/abort";
+    /// `POST` to follow Apache again after an abort.
+    pub const RESUME_BRIDGE: &str = "/v1/bridge/resume";
     /// Of the archiver, not of a member: `GET`, answering an [`ArchiveStatus`](crate::ArchiveStatus).
     pub const ARCHIVE: &str = "/v1/archive";
 }

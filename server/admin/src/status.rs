@@ -1,7 +1,7 @@
 use quorate_zxid::Zxid;
 use serde::{Deserialize, Serialize};
 
-use crate::Role;
+use crate::{Bridge, Role};
 
 /// What one member knows of itself and of its ensemble.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +43,11 @@ pub struct Status {
     /// Peers that were refused for belonging to another ensemble.
     #[serde(default)]
     pub foreign_peers: Vec<u64>,
+    /// Present while it is taking over from Apache ZooKeeper, and afterwards while `quorate.bridge.servers` is set.
+    pub bridge: Option<Bridge>,
+    /// Sessions that have Apache's kind of password, which follows from the session's id.
+    #[serde(default)]
+    pub guessable_sessions: u64,
     /// What it has loaded for its peers and for this API.
     pub peer_tls: Option<Tls>,
     /// What it has loaded for its clients.
