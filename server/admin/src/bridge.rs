@@ -10,6 +10,9 @@ pub struct Bridge {
     pub phase: BridgePhase,
     /// The last of Apache's transactions that this member has applied.
     pub apache_zxid: Zxid,
+    /// How often the tree was found to differ from Apache's, and was loaded again.
+    #[serde(default)]
+    pub digest_mismatches: u32,
     /// Why it is not following Apache.
     pub problem: Option<String>,
     /// How long ago Apache was sent the oldest request that is still unanswered, or else how long the last one took.

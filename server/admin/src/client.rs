@@ -16,8 +16,8 @@ use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::{
-    Access, Acls, ArchiveStatus, COMPLETE_UNTIL_HEADER, ChangeMembers, CutOver, DeclareTenant, Found, HandOver, History,
-    RaiseLevel, Recover, Refusal, Reset, SNAPSHOT_HEADER, SnapshotHead, Status, Tenants, Zxid, routes,
+    Access, Acls, ArchiveStatus, COMPLETE_UNTIL_HEADER, ChangeMembers, CutOver, DeclareTenant, Found, HandOver,
+    History, RaiseLevel, Recover, Refusal, Reset, SNAPSHOT_HEADER, SnapshotHead, Status, Tenants, Zxid, routes,
 };
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;

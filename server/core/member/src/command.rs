@@ -1,5 +1,6 @@
 //! What an administrator can ask of a member.
 
+use quorate_bridge::{CutOver, CutOverError};
 use quorate_tree::{TenantConflict, TenantRequest, User};
 use quorate_wire::{Acl, ErrorCode};
 use quorate_zab::{Level, MemberId, Membership, Refusal, Zxid};
@@ -26,6 +27,10 @@ pub enum Command {
     PutBack(bytes::Bytes),
     /// Writes nothing if nothing differs.
     Tenant(TenantRequest),
+    /// For the leader. Succeeds once the cut-over has begun, or if one has been committed.
+    CutOver(CutOver),
+    /// Sends every client back to Apache, or with `false` undoes that.
+    AbortBridge(bool),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +47,12 @@ pub enum CommandError {
     NotPutBack(ErrorCode),
     #[error(transparent)]
     Tenant(#[from] TenantConflict),
+    #[error(transparent)]
+    CutOver(#[from] CutOverError),
+    #[error("Apache ZooKeeper still leads, and could not enforce this; cut over first")]
+    Bridged,
+    #[error("the cut-over is committed, so the only way back to Apache is `quorate export`")]
+    AlreadyLeading,
     #[error("the request is larger than jute.maxbuffer")]
     TooLarge,
     #[error("this member has no leader, or did not learn the outcome in time")]

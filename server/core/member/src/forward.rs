@@ -51,6 +51,12 @@ pub(crate) enum ForwardedRequest<'a> {
     Acls(Vec<(String, Vec<Acl>)>),
     PutBack(#[serde(with = "serde_bytes")] &'a [u8]),
     Tenant(TenantRequest),
+    /// In place of a read barrier, while Apache leads. It has no entry of its own, and takes no sequence number.
+    Report {
+        id: u64,
+        sessions: Vec<SessionId>,
+    },
+    AbortBridge(bool),
 }
 
 #[cfg(test)]

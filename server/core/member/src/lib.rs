@@ -87,7 +87,7 @@ pub use connection::{Connection, Flow};
 pub use counters::{Counters, Summary, Traffic};
 pub use handle::{ConnectionId, ConnectionInfo, Peer};
 pub use limits::READ_BYTES;
-pub use member::{Effect, Input, Inspection, Member, Now, Poll, Reopen, Snapshot, Status};
+pub use member::{BridgeStatus, Effect, Input, Inspection, Member, Now, Poll, Reopen, Snapshot, Status};
 pub use memory::{MemoryUse, Shares};
 pub use output::Answered;
 pub use principal::Principal;

@@ -58,6 +58,20 @@ impl Shared {
         self.applied.read().zxid
     }
 
+    /// The last zxid as clients see it, which is Apache's while that leads.
+    pub fn client_zxid(&self) -> Zxid {
+        self.applied.read().client_zxid()
+    }
+
+    /// Whether Apache ZooKeeper leads.
+    pub fn is_bridged(&self) -> bool {
+        self.tree().is_bridged()
+    }
+
+    pub fn guessable_sessions(&self) -> usize {
+        self.tree().guessable_sessions()
+    }
+
     pub fn digest(&self) -> u64 {
         self.tree().digest()
     }

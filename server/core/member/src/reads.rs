@@ -70,13 +70,13 @@ impl<'a> Reader<'a> {
         {
             let value =
                 self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..), self.handle.account.lock().clone());
-            return output.reply_with_value(context, self.applied.zxid, value, *stat);
+            return output.reply_with_value(context, self.applied.client_zxid(), value, *stat);
         }
         if let Ok(list @ (Response::Children { .. } | Response::Ephemerals(_) | Response::Multi(_))) = &result {
             // Growing the buffer step by step would briefly hold a long list twice.
             output.bytes.reserve(quorate_tree::response_bytes(list));
         }
-        output.reply(context, self.applied.zxid, &result);
+        output.reply(context, self.applied.client_zxid(), &result);
     }
 
     /// About how much memory the reply to this request would take, if that depends on the tree.

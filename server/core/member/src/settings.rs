@@ -56,6 +56,8 @@ pub struct Settings {
     pub container_max_per_minute: u64,
     /// `znode.container.maxNeverUsedIntervalMs`
     pub container_max_never_used_ms: Option<i64>,
+    /// The Apache ensemble that an empty ensemble takes over from.
+    pub bridge: Option<Arc<quorate_bridge::Settings>>,
     /// It outlives each opening of the member.
     pub audit: Option<Arc<AuditQueue>>,
 }
@@ -107,6 +109,7 @@ impl Settings {
             container_check_interval_ms: 60_000,
             container_max_per_minute: 10_000,
             container_max_never_used_ms: None,
+            bridge: None,
             audit: None,
         }
     }
@@ -117,7 +120,7 @@ impl Settings {
     }
 
     /// How long a session outlives its timeout.
-    fn slack_ms(&self) -> u64 {
+    pub(crate) fn slack_ms(&self) -> u64 {
         (self.tick_ms / 2).max(2 * self.zab.heartbeat_ms)
     }
 

@@ -86,6 +86,13 @@ pub(crate) struct Applied {
     pub zxid: Zxid,
 }
 
+impl Applied {
+    #[inline]
+    pub fn client_zxid(&self) -> Zxid {
+        self.tree.client_zxid(self.zxid)
+    }
+}
+
 /// From connections to the member.
 #[derive(Default)]
 pub(crate) struct Inbox {

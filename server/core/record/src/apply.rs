@@ -50,6 +50,9 @@ impl<'a> Committed<'a> {
     pub fn apply(&self, tree: &mut Tree, sink: impl FnMut(Event<'_>)) -> Applied<'_> {
         let zxid = self.zxid;
         let reply = match &self.content {
+            Content::Record(Record { apache: Some(stamp), time_ms, txn, .. }) => {
+                tree.apply_from_apache(*stamp, *time_ms, txn, sink)
+            }
             Content::Record(record) => tree.apply(zxid, record.time_ms, &record.txn, sink),
             // `/zookeeper/config` changes at the first entry of a change. Once that is committed the change is sure
             // to become final, and this way the node's `mzxid` is the configuration's version, as clients expect.

@@ -10,7 +10,7 @@ mod payload;
 pub use apply::{Applied, Committed, Content, Inconsistency, drop_sessions};
 pub use configuration::configuration_text;
 pub use payload::{Arena, FormatError, decode, encode};
-use quorate_tree::{Actor, Change, Op, Owner, Txn};
+use quorate_tree::{Actor, Op, Owner, Stamp, Txn};
 use serde::{Deserialize, Serialize};
 
 /// Identifies one forwarded request for ever, so that its member can tell from the log whether it took effect.
@@ -32,25 +32,29 @@ pub struct Record<'a> {
     /// Who asked, for the audit trail and for a path's history.
     #[serde(borrow)]
     pub actor: Actor<'a>,
+    /// If Apache committed it. It is stored behind the rest, and only where there is one.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub apache: Option<Stamp>,
 }
 
 impl<'a> Record<'a> {
     pub fn decode(payload: &'a [u8]) -> Result<Self, FormatError> {
-        decode(payload)
+        let (mut record, rest) = payload::decode_front::<Self>(payload)?;
+        if !rest.is_empty() {
+            record.apache = postcard::from_bytes(rest).or(Err(FormatError::Malformed))?;
+        }
+        Ok(record)
     }
 
     /// The changes to nodes that the entry names.
     pub fn ops(&self) -> &[Op<'_>] {
-        match &self.txn.change {
-            Change::Op(op) => std::slice::from_ref(op),
-            Change::Multi(ops) | Change::SetTenant { ops, .. } => ops,
-            _ => &[],
-        }
+        self.txn.change.ops()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use quorate_tree::{Change, Zxid};
     use quorate_wire::SessionId;
 
     use super::*;
@@ -59,11 +63,15 @@ mod tests {
     fn the_format_is_pinned() {
         let origin = Some(Origin { owner: Owner { member: 1, incarnation: 2 }, sequence: 3 });
         let txn = Txn { session: SessionId(5), change: Change::Nothing };
-        let record = Record { origin, time_ms: 4, txn, actor: Actor::default() };
+        let record = Record { origin, time_ms: 4, txn, actor: Actor::default(), apache: None };
         assert_eq!(encode(&record), [1, 1, 1, 2, 3, 8, 10, 0, 0, 0][..]);
         assert_eq!(Record::decode(&encode(&record)).unwrap(), record);
         let mut arena = Arena::default();
         assert!((0..10_000).all(|_| arena.encode(&record) == encode(&record)));
+
+        let stamped = Record { apache: Some(Stamp { zxid: Zxid(6), digest: Some(7) }), ..record };
+        assert_eq!(encode(&stamped), [1, 1, 1, 2, 3, 8, 10, 0, 0, 0, 1, 6, 1, 7][..]);
+        assert_eq!(Record::decode(&encode(&stamped)).unwrap(), stamped);
     }
 
     #[test]

@@ -48,8 +48,13 @@ impl Arena {
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, FormatError> {
+    decode_front(bytes).map(|(value, _)| value)
+}
+
+/// Also returns the bytes that follow the value.
+pub(crate) fn decode_front<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]), FormatError> {
     match bytes.split_first() {
-        Some((&VERSION, body)) => postcard::from_bytes(body).or(Err(FormatError::Malformed)),
+        Some((&VERSION, body)) => postcard::take_from_bytes(body).or(Err(FormatError::Malformed)),
         Some((&version, _)) if version > VERSION => Err(FormatError::Newer(version)),
         _ => Err(FormatError::Malformed),
     }

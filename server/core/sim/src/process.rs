@@ -205,6 +205,7 @@ impl World {
                     Poll::Effect(Effect::Snapshot(snapshot)) => self.begin_snapshot(process, snapshot)?,
                     Poll::Effect(Effect::Outcome { id, result }) => self.finish_command(id, result),
                     Poll::Effect(Effect::Reopen(reason)) => exit = Some(Exit::Reopen(reason)),
+                    Poll::Effect(Effect::Apache(effect)) => unreachable!("these plans have no bridge: {effect:?}"),
                     Poll::Effect(Effect::Stopped) => exit = Some(Exit::Stopped),
                     Poll::Wait(deadline) => break deadline,
                 }

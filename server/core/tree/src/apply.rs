@@ -16,7 +16,7 @@ use crate::work;
 
 /// The result of a transaction if it does not fit the tree, which means that this member has diverged. Stopping the
 /// process would only repeat at each start; the digest exposes the difference, and the member then repairs itself.
-const DIVERGED: ErrorCode = ErrorCode::DataInconsistency;
+pub(crate) const DIVERGED: ErrorCode = ErrorCode::DataInconsistency;
 
 /// One change that may fire watches. For `ChildrenChanged` the path and the ACL are the parent's.
 #[derive(Clone, Copy, Debug)]
@@ -89,12 +89,18 @@ impl Applier<'_> {
                 return Ok(Response::failed_multi(count as usize, index as usize, error));
             }
             Change::OpenSession(session) => self.tree.set_session(txn.session, Some(*session)),
+            // A new leader of Apache's goes by the timeout that the session was opened with, so leases must too.
+            &Change::ResumeSession { owner, .. } if self.tree.is_bridged() => {
+                let session = *self.tree.session(txn.session).ok_or(ErrorCode::SessionExpired)?;
+                self.tree.set_session(txn.session, Some(Session { owner, ..session }));
+            }
             &Change::ResumeSession { timeout_ms, owner } => {
                 let password = self.tree.session(txn.session).ok_or(DIVERGED)?.password;
                 self.tree.set_session(txn.session, Some(Session { timeout_ms, password, owner }));
             }
             Change::CloseSession => self.close(txn.session),
             Change::DropSessions => {
+                self.tree.invalidate_bridge();
                 let sessions: Vec<SessionId> = self.tree.sessions().map(|(id, _)| id).collect();
                 sessions.into_iter().for_each(|session| self.close(session));
             }
@@ -105,6 +111,7 @@ impl Applier<'_> {
                 ops.iter().try_for_each(|op| self.op(op).map(drop))?;
             }
             Change::ForgetTenant { root } => self.tree.forget_tenant(root),
+            Change::Bridge(change) => self.tree.change_bridge(change),
         }
         Ok(Response::Empty)
     }

@@ -173,6 +173,16 @@ impl Identities {
         all
     }
 
+    /// Each scheme and id, as Apache's leader takes them with a forwarded write.
+    pub fn for_apache(&self, access: &Access) -> Vec<(&'static str, String)> {
+        let mut all = Vec::from_iter(self.address.map(|address| ("ip", java_address(address))));
+        all.extend(self.subject.iter().map(|subject| ("x509", subject.clone())));
+        all.extend(self.digests(access).map(|(name, hash)| ("digest", format!("{name}:{hash}"))));
+        all.extend(self.sasl_names(access).map(|name| ("sasl", name.to_owned())));
+        all.extend(self.is_super(access).then(|| ("super", String::new())));
+        all
+    }
+
     fn all_digests(&self) -> impl Iterator<Item = (&str, &str)> {
         self.digests.iter().flat_map(|(name, hashes)| hashes.iter().map(move |hash| (name.as_str(), hash.as_str())))
     }

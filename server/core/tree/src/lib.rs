@@ -10,7 +10,9 @@
 mod access;
 mod acl;
 mod actor;
+pub mod apache;
 mod apply;
+mod bridge;
 mod builder;
 mod children;
 mod footprint;
@@ -32,6 +34,7 @@ pub use access::{Access, Credential, User};
 pub use acl::{Network, PermissionCache, without_digests};
 pub use actor::{Actor, Identity, Scheme};
 pub use apply::Event;
+pub use bridge::{BridgeChange, BridgePhase, BridgeState, LoadedNode, Stamp};
 pub use builder::{Builder, NodeRecord};
 pub use children::Children;
 pub use identities::{Identities, MAX_IDENTITY_BYTES};

@@ -87,7 +87,7 @@ pub fn redact_snapshot(
                 Record::Session(id, session) => *session = redactor.session(*id, *session),
                 Record::Access(access) => *access.to_mut() = redactor.access(access),
                 Record::Tenant(tenant) => *tenant.to_mut() = redactor.tenant(tenant),
-                Record::Acl(_) | Record::Node { .. } => {}
+                Record::Acl(_) | Record::Node { .. } | Record::Bridge(_) => {}
                 Record::End => ended = true,
             }
             copy = postcard::to_extend(&record, copy).map_err(io::Error::other)?;
@@ -116,7 +116,8 @@ impl Change<'_> {
             | Self::ResumeSession { .. }
             | Self::CloseSession
             | Self::DropSessions
-            | Self::ForgetTenant { .. } => return false,
+            | Self::ForgetTenant { .. }
+            | Self::Bridge(_) => return false,
         }
         true
     }

@@ -14,6 +14,7 @@ use quorate_wire::{Acl, SessionId};
 use serde::{Deserialize, Serialize};
 
 use crate::access::Access;
+use crate::bridge::BridgeState;
 use crate::builder::{Builder, NodeRecord};
 use crate::session::{Session, Sessions};
 use crate::store::{Chunks, History, NewNode, Node, ROOT, SharedAcl, walk};
@@ -43,6 +44,8 @@ pub(crate) enum Record<'a> {
         history: History,
     },
     Tenant(Box<Cow<'a, Tenant>>),
+    /// From feature level 2.
+    Bridge(BridgeState),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +65,7 @@ pub struct Snapshot {
     acls: Chunks<SharedAcl>,
     sessions: Sessions,
     access: Arc<Access>,
+    bridge: Option<BridgeState>,
 }
 
 impl Snapshot {
@@ -117,6 +121,7 @@ impl Snapshot {
         for tenant in self.access.tenants().iter() {
             put(Record::Tenant(Cow::Borrowed(tenant).into()))?;
         }
+        self.bridge.into_iter().try_for_each(|bridge| put(Record::Bridge(bridge)))?;
         put(Record::End)
     }
 }
@@ -135,6 +140,7 @@ impl Tree {
             acls: self.store.acls().clone(),
             sessions: self.sessions.clone(),
             access: self.access.clone(),
+            bridge: self.bridge,
         }
     }
 
@@ -158,6 +164,7 @@ impl Tree {
                         return Ok(tree);
                     }
                     Record::Tenant(tenant) => tenants.push(tenant.into_owned()),
+                    Record::Bridge(bridge) => builder.tree.bridge = Some(bridge),
                     Record::Access(access) => builder.tree.set_access(access.into_owned()),
                     Record::Session(id, session) => builder.session(id, session),
                     Record::Acl(list) => acls.push(builder.tree.store.intern(&list)),

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use quorate_wire::password::apache_session_password;
 use quorate_wire::{Acl, Perms, SessionId, Stat, path};
 
 use crate::access::Access;
 use crate::acl::AccessChecker;
+use crate::bridge::BridgeState;
 use crate::identities::Identities;
 use crate::quota::QUOTA_PATH;
 use crate::session::{Session, Sessions};
@@ -74,6 +76,8 @@ pub struct Tree {
     /// By tenant's root.
     pub(crate) stored: BTreeMap<Arc<str>, StorageUsage>,
     pub(crate) hidden: Hidden,
+    pub(crate) bridge: Option<BridgeState>,
+    guessable_sessions: usize,
     sessions_digest: u64,
     access_digest: u64,
 }
@@ -103,6 +107,8 @@ impl Tree {
             access: Arc::default(),
             stored: BTreeMap::new(),
             hidden: Hidden::default(),
+            bridge: None,
+            guessable_sessions: 0,
             sessions_digest: 0,
             access_digest: hash_of(&Access::default()),
         }
@@ -157,7 +163,12 @@ impl Tree {
         self.sessions.iter()
     }
 
-    /// The same from this id on.
+    /// How many have Apache's kind of password, which follows from the id.
+    pub fn guessable_sessions(&self) -> usize {
+        self.guessable_sessions
+    }
+
+    /// The same as [`Tree::sessions`], from this id on.
     pub fn sessions_from(&self, first: SessionId) -> impl Iterator<Item = (SessionId, &Session)> {
         self.sessions.iter_from(first)
     }
@@ -197,6 +208,9 @@ impl Tree {
         let old = self.sessions.set(id, session);
         let share = |session: Option<Session>| session.map_or(0, |session| hash_of(&(id, session)));
         self.sessions_digest = self.sessions_digest.wrapping_sub(share(old)).wrapping_add(share(session));
+        let is_guessable = |it: Option<Session>| it.is_some_and(|it| it.password == apache_session_password(id));
+        self.guessable_sessions += usize::from(is_guessable(session));
+        self.guessable_sessions -= usize::from(is_guessable(old));
     }
 
     pub(crate) fn set_access(&mut self, mut access: Access) {

@@ -6,6 +6,7 @@ use quorate_wire::{Acl, ErrorCode, SessionId};
 use serde::{Deserialize, Serialize};
 
 use crate::access::Access;
+use crate::bridge::BridgeChange;
 use crate::session::{Owner, Session};
 use crate::tenants::Tenant;
 
@@ -48,6 +49,19 @@ pub enum Change<'a> {
     ForgetTenant {
         root: String,
     },
+    /// From feature level 2.
+    Bridge(BridgeChange),
+}
+
+impl Change<'_> {
+    /// The changes to nodes that it names.
+    pub fn ops(&self) -> &[Op<'_>] {
+        match self {
+            Self::Op(op) => std::slice::from_ref(op),
+            Self::Multi(ops) | Self::SetTenant { ops, .. } => ops,
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

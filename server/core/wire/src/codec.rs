@@ -38,7 +38,8 @@ pub fn split_frame(input: &[u8], max_bytes: usize) -> Result<Option<Frame<'_>>, 
     }
 }
 
-pub(crate) struct Decoder<'a>(pub &'a [u8]);
+/// Reads jute, ZooKeeper's serialisation, from the front of a slice.
+pub struct Decoder<'a>(pub &'a [u8]);
 
 impl<'a> Decoder<'a> {
     #[inline]
@@ -113,7 +114,8 @@ impl<'a> Decoder<'a> {
     }
 }
 
-pub(crate) struct Encoder<'a>(&'a mut Vec<u8>);
+/// Appends jute.
+pub struct Encoder<'a>(pub &'a mut Vec<u8>);
 
 /// Appends one frame holding whatever `body` writes.
 #[inline]

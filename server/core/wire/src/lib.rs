@@ -8,6 +8,7 @@
 
 pub mod address;
 mod codec;
+pub mod digest_md5;
 mod error;
 mod handshake;
 mod opcode;
@@ -18,7 +19,7 @@ mod request;
 mod response;
 mod watch;
 
-pub use codec::{BadLength, DEFAULT_MAX_FRAME_BYTES, Frame, Malformed, split_frame};
+pub use codec::{BadLength, DEFAULT_MAX_FRAME_BYTES, Decoder, Encoder, Frame, Malformed, split_frame};
 pub use error::ErrorCode;
 pub use handshake::{ConnectRequest, ConnectResponse, PASSWORD_BYTES, Password};
 pub use opcode::{OpCode, xid};

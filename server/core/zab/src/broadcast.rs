@@ -15,6 +15,7 @@ impl Leader {
 
     pub fn can_propose(&self, local: &LocalMember) -> bool {
         self.handover.is_none()
+            && self.epoch >= local.first_epoch
             && self.has_counter_left(local)
             && local.log.undelivered_bytes() < local.settings.window_bytes
     }

@@ -201,7 +201,7 @@ impl Looking {
         let skipped =
             if local.epochs.maybe_stale && was_alone { local.new_ensemble_id.0 % MAX_SKIPPED_EPOCHS } else { 0 };
         Some(Outcome::Lead {
-            epoch: Epoch(promised.0.checked_add(1 + skipped as u32)?),
+            epoch: Epoch(promised.0.checked_add(1 + skipped as u32)?).max(local.first_epoch),
             candidacy,
             by_handover: transferee == Some(id),
         })

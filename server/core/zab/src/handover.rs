@@ -74,7 +74,7 @@ impl Leader {
         let excluded = local
             .reachable_peers()
             .any(|(_, ballot)| ballot.accepted > self.epoch && matches!(ballot.state, PeerState::Looking { .. }));
-        if excluded || !self.has_counter_left(local) {
+        if excluded || !self.has_counter_left(local) || self.epoch < local.first_epoch {
             return Some(local.id());
         }
         if local.priority() == ElectionPriority::Preferred

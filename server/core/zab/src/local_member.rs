@@ -32,6 +32,8 @@ pub(crate) struct LocalMember {
     pub refusals: u32,
     /// The followers whose history we have refused as leader, since we last served.
     pub refused: BTreeSet<MemberId>,
+    /// This member proposes no payload in an earlier epoch, and starts none.
+    pub first_epoch: Epoch,
     pub stopping: bool,
     pub low_priority_until: Time,
     pub effects: VecDeque<Effect>,
@@ -63,6 +65,7 @@ impl LocalMember {
             peers: FailureDetector::default(),
             refusals: 0,
             refused: BTreeSet::new(),
+            first_epoch: Epoch(0),
             stopping: false,
             low_priority_until: now,
             effects: VecDeque::new(),

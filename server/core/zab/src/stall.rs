@@ -93,6 +93,9 @@ pub enum Stall {
     Unconfirmed,
     #[error("this member's disk has left a write unfinished for seconds. Check the disk, and what else is using it")]
     DiskHung,
+    /// The member's own reason, while it is taking over from Apache ZooKeeper.
+    #[error("{0}")]
+    Bridge(String),
 }
 
 impl Stall {
@@ -117,6 +120,7 @@ impl Stall {
             Self::Synchronising { .. } => "Synchronising",
             Self::Unconfirmed => "Unconfirmed",
             Self::DiskHung => "DiskHung",
+            Self::Bridge(_) => "Bridge",
         }
     }
 

@@ -246,6 +246,12 @@ impl Zab {
         self.ballot_sender.tree_ceiling = Some(bytes);
     }
 
+    /// From now on, as leader of an earlier epoch, this member proposes nothing and hands over to itself.
+    pub fn set_first_epoch(&mut self, epoch: crate::Epoch) {
+        self.local.first_epoch = epoch;
+        self.finish_handover_if_ready();
+    }
+
     /// False unless we lead, and under back-pressure or during a handover.
     pub fn can_propose(&self) -> bool {
         self.ready && matches!(&self.state, State::Leading(leader) if leader.can_propose(&self.local))
@@ -426,7 +432,7 @@ impl Zab {
     /// Steps down if a handover has reached that point.
     fn finish_handover_if_ready(&mut self) {
         let State::Leading(leader) = &mut self.state else { return };
-        if !leader.has_counter_left(&self.local) {
+        if !leader.has_counter_left(&self.local) || leader.epoch < self.local.first_epoch {
             leader.consider_handover(&self.local);
         }
         if let Some(transferee) = leader.conclude_handover(&self.local) {

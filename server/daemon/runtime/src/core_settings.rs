@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use quorate_bridge::Login;
 use quorate_disk::SystemDisk;
 use quorate_member::{Authentication, Supervisor};
-use quorate_settings::{Secret, Security, Settings};
+use quorate_settings::{ApacheServer, Secret, Security, Settings};
 use quorate_storage::Options;
 use quorate_tree::Policy;
 use quorate_zab::{Address, Founding, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
@@ -14,6 +15,7 @@ use crate::process_metrics::millis;
 const HEARTBEATS_PER_FAILURE_TIMEOUT: u64 = 10;
 /// Sessions are reported at each heartbeat, so a long failure timeout must not slow it down.
 const MAX_HEARTBEAT_MS: u64 = 100;
+const LOADED_ITEMS_PER_ENTRY: usize = 2_000;
 /// Enough to open the log, and to save the state.
 const SPARE_BYTES: u64 = 1 << 20;
 
@@ -92,9 +94,23 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         container_check_interval_ms: millis(tree.container_check_interval),
         container_max_per_minute: tree.container_max_per_minute.into(),
         container_max_never_used_ms: tree.container_max_never_used.map(|age| millis(age) as i64),
+        bridge: bridge(settings).map(Arc::new),
         audit: settings.audit.as_ref().map(|_| crate::audit::AUDIT_QUEUE.clone()),
         ..quorate_member::Settings::new(zab(settings, memory_bytes))
     }
+}
+
+pub fn bridge(settings: &Settings) -> Option<quorate_bridge::Settings> {
+    let bridge = settings.bridge.as_ref()?;
+    let server = |it: &ApacheServer| quorate_bridge::Server { name: it.client.to_string(), is_voter: it.is_voter };
+    let login = |(user, password): &(String, Secret)| Login { user: user.clone(), password: password.expose().into() };
+    Some(quorate_bridge::Settings {
+        servers: bridge.servers.iter().map(server).collect(),
+        login: bridge.login.as_ref().map(login),
+        check_digests: bridge.check_digests,
+        silence_ms: millis(settings.ensemble.sync_limit),
+        items_per_entry: LOADED_ITEMS_PER_ENTRY,
+    })
 }
 
 fn zab(settings: &Settings, memory_bytes: usize) -> quorate_zab::Settings {

@@ -3,7 +3,9 @@
 //! [`spawn_member`] runs the member and its peers' sockets on one thread, with the disk on others. [`Clients`] serves
 //! the client ports on a pool of threads. The rest of the process reaches the member through a [`Server`].
 
+pub mod apache;
 mod audit;
+mod bridge_status;
 mod clients;
 pub mod clock;
 mod core_settings;
@@ -18,7 +20,7 @@ mod voters_file;
 
 pub use audit::{Auditor, rfc3339};
 pub use clients::{Clients, FourLetterWords};
-pub use core_settings::{has_static_membership, supervisor};
+pub use core_settings::{bridge as bridge_settings, has_static_membership, supervisor};
 pub use driver::{OPENED, spawn as spawn_member};
 pub use logging::start_logging;
 pub use peers::Network;

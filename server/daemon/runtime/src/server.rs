@@ -55,6 +55,8 @@ pub struct Certificates {
     pub clients: Option<Tls>,
     pub peers: Option<Tls>,
     pub admin: Option<Tls>,
+    /// For the link to Apache ZooKeeper.
+    pub apache: Option<Tls>,
 }
 
 impl Certificates {
@@ -65,7 +67,8 @@ impl Certificates {
             same if *same == settings.admin_tls => admin.clone(),
             other => other.as_ref().map(Tls::watch).transpose()?,
         };
-        Ok(Self { clients: settings.clients.tls.as_ref().map(Tls::watch).transpose()?, peers, admin })
+        let apache = settings.bridge.as_ref().and_then(|bridge| bridge.tls.as_ref()).map(Tls::watch).transpose()?;
+        Ok(Self { apache, clients: settings.clients.tls.as_ref().map(Tls::watch).transpose()?, peers, admin })
     }
 }
 

@@ -8,11 +8,11 @@ use quorate_net as net;
 use quorate_settings::Settings;
 use quorate_tls::Tls;
 
-use crate::core_settings;
 use crate::server::Server;
+use crate::{bridge_status, core_settings};
 
 pub fn report(server: &Server, member: &Member) -> Status {
-    let quorate_member::Status { zab, service, ready, stall, .. } = member.status();
+    let quorate_member::Status { zab, service, ready, stall, bridge, .. } = member.status();
     let own_entry = zab.configuration.as_ref().and_then(|configuration| configuration.server(zab.id));
     let state = match zab.leader {
         None => State::Looking,
@@ -52,6 +52,8 @@ pub fn report(server: &Server, member: &Member) -> Status {
         configuration: zab.configuration.as_deref().map(|logged| configuration(logged, zab.changing)),
         followers: zab.followers.iter().map(follower).collect(),
         memory: Some(memory),
+        bridge: bridge.map(|bridge| bridge_status::report(server.settings(), bridge)),
+        guessable_sessions: member.shared().guessable_sessions() as u64,
         doubtful: zab.epochs.maybe_stale,
         foreign_peers: zab.foreign.iter().map(|(member, _)| member.0).collect(),
         ..Status::default()
@@ -129,6 +131,7 @@ pub fn refusal(error: CommandError) -> Refusal {
         | CommandError::TooLarge => Code::Invalid,
         CommandError::Tenant(TenantConflict::BadRoot(_)) => Code::Invalid,
         CommandError::Tenant(TenantConflict::ConcurrentChange) => Code::Unavailable,
+        CommandError::CutOver(_) | CommandError::Bridged | CommandError::AlreadyLeading => Code::Conflict,
         CommandError::NotPutBack(_) | CommandError::Tenant(_) => Code::Conflict,
         CommandError::Unavailable => Code::Unavailable,
     };

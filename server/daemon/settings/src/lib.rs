@@ -17,6 +17,7 @@
 //!    `make crds`.
 
 mod audit;
+mod bridge;
 mod clients;
 mod endpoint;
 mod ensemble;
@@ -38,6 +39,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use audit::{Audit, AuditFormat};
+pub use bridge::{ApacheServer, Bridge};
 pub use clients::Clients;
 pub use endpoint::Endpoint;
 pub use ensemble::{Ensemble, Founding, Role, Server};
@@ -68,6 +70,7 @@ pub struct Settings {
     pub security: Security,
     pub monitoring: Monitoring,
     pub audit: Option<Audit>,
+    pub bridge: Option<Bridge>,
     /// `quorate.admin.address`: the admin API.
     pub admin_address: Option<Endpoint>,
     /// `quorate.tls.*`. Absent only if the admin API is off or listens on loopback.
@@ -141,6 +144,7 @@ impl Settings {
         let tree = Tree::read(properties)?;
         let security = Security::read(properties, clients.tls.is_some())?;
         let audit = Audit::read(properties)?;
+        let bridge = Bridge::read(properties)?;
         let memory_bytes = properties.number("quorate.memoryLimitMb", 64..=u64::from(u32::MAX))?.map(|mib| mib << 20);
         launcher::images::refuse_unmet(environment, properties)?;
         let (given, warnings) = properties.finish()?;
@@ -156,6 +160,7 @@ impl Settings {
             security,
             monitoring,
             audit,
+            bridge,
             admin_address,
             admin_tls,
             given,
@@ -247,10 +252,10 @@ mod tests {
         properties.set_default("clientPort", "2181");
         Settings::read(&mut properties, &Environment::default()).unwrap();
 
-        // The manual lists the store settings once, for both prefixes.
+        // The manual lists the store settings once, for all prefixes.
         let missing: Vec<_> = properties
             .known_keys()
-            .map(|key| key.replace("ssl.quorum.", "ssl."))
+            .map(|key| key.replace("ssl.quorum.", "ssl.").replace("quorate.bridge.ssl.", "ssl."))
             .filter(|key| !manual.contains(&format!("`{key}`")))
             .collect();
         assert_eq!(missing, [""; 0]);

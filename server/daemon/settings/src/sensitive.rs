@@ -28,6 +28,7 @@ const OTHER_PROTECTIONS: &[&str] = &[
     "admin.serverAddress",
     "metricsProvider.httpHost",
     "quorate.audit",
+    "quorate.bridge.",
     "DigestAuthenticationProvider.digestAlg",
 ];
 

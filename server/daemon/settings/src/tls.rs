@@ -182,7 +182,7 @@ impl ApacheTls {
             return Err(properties.error(format!("{user} needs a certificate; set {prefix}.keyStore.location")));
         };
         // Java would fall back on the public authorities, and so let in anyone who buys a certificate.
-        let members_dial = prefix == "ssl.quorum";
+        let members_dial = ["ssl.quorum", crate::bridge::TLS_PREFIX].contains(&prefix);
         if settings.trust_store.is_none() && (members_dial || settings.client_auth != ClientAuth::None) {
             let alternative = if members_dial { "" } else { ", or ssl.clientAuth=none" };
             return Err(properties

@@ -6,12 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use quorate_tree::apache;
 use quorate_tree::{Builder, CONFIG_PATH, History, Kind, NodeRecord, Owner, Policy, Session, Tree, Zxid};
+use quorate_wire::password::apache_session_password;
 use quorate_wire::{Acl, SessionId};
 
 use crate::error::Error;
 use crate::log::{Change, Record};
-use crate::node::{self, Node};
+use crate::node::Node;
 
 /// A path with NUL for each slash, which sorts every subtree directly behind its top. The root's is empty.
 type Key = String;
@@ -152,7 +154,7 @@ impl DataTree {
         let shares = self
             .nodes
             .iter()
-            .map(|(key, node)| node::digest(&path(key), node.data.as_deref(), &node.history, node.owner));
+            .map(|(key, node)| apache::digest(&path(key), node.data.as_deref(), &node.history, node.owner));
         shares.fold(0, u64::wrapping_add)
     }
 
@@ -166,12 +168,12 @@ impl DataTree {
         let mut builder = Builder::new(Policy::default(), [0; 16]);
         for (&id, &timeout_ms) in &self.sessions {
             let (id, owner) = (SessionId(id), Owner { member: 0, incarnation: 0 });
-            builder.session(id, Session { timeout_ms, password: node::password(id), owner });
+            builder.session(id, Session { timeout_ms, password: apache_session_password(id), owner });
         }
         let (mut orphans, mut previous) = (0, Key::new());
         for (key, Node { data, acl, history, owner }) in self.nodes {
             let refuse = |cause: &dyn ToString| Error::Node { path: path(&key), cause: cause.to_string() };
-            let kind = match node::kind_of(owner) {
+            let kind = match apache::kind_of(owner) {
                 _ if self.sessions.contains_key(&owner) => Kind::Ephemeral(SessionId(owner)),
                 Kind::Ephemeral(_) => {
                     orphans += 1;

@@ -5,7 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use quorate_tree::apache;
 use quorate_tree::{CONFIG_PATH, NodeRecord, Snapshot, Tree};
+use quorate_wire::password::apache_session_password;
 use quorate_wire::{Acl, Perms, path};
 
 use crate::error::{Error, at};
@@ -14,7 +16,6 @@ use crate::files::VERSION_DIRECTORY;
 use crate::jute::{Sealed, WriteJute};
 use crate::log::DIGEST_VERSION;
 use crate::narrowing::{Networks, Rules, Scope, is_anyone};
-use crate::node;
 use crate::snapshot::{MAGIC, OPEN_ACL};
 
 /// What becomes of the rules of access that only quorate enforces.
@@ -82,7 +83,7 @@ pub fn export(tree: &Tree, zxid: u64, into: &Path, acls: Acls) -> Result<Exporte
     let path = directory.join(format!("snapshot.{zxid:x}"));
     save(&snapshot, &table, zxid, into, &path).map_err(at(&path))?;
     File::open(&directory).and_then(|directory| directory.sync_all()).map_err(at(&directory))?;
-    let unresumable = tree.sessions().filter(|(id, session)| !session.has_password(&node::password(*id)));
+    let unresumable = tree.sessions().filter(|(id, session)| !session.has_password(&apache_session_password(*id)));
     let has_open_snapshots = table.has_open_snapshots();
     Ok(Exported { path, unresumable_sessions: unresumable.count(), exposure, guards, has_open_snapshots })
 }
@@ -159,8 +160,8 @@ fn write(tree: &Snapshot, table: &Table, zxid: u64, out: &mut Sealed<impl Write>
         let path = paths.next(depth, name);
         // ZooKeeper fills in its own membership.
         let data = if path == CONFIG_PATH { Some([].as_slice()) } else { data };
-        let owner = node::owner_of(kind);
-        digest = digest.wrapping_add(node::digest(path, data, &history, owner));
+        let owner = apache::owner_of(kind);
+        digest = digest.wrapping_add(apache::digest(path, data, &history, owner));
         out.text(path)?;
         out.buffer(data)?;
         let (czxid, mzxid) = (history.czxid.0.cast_signed(), history.mzxid.0.cast_signed());

@@ -5,11 +5,12 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use byteorder::ReadBytesExt;
+use quorate_tree::Kind;
+use quorate_tree::apache::owner_of;
 use quorate_wire::Acl;
 
 use crate::error::damaged;
 use crate::jute::ReadJute;
-use crate::node::{CONTAINER, TTL_MARK};
 
 const END_OF_RECORD: u8 = 0x42;
 const ERROR: i32 = -1;
@@ -92,8 +93,8 @@ fn read_change(kind: i32, session: i64, input: &mut impl Read, changes: &mut Vec
             let ephemeral = matches!(kind, 1 | 15) && input.read_u8()? != 0;
             let parent_created = until_end(input.int())?.filter(|created| *created != -1);
             let owner = match kind {
-                19 => CONTAINER,
-                21 => TTL_MARK | input.long()?,
+                19 => owner_of(Kind::Container),
+                21 => owner_of(Kind::Ttl { ttl_ms: input.long()? }),
                 _ if ephemeral => session,
                 _ => 0,
             };

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use quorate_record::{self as record, Committed, Content, FormatError, Origin, Record};
-use quorate_tree::{CONFIG_PATH, Change, Event, work};
+use quorate_tree::{BridgeChange, CONFIG_PATH, Change, Event, Txn, work};
 use quorate_wire::{ConnectResponse, ErrorCode, EventType, Response};
 use quorate_zab::{Body, Configuration, Entry, Zxid};
 
@@ -63,8 +63,20 @@ impl Member {
         };
 
         let (shared, outbox_writer) = (&self.shared, &mut self.clients.outbox_writer);
-        let result = committed.apply(&mut applied.tree, |event| fire(shared, outbox_writer, event, zxid, budget)).reply;
+        let shown = match &committed.content {
+            Content::Record(Record { apache: Some(stamp), .. }) => stamp.zxid,
+            _ => applied.tree.client_zxid(zxid),
+        };
+        let result =
+            committed.apply(&mut applied.tree, |event| fire(shared, outbox_writer, event, shown, budget)).reply;
         applied.zxid = zxid;
+        if self.is_bridged() || self.shared.settings.bridge.is_some() || applied.tree.is_bridged() {
+            self.update_authority(&applied.tree);
+            if let Content::Record(Record { txn: Txn { change: Change::Bridge(change), .. }, .. }) = &committed.content
+            {
+                self.after_bridge_change(change, budget);
+            }
+        }
 
         match (&committed.content, forwarded) {
             (Content::Record(record), Some(forwarded)) => self.answer(applied, record, &forwarded, result),
@@ -74,6 +86,15 @@ impl Member {
             _ => {}
         }
         Ok(())
+    }
+
+    fn after_bridge_change(&mut self, change: &BridgeChange, budget: &mut WorkBudget) {
+        match *change {
+            // It is counted once the tree's lock is released.
+            BridgeChange::Confirm { owner, report } if owner == self.owner => self.bridging.confirmed = Some(report),
+            BridgeChange::Clear(_) | BridgeChange::Load { .. } => budget.spend_all(),
+            _ => {}
+        }
     }
 
     /// Does what needs the tree as it was before the record, and returns the request that it answers, if that is ours.
@@ -108,13 +129,18 @@ impl Member {
             Waiter::Client(id) => match self.clients.get(id).map(|client| client.stage) {
                 Some(Stage::Opening { read_only }) if result.is_err() => self.clients.reject_expired(id, read_only),
                 Some(Stage::Opening { read_only }) => self.accept_session(id, applied, record, read_only, forwarded),
+                // The session has gone back to Apache, which tells nobody of that until it writes.
+                Some(_) if result == Err(ErrorCode::SessionMoved) && self.is_bridged() => {
+                    self.clients.abort(id);
+                    self.clients.release_closed_write(id);
+                }
                 _ => {
                     if applied.tree.has_tenants()
                         && let (Ok(reply), Some(client)) = (&mut result, self.clients.get(id))
                     {
                         applied.tree.hide_in_reply(&client.identities, &record.txn.change, reply);
                     }
-                    self.clients.reply(id, applied.zxid, &result, self.now.monotonic);
+                    self.clients.reply(id, applied.client_zxid(), &result, self.now.monotonic);
                 }
             },
         }
@@ -138,7 +164,7 @@ impl Member {
         self.clients.accept_session(
             id,
             ConnectResponse { timeout_ms, session, password, read_only },
-            forwarded.sent_at,
+            self.bridging.lease_start(forwarded.sent_at, &self.shared.settings),
         );
     }
 
@@ -152,7 +178,7 @@ impl Member {
                 self.audit_reconfig(applied, configuration.version, id);
                 let node = applied.tree.node(CONFIG_PATH).expect("it is built in");
                 let response = Response::Data { data: node.data, stat: node.stat };
-                self.clients.reply(id, applied.zxid, &Ok(response), self.now.monotonic);
+                self.clients.reply(id, applied.client_zxid(), &Ok(response), self.now.monotonic);
             }
             None => {}
         }

@@ -22,13 +22,17 @@ impl Member {
         forwarded: Option<&mut PendingForward>,
     ) {
         let Some(trail) = &self.shared.settings.audit else { return };
+        // Apache audits its own clients.
+        if record.origin.is_none() && record.apache.is_some() {
+            return;
+        }
         if record.origin.is_some_and(|origin| origin.owner.member != self.owner.member) {
             return;
         }
         // The payload shares a block with other members' writes, which a queued item would keep alive uncounted.
         let copy = || Bytes::copy_from_slice(payload);
         match record.txn.change {
-            Change::Nothing | Change::OpenSession(_) | Change::ResumeSession { .. } => {}
+            Change::Nothing | Change::Bridge(_) | Change::OpenSession(_) | Change::ResumeSession { .. } => {}
             Change::CloseSession => {
                 let paths: Box<[_]> = applied.tree.ephemerals(record.txn.session).collect();
                 if !paths.is_empty() {

@@ -301,7 +301,7 @@ impl Clients {
             Awaits::Entry => return None,
             Awaits::Report(report) if report > confirmed => return None,
             Awaits::LocalReply(local_reply) => {
-                self.reply(id, applied.zxid, &local_reply.map(|()| Response::Empty), now);
+                self.reply(id, applied.client_zxid(), &local_reply.map(|()| Response::Empty), now);
                 return Some(0);
             }
             Awaits::Nothing | Awaits::Report(_) => {}

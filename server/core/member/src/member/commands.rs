@@ -25,6 +25,7 @@ enum Awaits {
     PutBack,
     /// An entry too, which a dry run has found possible.
     Tenant,
+    AbortBridge,
     Level(Level),
     Leader {
         wanted: Option<MemberId>,
@@ -57,6 +58,17 @@ impl Member {
     /// Returns `None` if the command is already done.
     fn begin_command(&mut self, id: CommandId, command: Command) -> Result<Option<Awaits>, CommandError> {
         let request = match command {
+            Command::CutOver(request) => return self.cut_over(request).map(|()| None),
+            Command::AbortBridge(aborted) => {
+                self.check_abortable()?;
+                self.forward(ForwardedRequest::AbortBridge(aborted), Waiter::Command(id));
+                return Ok(Some(Awaits::AbortBridge));
+            }
+            Command::PutBack(_) | Command::Access { .. } | Command::Acls(_) | Command::Tenant(_)
+                if self.is_bridged() =>
+            {
+                return Err(CommandError::Bridged);
+            }
             Command::Found(membership) => return self.found(membership).map(|()| None),
             Command::Members { from_version, membership } => return self.change_members(id, from_version, membership),
             Command::HandOver { to } => {
@@ -182,6 +194,7 @@ impl Member {
     pub(super) fn handle_command_applied(&mut self, id: CommandId, result: Result<(), ErrorCode>) {
         let result = result.map_err(|error| match self.commands.get(&id).map(|pending| &pending.awaits) {
             Some(Awaits::PutBack) => CommandError::NotPutBack(error),
+            Some(Awaits::AbortBridge) => CommandError::AlreadyLeading,
             Some(Awaits::Tenant) => TenantConflict::ConcurrentChange.into(),
             _ => error.into(),
         });

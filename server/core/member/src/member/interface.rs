@@ -9,7 +9,7 @@ use quorate_record::FormatError;
 use quorate_wire::SessionId;
 use quorate_zab::{Ballot, Configuration, MemberId, Message, ReadOutcome, Stall, StreamId, Time, WriteId, Zxid};
 
-use super::{Lifecycle, Member, Now, Role, Snapshot};
+use super::{BridgeStatus, Lifecycle, Member, Now, Role, Snapshot};
 use crate::{Command, CommandError, CommandId, Service, Shared};
 
 /// Something that has happened outside the member.
@@ -48,6 +48,8 @@ pub enum Input {
         address: Option<IpAddr>,
         subject: Option<String>,
     },
+    /// From a socket to Apache ZooKeeper.
+    Apache(quorate_bridge::Input),
     /// Hand leadership over, answer the requests already taken, and close every connection. [`Effect::Stopped`]
     /// follows within three failure timeouts.
     Stop,
@@ -66,6 +68,7 @@ pub enum Poll {
 #[derive(Debug)]
 pub enum Effect {
     Zab(quorate_zab::Effect),
+    Apache(quorate_bridge::Effect),
     /// Store this, on another thread, and then pass [`Input::SnapshotFinished`].
     Snapshot(Snapshot),
     /// Each command has exactly one, unless the member is dropped first.
@@ -100,6 +103,7 @@ pub struct Status {
     pub stopping: bool,
     /// Why it does not serve, once that has lasted for a few seconds.
     pub stall: Option<Stall>,
+    pub bridge: Option<BridgeStatus>,
 }
 
 /// What monitoring needs of the member's thread, at one moment. Its size depends only on the number of members.
@@ -140,6 +144,11 @@ impl Member {
             Input::SnapshotWanted => self.request_snapshot(),
             Input::Command { id, command, address, subject } => {
                 self.handle_command(id, command, address, subject.as_deref());
+            }
+            Input::Apache(input) => {
+                if let Some(bridge) = self.bridge() {
+                    bridge.handle_input(input);
+                }
             }
             Input::Stop => self.stop(),
         }
@@ -200,6 +209,7 @@ impl Member {
             ready: self.is_ready(),
             stopping: self.shared.stopping.load(Relaxed),
             stall: self.stall(),
+            bridge: self.bridge_status(),
         }
     }
 

@@ -1,9 +1,14 @@
 //! What only the leader does: it turns forwards into entries, expires sessions, and cleans up containers and TTL nodes.
 
+mod bridged;
+
 use std::sync::atomic::Ordering::Relaxed;
 
+use quorate_bridge::Bridge;
 use quorate_record::{self as record, Arena, Origin, Record};
-use quorate_tree::{Actor, CONFIG_PATH, Caller, Change, Identities, LimitViolation, Planner, Tree, Txn, work};
+use quorate_tree::{
+    Actor, BridgeChange, CONFIG_PATH, Caller, Change, Identities, LimitViolation, Planner, Tree, Txn, work,
+};
 use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId};
 use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
 
@@ -23,6 +28,8 @@ pub struct Leadership {
     closing: BatchedClose,
     cleanup: Cleanup,
     arena: Arena,
+    /// If the settings name an Apache ensemble. After the cut-over it only watches that.
+    pub bridge: Option<Bridge>,
 }
 
 impl Leadership {
@@ -34,6 +41,11 @@ impl Leadership {
             closing: BatchedClose::new(shared.settings.work_per_iteration),
             cleanup: Cleanup::new(&shared.settings, now),
             arena: Arena::default(),
+            bridge: shared
+                .settings
+                .bridge
+                .clone()
+                .map(|it| Bridge::new(it, shared.random_number(), shared.random_number())),
         }
     }
 
@@ -64,6 +76,12 @@ impl Member {
 
     /// Returns whether there is more to do.
     pub(super) fn lead(&mut self) -> bool {
+        if self.is_leading() && (self.is_bridged() || self.shared.settings.bridge.is_some()) {
+            let unfinished = self.advance_bridge();
+            if self.is_bridged() {
+                return unfinished;
+            }
+        }
         let Role::Leading(leadership) = &mut self.role else { return false };
         leadership.planner.set_ceiling(self.shared.tree_ceiling.load(Relaxed));
         let applied = self.shared.applied.read();
@@ -147,7 +165,7 @@ impl Proposer<'_> {
             Requester::Client(identities) => identities.actor(planner.access(self.tree)),
             Requester::Other(actor) => actor.unwrap_or_default(),
         };
-        let payload = arena.encode(&Record { origin, time_ms: self.now.wall_ms, txn, actor });
+        let payload = arena.encode(&Record { origin, time_ms: self.now.wall_ms, txn, actor, apache: None });
         self.sizes.record(payload.len() as u64);
         self.budget.spend(payload.len());
         work::count(1);
@@ -204,22 +222,26 @@ impl Proposer<'_> {
             && let Some(payload) = self.zab.next_forward()
         {
             self.budget.spend(payload.len());
-            match record::decode(&payload) {
-                Ok(Forward { origin, request, administrator }) => {
-                    if let Some(txn) = self.plan_forward(origin, &request) {
-                        let requester = match &request {
-                            ForwardedRequest::Request { identities, .. } => Requester::Client(identities),
-                            _ => Requester::Other(administrator),
-                        };
-                        self.propose(Some(origin), txn, requester);
-                    }
-                }
-                Err(error) => tracing::error!("a forwarded request cannot be read: {error}"),
-            }
+            self.take_forward(&payload);
         }
     }
 
-    /// Returns `None` if a change of membership has begun, whose first entry stands in for a transaction.
+    fn take_forward(&mut self, payload: &[u8]) {
+        match record::decode(payload) {
+            Ok(Forward { origin, request, administrator }) => {
+                if let Some(txn) = self.plan_forward(origin, &request) {
+                    let requester = match &request {
+                        ForwardedRequest::Request { identities, .. } => Requester::Client(identities),
+                        _ => Requester::Other(administrator),
+                    };
+                    self.propose(Some(origin), txn, requester);
+                }
+            }
+            Err(error) => tracing::error!("a forwarded request cannot be read: {error}"),
+        }
+    }
+
+    /// Returns `None` if no entry is due, or a change of membership has begun, whose first entry stands in for one.
     fn plan_forward<'a>(&mut self, origin: Origin, request: &ForwardedRequest<'a>) -> Option<Txn<'a>> {
         let (planner, tree, zxid) = (&mut self.leadership.planner, self.tree, self.zab.next_zxid());
         Some(match *request {
@@ -258,6 +280,12 @@ impl Proposer<'_> {
                 Some(writes) => planner.put_back(tree, zxid, writes),
                 None => Txn::refused(SessionId::NONE, ErrorCode::MarshallingError),
             },
+            // From a member that has yet to apply the cut-over. It reports again.
+            ForwardedRequest::Report { .. } => return None,
+            ForwardedRequest::AbortBridge(aborted) if tree.is_bridged() => {
+                Txn { session: SessionId::NONE, change: Change::Bridge(BridgeChange::Abort(aborted)) }
+            }
+            ForwardedRequest::AbortBridge(_) => Txn::refused(SessionId::NONE, ErrorCode::Unimplemented),
             ForwardedRequest::Acls(ref declared) => planner.declare_acls(tree, zxid, declared),
             // The member that asked has made a dry run, and names the conflict when it is asked again.
             ForwardedRequest::Tenant(ref request) => {

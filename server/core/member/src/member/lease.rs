@@ -13,13 +13,15 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use quorate_record::{self as record, Record};
+use quorate_record::{self as record, Origin, Record};
 use quorate_tree::{Change, work};
 use quorate_wire::SessionId;
 use quorate_zab::{Body, Time, Zxid};
 
+use super::bridge::Authority;
 use super::clients::Stage;
 use super::{Member, Waiter};
+use crate::forward::{Forward, ForwardedRequest};
 use crate::handle::ConnectionId;
 use crate::limits;
 
@@ -79,6 +81,7 @@ impl Lease {
 
 impl Member {
     pub(super) fn report(&mut self, is_heartbeat: bool) {
+        let is_heartbeat = is_heartbeat && self.bridging.take_report_turn(self.now.monotonic, &self.shared.settings);
         let (lease, now) = (&self.lease, self.now.monotonic);
         let in_flight = lease.in_flight.len();
         if !(is_heartbeat && in_flight < limits::REPORTS || lease.urgent && in_flight < limits::URGENT_REPORTS) {
@@ -91,15 +94,20 @@ impl Member {
             self.shared.send_window.confirm(self.shared.send_window.sent());
             return self.extend_connection_leases(&connections, now);
         }
-        if self.is_ready() {
+        if self.is_ready() && self.bridging.authority != Authority::Absent {
             let (connections, sessions) = self.take_active();
             let lease = &mut self.lease;
             lease.urgent = false;
             lease.last_sent += 1;
             let sent_bytes = self.shared.send_window.sent();
             lease.in_flight.push_back(Report { id: lease.last_sent, sent_at: now, sent_bytes, connections });
-            self.zab
-                .barrier(lease.last_sent, if sessions.is_empty() { Bytes::new() } else { record::encode(&sessions) });
+            let id = lease.last_sent;
+            if self.bridging.authority == Authority::Apache {
+                let (origin, request) =
+                    (Origin { owner: self.owner, sequence: 0 }, ForwardedRequest::Report { id, sessions });
+                return self.zab.forward(record::encode(&Forward { origin, request, administrator: None }));
+            }
+            self.zab.barrier(id, if sessions.is_empty() { Bytes::new() } else { record::encode(&sessions) });
         }
     }
 
@@ -111,6 +119,12 @@ impl Member {
             matches!(client.stage, Stage::Open | Stage::ReadOnly).then_some((id, client.session))
         };
         active.into_iter().filter_map(with_session).unzip()
+    }
+
+    pub(super) fn handle_confirmations_through(&mut self, last: u64) {
+        while let Some(id) = self.lease.in_flight.front().map(|report| report.id).filter(|id| *id <= last) {
+            self.handle_confirmation(id);
+        }
     }
 
     pub(super) fn handle_confirmation(&mut self, id: u64) {
@@ -174,6 +188,7 @@ impl Member {
     }
 
     fn extend_connection_leases(&mut self, connections: &[ConnectionId], at: Time) {
+        let at = self.bridging.lease_start(at, &self.shared.settings);
         for &id in work::counted(connections) {
             if let Some(client) = self.clients.get(id) {
                 client.extend_lease(at, &self.shared.settings);
@@ -210,7 +225,8 @@ impl Member {
         }
         self.clients
             .abort_where(|client| matches!(client.stage, Stage::Behind(_) | Stage::Opening { .. } | Stage::Open));
-        let has_data = self.zab.checkpoint().configuration.is_some_and(|configuration| configuration.founded);
+        let has_data = self.zab.checkpoint().configuration.is_some_and(|configuration| configuration.founded)
+            && !self.is_bridged();
         if self.shared.settings.read_only_mode && has_data && !self.shared.read_only.swap(true, Relaxed) {
             tracing::warn!("no leader: serving read-only clients only");
         }

@@ -3,6 +3,7 @@
 
 mod apply;
 mod audit;
+mod bridge;
 mod cleanup;
 mod clients;
 mod closing;
@@ -27,6 +28,8 @@ use quorate_zab::{Cause, EnsembleId, Event, Notice, QuorumServer, SyncMethod, Ti
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
+pub use self::bridge::BridgeStatus;
+use self::bridge::Bridging;
 use self::clients::Clients;
 pub use self::interface::{Effect, Input, Inspection, Poll, Reopen, Status};
 use self::leader::Leadership;
@@ -65,6 +68,7 @@ pub struct Member {
     clients: Clients,
     commands: BTreeMap<CommandId, commands::Pending>,
     lease: Lease,
+    bridging: Bridging,
     digests: Digests,
     snapshots: Schedule,
     stalls: Stalls,
@@ -166,7 +170,8 @@ impl Member {
         let shared = Arc::new(Shared::new(settings, applied, random));
         let settings = &shared.settings;
         let fresh = EnsembleId(shared.random_number());
-        let member = Self {
+        let bridging = Bridging::new(&shared.tree(), settings);
+        let mut member = Self {
             zab: Zab::new(settings.zab.clone(), identity, epochs, log, fresh, now.monotonic),
             now,
             next_heartbeat: now.monotonic,
@@ -179,6 +184,7 @@ impl Member {
             clients: Clients::new(shared.clone()),
             commands: BTreeMap::new(),
             lease: Lease::new(now.monotonic + settings.zab.failure_timeout_ms),
+            bridging,
             digests,
             snapshots: Schedule::new(&shared, growth),
             stalls: Stalls::new(now.monotonic),
@@ -187,8 +193,9 @@ impl Member {
             lifecycle: Lifecycle::Running,
             effects: VecDeque::new(),
             deadline: None,
-            shared,
+            shared: shared.clone(),
         };
+        member.raise_epoch(&shared.tree());
         Ok((member, store))
     }
 
@@ -205,7 +212,11 @@ impl Member {
         }
         self.maybe_finish_stopping();
         self.clients.outbox_writer.wake_all();
-        if unfinished || self.clients.has_runnable() { now } else { self.next_heartbeat.min(self.zab.next_deadline()) }
+        if unfinished || self.clients.has_runnable() {
+            now
+        } else {
+            self.next_heartbeat.min(self.zab.next_deadline()).min(self.bridging.deadline)
+        }
     }
 
     fn stop(&mut self) {
@@ -228,6 +239,9 @@ impl Member {
     fn catch_up(&mut self) -> bool {
         self.zab.advance(self.now.monotonic);
         let unfinished = self.apply_committed();
+        if let Some(report) = self.bridging.confirmed.take() {
+            self.handle_confirmations_through(report);
+        }
         self.handle_events();
         unfinished
     }
@@ -261,6 +275,7 @@ impl Member {
             match event {
                 Event::Ready { leading } => self.handle_ready(leading),
                 Event::LeaderLost => {
+                    self.close_bridge();
                     self.role = Role::Leaderless { since: self.now.monotonic };
                     self.discard_reports();
                 }
@@ -278,6 +293,7 @@ impl Member {
         if let Role::Leaderless { since } = self.role {
             self.shared.counters.lock().leaderless_ms.record(now.since(since));
         }
+        self.close_bridge();
         self.role = if leading { Role::Leading(Leadership::new(&self.shared, now).into()) } else { Role::Following };
         let status = self.zab.status();
         let (leader, epoch) = (status.leader.unwrap_or_default(), status.delivered.epoch());

@@ -12,6 +12,7 @@ use quorate_wire::{
 };
 use quorate_zab::Time;
 
+use super::bridge::Authority;
 use super::clients::{Awaits, Queued, Stage, same_password};
 use super::{Lifecycle, Member, Waiter};
 use crate::forward::ForwardedRequest;
@@ -55,12 +56,13 @@ impl Member {
         let settings = &self.shared.settings;
         handshake.timeout_ms =
             handshake.timeout_ms.min(settings.max_session_timeout_ms).max(settings.min_session_timeout_ms);
-        let is_ahead = handshake.last_zxid_seen > self.shared.last_zxid().0.cast_signed();
+        let is_ahead = handshake.last_zxid_seen > self.shared.client_zxid().0.cast_signed();
         if self.shared.read_only.load(Relaxed) && !is_ahead {
             return self.open_read_only_session(id, handshake);
         }
         let has_room = handshake.session != SessionId::NONE || self.has_room_for_session();
-        let can_forward = !self.has_given_up() && self.forwards.len() < limits::FORWARDS && has_room;
+        let has_leader = !self.has_given_up() && self.bridging.authority != Authority::Absent;
+        let can_forward = has_leader && self.forwards.len() < limits::FORWARDS && has_room;
         let Some(client) = self.clients.get(id) else { return };
         if !can_forward || is_ahead && matches!(client.stage, Stage::Behind(_)) {
             return self.clients.abort(id);
@@ -149,7 +151,9 @@ impl Member {
         match OpCode::from_code(header.opcode)? {
             OpCode::CloseSession if read_only => Some(Ok(())),
             _ if read_only => Some(Err(ErrorCode::NotReadOnly)),
-            OpCode::Reconfig if !settings.reconfig_enabled => Some(Err(ErrorCode::ReconfigDisabled)),
+            OpCode::Reconfig if !settings.reconfig_enabled || self.is_bridged() => {
+                Some(Err(ErrorCode::ReconfigDisabled))
+            }
             _ if settings.refuse_ephemerals && creates_ephemeral(header, body) => {
                 Some(Err(ErrorCode::EphemeralOnLocalSession))
             }

@@ -40,7 +40,11 @@ impl Member {
     }
 
     pub(super) fn stall(&self) -> Option<Stall> {
-        (!self.is_serving() && self.now.monotonic.since(self.stalls.served_at) >= QUIET_MS).then(|| self.zab.stall())
+        let reason = || match self.bridge_status().filter(|_| self.is_ready() && self.is_bridged()) {
+            Some(bridge) => Stall::Bridge(bridge.link.problem.unwrap_or_else(|| "Apache is not committing".into())),
+            None => self.zab.stall(),
+        };
+        (!self.is_serving() && self.now.monotonic.since(self.stalls.served_at) >= QUIET_MS).then(reason)
     }
 
     pub(super) fn log_stall(&mut self) {

@@ -269,6 +269,7 @@ impl Ensemble {
                     self.reopen(id, reason);
                     break;
                 }
+                Effect::Apache(effect) => panic!("no scenario has a bridge: {effect:?}"),
                 Effect::Stopped => {
                     self.kill(id);
                     break;

@@ -286,6 +286,12 @@ impl Store {
         self.acls.release(old);
     }
 
+    pub fn set_history(&mut self, id: NodeId, history: History) {
+        let digest = self.data_digest(id);
+        self.reshape(id, |node| node.history = history);
+        self.digest = self.digest.wrapping_sub(digest).wrapping_add(self.data_digest(id));
+    }
+
     /// Records that a child came or went.
     pub fn stamp_parent(&mut self, id: NodeId, pzxid: Zxid, created: i32) {
         self.reshape(id, |node| (node.history.pzxid, node.history.created) = (pzxid, created));

@@ -30,6 +30,14 @@ fn not_serving() -> Refusal {
     unavailable("this member is not serving")
 }
 
+/// Its tree has zxids that its log does not, and a restored copy could never lead.
+fn refuse_while_bridged(server: &Server) -> Result<(), Refusal> {
+    if server.shared().is_some_and(|shared| shared.is_bridged()) {
+        return Err(Refusal::new(Code::Conflict, "Apache ZooKeeper still leads; back that up until the cut-over"));
+    }
+    Ok(())
+}
+
 pub async fn inspect_serving(server: &Server) -> Result<(EnsembleId, Inspection), Refusal> {
     let inspection = server.inspect().await.ok_or_else(not_serving)?;
     Ok((serving_ensemble(&inspection).ok_or_else(not_serving)?, inspection))
@@ -39,6 +47,7 @@ pub async fn snapshot(
     State(server): State<Server>,
     Extension(limit): Extension<ConcurrencyLimit>,
 ) -> Result<Response, Refused> {
+    refuse_while_bridged(&server)?;
     let (permit, directory) = (limit.acquire().await, server.settings().storage.data_dir.clone());
     let (inspection, snapshot) = server.call(Call::Capture).await.map_err(|_| not_serving())?;
     let (ensemble, snapshot) = serving_ensemble(&inspection).zip(snapshot).ok_or_else(not_serving)?;
@@ -67,6 +76,7 @@ pub async fn log(
     query: Result<Query<Position>, QueryRejection>,
 ) -> Result<Response, Refused> {
     let Query(position) = query.map_err(|rejection| Refusal::new(Code::Invalid, rejection.body_text()))?;
+    refuse_while_bridged(&server)?;
     let permit = limit.acquire().await;
     let lag_ms = server.settings().ensemble.failure_timeout.as_millis() as i64;
     let complete_until = clock::now().wall_ms - lag_ms;

@@ -52,6 +52,13 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
         .route(routes::ACLS, put(|server, caller, body| command(server, caller, body, requests::acls)))
         .route(routes::TENANTS, get(tenants::list).layer(one_at_a_time()).delete(tenants::remove))
         .route(routes::TENANTS, put(|server, caller, body| command(server, caller, body, tenants::declaration)))
+        .route(
+            routes::CUT_OVER,
+            post(|server, caller, body| command(server, caller, body, requests::cut_over))
+                .layer(DefaultBodyLimit::max(max_put_back_bytes)),
+        )
+        .route(routes::ABORT_BRIDGE, post(|server, caller| abort_bridge(server, caller, true)))
+        .route(routes::RESUME_BRIDGE, post(|server, caller| abort_bridge(server, caller, false)))
         .route(routes::HISTORY, get(history::of_path).layer(one_at_a_time()))
         .route(routes::RECOVER, post(recover))
         .route(routes::RESET, post(reset))
@@ -142,6 +149,9 @@ fn audit(server: &Server, caller: &Caller, method: &Method, path: &str, status: 
         routes::MEMBERS => ("changeMembers", false),
         routes::HANDOVER => ("handOver", false),
         routes::FEATURE_LEVEL => ("raiseLevel", false),
+        routes::CUT_OVER => ("cutOver", false),
+        routes::ABORT_BRIDGE => ("abortBridge", false),
+        routes::RESUME_BRIDGE => ("resumeBridge", false),
         routes::RECOVER => ("recover", false),
         routes::RESET => ("reset", false),
         routes::SNAPSHOT => ("downloadSnapshot", false),
@@ -179,6 +189,11 @@ async fn found(State(server): State<Server>, body: Body<quorate_admin::Found>) -
     let Json(request) = body?;
     let membership = requests::membership(request.members, request.preferred)?;
     server.call(|reply| Call::Found { disk: request.disk, membership, reply }).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn abort_bridge(State(server): State<Server>, Extension(caller): Extension<Caller>, aborted: bool) -> Outcome {
+    server.call(|reply| Call::Command(Command::AbortBridge(aborted), caller, reply)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

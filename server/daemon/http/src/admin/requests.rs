@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::net::Ipv6Addr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use quorate_admin::{Access, AclEntry, Acls, ChangeMembers, Code, HandOver, Member, Permission, RaiseLevel, Refusal};
+use quorate_admin::{
+    Access, AclEntry, Acls, ChangeMembers, Code, CutOver, Fence, HandOver, Member, Permission, RaiseLevel, Refusal,
+};
 use quorate_member::Command;
 use quorate_settings::Settings;
 use quorate_tree::{Credential, User};
@@ -37,6 +39,35 @@ pub fn raise_level(request: RaiseLevel, _: &Settings) -> Result<Command, Refusal
     let level = u8::try_from(request.level).map(Level).ok().filter(|it| (Level::FIRST..=Level::HIGHEST).contains(it));
     let unknown = || invalid(format!("this member supports the feature levels {} to {}", Level::FIRST, Level::HIGHEST));
     level.map(Command::RaiseLevel).ok_or_else(unknown)
+}
+
+pub fn cut_over(request: CutOver, settings: &Settings) -> Result<Command, Refusal> {
+    let servers = settings.bridge.iter().flat_map(|bridge| &bridge.servers);
+    let position = |name: &String| {
+        let found = servers.clone().position(|server| server.client.to_string() == *name);
+        found.ok_or_else(|| {
+            invalid(format!("quorate.bridge.servers does not list {name:?}; name a server as HOST:CLIENT_PORT"))
+        })
+    };
+    let fence = match request.fence {
+        Fence::Stop => quorate_bridge::Fence::Stop,
+        Fence::Reconfig => quorate_bridge::Fence::Reconfig,
+        Fence::Disks { after, transactions } => {
+            let decoded: Result<_, _> =
+                transactions.iter().map(|text| BASE64_STANDARD.decode(text).map(Into::into)).collect();
+            quorate_bridge::Fence::Disks {
+                after,
+                transactions: decoded.map_err(|_| invalid("a transaction is not base64"))?,
+            }
+        }
+    };
+    let stopped = request.stopped.iter().map(position).collect::<Result<_, _>>()?;
+    Ok(Command::CutOver(quorate_bridge::CutOver {
+        fence,
+        stopped,
+        hold_ms: request.hold_ms,
+        allow_clients: request.allow_clients,
+    }))
 }
 
 pub fn membership(list: Vec<Member>, preferred: Vec<u64>) -> Result<Membership, Refusal> {

@@ -295,7 +295,7 @@ fn server_stats(monitor: &Monitor, report: &Report) -> Option<Value> {
             "client_response_stats": buffer_sizes(traffic.packet_sizes),
             "data_dir_size": data_size,
             "log_dir_size": log_size,
-            "last_processed_zxid": report.applied.0,
+            "last_processed_zxid": report.shared.client_zxid().0,
             "server_state": report.mode(),
             "outstanding_requests": shared.outstanding_requests(),
             "min_latency": latency.min,

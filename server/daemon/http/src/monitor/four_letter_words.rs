@@ -186,7 +186,7 @@ impl Page<'_> {
         writeln!(self, "Received: {}\nSent: {}", traffic.packets_received, traffic.packets_sent())?;
         writeln!(self, "Connections: {}", shared.connection_count())?;
         writeln!(self, "Outstanding: {}", shared.outstanding_requests())?;
-        let (zxid, mode, nodes) = (self.report.applied.0, self.report.mode(), shared.totals().nodes);
+        let (zxid, mode, nodes) = (shared.client_zxid().0, self.report.mode(), shared.totals().nodes);
         writeln!(self, "Zxid: {zxid:#x}\nMode: {mode}\nNode count: {nodes}")?;
         if self.report.leads() {
             let [last, min, max] = sizes(shared.counters().proposal_sizes);

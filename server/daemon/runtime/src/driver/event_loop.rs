@@ -17,6 +17,7 @@ use quorate_zab::Time;
 use tokio::sync::mpsc;
 
 use super::disk::{Completion, DiskWorker};
+use crate::apache::Sockets;
 use crate::peers::Peers;
 use crate::server::{Call, ReplySender, Server, StoredSnapshot};
 use crate::voters_file::VotersFile;
@@ -38,6 +39,7 @@ pub struct EventLoop<'a> {
     pub calls: &'a mut mpsc::Receiver<Call>,
     pub member: &'a mut Member,
     pub peers: &'a mut Peers,
+    pub apache: Sockets,
     pub disk: &'a mut DiskWorker,
     pub completions: mpsc::UnboundedReceiver<Completion>,
     pub voters_file: &'a mut VotersFile,
@@ -78,12 +80,13 @@ impl EventLoop<'_> {
     pub async fn run(mut self) -> Exit {
         let waker = Arc::<LoopWaker>::default();
         self.member.set_waker(Waker::from(waker.clone()));
-        let (mut calls, mut completions) = (Vec::new(), Vec::new());
+        let (mut calls, mut completions, mut from_apache) = (Vec::new(), Vec::new(), Vec::new());
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let (mut next_maintenance, mut last_purge) = (Time(0), Instant::now());
         loop {
             let now = clock::now().monotonic;
             self.peers.deliver(self.member, now);
+            from_apache.drain(..).for_each(|input| self.member.handle_input(now, Input::Apache(input)));
             for completion in completions.drain(..) {
                 match completion {
                     Ok(input) => self.member.handle_input(now, input),
@@ -123,6 +126,7 @@ impl EventLoop<'_> {
                     is_busy || timer.as_mut().poll(context).is_ready(),
                     waker.is_woken.swap(false, Ordering::AcqRel),
                     self.peers.poll(context),
+                    self.apache.poll(context, &mut from_apache),
                     self.completions.poll_recv_many(context, &mut completions, usize::MAX).is_ready(),
                     self.calls.poll_recv_many(context, &mut calls, 1).is_ready(),
                 ];
@@ -220,6 +224,7 @@ impl EventLoop<'_> {
             Effect::Zab(Close { stream }) => self.peers.close(stream),
             Effect::Zab(Write { write_id, write }) => self.disk.write(write_id, write),
             Effect::Zab(Read { stream, read }) => self.disk.read(stream, read),
+            Effect::Apache(effect) => self.apache.execute(effect),
             Effect::Snapshot(snapshot) => self.disk.store_scheduled_snapshot(snapshot),
             Effect::Outcome { id, result } => {
                 if let Some(reply) = self.commands.waiting.remove(&id.0) {

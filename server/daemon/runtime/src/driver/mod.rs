@@ -19,6 +19,7 @@ use tracing::{error, info, warn};
 
 use self::disk::DiskWorker;
 use self::event_loop::{EventLoop, Exit};
+use crate::apache::Sockets;
 use crate::peers::{Network, Peers};
 use crate::process_metrics::{millis, record};
 use crate::server::{Call, ReplySender, Server};
@@ -113,6 +114,7 @@ impl Driver {
             calls: &mut self.calls,
             member: &mut member,
             peers: &mut peers,
+            apache: Sockets::new(&server),
             disk: &mut disk,
             completions,
             voters_file: &mut self.voters_file,

@@ -5,7 +5,7 @@
 
 mod address_book;
 mod ballots;
-mod dial;
+pub(crate) mod dial;
 mod frames;
 mod handshake;
 mod streams;

@@ -42,7 +42,8 @@ impl Ensemble {
 
     fn commit(&mut self, txn: Txn<'_>) -> Zxid {
         (self.zxid, self.seconds) = (self.zxid.next(), self.seconds + 1);
-        let record = Record { origin: None, time_ms: self.seconds * 1000, txn, actor: Default::default() };
+        let record =
+            Record { origin: None, time_ms: self.seconds * 1000, txn, actor: Default::default(), apache: None };
         self.tree.apply(self.zxid, record.time_ms, &record.txn, |_| {}).unwrap();
         let payload = postcard::to_extend(&record, vec![1]).unwrap();
         self.log.push(Entry { zxid: self.zxid, body: Body::Payload(payload.into()) });
