@@ -64,6 +64,17 @@ probes! {
     Handover,
     GracefulStop,
     NeedsManualRecovery,
+    ApacheDiff,
+    ApacheTrunc,
+    ApacheFuzzySnap,
+    ApacheLostTail,
+    ApacheExpiry,
+    SessionChangedSides,
+    AbortOrResume,
+    CutOverGivenUp,
+    LedByStop,
+    LedByReconfig,
+    LedByDisks,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

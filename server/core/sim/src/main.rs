@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use clap::Parser;
-use quorate_sim::{Coverage, simulate};
+use quorate_sim::{Coverage, is_bridge_seed, simulate};
 
 /// A run of at least this many seeds fails if some coverage probe was never hit.
 const SEEDS_FOR_COVERAGE: u64 = 1_000;
@@ -20,18 +20,21 @@ struct Arguments {
     /// Stop after this many seeds have failed.
     #[arg(long, default_value_t = 1)]
     max_failures: u64,
+    /// Skip the seeds that do not take over from Apache.
+    #[arg(long)]
+    bridge: bool,
     /// Print everything that happens.
     #[arg(long)]
     trace: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { first, count, max_failures, trace } = Arguments::parse();
+    let Arguments { first, count, max_failures, bridge, trace } = Arguments::parse();
     if trace {
         tracing_subscriber::fmt().without_time().with_target(false).with_level(false).with_ansi(false).init();
     }
     let (mut coverage, mut passed, mut failures) = (Coverage::default(), 0, BTreeMap::<_, u64>::new());
-    for seed in first..first.saturating_add(count) {
+    for seed in (first..first.saturating_add(count)).filter(|&seed| !bridge || is_bridge_seed(seed)) {
         match simulate(seed) {
             Ok(of_seed) => {
                 coverage.merge(&of_seed);
@@ -56,7 +59,7 @@ fn main() -> ExitCode {
     }
     println!("{coverage}\n{passed} seeds passed");
     let missed = coverage.missed();
-    if count >= SEEDS_FOR_COVERAGE && !missed.is_empty() {
+    if count >= SEEDS_FOR_COVERAGE && !bridge && !missed.is_empty() {
         println!("FAILED check coverage: no seed reached {missed:?}");
         return ExitCode::FAILURE;
     }

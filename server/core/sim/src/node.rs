@@ -187,6 +187,7 @@ impl World {
         self.admin.forget(node);
         self.nodes[node].paused_until = self.now;
         if !silently {
+            self.close_links_of(process.pid);
             (0..self.nodes.len()).for_each(|peer| self.send_ballot(node, peer, None));
             process.streams.values().for_each(|&(stream, side)| self.close_stream(stream, side));
             process.connections.keys().for_each(|&socket| self.send_to_client(socket, None));

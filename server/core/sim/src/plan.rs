@@ -5,6 +5,7 @@ use quorate_member::Settings;
 use quorate_storage::Options;
 use quorate_zab::{Address, Founding, Level, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
+use crate::bridge::BridgePlan;
 use crate::faults::{FaultKind, ProtocolStep};
 use crate::scenarios::Scenario;
 use crate::time::MS;
@@ -72,6 +73,8 @@ pub struct Plan {
     pub visit_time: u64,
     /// Runs instead of the random faults.
     pub scenario: Option<Scenario>,
+    /// The ensemble takes over from Apache.
+    pub bridge: Option<BridgePlan>,
 }
 
 pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -97,6 +100,12 @@ pub fn server_entry(node: usize, role: Role) -> (MemberId, QuorumServer) {
 
 impl Plan {
     pub fn from_seed(seed: u64) -> Self {
+        let (plan, scenario) = Self::unscripted(seed);
+        if let Some(scenario) = scenario { scenario.adjust_plan(plan) } else { plan }
+    }
+
+    /// The seed's plan, and the scenario that is to adjust it.
+    pub fn unscripted(seed: u64) -> (Self, Option<Scenario>) {
         let random = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));
         let voters = pick(random, &[1, 1, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 5, 5, 5, 5, 5, 3, 7]);
         let mut faults: Vec<FaultKind> = FaultKind::ALL.into_iter().filter(|_| random.u8(..5) < 2).collect();
@@ -156,12 +165,13 @@ impl Plan {
             work_per_iteration: pick(random, &[64, 2_048, 1 << 20]),
             visit_time: 10,
             scenario: None,
+            bridge: None,
         };
         let plan = Self { disk_bytes: plan.disk_bytes.map(|bytes| bytes + 8_000 * plan.state_scale()), ..plan };
         let plan = if plan.disk_bytes.is_some() { plan.with_spare_files() } else { plan };
         // So little memory leaves no room for a slow reader's replies.
         let plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
-        if one_in(random, SEEDS_PER_SCENARIO) { pick(random, &Scenario::ALL).adjust_plan(plan) } else { plan }
+        (plan, one_in(random, SEEDS_PER_SCENARIO).then(|| pick(random, &Scenario::ALL)))
     }
 
     /// As in production, a segment is kept to a small part of the volume, since the newest cannot always be purged.
@@ -247,6 +257,7 @@ impl Plan {
             max_connections_per_address: None,
             snapshot_after_entries: Some(self.snapshot_after_entries),
             container_check_interval_ms: self.container_check_interval_ms,
+            bridge: self.bridge.as_ref().map(BridgePlan::settings),
             ..Settings::new(zab)
         }
     }

@@ -34,6 +34,7 @@ pub enum Input {
     Written(WriteId),
     Read(StreamId, ReadOutcome),
     SnapshotFinished { stored: bool },
+    Apache(quorate_bridge::Input),
 }
 
 /// A waker that only remembers having been woken.
@@ -205,7 +206,7 @@ impl World {
                     Poll::Effect(Effect::Snapshot(snapshot)) => self.begin_snapshot(process, snapshot)?,
                     Poll::Effect(Effect::Outcome { id, result }) => self.finish_command(id, result),
                     Poll::Effect(Effect::Reopen(reason)) => exit = Some(Exit::Reopen(reason)),
-                    Poll::Effect(Effect::Apache(effect)) => unreachable!("these plans have no bridge: {effect:?}"),
+                    Poll::Effect(Effect::Apache(effect)) => self.handle_apache_effect(process.pid, effect),
                     Poll::Effect(Effect::Stopped) => exit = Some(Exit::Stopped),
                     Poll::Wait(deadline) => break deadline,
                 }
@@ -270,6 +271,7 @@ impl World {
                     process.handle_input(member::Input::StreamClosed(id));
                 }
             }
+            Input::Apache(input) => process.handle_input(member::Input::Apache(input)),
             Input::Written(write_id) => process.handle_input(member::Input::Written(write_id)),
             Input::Read(stream, outcome) => process.handle_input(member::Input::Read { stream, outcome }),
             Input::SnapshotFinished { stored } => process.handle_input(member::Input::SnapshotFinished { stored }),

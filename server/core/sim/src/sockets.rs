@@ -88,6 +88,7 @@ impl World {
         match &mut self.sockets[socket] {
             Socket { severed: true, .. } => {}
             Socket { slow: Some(reader), resets, .. } => reader.handle_arrival(bytes, *resets, self.now),
+            Socket { slow: None, .. } if self.takeover.is_some() => self.receive_from_member(socket, bytes)?,
             Socket { slow: None, .. } => self.receive_at_client(socket, bytes)?,
         }
         Ok(())

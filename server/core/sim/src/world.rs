@@ -5,6 +5,7 @@ use quorate_zab::{Ballot, Founding, Membership, Read, StreamId};
 use tracing::info;
 
 use crate::admin::Admin;
+use crate::bridge::{BridgeEvent, Takeover};
 use crate::checks::{CheckResult, Checks};
 use crate::client::Client;
 use crate::directory_faults::Damage;
@@ -52,6 +53,7 @@ pub enum Event {
     Found,
     RandomFault,
     Fault(Fault),
+    Bridge(BridgeEvent),
 }
 
 pub struct World {
@@ -64,6 +66,7 @@ pub struct World {
     pub sockets: Vec<Socket>,
     pub clients: Vec<Client>,
     pub admin: Admin,
+    pub takeover: Option<Box<Takeover>>,
     /// Lost or corrupted data that the ensemble has not yet repaired.
     pub damage: Vec<Damage>,
     /// What the last edit put in every `zoo.cfg`.
@@ -94,6 +97,7 @@ impl World {
             sockets: Vec::new(),
             clients: (0..plan.clients).map(|_| Client::default()).collect(),
             admin: Admin::default(),
+            takeover: plan.bridge.map(|bridge| Takeover::new(bridge, &mut random).into()),
             damage: Vec::new(),
             edited: None,
             faults_stopped: false,
@@ -108,6 +112,7 @@ impl World {
     pub fn run(&mut self) -> CheckResult {
         match self.plan.scenario {
             Some(scenario) => self.run_scenario(scenario)?,
+            None if self.takeover.is_some() => self.run_takeover()?,
             None => self.run_faults()?,
         }
         self.check_for_leaks()?;
@@ -172,6 +177,7 @@ impl World {
             Event::Found => self.found(),
             Event::RandomFault => self.inject_random_fault(),
             Event::Fault(fault) => self.handle_fault(fault),
+            Event::Bridge(event) => self.dispatch_bridge(event),
         }
     }
 }

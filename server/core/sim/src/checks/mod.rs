@@ -139,6 +139,7 @@ impl World {
         self.coverage.add(Probe::Epoch, (entry.zxid.counter() == 0).into());
         self.coverage.add(Probe::CounterExhausted, (entry.zxid.counter() == self.plan.last_counter).into());
         match &entry.body {
+            _ if self.takeover.is_some() => self.check_bridged_commit(entry)?,
             Body::Configuration(first) if first.founded && entry.zxid.counter() == 0 => {
                 self.coverage.hit(Probe::DiskReassignment);
             }
