@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import dataclass
 
 import pytest
 
@@ -9,30 +8,13 @@ from e2e.archive.trees import churn, create_special, dump
 from e2e.clients.programs import Java
 from e2e.harness import tools
 from e2e.harness.interactive import InteractiveProgram
-from e2e.harness.servers import QUICK_JVM, QUIET_LOGGING, Server, apache_classpath
+from e2e.harness.servers import Apache, Server, apache_classpath
 from e2e.harness.waiting import PATIENCE_S, wait_for
 
 quorate = Quorate()
 
-DEBIAN_JARS = ("zookeeper", "slf4j-simple", "snappy-java", "metrics-core")
-CLASSPATHS = {
-    "3.9": apache_classpath,
-    "3.8": lambda: (
-        apache_classpath() and ":".join(f"/usr/share/java/{name}.jar" for name in DEBIAN_JARS)
-    ),
-    "3.4": lambda: f"{tools.install('apache-3.4')}/jars/*",
-}
 SETTINGS = {"snapCount": "300", "maxSessionTimeout": "600000", "preAllocSize": "256"}
 FLAGS = ["-Dzookeeper.extendedTypesEnabled=true", "-Dznode.container.checkIntervalMs=100000000"]
-
-
-@dataclass
-class Apache:
-    release: str
-
-    def command(self, flags):
-        main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
-        return ["java", *QUICK_JVM, QUIET_LOGGING, *flags, "-cp", CLASSPATHS[self.release](), main]
 
 
 def start(ensemble, server):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from e2e.harness.servers import Server
+from e2e.harness.servers import Apache, Server
 from e2e.harness.waiting import PATIENCE_S
 
 
@@ -24,7 +24,7 @@ class Host:
 @dataclass(eq=False)
 class Member:
     id: int
-    server: Server
+    server: Server | Apache
     directory: Path
     host: Host
     client_port: int

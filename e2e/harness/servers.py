@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from e2e.harness import tools
 
@@ -28,3 +29,23 @@ class Server(enum.StrEnum):
             return [str(tools.built("QUORATE_BINARY", "quorate")), "serve"]
         main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
         return ["java", "-Xmx1g", QUIET_LOGGING, *jvm_flags, "-cp", apache_classpath(), main]
+
+
+@dataclass(frozen=True)
+class Apache:
+    """One release, in a JVM that starts quickly. It can stand in for a member's `Server`."""
+
+    release: str
+
+    def classpath(self) -> str:
+        latest = apache_classpath()
+        if self.release == "3.4":
+            return f"{tools.install('apache-3.4')}/jars/*"
+        debian = ("zookeeper", "slf4j-simple", "snappy-java", "metrics-core")
+        return {"3.9": latest, "3.8": ":".join(f"/usr/share/java/{it}.jar" for it in debian)}[
+            self.release
+        ]
+
+    def command(self, jvm_flags: Sequence[str] = ()) -> list[str]:
+        main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
+        return ["java", *QUICK_JVM, QUIET_LOGGING, *jvm_flags, "-cp", self.classpath(), main]

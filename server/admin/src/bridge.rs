@@ -114,6 +114,9 @@ pub struct CutOver {
     /// Go on although Apache still has clients.
     #[serde(default)]
     pub allow_clients: bool,
+    /// Begin no cut-over. Refuse only what stopping [`Bridge::stop_first`] would not mend.
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 /// What keeps Apache from committing anything more.

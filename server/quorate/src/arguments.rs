@@ -36,6 +36,9 @@ enum Command {
     Backup(Box<quorate_backup::commands::Backup>),
     /// Prepare a new ensemble from a backup, or put one subtree back into a running one
     Restore(Box<quorate_backup::commands::Restore>),
+    /// Take over a live Apache ZooKeeper ensemble
+    #[command(subcommand)]
+    Migrate(Box<quorate_migrate::Migrate>),
     /// Prepare a new ensemble from Apache ZooKeeper's files
     Import(quorate_migrate::Import),
     /// Write a snapshot that Apache ZooKeeper starts from
@@ -74,6 +77,7 @@ impl Arguments {
                 with_background_runtime(|| command.run())
             }
             Command::Restore(command) => with_background_runtime(|| command.run()),
+            Command::Migrate(command) => runtime()?.block_on(command.run()),
             Command::Import(command) => command.run(),
             Command::Export(command) => with_background_runtime(|| command.run()),
             Command::Recover(command) => runtime()?.block_on(command.run()),

@@ -110,6 +110,9 @@ impl Bridge {
             return Ok(());
         }
         self.voters(&request.stopped).admit(&request, state, self.upstream.as_ref())?;
+        if request.dry_run {
+            return Ok(());
+        }
         let mut voters = Vec::new();
         match (&request.fence, self.upstream.as_ref().map(|it| (it.server, it.last))) {
             (Fence::Reconfig, Some((server, last))) => {

@@ -29,6 +29,8 @@ pub struct CutOver {
     pub stopped: BTreeSet<usize>,
     pub hold_ms: u64,
     pub allow_clients: bool,
+    /// Begin none, and refuse only what the first stops would not mend.
+    pub dry_run: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +54,10 @@ pub enum CutOverError {
         "Apache has {theirs} voters, and quorate.bridge.servers lists {listed}; list every member, with :observer behind each observer"
     )]
     VotersDiffer { theirs: u32, listed: usize },
+    #[error(
+        "Apache's quorum has groups and weights, so counting stopped voters proves nothing; use the reconfig fence"
+    )]
+    Weighted,
     #[error("quorate.bridge.servers is wrong about whether {0} is an observer")]
     WrongRole(String),
     #[error("Apache still has clients, on {0}; move them first, or allow them to be cut off")]
@@ -130,6 +136,9 @@ impl Voters<'_> {
     /// Counting stops proves nothing unless the list is Apache's own.
     fn check_list(&self, state: &BridgeState) -> Result<(), CutOverError> {
         let listed = self.all().count();
+        if state.voters == Some(0) {
+            return Err(CutOverError::Weighted);
+        }
         if let Some(theirs) = state.voters.filter(|theirs| *theirs as usize != listed) {
             return Err(CutOverError::VotersDiffer { theirs, listed });
         }
@@ -163,7 +172,7 @@ impl Voters<'_> {
         let (mut first, last) = self.order_of_stops(upstream.server);
         first.retain(|server| !self.named_stopped.contains(server));
         match last {
-            _ if !first.is_empty() && self.named_stopped.len() < self.spare() => {
+            _ if !request.dry_run && !first.is_empty() && self.named_stopped.len() < self.spare() => {
                 Err(CutOverError::StopFirst(self.names(first)))
             }
             None => Err(CutOverError::SoleVoter),

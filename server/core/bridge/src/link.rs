@@ -92,8 +92,11 @@ enum Stage {
     Broadcast,
 }
 
-/// How many participants a configuration's text lists.
+/// How many participants a configuration's text lists. Zero if it has groups, since no count then makes a quorum.
 pub fn voters_in(configuration: &str) -> u32 {
+    if configuration.lines().any(|line| line.starts_with("group.")) {
+        return 0;
+    }
     let is_voter = |line: &&str| line.starts_with("server.") && !line.contains(":observer");
     configuration.lines().filter(is_voter).count() as u32
 }

@@ -18,6 +18,12 @@ pub fn budget_bytes(settings: &Settings) -> usize {
     bytes.and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
 }
 
+/// The most that the tree may take in a member with these settings.
+pub fn tree_ceiling_bytes(settings: &Settings) -> usize {
+    let budget = budget_bytes(settings);
+    quorate_member::Shares::of(budget - reserved_bytes(budget)).tree
+}
+
 /// Set apart for the program's fixed costs, which the unallocated part of a budget under 512 MiB would not cover.
 pub(crate) fn reserved_bytes(budget: usize) -> usize {
     ((512_usize << 20).saturating_sub(budget) / 12).min(budget / 2)

@@ -30,6 +30,8 @@ pub enum Error {
     SameMember { one: PathBuf, another: PathBuf, id: u64 },
     #[error("these files may lack acknowledged writes: {0}")]
     Incomplete(StaleRisk),
+    #[error("the log of {} lacks transaction {zxid:#x}, so it is an old copy or of another ensemble", directory.display())]
+    NotInLog { directory: PathBuf, zxid: u64 },
     #[error("node {path:?} cannot be imported: {cause}")]
     Node { path: String, cause: String },
     #[error("{} already holds ZooKeeper's files; export into an empty directory", .0.display())]

@@ -18,6 +18,7 @@ mod narrowing;
 mod node;
 mod replay;
 mod snapshot;
+mod tail;
 
 pub use completeness::{Member, StaleRisk};
 pub use error::Error;
@@ -26,3 +27,4 @@ pub use exposure::Exposure;
 pub use import::{Assumptions, Imported, import};
 pub use narrowing::Networks;
 pub use replay::{Digest, Source};
+pub use tail::records_after;

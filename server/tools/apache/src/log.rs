@@ -55,17 +55,22 @@ impl Log {
     }
 
     pub fn next(&mut self) -> io::Result<Option<Record>> {
+        self.next_payload()?.map(|payload| record(&payload)).transpose()
+    }
+
+    /// A record without its checksum and length.
+    pub fn next_payload(&mut self) -> io::Result<Option<Vec<u8>>> {
         let file = &mut self.0;
         let framed = until_end((|| Ok((file.long()?, ReadJute::buffer(file)?, file.read_u8()?)))())?;
         let Some((checksum, Some(payload), END_OF_RECORD)) = framed else { return Ok(None) };
         if i64::from(adler2::adler32_slice(&payload)) != checksum {
             return Err(damaged("a record fails its checksum"));
         }
-        record(&payload).map(Some)
+        Ok(Some(payload))
     }
 }
 
-fn record(mut input: &[u8]) -> io::Result<Record> {
+pub(crate) fn record(mut input: &[u8]) -> io::Result<Record> {
     let (session, _cxid, zxid, time_ms, kind) =
         (input.long()?, input.int()?, input.zxid()?, input.long()?, input.int()?);
     let mut changes = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use clap::Args;
 use quorate_apache::{Acls, Error, Exported, Networks};
 use quorate_backup::commands::LiveEnsemble;
@@ -46,6 +46,7 @@ impl Export {
             [] => LiveEnsemble::new(self.members).tree()?,
             pairs => stopped::read_most_advanced(pairs, self.directories.assume_complete)?,
         };
+        ensure!(!tree.is_bridged(), "Apache ZooKeeper still leads, and has all the data; use `quorate migrate abort`");
         let exported = match quorate_apache::export(&tree, zxid.0, &self.into, acls) {
             Err(error @ Error::WouldOpen(_)) => bail!(
                 "{error}. Nothing was written. Add --narrow-acls to write these rules into the ACLs, or --keep-acls \

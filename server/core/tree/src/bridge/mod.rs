@@ -29,7 +29,7 @@ pub struct BridgeState {
     pub digest: u64,
     /// How often the tree was found to differ from Apache's.
     pub mismatches: u32,
-    /// How many voters Apache's configuration has. ZooKeeper 3.4 does not say.
+    /// How many voters Apache's configuration has, or zero if they have weights. ZooKeeper 3.4 does not say.
     pub voters: Option<u32>,
 }
 

@@ -67,6 +67,7 @@ pub fn cut_over(request: CutOver, settings: &Settings) -> Result<Command, Refusa
         stopped,
         hold_ms: request.hold_ms,
         allow_clients: request.allow_clients,
+        dry_run: request.dry_run,
     }))
 }
 

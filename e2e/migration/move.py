@@ -1,0 +1,108 @@
+"""An Apache ensemble, and the quorate ensemble that takes over from it."""
+
+import json
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from e2e.archive.command import Quorate, open_admin_ports
+from e2e.harness.ensemble import Ensemble
+from e2e.harness.member import Member
+from e2e.harness.servers import Apache, Server
+from e2e.harness.waiting import wait_for
+
+FLAGS = ["-Dzookeeper.extendedTypesEnabled=true"]
+
+
+class Move:
+    """Nothing runs yet, so that a test can still change the settings of either side."""
+
+    def __init__(
+        self,
+        make_ensemble: Callable[..., Ensemble],
+        release: str = "3.9",
+        settings: Mapping[str, str] | None = None,
+        flags: Sequence[str] = (),
+        **apache: Any,
+    ) -> None:
+        both = {"settings": settings, "jvm_flags": [*FLAGS, *flags]}
+        self.apache = make_ensemble(Server.APACHE, **both, **apache)
+        servers = []
+        for member in self.apache.members:
+            member.server = Apache(release)
+            _, port, _, role = member.settings[f"server.{member.id}"].split(";")[0].split(":")
+            servers.append(f"{member.address}:{port}" + (":observer" if role == "observer" else ""))
+            member.settings["preAllocSize"] = "256"
+            if release == "3.4":
+                _use_old_server_lines(member)
+        self.ours = make_ensemble(Server.QUORATE, **both)
+        self.quorate = Quorate({"QUORATE_ADMIN": open_admin_ports(self.ours)})
+        for member in self.ours.members:
+            member.settings["quorate.bridge.servers"] = ",".join(servers)
+
+    def start(self) -> "Move":
+        self.apache.start()
+        self.ours.start()
+        return self
+
+    def status(self) -> dict[str, Any]:
+        """Empty while the new ensemble has no leader."""
+        with self.quorate.start("migrate", "status", "--json") as process:
+            output = process.communicate()[0]
+        return json.JSONDecoder().raw_decode(output)[0] if output.startswith("{") else {}
+
+    def await_status(self, what: str, holds: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
+        return wait_for(what, lambda: (it := self.status()) and holds(it) and it or None)
+
+    def await_following(self) -> dict[str, Any]:
+        self.ours.start()
+        return self.await_status("the bridge to follow", lambda it: it["lagMs"] is not None)
+
+    def apache_member(self, address: str) -> Member:
+        return next(member for member in self.apache.members if member.address == address)
+
+    def stop_command(self) -> str:
+        directory = self.apache.members[0].directory.parent
+        for member in self.apache.members:
+            if member.process:
+                (directory / f"{member.client_port}.pid").write_text(str(member.process.pid))
+        return f'kill -9 "$(cat {directory}/$APACHE_PORT.pid)"'
+
+    def data_directories(self) -> list[str]:
+        voters = [it for it in self.apache.members if ":observer" not in it.settings[f"server.{it.id}"]]
+        flags = [f"--data-dir={member.data_directory}" for member in voters]
+        return [*flags, f"--voters={','.join(str(member.id) for member in voters)}"]
+
+    def cut_over(self, *flags: str, status: int = 0) -> str:
+        """Kills Apache's members. Their files are the fallback, since their leader may resign first."""
+        stopping = ["--stop-command", self.stop_command(), *self.data_directories()]
+        try:
+            return self.quorate.run("migrate", "cut-over", "--yes", *stopping, *flags, status=status)
+        finally:
+            self.reap()
+
+    def begin_cut_over(self, *flags: str) -> subprocess.Popen[str]:
+        return self.quorate.start("migrate", "cut-over", "--yes", *flags)
+
+    def reap(self) -> None:
+        """Notes which of Apache's members the stop command has killed."""
+        for member in self.apache.members:
+            if member.process and not _answers(member):
+                member.kill()
+
+
+def _answers(member: Member) -> bool:
+    try:
+        return bool(member.word("ruok"))
+    except OSError:
+        return False
+
+
+def _use_old_server_lines(member: Member) -> None:
+    for key, value in member.settings.items():
+        if key.startswith("server."):
+            member.settings[key] = value.split(";")[0]
+    member.settings["clientPortAddress"] = member.host.address
+    member.settings["clientPort"] = str(member.client_port)
+    if ":observer" in member.settings[f"server.{member.id}"]:
+        member.settings["peerType"] = "observer"
