@@ -82,8 +82,8 @@ impl World {
             return Ok(());
         }
         self.schedule_bridge(30 * MS, BridgeEvent::AdminTick);
-        let is_awake = self.now >= self.takeover().admin.rests_until;
-        let Some((leader, status)) = is_awake.then(|| self.bridge_status()).flatten() else { return Ok(()) };
+        let rests_until = self.takeover().admin.rests_until;
+        let Some((leader, status)) = (self.now >= rests_until).then(|| self.bridge_status()).flatten() else { return Ok(()) };
         match self.takeover().admin.stage {
             _ if is_cutting_over(&status) => return self.attend_cut_over(leader, &status),
             Stage::Idle => return self.consider(leader, &status),
@@ -174,7 +174,7 @@ impl World {
         // A word that is given cannot be taken back, so it is given only for voters that will stay stopped.
         let is_named = self.takeover().plan.stops_are_silent && !matches!(fence, Fence::Reconfig);
         let stopped = if is_named { stopped } else { BTreeSet::new() };
-        self.command(leader, Command::CutOver(CutOver { fence, stopped, hold_ms: HOLD_MS, allow_clients }), None)
+        self.command(leader, Command::CutOver(CutOver { fence, stopped, hold_ms: HOLD_MS, allow_clients, dry_run: false }), None)
     }
 
     fn attend_cut_over(&mut self, leader: usize, status: &BridgeStatus) -> CheckResult {
