@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from e2e.harness.tools import REPOSITORY
+from e2e.mutations import bridge
 from e2e.mutations.table import MUTATIONS
 
 WORKSPACE = ["Cargo.toml", "Cargo.lock", "server", "operator", "e2e"]
@@ -45,6 +46,8 @@ def first_failure(simulator: Path, seeds: int, broken: int) -> tuple[str, str] |
     """The seed, and the check that failed."""
     environment = {**os.environ, "BROKEN": str(broken)}
     command = [str(simulator), "0", str(seeds)]
+    if MUTATIONS[broken] in bridge.MUTATIONS:
+        command.append("--bridge")
     output = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     found = re.search(r"^seed (\d+) FAILED check (\w+)", output.stdout, re.MULTILINE)
     return (found[1], found[2]) if found else None

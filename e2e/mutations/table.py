@@ -1,5 +1,11 @@
 """Every mutation, in the order in which the runner numbers them."""
 
-from e2e.mutations import administration, overload, rules, sockets
+from e2e.mutations import administration, bridge, overload, rules, sockets
 
-MUTATIONS = [*rules.MUTATIONS, *sockets.MUTATIONS, *administration.MUTATIONS, *overload.MUTATIONS]
+MUTATIONS = [
+    *rules.MUTATIONS,
+    *sockets.MUTATIONS,
+    *administration.MUTATIONS,
+    *overload.MUTATIONS,
+    *bridge.MUTATIONS,
+]

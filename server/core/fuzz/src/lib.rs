@@ -1,5 +1,6 @@
 //! What the fuzz targets share. Most of them mutate valid input, which reaches far deeper than random bytes do.
 
+pub mod apache_leader;
 mod samples;
 mod single_member;
 
