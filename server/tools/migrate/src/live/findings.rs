@@ -37,6 +37,7 @@ impl Findings {
             )),
             Some(Ok(copy)) => {
                 findings.judge_voters(copy, &survey.members);
+                findings.judge_client_addresses(copy, settings);
                 findings.judge_size(&copy.tree, ceiling_bytes);
                 findings.judge_nodes(&copy.tree, settings);
             }
@@ -119,6 +120,24 @@ impl Findings {
                     .into(),
             ),
             Some(_) => {}
+        }
+    }
+
+    /// Curator replaces its connect string with the client addresses in `/zookeeper/config`, if there are any.
+    fn judge_client_addresses(&mut self, copy: &Copy, settings: &Settings) {
+        if copy.configuration.as_ref().is_some_and(|text| text.contains(';')) {
+            self.warnings.push(
+                "Apache's server lines have client addresses, which Curator follows in place of its connect string. \
+                 Such clients move only if those names do, or if they are restarted."
+                    .into(),
+            );
+        }
+        if settings.ensemble.servers.values().any(|server| server.client.is_some()) {
+            self.warnings.push(
+                "These server lines have client addresses, which Curator follows. Such clients would not find their \
+                 way back to Apache; use clientPort until the cut-over."
+                    .into(),
+            );
         }
     }
 
