@@ -6,7 +6,6 @@ from e2e.archive.command import Quorate
 from e2e.archive.files import fingerprint
 from e2e.archive.trees import churn, create_special, dump
 from e2e.clients.programs import Java
-from e2e.harness import tools
 from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import Apache, Server, apache_classpath
 from e2e.harness.waiting import PATIENCE_S, wait_for

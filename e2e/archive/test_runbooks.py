@@ -89,7 +89,7 @@ def test_an_ensemble_moves_in_and_back(make_ensemble, tmp_path):
     for seed, (runbook, server) in enumerate(
         [("the way in", Server.QUORATE), ("the way back", Server.APACHE)]
     ):
-        (move,) = steps("migration.md", runbook)
+        (move,) = steps("import-and-export.md", runbook)
         write(ensemble, seed)
         expected, leader = persistent_nodes(ensemble), ensemble.leader()
 

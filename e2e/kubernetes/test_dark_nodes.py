@@ -1,6 +1,5 @@
 """Nodes that go silent, so that nothing answers a client with a reset."""
 
-import os
 import time
 
 import pytest
@@ -13,7 +12,7 @@ from e2e.kubernetes.support.polling import eventually
 from e2e.kubernetes.support.tenant import routable
 
 CLIENTS = 30
-SESSION_TIMEOUT_MS = os.environ.get("QUORATE_SESSION_TIMEOUT_MS", "30000")
+SESSION_TIMEOUT_MS = "15000"
 
 pytestmark = pytest.mark.alone
 

@@ -33,7 +33,9 @@ class Application:
         self.path = self.client.create(f"/registry/{name}", ephemeral=True, makepath=True)
         self.session = self.client.client_id[0]
         self.seen: list[int] = []
-        self.client.DataWatch("/signal", lambda _, stat: self.seen.append(stat.mzxid if stat else 0))
+        self.client.DataWatch(
+            "/signal", lambda _, stat: self.seen.append(stat.mzxid if stat else 0)
+        )
 
     def close(self) -> None:
         self.client.stop()
@@ -41,10 +43,14 @@ class Application:
 
 
 class Applications:
-    def __init__(self, rivals: InteractiveProgram, members: list[Application], history: History) -> None:
+    def __init__(
+        self, rivals: InteractiveProgram, members: list[Application], history: History
+    ) -> None:
         self.rivals, self.members, self.history = rivals, members, history
         self._verdict = rivals.read_until("^overlaps: ")[-1]
-        assert self._verdict.startswith("overlaps: 0, lost: 0") and self._verdict.count("rival") == 1
+        assert (
+            self._verdict.startswith("overlaps: 0, lost: 0") and self._verdict.count("rival") == 1
+        )
 
     def check(self) -> None:
         """Everyone gets on, with the sessions, the watches and the leader that they began with."""
@@ -66,7 +72,7 @@ class Applications:
 
 @contextmanager
 def applications(addresses: Sequence[str], directory: Path) -> Iterator[Applications]:
-    """One Curator client and one kazoo client at each address. Their history is checked at the end."""
+    """A Curator and a kazoo client at each address. Their history is checked at the end."""
     java, path = Java.compile(apache_classpath(), directory, "Rivals"), directory / "history.jsonl"
     with ExitStack() as stack:
         history = History(stack.enter_context(path.open("x")))
@@ -76,7 +82,10 @@ def applications(addresses: Sequence[str], directory: Path) -> Iterator[Applicat
         rivals = stack.enter_context(InteractiveProgram(java.command("Rivals", *addresses)))
         workload = Workload(history, members[0].client, LONGEST_RUN_S)
         threads = ThreadPoolExecutor()
-        drivers = [threads.submit(workload.drive, it.client, random.Random(seed)) for seed, it in enumerate(members)]
+        drivers = [
+            threads.submit(workload.drive, it.client, random.Random(seed))
+            for seed, it in enumerate(members)
+        ]
         try:
             yield Applications(rivals, members, history)
         finally:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from e2e.archive.command import Quorate, open_admin_ports
@@ -33,17 +34,26 @@ class Move:
             _, port, _, role = member.settings[f"server.{member.id}"].split(";")[0].split(":")
             servers.append(f"{member.address}:{port}" + (":observer" if role == "observer" else ""))
             member.settings["preAllocSize"] = "256"
-            if release == "3.4":
-                _use_old_server_lines(member)
+            _use_client_port(member)
         self.ours = make_ensemble(Server.QUORATE, **both)
         self.quorate = Quorate({"QUORATE_ADMIN": open_admin_ports(self.ours)})
         for member in self.ours.members:
             member.settings["quorate.bridge.servers"] = ",".join(servers)
+            _use_client_port(member)
 
     def start(self) -> "Move":
         self.apache.start()
         self.ours.start()
         return self
+
+    def settings_file(self, **changes: object) -> Path:
+        """The first new member's zoo.cfg, whether or not it has run."""
+        member = self.ours.members[0]
+        member.directory.mkdir(parents=True, exist_ok=True)
+        lines = {"dataDir": member.data_directory, "quorate.id": 1, **member.settings, **changes}
+        path = member.directory / "trial.cfg"
+        path.write_text("".join(f"{key}={value}\n" for key, value in lines.items()))
+        return path
 
     def status(self) -> dict[str, Any]:
         """Empty while the new ensemble has no leader."""
@@ -52,7 +62,7 @@ class Move:
         return json.JSONDecoder().raw_decode(output)[0] if output.startswith("{") else {}
 
     def await_status(self, what: str, holds: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
-        return wait_for(what, lambda: (it := self.status()) and holds(it) and it or None)
+        return wait_for(what, lambda: ((it := self.status()) and holds(it) and it) or None)
 
     def await_following(self) -> dict[str, Any]:
         self.ours.start()
@@ -69,15 +79,19 @@ class Move:
         return f'kill -9 "$(cat {directory}/$APACHE_PORT.pid)"'
 
     def data_directories(self) -> list[str]:
-        voters = [it for it in self.apache.members if ":observer" not in it.settings[f"server.{it.id}"]]
+        voters = [
+            it for it in self.apache.members if ":observer" not in it.settings[f"server.{it.id}"]
+        ]
         flags = [f"--data-dir={member.data_directory}" for member in voters]
         return [*flags, f"--voters={','.join(str(member.id) for member in voters)}"]
 
     def cut_over(self, *flags: str, status: int = 0) -> str:
-        """Kills Apache's members. Their files are the fallback, since their leader may resign first."""
+        """Kills Apache's members. Their files are the fallback, if their leader resigns first."""
         stopping = ["--stop-command", self.stop_command(), *self.data_directories()]
         try:
-            return self.quorate.run("migrate", "cut-over", "--yes", *stopping, *flags, status=status)
+            return self.quorate.run(
+                "migrate", "cut-over", "--yes", *stopping, *flags, status=status
+            )
         finally:
             self.reap()
 
@@ -98,7 +112,8 @@ def _answers(member: Member) -> bool:
         return False
 
 
-def _use_old_server_lines(member: Member) -> None:
+def _use_client_port(member: Member) -> None:
+    """ZooKeeper 3.4 knows no other way, and Curator then keeps its connect string."""
     for key, value in member.settings.items():
         if key.startswith("server."):
             member.settings[key] = value.split(";")[0]

@@ -36,7 +36,9 @@ def test_a_voter_that_is_only_silent_is_not_taken_for_stopped(make_ensemble):
 
 def test_a_voter_that_starts_again_ends_the_cut_over(make_ensemble):
     move = Move(make_ensemble).start()
-    first = move.apache_member(move.await_status("a voter", lambda it: it["stopFirst"])["stopFirst"][0])
+    first = move.apache_member(
+        move.await_status("a voter", lambda it: it["stopFirst"])["stopFirst"][0]
+    )
     first.kill()
     move.await_status("the stop", lambda it: not it["stopFirst"])
 
@@ -61,10 +63,10 @@ def test_a_list_that_leaves_voters_out_is_refused_before_any_stop(make_ensemble)
     output = move.cut_over(status=1)
 
     assert "Apache has 5 voters" in output and "Stopping" not in output
-    assert "Apache has 5 voters" in move.quorate.refusal("migrate", "check", move.ours.members[0].directory / "zoo.cfg")
+    assert "Apache has 5 voters" in move.quorate.refusal("migrate", "check", move.settings_file())
 
 
-@pytest.mark.parametrize("release", ["3.9", "3.4"])
+@pytest.mark.parametrize("release", ["3.9", pytest.param("3.4", marks=pytest.mark.full)])
 def test_the_disks_of_a_stopped_majority_supply_what_the_bridge_missed(make_ensemble, release):
     move = Move(make_ensemble, release).start()
     ours, theirs = move.ours.client(timeout_s=40), move.apache.client(timeout_s=40)
@@ -73,7 +75,6 @@ def test_the_disks_of_a_stopped_majority_supply_what_the_bridge_missed(make_ense
         member.kill()
     missed = theirs.exists(theirs.create("/missed", b"acknowledged"))
     disks = ("migrate", "cut-over", "--yes", "--fence=disks")
-    move.apache.followers()[0].kill()
     for member in move.apache.members:
         member.kill()
     for member in move.ours.members:

@@ -93,11 +93,15 @@ def test_clients_on_both_sides_share_one_history(make_ensemble):
     assert theirs.Lock("/lock").acquire(blocking=False)
     assert not ours.Lock("/lock").acquire(blocking=False)
 
-    status = move.await_status("Apache's client", lambda it: sum(s["clients"] or 0 for s in it["servers"]) == 1)
+    status = move.await_status(
+        "Apache's client", lambda it: sum(s["clients"] or 0 for s in it["servers"]) == 1
+    )
     assert status["guessableSessions"] == 2
     refusal = move.quorate.refusal("tenant", "declare", "billing", "--root", "/billing")
     assert "Apache ZooKeeper still leads" in refusal
-    assert "still leads" in move.quorate.refusal("backup", "--to", move.ours.members[0].directory / "backups")
+    assert "still leads" in move.quorate.refusal(
+        "backup", "--to", move.ours.members[0].directory / "backups"
+    )
 
     theirs.stop()
     move.cut_over()

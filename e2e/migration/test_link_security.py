@@ -15,12 +15,7 @@ SASL = ["enableSasl", "learnerRequireSasl", "serverRequireSasl"]
 
 
 def check(move, **settings):
-    member = move.ours.members[0]
-    member.directory.mkdir(parents=True, exist_ok=True)
-    lines = {"dataDir": member.data_directory, "quorate.id": 1, **member.settings, **settings}
-    path = member.directory / "trial.cfg"
-    path.write_text("".join(f"{key}={value}\n" for key, value in lines.items()))
-    return ("migrate", "check", path)
+    return ("migrate", "check", move.settings_file(**settings))
 
 
 @pytest.mark.parametrize("release", ["3.9", pytest.param("3.4", marks=pytest.mark.full)])

@@ -40,9 +40,7 @@ def test_the_move_the_way_back_and_the_move_again(make_ensemble, balance, tmp_pa
     assert "only way back" in move.quorate.refusal("migrate", "abort")
 
 
-@pytest.mark.parametrize(
-    "release", ["3.9", pytest.param("3.8", marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize("release", ["3.9", pytest.param("3.8", marks=pytest.mark.full)])
 def test_the_move_with_both_leaders_killed(make_ensemble, balance, tmp_path, release):
     move = Move(make_ensemble, release).start()
     first, second = balance(move.ours.members), balance(move.apache.members)
@@ -60,7 +58,9 @@ def test_the_move_with_both_leaders_killed(make_ensemble, balance, tmp_path, rel
             stop_first = move.await_status("a voter", lambda it: it["stopFirst"])["stopFirst"]
             wait_for("the word to stop it", lambda: "Stop " in command.stdout.readline())
             move.apache_member(stop_first[0]).kill()
-            move.await_status("the hold", lambda it: (it["cutOver"] or {}).get("step") == "awaitingStop")
+            move.await_status(
+                "the hold", lambda it: (it["cutOver"] or {}).get("step") == "awaitingStop"
+            )
             move.ours.kill_leader()
             assert command.wait() == 1
         running.check()

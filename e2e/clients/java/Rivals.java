@@ -48,7 +48,6 @@ public final class Rivals {
     private static CuratorFramework connect(String address) {
         CuratorFramework client = CuratorFrameworkFactory.builder()
                 .connectString(address)
-                .ensembleTracker(false)
                 .sessionTimeoutMs(40_000)
                 .connectionStateErrorPolicy(new SessionConnectionStateErrorPolicy())
                 .retryPolicy(new RetryForever(100))

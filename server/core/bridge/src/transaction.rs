@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use quorate_tree::{BridgeChange, Change, Kind, Op, Session, Txn, Zxid};
 use quorate_wire::{Decoder, ErrorCode, Malformed, OpCode, SessionId};
 
+use crate::forwarding::OWN_SESSION;
 use crate::link::voters_in;
 
 /// The types that no client sends. The others are the requests' opcodes.
@@ -48,7 +49,9 @@ impl<'a> Transaction<'a> {
             (_, Some(OpCode::Multi)) => multi(session, input)?,
             (_, Some(OpCode::Reconfig)) => {
                 let (_path, text, _version) = (input.buffer()?, input.str()?, input.int()?);
-                Change::Bridge(BridgeChange::Voters(Some(voters_in(text))))
+                // After our own, the voters that can be stopped and read are still the old ones.
+                let voters = (session != OWN_SESSION).then(|| BridgeChange::Voters(Some(voters_in(text))));
+                voters.map_or(Change::Nothing, Change::Bridge)
             }
             _ => Change::Op(op(kind, session, input)?),
         };

@@ -268,10 +268,6 @@ fn poll_io(
                 Poll::Ready(_) => progressed = true,
             }
         }
-        now = clock::now();
-        if now.monotonic >= slice_ends {
-            return Poll::Ready(Ok(Next::Yield));
-        }
         if !progressed && let Some(time) = connection.resume_at() {
             let deadline = clock::instant(time).into();
             let timer = timer.get_or_insert_with(|| Box::pin(sleep_until(deadline)));
@@ -280,6 +276,10 @@ fn poll_io(
         }
         if !progressed {
             return Poll::Pending;
+        }
+        now.monotonic = clock::monotonic();
+        if now.monotonic >= slice_ends {
+            return Poll::Ready(Ok(Next::Yield));
         }
     }
 }

@@ -10,7 +10,12 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub fn now() -> Now {
     let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Now { monotonic: Time(START.elapsed().as_millis() as u64), wall_ms: wall.as_millis() as i64 }
+    Now { monotonic: monotonic(), wall_ms: wall.as_millis() as i64 }
+}
+
+pub(crate) fn monotonic() -> Time {
+    let elapsed = START.elapsed();
+    Time(elapsed.as_secs() * 1_000 + u64::from(elapsed.subsec_millis()))
 }
 
 pub(crate) fn instant(time: Time) -> Instant {

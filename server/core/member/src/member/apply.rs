@@ -106,7 +106,12 @@ impl Member {
         record: &Record<'_>,
     ) -> Option<PendingForward> {
         let mut forwarded = self.take_forwarded(record.origin, applied);
-        self.audit_entry(applied, zxid, (payload, record), forwarded.as_mut());
+        self.audit_entry(
+            applied,
+            record.apache.map_or(zxid, |stamp| stamp.zxid),
+            (payload, record),
+            forwarded.as_mut(),
+        );
         let connection = forwarded.as_ref().and_then(|forwarded| match forwarded.waiter {
             Waiter::Client(connection) => Some(connection),
             Waiter::Command(_) => None,

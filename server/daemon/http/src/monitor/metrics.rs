@@ -101,6 +101,12 @@ impl Metrics {
         self.gauge("approximate_data_size", "Bytes of paths and data", totals.data_bytes);
         self.gauge("global_sessions", "Replicated sessions", totals.sessions);
         self.gauge(
+            "quorate_guessable_sessions",
+            "Sessions with Apache's kind of password",
+            shared.guessable_sessions(),
+        );
+        self.gauge("quorate_bridged", "1 while Apache ZooKeeper leads", u8::from(shared.is_bridged()));
+        self.gauge(
             "quorate_sequence_numbers_used_ratio",
             "The share of its sequence numbers that the furthest parent has used; 0 until one is past half",
             decimal(shared.sequence_numbers_used()),
