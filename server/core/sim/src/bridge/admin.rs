@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quorate_bridge::{CutOver, Fence, Step};
+use quorate_bridge::{CutOver, Fence, Probe as Answer, Step};
 use quorate_member::{BridgeStatus, Command};
 use quorate_tree::{BridgePhase, Zxid};
 
@@ -84,10 +84,13 @@ impl World {
         self.schedule_bridge(30 * MS, BridgeEvent::AdminTick);
         let rests_until = self.takeover().admin.rests_until;
         let Some((leader, status)) = (self.now >= rests_until).then(|| self.bridge_status()).flatten() else { return Ok(()) };
-        match self.takeover().admin.stage {
+        let stage = self.takeover().admin.stage;
+        match stage {
             _ if is_cutting_over(&status) => return self.attend_cut_over(leader, &status),
             Stage::Idle => return self.consider(leader, &status),
             Stage::StoppingFirst => self.stop_first(&status),
+            // It takes a while for a silent voter to be shown as unreachable.
+            Stage::Asking if self.is_stop_unseen(&status) && !self.errs(20) => {}
             Stage::Asking => return self.ask(leader, status.state.zxid),
             Stage::Waiting => {
                 self.coverage.add(Probe::CutOverGivenUp, status.link.cut_over.is_some().into());
@@ -142,8 +145,13 @@ impl World {
             FenceKind::Disks => servers.truncate(self.random.usize(quorum..=servers.len())),
         }
         servers.into_iter().for_each(|server| self.apache().stop(server));
-        let longest = if fence == FenceKind::Disks { 2_500 } else { pick(&mut self.random, &[0, 0, 1_200]) };
-        self.rest(Stage::Asking, longest * MS);
+        let longest = pick(&mut self.random, &[0, 0, 1_200]) * MS;
+        self.rest(Stage::Asking, longest);
+    }
+
+    fn is_stop_unseen(&mut self, status: &BridgeStatus) -> bool {
+        let answers = |server: &usize| !matches!(status.link.probes[*server], Answer::Refused | Answer::Unreachable);
+        self.takeover().admin.fence == FenceKind::Disks && self.stopped_voters().iter().any(answers)
     }
 
     fn stopped_voters(&mut self) -> BTreeSet<usize> {
@@ -187,8 +195,19 @@ impl World {
         let is_due = status.link.cut_over.as_ref().is_some_and(|progress| progress.step == Step::AwaitingStop);
         let has_quorum = self.apache().running() >= self.apache().quorum();
         if let Some(mut last) = status.link.stop_last.filter(|_| has_quorum && (is_due || self.errs(10))) {
-            if self.errs(8) {
+            if self.errs(5) {
+                // A voter comes back before the last stop, perhaps unseen.
+                let (until, is_unseen) = (self.now + 400 * MS, self.random.bool());
+                for server in self.stopped_voters().into_iter().filter(|_| is_unseen) {
+                    self.takeover().probes_lost_until[server] = until;
+                }
                 self.restart_apache();
+            }
+            if self.errs(8) {
+                // The last voter only seems to have stopped.
+                self.takeover().probes_lost_until[last] = self.now + 600 * MS;
+                self.rest(Stage::Waiting, 600 * MS);
+                return Ok(());
             }
             if self.errs(10) {
                 let voters = self.apache().voters.len();

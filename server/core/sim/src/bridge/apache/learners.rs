@@ -10,6 +10,7 @@ use super::encoding::{self, CREATE_SESSION};
 use super::leader::{Leader, Source};
 use super::{Apache, Context, Output, Proposal, Timer};
 use crate::Probe;
+use crate::plan::one_in;
 use crate::time::MS;
 
 const PROTOCOL_VERSION: i32 = 0x10000;
@@ -140,7 +141,9 @@ impl Leader {
 
     fn begin_catch_up(&mut self, context: &mut Context, link: usize, last: Zxid) {
         let (position, (history, outstanding)) = (self.position(), self.log.split_at(self.committed));
-        let (held, missing) = history.split_at(history.partition_point(|proposal| proposal.zxid <= last));
+        // A leader that has not applied its newest commit yet takes the learner to be ahead.
+        let lag = one_in(&mut context.random, 8).into();
+        let (held, missing) = history.split_at(history.partition_point(|it| it.zxid <= last).saturating_sub(lag));
         let common = held.last().map_or(Zxid::ZERO, |proposal| proposal.zxid);
         let learner = self.learners.get_mut(&link).expect("it is attached");
         if last == Zxid::ZERO || missing.len() > context.plan.longest_diff {
