@@ -4,7 +4,7 @@
 //!
 //! 1. `n - q` voters are seen to be stopped. From then on every quorum includes the leader that we follow.
 //! 2. A marker commits. So that leader had its quorum after those stops, and nobody had elected another before them.
-//! 3. One more voter is seen to be stopped. No proposal can find a quorum any more.
+//! 3. One more voter is seen to be stopped, and after that the first ones again. No proposal can find a quorum any more.
 //! 4. The leader answers a `sync`. So it still led, had nothing outstanding, and has sent us every commit.
 //!
 //! No step ends on a timeout. A timeout only gives the cut-over up.
@@ -119,6 +119,11 @@ impl Voters<'_> {
         self.all().filter(is_stopped).collect()
     }
 
+    /// An earlier probe would not do: the server may have started since, with the next probe still under way.
+    fn are_still_stopped(&self, servers: &BTreeSet<usize>, mark: u64) -> bool {
+        servers.is_subset(&(&self.stopped(mark) | self.named_stopped))
+    }
+
     /// Those to stop before the marker, and the one to stop after it. Voters that are of no use to Apache go first.
     pub fn order_of_stops(&self, leader: usize) -> (Vec<usize>, Option<usize>) {
         let stopped = self.stopped(0);
@@ -218,6 +223,8 @@ enum Stage {
     },
     AwaitingStop {
         first: BTreeSet<usize>,
+        /// The mark of the probes when the last stop was seen.
+        last_seen: Option<u64>,
     },
     Syncing {
         first: BTreeSet<usize>,
@@ -286,7 +293,7 @@ impl Attempt {
     pub fn handle_milestone(&mut self, milestone: Milestone, outcome: Result<(), ErrorCode>) -> Result<(), String> {
         match (milestone, &mut self.stage) {
             (Milestone::Marker, Stage::Marking { first }) => {
-                self.stage = Stage::AwaitingStop { first: std::mem::take(first) }
+                self.stage = Stage::AwaitingStop { first: std::mem::take(first), last_seen: None }
             }
             (Milestone::Sync, Stage::Syncing { .. }) => self.stage = Stage::Proved,
             (Milestone::Reconfig, Stage::Reconfiguring) => {
@@ -311,10 +318,14 @@ impl Attempt {
     ) -> Result<bool, String> {
         let voters = Voters { settings, servers, named_stopped: &self.request.stopped };
         let stopped = voters.stopped(self.mark);
-        if let Stage::Marking { first } | Stage::AwaitingStop { first } | Stage::Syncing { first } = &self.stage {
+        if let Stage::Marking { first } | Stage::AwaitingStop { first, .. } | Stage::Syncing { first } = &self.stage {
             let is_back = |server: &usize| !matches!(servers.latest(*server), Probe::Refused | Probe::Unreachable);
             if let Some(server) = first.iter().copied().find(is_back) {
                 return Err(format!("{} has started again; keep it from restarting", voters.names([server])));
+            }
+            if let Some(&server) = first.difference(&stopped).next() {
+                let name = voters.names([server]);
+                return Err(format!("{name} no longer refuses connections, so it may have started again"));
             }
         }
         if now >= self.deadline && self.can_be_given_up() {
@@ -328,8 +339,11 @@ impl Attempt {
                 forwarding.mark(link, now);
                 Stage::Marking { first: stopped }
             }
-            (Stage::AwaitingStop { first }, _, Some((forwarding, link)))
-                if stopped.union(first).count() > voters.spare() =>
+            (Stage::AwaitingStop { first, last_seen: None }, ..) if stopped.len() > voters.spare() => {
+                Stage::AwaitingStop { first: std::mem::take(first), last_seen: Some(servers.mark()) }
+            }
+            (Stage::AwaitingStop { first, last_seen: Some(mark) }, _, Some((forwarding, link)))
+                if stopped.len() > voters.spare() && voters.are_still_stopped(first, *mark) =>
             {
                 forwarding.sync(link, None);
                 Stage::Syncing { first: std::mem::take(first) }
