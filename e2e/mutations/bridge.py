@@ -15,7 +15,7 @@ MUTATIONS = [
         "No marker commits between the stops",
         "bridge/src/cut_over.rs",
         "forwarding.mark(link, now);",
-        "self.stage = Stage::AwaitingStop { first: stopped }; return Ok(true);",
+        "self.stage = Stage::AwaitingStop { first: stopped, last_seen: None }; return Ok(true);",
     ),
     instead(
         "",
@@ -23,6 +23,14 @@ MUTATIONS = [
         "bridge/src/cut_over.rs",
         "Some(Probe::Unreachable) => {},",
         "self.named_stopped.contains(server)",
+        "true",
+    ),
+    instead(
+        "",
+        "The first voters are not probed again after the last stop",
+        "bridge/src/cut_over.rs",
+        "&& {} =>",
+        "voters.are_still_stopped(first, *mark)",
         "true",
     ),
     instead(

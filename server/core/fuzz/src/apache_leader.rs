@@ -56,7 +56,8 @@ pub fn stream(with_snapshot: bool) -> Vec<u8> {
     send(kind::PING, EPOCH, None);
     send(kind::REVALIDATE, -1, Some(&encoded(|out| out.long(SESSION).bool(true))));
     send(kind::SYNC, 0, None);
-    let (zxid, reconfig) = next(part(OpCode::Reconfig, |out| out.text("/zookeeper/config").text(CONFIGURATION).int(-1)));
+    let (zxid, reconfig) =
+        next(part(OpCode::Reconfig, |out| out.text("/zookeeper/config").text(CONFIGURATION).int(-1)));
     send(kind::INFORM_AND_ACTIVATE, zxid, Some(&[&[0; 8][..], &reconfig].concat()));
     out
 }

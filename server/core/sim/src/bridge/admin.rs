@@ -83,7 +83,9 @@ impl World {
         }
         self.schedule_bridge(30 * MS, BridgeEvent::AdminTick);
         let rests_until = self.takeover().admin.rests_until;
-        let Some((leader, status)) = (self.now >= rests_until).then(|| self.bridge_status()).flatten() else { return Ok(()) };
+        let Some((leader, status)) = (self.now >= rests_until).then(|| self.bridge_status()).flatten() else {
+            return Ok(());
+        };
         let stage = self.takeover().admin.stage;
         match stage {
             _ if is_cutting_over(&status) => return self.attend_cut_over(leader, &status),
@@ -182,7 +184,11 @@ impl World {
         // A word that is given cannot be taken back, so it is given only for voters that will stay stopped.
         let is_named = self.takeover().plan.stops_are_silent && !matches!(fence, Fence::Reconfig);
         let stopped = if is_named { stopped } else { BTreeSet::new() };
-        self.command(leader, Command::CutOver(CutOver { fence, stopped, hold_ms: HOLD_MS, allow_clients, dry_run: false }), None)
+        self.command(
+            leader,
+            Command::CutOver(CutOver { fence, stopped, hold_ms: HOLD_MS, allow_clients, dry_run: false }),
+            None,
+        )
     }
 
     fn attend_cut_over(&mut self, leader: usize, status: &BridgeStatus) -> CheckResult {

@@ -111,8 +111,15 @@ impl World {
         let Ok(committed) = Committed::decode(entry) else { fail!("model", "entry {} cannot be decoded", entry.zxid) };
         let inconsistency = committed.apply(&mut ledger.tree, |_| {}).inconsistency;
         ensure!(inconsistency.is_none(), "mirror", "entry {} does not fit the tree", entry.zxid);
-        let (Content::Record(record), Some(&bridge)) = (&committed.content, ledger.tree.bridge()) else { return Ok(()) };
-        ensure!(bridge.mismatches == 0, "mirror", "the bridge has found that it differs from Apache at {}", bridge.zxid);
+        let (Content::Record(record), Some(&bridge)) = (&committed.content, ledger.tree.bridge()) else {
+            return Ok(());
+        };
+        ensure!(
+            bridge.mismatches == 0,
+            "mirror",
+            "the bridge has found that it differs from Apache at {}",
+            bridge.zxid
+        );
         match bridge.phase {
             BridgePhase::Loading | BridgePhase::Adopting => Ok(()),
             BridgePhase::Detached | BridgePhase::Following => ledger.check_mirror(&bridge),

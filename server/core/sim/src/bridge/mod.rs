@@ -61,11 +61,28 @@ pub enum BridgeEvent {
     Apache(Timer),
     Link(usize, LinkEvent),
     /// It reaches Apache's server.
-    Probe { pid: ProcessId, id: u64, server: usize, timeout: u64 },
-    Probed { pid: ProcessId, id: u64, probe: bridge::Probe },
+    Probe {
+        pid: ProcessId,
+        id: u64,
+        server: usize,
+        timeout: u64,
+    },
+    Probed {
+        pid: ProcessId,
+        id: u64,
+        probe: bridge::Probe,
+    },
     /// From a client. `None` closes the connection, as it does in the next.
-    ToApache { server: usize, connection: usize, is_handshake: bool, bytes: Option<Vec<u8>> },
-    FromApache { connection: usize, bytes: Option<Vec<u8>> },
+    ToApache {
+        server: usize,
+        connection: usize,
+        is_handshake: bool,
+        bytes: Option<Vec<u8>>,
+    },
+    FromApache {
+        connection: usize,
+        bytes: Option<Vec<u8>>,
+    },
     ClientTick(usize),
     AdminTick,
     RandomFault,
@@ -215,7 +232,9 @@ impl World {
     fn collect_apache_outputs(&mut self) -> CheckResult {
         while let Some(output) = self.apache().context.outputs.pop_front() {
             match output {
-                Output::Timer(delay, it) => self.queue.schedule(self.now + delay, Event::Bridge(BridgeEvent::Apache(it))),
+                Output::Timer(delay, it) => {
+                    self.queue.schedule(self.now + delay, Event::Bridge(BridgeEvent::Apache(it)))
+                }
                 Output::ToLearner { link, bytes } => self.send_on_link(link, LinkEvent::ToBridge(bytes)),
                 Output::ToClient { connection, bytes } => {
                     let arrival = self.now + self.random.u64(1..=self.plan.network_latency);

@@ -60,7 +60,8 @@ impl Leader {
             let session = SessionId((0x70 + server as i64) << 56 | connection as i64);
             self.clients.insert(connection, Client { server, session, timeout_ms });
             return self.open_session(context, (source, session, 0), timeout_ms);
-        } else if password == apache_session_password(session) && self.revalidate(context, source, session, timeout_ms) {
+        } else if password == apache_session_password(session) && self.revalidate(context, source, session, timeout_ms)
+        {
             self.clients.insert(connection, Client { server, session, timeout_ms });
             Some(accept(session, timeout_ms))
         } else {

@@ -222,7 +222,8 @@ impl Leader {
         } else {
             None
         };
-        let state = if self.tree.digest() == before { self.state(self.log.len()) } else { State::of(&self.tree).into() };
+        let state =
+            if self.tree.digest() == before { self.state(self.log.len()) } else { State::of(&self.tree).into() };
         let digest = is_recent.then(|| state.digest());
         let bytes = encoding::transaction(&Envelope { cxid, zxid, time_ms, configuration, ephemerals, digest }, &txn);
         let (txn, is_reconfig) = (record::encode(&txn).to_vec(), configuration.is_some());

@@ -29,17 +29,36 @@ const TICK: u64 = 60 * MS;
 pub enum Timer {
     Tick,
     /// This much of the leader's log reaches a voter.
-    Replicate { leader: usize, epoch: Epoch, voter: usize, length: usize },
-    Acknowledge { leader: usize, epoch: Epoch, voter: usize, length: usize },
+    Replicate {
+        leader: usize,
+        epoch: Epoch,
+        voter: usize,
+        length: usize,
+    },
+    Acknowledge {
+        leader: usize,
+        epoch: Epoch,
+        voter: usize,
+        length: usize,
+    },
     /// The leader has walked its tree for a learner.
-    SnapshotWritten { leader: usize, link: usize },
+    SnapshotWritten {
+        leader: usize,
+        link: usize,
+    },
 }
 
 /// `None` in place of bytes closes the connection.
 pub enum Output {
     Timer(u64, Timer),
-    ToLearner { link: usize, bytes: Option<Vec<u8>> },
-    ToClient { connection: usize, bytes: Option<Vec<u8>> },
+    ToLearner {
+        link: usize,
+        bytes: Option<Vec<u8>>,
+    },
+    ToClient {
+        connection: usize,
+        bytes: Option<Vec<u8>>,
+    },
     /// Perhaps not for the first time.
     Committed(Rc<Proposal>),
     Established(Epoch),
@@ -125,7 +144,9 @@ impl Apache {
 
     /// With the leader itself.
     fn followers(&self, leader: usize) -> Vec<usize> {
-        (0..self.voters.len()).filter(|&it| self.voters[it].follows == Some(leader) && self.reaches(leader, it)).collect()
+        (0..self.voters.len())
+            .filter(|&it| self.voters[it].follows == Some(leader) && self.reaches(leader, it))
+            .collect()
     }
 
     /// The answer to `srvr` and `cons`.
@@ -189,7 +210,9 @@ impl Apache {
             Timer::Tick => self.tick(),
             Timer::Replicate { leader, epoch, voter, length } => {
                 let is_current = self.voters[voter].current == epoch && self.followers(leader).contains(&voter);
-                let Some(source) = self.established(leader).filter(|it| is_current && it.epoch == epoch) else { return };
+                let Some(source) = self.established(leader).filter(|it| is_current && it.epoch == epoch) else {
+                    return;
+                };
                 let missing = source.log.get(self.voters[voter].log.len()..length).unwrap_or_default().to_vec();
                 self.voters[voter].log.extend(missing);
                 self.context.after_latency(Timer::Acknowledge { leader, epoch, voter, length });
@@ -292,7 +315,8 @@ impl Apache {
             (self.voters[server].follows, self.voters[server].accepted) = (Some(winner), epoch);
         }
         info!("{} z{winner} is elected for {epoch:?} by {electors:?}", self.context.now);
-        self.voters[winner].leader = Some(Leader::new(&mut self.context, winner, epoch, self.voters[winner].log.clone()));
+        self.voters[winner].leader =
+            Some(Leader::new(&mut self.context, winner, epoch, self.voters[winner].log.clone()));
         Some(winner)
     }
 

@@ -98,7 +98,8 @@ impl World {
         let (now, is_calm) = (self.now, self.faults_stopped);
         let Takeover { clients, plan, .. } = &mut **self.takeover.as_mut().expect("the seed has a bridge");
         let Some(client) = clients.get_mut(index) else { return };
-        self.queue.schedule(now + self.random.u64(..self.plan.think_time), Event::Bridge(BridgeEvent::ClientTick(index)));
+        self.queue
+            .schedule(now + self.random.u64(..self.plan.think_time), Event::Bridge(BridgeEvent::ClientTick(index)));
         let Some(link) = &client.link else { return self.connect_moving_client(index) };
         let is_on_apache = matches!(link.side, Side::Apache { .. });
         if link.has_timed_out(now) || is_calm && is_on_apache || !is_calm && one_in(&mut self.random, 25) {

@@ -85,7 +85,12 @@ impl Client {
     }
 }
 
-fn check_write(ledger: &mut Ledger, write: &Write<'_>, zxid: Zxid, result: &Result<Response, ErrorCode>) -> CheckResult {
+fn check_write(
+    ledger: &mut Ledger,
+    write: &Write<'_>,
+    zxid: Zxid,
+    result: &Result<Response, ErrorCode>,
+) -> CheckResult {
     let Some(value) = value_of(write) else { return Ok(()) };
     match result {
         Err(ErrorCode::ConnectionLoss) => Ok(()),

@@ -50,7 +50,8 @@ impl Workload<'_> {
             0..9 => Request::Write(self.write()),
             9 | 10 => Request::Write(Write::Multi(vec![self.write(), self.write()])),
             11 => {
-                let acl = vec![Acl::anyone(Perms::ALL), Acl::new(Perms::READ, "ip", format!("::{}", self.random.u8(..3)))];
+                let acl =
+                    vec![Acl::anyone(Perms::ALL), Acl::new(Perms::READ, "ip", format!("::{}", self.random.u8(..3)))];
                 Request::Write(Write::SetAcl { path, acl, version: ANY_VERSION })
             }
             12..16 => Request::Read(Read::GetData { path, watch: self.random.bool() }),
@@ -63,7 +64,9 @@ impl Workload<'_> {
         use CreateMode::{Container, Ephemeral, EphemeralSequential, Persistent};
         let (path, data) = (pick(self.random, &PATHS), self.values.next(self.client.0, self.client.1));
         match self.random.u8(..12) {
-            0 if !self.is_3_4 => Write::Create(create_op(path.into(), data, pick(self.random, &[Persistent, Container]))),
+            0 if !self.is_3_4 => {
+                Write::Create(create_op(path.into(), data, pick(self.random, &[Persistent, Container])))
+            }
             0..4 => create(path.into(), data, pick(self.random, &[Persistent, Persistent, Ephemeral])),
             4 => create("/b/s-".into(), data, EphemeralSequential),
             5..8 => Write::Delete { path: path.into(), version: ANY_VERSION },
