@@ -76,7 +76,7 @@ class Move:
         for member in self.apache.members:
             if member.process:
                 (directory / f"{member.client_port}.pid").write_text(str(member.process.pid))
-        return f'kill -9 "$(cat {directory}/$APACHE_PORT.pid)"'
+        return f'cd {directory} && kill -9 "$(cat $APACHE_PORT.pid)" && touch $APACHE_PORT.killed'
 
     def data_directories(self) -> list[str]:
         voters = [
@@ -101,15 +101,8 @@ class Move:
     def reap(self) -> None:
         """Notes which of Apache's members the stop command has killed."""
         for member in self.apache.members:
-            if member.process and not _answers(member):
+            if (member.directory.parent / f"{member.client_port}.killed").exists():
                 member.kill()
-
-
-def _answers(member: Member) -> bool:
-    try:
-        return bool(member.word("ruok"))
-    except OSError:
-        return False
 
 
 def _use_client_port(member: Member) -> None:

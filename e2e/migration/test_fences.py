@@ -34,6 +34,45 @@ def test_a_voter_that_is_only_silent_is_not_taken_for_stopped(make_ensemble):
     assert move.apache.client(last).exists("/held") == client.exists("/held")
 
 
+@pytest.mark.parametrize("mistake", ["a closed port", "another member's name"])
+def test_a_voter_that_is_listed_wrongly_is_not_taken_for_stopped(make_ensemble, mistake):
+    move = Move(make_ensemble)
+    hidden, other = move.apache.start().followers()
+    wrong = {
+        "a closed port": f"127.0.0.1:{move.apache.ports.reserve()}",
+        "another member's name": f"localhost:{other.client_port}",
+    }[mistake]
+    for member in move.ours.members:
+        listed = member.settings["quorate.bridge.servers"]
+        member.settings["quorate.bridge.servers"] = listed.replace(
+            f"{hidden.address}:", f"{wrong}:"
+        )
+    move.await_following()
+    assert "BLOCKER" in move.quorate.refusal("migrate", "check", move.settings_file())
+
+    other.kill()
+    move.quorate.refusal("migrate", "cut-over", "--yes", "--hold=2s", "--wait=2s")
+
+    assert move.status()["phase"] == "following"
+
+
+def test_a_wait_for_the_last_stop_costs_no_session(make_ensemble):
+    move = Move(make_ensemble).start()
+    client, states = move.ours.client(timeout_s=10), []
+    client.add_listener(states.append)
+    move.apache_member(
+        move.await_status("a voter", lambda it: it["stopFirst"])["stopFirst"][0]
+    ).kill()
+    move.await_status("the stop", lambda it: not it["stopFirst"])
+
+    with move.begin_cut_over("--hold=2m") as command:
+        await_step(move, "awaitingStop")
+        client.create_async("/held")
+        assert "would have lost its session" in command.communicate(timeout=PATIENCE_S)[0]
+
+    assert client.retry(client.ensure_path, "/held") and "LOST" not in states
+
+
 def test_a_voter_that_starts_again_ends_the_cut_over(make_ensemble):
     move = Move(make_ensemble).start()
     first = move.apache_member(
@@ -74,7 +113,14 @@ def test_the_disks_of_a_stopped_majority_supply_what_the_bridge_missed(make_ense
     for member in move.ours.members:
         member.kill()
     missed = theirs.exists(theirs.create("/missed", b"acknowledged"))
-    disks = ("migrate", "cut-over", "--yes", "--fence=disks")
+    disks = (
+        "migrate",
+        "cut-over",
+        "--yes",
+        "--fence=disks",
+        "--stopped",
+        move.apache.connect_string,
+    )
     for member in move.apache.members:
         member.kill()
     for member in move.ours.members:

@@ -7,7 +7,7 @@ import pytest
 from kazoo.exceptions import NoAuthError, NodeExistsError, RolledBackError
 from kazoo.security import make_digest_acl
 
-from e2e.archive.trees import churn, dump
+from e2e.archive.trees import Special, churn, dump
 from e2e.harness.waiting import PATIENCE_S, wait_for
 from e2e.migration.move import Move
 
@@ -110,3 +110,32 @@ def test_clients_on_both_sides_share_one_history(make_ensemble):
     ours.stop()
     assert move.status()["guessableSessions"] == 0
     move.quorate.run("tenant", "declare", "billing", "--root", "/billing")
+
+
+def test_a_wrong_digest_of_apaches_own_making_disturbs_nobody(make_ensemble):
+    move = Move(make_ensemble).start()
+    ours, states = move.ours.client(), []
+    ours.add_listener(states.append)
+
+    # For a container's opcode with plain flags, Apache computes the digest of a plain node.
+    theirs = move.apache.client()
+    result = theirs.handler.async_result()
+    theirs._call(Special(19, "/odd", 0), result)
+    result.get(timeout=PATIENCE_S)
+
+    ours.sync("/")
+    assert ours.exists("/odd") == theirs.exists("/odd")
+    assert (states, move.status()["digestMismatches"]) == ([], 0)
+
+
+def test_no_client_can_take_the_bridges_own_session(make_ensemble):
+    move = Move(make_ensemble).start()
+    session, multiplier = 0x7F00_7175_6F72_6174, 0x5DEECE66D
+    state, password = session ^ 0xB3415C00 ^ multiplier, b""
+    for _ in range(4):
+        state = state * multiplier + 11
+        password += ((state >> 16) % 2**32).to_bytes(4, "little")
+
+    client = move.ours.client(client_id=(session, password))
+
+    assert client.client_id[0] != session

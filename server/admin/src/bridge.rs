@@ -71,9 +71,9 @@ pub enum ApacheState {
     Standalone,
     /// It runs, and has no leader.
     NotServing,
-    /// Its host refuses connections to its client port.
+    /// This leader has seen it serve, and its host now refuses connections to its client port.
     Stopped,
-    /// Nothing answers, which proves nothing.
+    /// Nothing answers, or this leader has never seen it serve. That proves nothing.
     #[serde(other)]
     Unreachable,
 }

@@ -35,6 +35,7 @@ pub struct Bridge {
     /// No link is opened before this time, nor to a leader that was seen before this mark of the probes.
     next_dial: (Time, u64),
     backoff_ms: u64,
+    last_mismatch: Option<Time>,
     failure: Option<String>,
     /// Forwards that have not been sent to Apache.
     held: VecDeque<(Bytes, Forward)>,
@@ -60,6 +61,7 @@ impl Bridge {
             must_reload: false,
             next_dial: (Time(0), 0),
             backoff_ms: MIN_BACKOFF_MS,
+            last_mismatch: None,
             failure: None,
             held: VecDeque::new(),
             held_reports: Vec::new(),
@@ -159,6 +161,7 @@ impl Bridge {
                 self.drop_link();
             }
         }
+        self.limit_hold(now, tree);
         self.advance_voters(now);
         while log.has_room() && self.step(now, (tree, &state), epoch, log) {}
         self.send_held(now);
@@ -336,6 +339,22 @@ impl Bridge {
         self.random
     }
 
+    fn limit_hold(&mut self, now: Time, tree: &Tree) {
+        let Some(attempt) = &mut self.attempt else { return };
+        let timeout_ms = |(_, forward): &(Bytes, Forward)| match forward {
+            Forward::Request { session, .. } | Forward::Resume { session, .. } => {
+                Some(tree.session(*session)?.timeout_ms)
+            }
+            Forward::Open { .. } | Forward::Local => None,
+        };
+        self.held
+            .iter()
+            .filter_map(timeout_ms)
+            .min()
+            .into_iter()
+            .for_each(|shortest| attempt.limit_hold(now, shortest));
+    }
+
     fn advance_voters(&mut self, now: Time) {
         let Some(attempt) = &mut self.attempt else { return };
         let outcome =
@@ -353,8 +372,9 @@ impl Bridge {
         if self.failure.as_ref() != Some(&message) {
             tracing::warn!("{message}");
         }
-        let is_costly =
-            *failure == Failure::TooLarge || *failure == Failure::Mismatch && upstream.mismatches_at_start() > 0;
+        let is_repeated_mismatch = *failure == Failure::Mismatch
+            && self.last_mismatch.replace(now).is_some_and(|last| now.since(last) < 2 * COSTLY_BACKOFF_MS);
+        let is_costly = *failure == Failure::TooLarge || is_repeated_mismatch;
         self.next_dial = (now + if is_costly { COSTLY_BACKOFF_MS } else { self.backoff_ms }, self.servers.mark());
         self.backoff_ms = MAX_BACKOFF_MS.min(2 * self.backoff_ms);
         self.must_reload = matches!(failure, Failure::NeedsSnapshot | Failure::Gap { .. }) && !upstream.is_following();

@@ -68,6 +68,8 @@ pub enum CutOverError {
     StopFirst(String),
     #[error("Apache has one voter, which cannot answer once it is stopped; stop it, and cut over from its disk")]
     SoleVoter,
+    #[error("the tree does not match Apache's latest digest; try again in a few seconds")]
+    DigestDiffers,
     #[error("this release of ZooKeeper has no reconfig; stop its members instead")]
     NoReconfig,
     #[error("the bridge has no whole copy of Apache's tree to add the end of a log to; start Apache again")]
@@ -164,6 +166,9 @@ impl Voters<'_> {
         }
         let is_following = |it: &&Upstream| it.is_following() && state.phase == BridgePhase::Following;
         let upstream = upstream.filter(is_following).ok_or(CutOverError::NotFollowing)?;
+        if state.differs_since_ms.is_some() && self.settings.check_digests {
+            return Err(CutOverError::DigestDiffers);
+        }
         let with_clients =
             self.names((0..self.settings.servers.len()).filter(|it| self.servers.latest(*it).clients() > 0));
         if !with_clients.is_empty() && !request.allow_clients {
@@ -209,6 +214,8 @@ impl Voters<'_> {
 pub(crate) struct Attempt {
     pub request: CutOver,
     deadline: Time,
+    /// From then on, a session whose request waits could expire.
+    session_deadline: Time,
     /// Only probes that began after the request count.
     mark: u64,
     stage: Stage,
@@ -245,7 +252,14 @@ pub(crate) enum Confirmation {
 
 impl Attempt {
     pub fn new(request: CutOver, now: Time, mark: u64, voters: Vec<Voter>) -> Self {
-        Self { deadline: now + request.hold_ms, request, mark, stage: Stage::Preparing, voters }
+        Self {
+            deadline: now + request.hold_ms,
+            session_deadline: Time(u64::MAX),
+            request,
+            mark,
+            stage: Stage::Preparing,
+            voters,
+        }
     }
 
     pub fn is_proved(&self) -> bool {
@@ -261,6 +275,15 @@ impl Attempt {
 
     pub fn holds_writes(&self) -> bool {
         !matches!(self.stage, Stage::Preparing)
+    }
+
+    /// A client whose request waits reconnects, and is not heard from until its new connection is answered. So the wait
+    /// must end well within its session's timeout.
+    pub fn limit_hold(&mut self, now: Time, timeout_ms: i32) {
+        if matches!(self.stage, Stage::Marking { .. } | Stage::AwaitingStop { .. }) {
+            let limit = now + u64::from(timeout_ms.unsigned_abs()) * 2 / 3;
+            self.session_deadline = self.session_deadline.min(limit);
+        }
     }
 
     pub fn needs_link(&self) -> bool {
@@ -330,6 +353,9 @@ impl Attempt {
         }
         if now >= self.deadline && self.can_be_given_up() {
             return Err(self.overdue().into());
+        }
+        if now >= self.session_deadline && matches!(self.stage, Stage::Marking { .. } | Stage::AwaitingStop { .. }) {
+            return Err(format!("{}, and a client whose request waits would have lost its session", self.overdue()));
         }
         let forwarding = upstream.and_then(Upstream::forwarding);
         self.stage = match (&mut self.stage, &self.request.fence, forwarding) {

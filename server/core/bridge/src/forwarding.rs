@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 use quorate_tree::{BridgeChange, Change, Owner, Session, Stamp, Txn};
 use quorate_wire::password::apache_session_password;
-use quorate_wire::{CreateMode, CreateOp, ErrorCode, OpCode, Password, RequestHeader, SessionId, Write};
+use quorate_wire::{ErrorCode, OpCode, Password, SessionId};
 use quorate_zab::Time;
 use subtle::ConstantTimeEq;
 
 use crate::packet::{self, Identity, encoded};
+use crate::screening::screen;
 use crate::transaction::CREATE_SESSION;
 use crate::{Entry, Link, LinkError, Log, Transaction};
 
@@ -93,6 +94,10 @@ pub(crate) struct Forwarding {
     last_round_trip_ms: u64,
 }
 
+fn may_resume(session: SessionId, password: &Password) -> bool {
+    session != OWN_SESSION && bool::from(password.ct_eq(&apache_session_password(session)))
+}
+
 impl Forwarding {
     /// `random` keeps an earlier link's requests, which may still commit, from passing for this one's.
     pub fn new(random: u64, has_one_create: bool) -> Self {
@@ -111,7 +116,7 @@ impl Forwarding {
                 let cxid = self.send(link, session, CREATE_SESSION, &timeout_ms.to_be_bytes(), &[]);
                 (session, cxid, Purpose::Open(owner))
             }
-            Forward::Resume { session, password, .. } if password.ct_ne(&apache_session_password(session)).into() => {
+            Forward::Resume { session, password, .. } if !may_resume(session, &password) => {
                 (session, None, Purpose::Refused(ErrorCode::SessionExpired))
             }
             // The marker comes after whatever the session's former owner had got as far as Apache's leader.
@@ -241,34 +246,11 @@ impl Forwarding {
         Ok(milestone)
     }
 
-    /// Apache's leader does not screen a learner's requests, and one that it cannot decode may be proposed under a
-    /// zxid that is already used.
     fn screen<'f>(&self, owner: Owner, session: SessionId, frame: &'f [u8]) -> Result<(i32, &'f [u8]), ErrorCode> {
         if self.owners.get(&session) != Some(&owner) {
             return Err(ErrorCode::SessionMoved);
         }
-        let (RequestHeader { opcode, .. }, body) = RequestHeader::decode(frame).or(Err(ErrorCode::MarshallingError))?;
-        match quorate_wire::Request::decode(opcode, body).or(Err(ErrorCode::MarshallingError))? {
-            quorate_wire::Request::Write(Write::Multi(writes)) => {
-                writes.iter().try_for_each(|write| self.screen_write(write, true))?;
-            }
-            quorate_wire::Request::Write(Write::Check { .. }) => return Err(ErrorCode::Unimplemented),
-            quorate_wire::Request::Write(write) => self.screen_write(&write, false)?,
-            quorate_wire::Request::CloseSession => return Ok((opcode, &[])),
-            _ => return Err(ErrorCode::ReconfigDisabled),
-        }
-        Ok((opcode, body))
-    }
-
-    fn screen_write(&self, write: &Write<'_>, is_in_multi: bool) -> Result<(), ErrorCode> {
-        let Write::Create(create) = write else { return Ok(()) };
-        let has_ttl = matches!(create.op, CreateOp::Ttl { .. });
-        match CreateMode::from_code(create.flags) {
-            _ if self.has_one_create && create.op != CreateOp::Create => Err(ErrorCode::Unimplemented),
-            Some(mode) if !mode.is_ttl() || has_ttl => Ok(()),
-            _ if is_in_multi => Err(ErrorCode::MarshallingError),
-            _ => Err(ErrorCode::BadArguments),
-        }
+        screen(frame, self.has_one_create)
     }
 
     fn await_own(&mut self, now: Time, cxid: Option<i32>, purpose: Purpose) {

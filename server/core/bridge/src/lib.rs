@@ -13,6 +13,7 @@ mod interface;
 mod link;
 pub mod packet;
 mod sasl;
+mod screening;
 mod servers;
 mod snapshot;
 mod transaction;

@@ -15,7 +15,7 @@ pub enum Probe {
     /// Nothing answered, which proves nothing.
     #[default]
     Unreachable,
-    /// Its host refused the connection, so no process listens there.
+    /// Its host refused the connection. That counts as a stop only where this bridge has seen a member serve.
     Refused,
     /// Something listens, and has no leader or does not answer `srvr`.
     NotServing,
@@ -103,6 +103,7 @@ pub(crate) struct Servers {
 struct Watch {
     latest: Probe,
     latest_id: u64,
+    has_served: bool,
     /// The last one begun, while it has no answer, and whether it is urgent.
     awaited: Option<(u64, bool)>,
     begun_at: Option<Time>,
@@ -143,6 +144,9 @@ impl Servers {
 
     pub fn handle_probed(&mut self, id: u64, probe: Probe) {
         if let Some(watch) = self.watches.iter_mut().find(|watch| watch.awaited.is_some_and(|(it, _)| it == id)) {
+            watch.has_served |= matches!(probe, Probe::Serving { .. });
+            // A mistyped port refuses too, while its member votes on.
+            let probe = if probe == Probe::Refused && !watch.has_served { Probe::Unreachable } else { probe };
             (watch.latest, watch.latest_id, watch.awaited) = (probe, id, None);
         }
     }

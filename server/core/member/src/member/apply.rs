@@ -160,7 +160,9 @@ impl Member {
         forwarded: &PendingForward,
     ) {
         let session = record.txn.session;
-        let &quorate_tree::Session { timeout_ms, password, .. } = applied.tree.session(session).expect("just applied");
+        let Some(&quorate_tree::Session { timeout_ms, password, .. }) = applied.tree.session(session) else {
+            return self.clients.reject_expired(id, read_only);
+        };
         if matches!(record.txn.change, Change::ResumeSession { .. }) {
             self.shared.counters.lock().sessions_resumed += 1;
         } else {
@@ -200,7 +202,10 @@ impl Member {
             }
         }
         let forwarded = self.forwards.pop_front_if(|forwarded| forwarded.sequence == sequence);
-        debug_assert!(forwarded.is_some(), "forward {sequence} has two entries, or one after it was given up");
+        debug_assert!(
+            forwarded.is_some() || self.is_bridged(),
+            "forward {sequence} has two entries, or one after it was given up"
+        );
         if let Waiter::Client(id) = forwarded.as_ref()?.waiter {
             self.clients.answer_before_write(id, applied, self.now.monotonic);
         }

@@ -10,7 +10,7 @@ use quorate_bridge::{Bridge, CutOver, CutOverError};
 use quorate_tree::{BridgePhase, BridgeState, Tree};
 use quorate_zab::{Level, Refusal, Time};
 
-use super::{Effect, Member, Role};
+use super::{Effect, Member, Role, Waiter};
 use crate::{CommandError, Settings};
 
 /// Older members cannot decode its entries.
@@ -100,6 +100,9 @@ impl Member {
             self.shared.lease_until.store(0, Relaxed);
             self.shared.read_only.store(false, Relaxed);
             self.clients.abort_where(|_| true);
+            // Most of these will get no entry.
+            self.forwards.retain(|forwarded| matches!(forwarded.waiter, Waiter::Command(_)));
+            self.clients.release_all_closed_writes();
         }
         self.raise_epoch(tree);
     }

@@ -17,6 +17,9 @@ use crate::session::{Owner, Session};
 use crate::tree::{BUILT_IN_PATHS, Tree};
 use crate::txn::{Change, Op, Txn};
 
+/// After some failed requests Apache stamps wrong digests, until it has no write in flight. A real difference lasts.
+const DIFFERENCE_PATIENCE_MS: u64 = 2_000;
+
 /// Snapshots store this as it is, so its fields and their order are fixed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BridgeState {
@@ -27,6 +30,8 @@ pub struct BridgeState {
     pub zxid: Zxid,
     /// Of the tree, as Apache computes it.
     pub digest: u64,
+    /// The time of the first of the transactions, up to the last, after which Apache's digest has been another.
+    pub differs_since_ms: Option<i64>,
     /// How often the tree was found to differ from Apache's.
     pub mismatches: u32,
     /// How many voters Apache's configuration has, or zero if they have weights. ZooKeeper 3.4 does not say.
@@ -150,7 +155,14 @@ impl Tree {
         let result = self.tracking_digest(&paths, |tree| tree.apply(stamp.zxid, time_ms, txn, sink));
         let is_diverged = result == Err(DIVERGED) && !matches!(txn.change, Change::Refused(_));
         let bridge = self.bridge_mut();
-        if is_diverged || stamp.digest.is_some_and(|digest| digest != bridge.digest) {
+        if let Some(digest) = stamp.digest {
+            bridge.differs_since_ms = (digest != bridge.digest).then(|| bridge.differs_since_ms.unwrap_or(time_ms));
+        }
+        // The end of a log is followed by nothing that could clear the doubt.
+        let has_lasted =
+            |since: i64| phase == BridgePhase::Adopting || time_ms.abs_diff(since) >= DIFFERENCE_PATIENCE_MS;
+        if is_diverged || stamp.digest.and(bridge.differs_since_ms).is_some_and(has_lasted) {
+            bridge.differs_since_ms = None;
             tracing::error!(zxid = %stamp.zxid, "the tree differs from Apache's, so a snapshot will replace it");
             (bridge.phase, bridge.mismatches) = (BridgePhase::Loading, bridge.mismatches.saturating_add(1));
             return Err(ErrorCode::ConnectionLoss);
@@ -169,7 +181,7 @@ impl Tree {
             (_, Leading { .. }) => {}
             (BridgeChange::Detach, Following) => bridge.phase = Detached,
             (BridgeChange::Clear(most), _) => {
-                bridge.phase = Loading;
+                (bridge.phase, bridge.differs_since_ms) = (Loading, None);
                 self.clear(*most as usize);
                 if self.is_blank() {
                     self.bridge_mut().digest = self.digest_of(&BUILT_IN_PATHS);

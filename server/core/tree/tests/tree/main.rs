@@ -1,4 +1,5 @@
 mod access;
+mod bridge;
 mod fixture;
 mod formats;
 mod hidden;

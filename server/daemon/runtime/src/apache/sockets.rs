@@ -78,9 +78,12 @@ impl Sockets {
             Effect::Receive(link) => self.links.get(&link).into_iter().for_each(|link| link.may_read.notify_one()),
             Effect::Close(link) => self.links.remove(&link).into_iter().for_each(|link| link.task.abort()),
             Effect::Probe { id, server, timeout_ms, is_urgent } => {
-                let target = self.servers[server].clone();
+                let (target, earlier) = (self.servers[server].clone(), self.servers[..server].to_vec());
                 self.tasks.spawn(async move {
                     let probe = target.probe(Duration::from_millis(timeout_ms), is_urgent).await;
+                    // Under two names, one member's stop would count twice.
+                    let probe =
+                        if earlier.iter().any(|other| other.is_same(&target)) { Probe::NotServing } else { probe };
                     let _ = inputs.send(Input::Probed { id, probe });
                 });
             }
@@ -89,6 +92,11 @@ impl Sockets {
 }
 
 impl Target {
+    fn is_same(&self, other: &Self) -> bool {
+        let (ours, theirs) = (*self.last_seen.lock(), *other.last_seen.lock());
+        ours.is_some() && ours == theirs && self.server.client.port == other.server.client.port
+    }
+
     async fn probe(&self, limit: Duration, is_urgent: bool) -> Probe {
         let known = self.last_seen.lock().filter(|_| is_urgent);
         let srvr = async {

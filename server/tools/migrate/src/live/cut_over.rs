@@ -27,7 +27,7 @@ pub struct CutOver {
     /// it from restarting. Without it, you are told what to stop
     #[arg(long, value_name = "COMMAND")]
     stop_command: Option<String>,
-    /// Members that you know to be stopped, although their hosts do not answer
+    /// Members that you know to be stopped, although the status shows them as unreachable
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
     stopped: Vec<String>,
     /// How long writes may wait for the last stop, before the cut-over is given up
@@ -117,7 +117,9 @@ impl CutOver {
     async fn by_disks(&mut self, leader: &Client) -> anyhow::Result<Result<Bridge, GivenUp>> {
         let is_fenced = |bridge: &Bridge| bridge.phase != BridgePhase::Following && self.has_stopped_majority(bridge);
         if !is_fenced(&self.status(leader).await?) {
-            say!("Waiting for a majority of Apache's voters to be stopped.")?;
+            say!(
+                "Waiting for a majority of Apache's voters to be stopped. Name any that shows as unreachable in --stopped."
+            )?;
         }
         let bridge = self.await_bridge(leader, "a majority of Apache's voters has stopped", is_fenced).await?;
         let fence = self.disks.read_after(bridge.apache_zxid)?;

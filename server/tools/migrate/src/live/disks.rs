@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use quorate_admin::{Fence, Zxid};
-use quorate_apache::{Assumptions, Source};
+use quorate_apache::{Assumptions, Error, Source};
 use quorate_cli::say;
 
 #[derive(Args)]
@@ -39,7 +39,12 @@ impl Disks {
         let sources: Vec<_> =
             self.data_dirs.iter().enumerate().map(|(index, data)| Source { data, log: log(index) }).collect();
         let voters = self.voters.as_ref().map(|voters| voters.iter().copied().collect());
-        let chosen = quorate_apache::import(&sources, &Assumptions { voters, ..Assumptions::default() })?.chosen;
+        let chosen = match quorate_apache::import(&sources, &Assumptions { voters, ..Assumptions::default() }) {
+            Err(error @ Error::Incomplete(_)) => {
+                bail!("{error}. After a reconfig fence, give the former voters in --voters")
+            }
+            imported => imported?.chosen,
+        };
         let records = quorate_apache::records_after(sources[chosen], after.0)?;
         say!(
             "The most advanced log is in {}. Transactions after {after}: {}.",

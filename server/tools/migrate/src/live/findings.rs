@@ -59,7 +59,9 @@ impl Findings {
                 "{name} allows neither conf nor mntr, so its id, its limits and its local sessions were not checked."
             )),
             Probe::Serving { .. } => {}
-            _ => self.warnings.push(format!("{name} does not serve, or does not answer srvr on a plain client port.")),
+            _ => self.blockers.push(format!(
+                "{name} does not serve, or does not answer srvr on a plain client port. Correct the address, or start it."
+            )),
         }
         if let Some(count) = member.number("zk_local_sessions").filter(|count| *count > 0) {
             self.warnings.push(format!(
