@@ -200,7 +200,12 @@ impl Member {
             }
         }
         let forwarded = self.forwards.pop_front_if(|forwarded| forwarded.sequence == sequence);
-        debug_assert!(forwarded.is_some(), "forward {sequence} has two entries, or one after it was given up");
+        // Apache may answer a forward after this member has reconnected to its leader, and has given that one up.
+        let may_be_late = applied.tree.is_bridged();
+        debug_assert!(
+            forwarded.is_some() || may_be_late,
+            "forward {sequence} has two entries, or one after it was given up"
+        );
         if let Waiter::Client(id) = forwarded.as_ref()?.waiter {
             self.clients.answer_before_write(id, applied, self.now.monotonic);
         }

@@ -2,6 +2,7 @@
 
 mod bridged;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use quorate_bridge::Bridge;
@@ -30,6 +31,8 @@ pub struct Leadership {
     arena: Arena,
     /// If the settings name an Apache ensemble. After the cut-over it only watches that.
     pub bridge: Option<Bridge>,
+    /// The latest forward of each member that was passed to the bridge.
+    last_bridged: BTreeMap<u64, Origin>,
 }
 
 impl Leadership {
@@ -46,6 +49,7 @@ impl Leadership {
                 .bridge
                 .clone()
                 .map(|it| Bridge::new(it, shared.random_number(), shared.random_number())),
+            last_bridged: BTreeMap::new(),
         }
     }
 

@@ -57,7 +57,7 @@ impl BridgeLog<'_> {
     /// With a budget of its own, so that a flood of forwards cannot starve Apache's answers. Returns whether there may
     /// be more.
     fn pass_forwards(&mut self, bridge: &mut Bridge) -> bool {
-        let Proposer { zab, tree, settings, now, .. } = &mut self.proposer;
+        let Proposer { zab, leadership, tree, settings, now, .. } = &mut self.proposer;
         let mut budget = WorkBudget::new(settings);
         while !budget.is_exhausted()
             && let Some(payload) = zab.next_forward()
@@ -65,6 +65,14 @@ impl BridgeLog<'_> {
             budget.spend(payload.len());
             let Ok(Forward { origin, request, .. }) = record::decode(&payload) else { continue };
             let owner = origin.owner;
+            // A follower that reconnects repeats what it has not seen in the log, and Apache may be working on that.
+            if !matches!(request, ForwardedRequest::Report { .. }) {
+                let last = leadership.last_bridged.get(&owner.member);
+                if last.is_some_and(|last| last.owner == owner && last.sequence >= origin.sequence) {
+                    continue;
+                }
+                leadership.last_bridged.insert(owner.member, origin);
+            }
             let forward = match request {
                 ForwardedRequest::Open { id, session } => {
                     bridge::Forward::Open { owner, session: id, timeout_ms: session.timeout_ms }
