@@ -52,6 +52,14 @@ MUTATIONS = [
     ),
     instead(
         "",
+        "A follower's repeated forward goes to Apache again",
+        "member/src/member/leader/bridged.rs",
+        "last.owner == owner && {})",
+        "last.sequence >= origin.sequence",
+        "false",
+    ),
+    instead(
+        "",
         "Connections stay open when the link to Apache is lost",
         "member/src/member/bridge.rs",
         "self.clients.abort_where(|_| {});",

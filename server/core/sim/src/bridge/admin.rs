@@ -172,8 +172,8 @@ impl World {
                 let best = stopped.iter().map(|&server| &apache.voters[server]).max_by_key(|voter| voter.progress());
                 let Some(best) = best.filter(|_| stopped.len() >= apache.quorum()) else { return Ok(()) };
                 let tail = best.log.iter().filter(|proposal| proposal.zxid > after);
-                let (tail, transactions) = tail.map(|it| (it.clone(), it.bytes.clone().into())).unzip();
-                self.takeover().ledger.tail_was_read(tail);
+                let (transactions, log) = (tail.map(|it| it.bytes.clone().into()).collect(), best.log.clone());
+                self.takeover().ledger.read_from_disks = log;
                 Fence::Disks { after, transactions }
             }
         };

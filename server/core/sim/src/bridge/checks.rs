@@ -24,8 +24,8 @@ pub struct Ledger {
     written: BTreeMap<Vec<u8>, Zxid>,
     /// The values of writes that a client was told had failed.
     refused: BTreeSet<Vec<u8>>,
-    /// What the administrator last read from Apache's disks.
-    tail: Vec<Rc<Proposal>>,
+    /// The log that the administrator last chose among Apache's.
+    pub read_from_disks: Vec<Rc<Proposal>>,
     /// With every entry that our ensemble has committed.
     tree: Tree,
     /// The digest of that tree's nodes and sessions when they were last listed, and the list.
@@ -37,9 +37,10 @@ pub struct Ledger {
 impl Ledger {
     pub fn new() -> Self {
         let tree = blank_tree();
-        let (listed, (written, refused, tail)) = ((tree.digest(), Rc::new(State::of(&tree))), Default::default());
+        let (listed, (written, refused, read_from_disks)) =
+            ((tree.digest(), Rc::new(State::of(&tree))), Default::default());
         let states = [(Zxid::ZERO, listed.1.clone())].into();
-        Self { states, last_change: Zxid::ZERO, written, refused, tail, tree, listed, led_after: None }
+        Self { states, last_change: Zxid::ZERO, written, refused, read_from_disks, tree, listed, led_after: None }
     }
 
     pub fn has_led(&self) -> bool {
@@ -48,10 +49,6 @@ impl Ledger {
 
     pub fn is_ours(&self, zxid: Zxid) -> bool {
         self.led_after.is_some_and(|last| zxid > last)
-    }
-
-    pub fn tail_was_read(&mut self, tail: Vec<Rc<Proposal>>) {
-        self.tail = tail;
     }
 
     pub fn latest(&self) -> (Zxid, &Rc<State>) {
@@ -138,8 +135,8 @@ impl World {
         // An epoch's first zxid stands for no transaction.
         let lacked = ledger.states.range(bridge.zxid.next()..).map(|(zxid, _)| *zxid).find(|it| it.counter() > 0);
         ensure!(lacked.is_none(), "fence", "we lead from {}, and Apache has committed {lacked:?}", bridge.zxid);
-        let tail = std::mem::take(&mut ledger.tail);
-        for proposal in tail.iter().filter(|it| it.zxid <= bridge.zxid) {
+        let log = std::mem::take(&mut ledger.read_from_disks);
+        for proposal in log.iter().filter(|it| it.zxid > last && it.zxid <= bridge.zxid) {
             self.check_apache_commit(proposal)?;
         }
         self.coverage.hit(match fence {

@@ -22,6 +22,8 @@ enum Kind {
     LoseProbes,
     /// Our own leader is killed, loses power or is cut off.
     OurLeader,
+    /// Our followers must connect to their leader again, while Apache is slow to get their requests.
+    ResetFollowers,
 }
 
 impl World {
@@ -37,7 +39,8 @@ impl World {
         if self.faults_stopped {
             return Ok(());
         }
-        let kinds = [CrashLeader, CrashVoter, Partition, Depose, BreakLinks, StallLinks, LoseProbes, OurLeader];
+        let kinds =
+            [CrashLeader, CrashVoter, Partition, Depose, BreakLinks, StallLinks, LoseProbes, OurLeader, ResetFollowers];
         let (kind, longest) = (pick(&mut self.random, &kinds), pick(&mut self.random, &[100, 400, 1_500]) * MS);
         let (until, voters) = (self.now + self.random.u64(1..longest), self.takeover().plan.voters);
         let (any, either) = (self.random.usize(..voters), self.random.bool());
@@ -55,6 +58,13 @@ impl World {
             StallLinks => self.stall_links(either.into(), until),
             LoseProbes if either => self.takeover().probes_lost_until.fill(until),
             LoseProbes => self.takeover().probes_lost_until[any] = until,
+            ResetFollowers => {
+                self.stall_links(0, self.now + 300 * MS);
+                for _ in 0..3 {
+                    let Some(leader) = self.leader() else { break };
+                    self.schedule_within(200 * MS, Event::Fault(Fault::Inject(FaultKind::Reset, leader)));
+                }
+            }
             OurLeader => {
                 let kind = pick(&mut self.random, &[FaultKind::Kill, FaultKind::PowerLoss, FaultKind::Isolation]);
                 return self.leader().map_or(Ok(()), |node| self.handle_fault(Fault::Inject(kind, node)));
