@@ -27,6 +27,8 @@ pub enum FenceKind {
 pub struct Admin {
     /// Of the latest cut-over.
     pub fence: FenceKind,
+    /// It gives its word that voters are stopped, and so must keep them stopped.
+    names_stops: bool,
     stage: Stage,
     rests_until: Instant,
 }
@@ -60,7 +62,7 @@ impl World {
         let is_before_last_stop = takeover.apache.running() >= takeover.apache.quorum();
         match takeover.admin.fence {
             _ if is_idle && !takeover.ledger.has_led() => true,
-            FenceKind::Stop => is_before_last_stop && !takeover.plan.stops_are_silent,
+            FenceKind::Stop => is_before_last_stop && !takeover.admin.names_stops,
             FenceKind::Reconfig => true,
             FenceKind::Disks => false,
         }
@@ -91,7 +93,7 @@ impl World {
             _ if is_cutting_over(&status) => return self.attend_cut_over(leader, &status),
             Stage::Idle => return self.consider(leader, &status),
             Stage::StoppingFirst => self.stop_first(&status),
-            // It takes a while for a silent voter to be shown as unreachable.
+            // It takes a while for the status to show a stop.
             Stage::Asking if self.is_stop_unseen(&status) && !self.errs(20) => {}
             Stage::Asking => return self.ask(leader, status.state.zxid),
             Stage::Waiting => {
@@ -126,7 +128,9 @@ impl World {
             BridgePhase::Following if self.now >= plan.first_cut_over || self.faults_stopped => plan.fence,
             _ => return Ok(()),
         };
-        self.takeover().admin.fence = fence;
+        let names_stops = fence != FenceKind::Reconfig && (plan.stops_are_silent || self.random.bool());
+        let admin = &mut self.takeover().admin;
+        (admin.fence, admin.names_stops) = (fence, names_stops);
         if self.errs(5) {
             let until = self.now + 800 * MS;
             self.apache().depose(until);
@@ -153,7 +157,9 @@ impl World {
 
     fn is_stop_unseen(&mut self, status: &BridgeStatus) -> bool {
         let answers = |server: &usize| !matches!(status.link.probes[*server], Answer::Refused | Answer::Unreachable);
-        self.takeover().admin.fence == FenceKind::Disks && self.stopped_voters().iter().any(answers)
+        let Admin { fence, names_stops, .. } = self.takeover().admin;
+        (fence == FenceKind::Disks || fence == FenceKind::Stop && !names_stops)
+            && self.stopped_voters().iter().any(answers)
     }
 
     fn stopped_voters(&mut self) -> BTreeSet<usize> {
@@ -181,9 +187,7 @@ impl World {
             let longest = pick(&mut self.random, &[5, 30, 100]) * MS;
             self.schedule_bridge(longest, BridgeEvent::Fault);
         }
-        // A word that is given cannot be taken back, so it is given only for voters that will stay stopped.
-        let is_named = self.takeover().plan.stops_are_silent && !matches!(fence, Fence::Reconfig);
-        let stopped = if is_named { stopped } else { BTreeSet::new() };
+        let stopped = if self.takeover().admin.names_stops { stopped } else { BTreeSet::new() };
         self.command(
             leader,
             Command::CutOver(CutOver { fence, stopped, hold_ms: HOLD_MS, allow_clients, dry_run: false }),
