@@ -142,7 +142,7 @@ impl Plan {
             static_membership: false,
             level_delay_ms: 0,
             clients: 0,
-            last_counter: pick(random, &[60, u32::MAX, u32::MAX]),
+            last_counter: pick(random, &[400, u32::MAX, u32::MAX]),
             fault_time: self.fault_time + SECOND,
             fault_interval: pick(random, &[800, 2_000, 5_000]) * MS,
             faults,
