@@ -202,8 +202,10 @@ impl Member {
             }
         }
         let forwarded = self.forwards.pop_front_if(|forwarded| forwarded.sequence == sequence);
+        // Apache may answer a forward that this member has given up, on losing the link or its leader.
+        let may_be_late = applied.tree.is_bridged();
         debug_assert!(
-            forwarded.is_some() || self.is_bridged(),
+            forwarded.is_some() || may_be_late,
             "forward {sequence} has two entries, or one after it was given up"
         );
         if let Waiter::Client(id) = forwarded.as_ref()?.waiter {

@@ -44,6 +44,9 @@ pub struct CutOver {
     /// Do not ask for confirmation
     #[arg(long)]
     yes: bool,
+    /// The servers that this command has stopped, or has told the user to stop.
+    #[arg(skip)]
+    told: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -82,7 +85,7 @@ impl CutOver {
             outcome = self.by_disks(&leader).await?;
         }
         match outcome {
-            Ok(bridge) => self.finish(&bridge).await,
+            Ok(()) => self.finish(&bridge).await,
             Err(GivenUp(reason)) => bail!("the cut-over was given up, and Apache still leads if it can: {reason}"),
         }
     }
@@ -98,7 +101,7 @@ impl CutOver {
         Ok(())
     }
 
-    async fn by_stopping(&mut self, leader: &Client) -> anyhow::Result<Result<Bridge, GivenUp>> {
+    async fn by_stopping(&mut self, leader: &Client) -> anyhow::Result<Result<(), GivenUp>> {
         let bridge = self.await_clients(leader).await?;
         // What a stop could not mend must be refused before the first one.
         let trial = quorate_admin::CutOver { dry_run: true, ..self.request(Fence::Stop) };
@@ -114,7 +117,7 @@ impl CutOver {
         self.attempt(leader, Fence::Stop).await
     }
 
-    async fn by_disks(&mut self, leader: &Client) -> anyhow::Result<Result<Bridge, GivenUp>> {
+    async fn by_disks(&mut self, leader: &Client) -> anyhow::Result<Result<(), GivenUp>> {
         let is_fenced = |bridge: &Bridge| bridge.phase != BridgePhase::Following && self.has_stopped_majority(bridge);
         if !is_fenced(&self.status(leader).await?) {
             say!(
@@ -142,7 +145,7 @@ impl CutOver {
         self.await_bridge(leader, "Apache has no clients, which --allow-clients waives", |it| busy(it).is_empty()).await
     }
 
-    async fn attempt(&mut self, leader: &Client, fence: Fence) -> anyhow::Result<Result<Bridge, GivenUp>> {
+    async fn attempt(&mut self, leader: &Client, fence: Fence) -> anyhow::Result<Result<(), GivenUp>> {
         let (began, mut has_stopped_last) = (Instant::now(), false);
         leader.cut_over(&self.request(fence.clone())).await?;
         loop {
@@ -155,7 +158,7 @@ impl CutOver {
                         bridge.apache_zxid,
                         self.await_service(leader, began).await?
                     )?;
-                    return Ok(Ok(bridge));
+                    return Ok(Ok(()));
                 }
                 (_, Some(progress), _) if progress.step == CutOverStep::GivenUp => {
                     return Ok(Err(GivenUp(progress.message.clone())));
@@ -184,9 +187,9 @@ impl CutOver {
         Ok(began.elapsed().as_millis() + 1)
     }
 
+    /// Takes the status from before the cut-over, since a leader that has just begun its epoch has probed nobody yet.
     async fn finish(&mut self, bridge: &Bridge) -> anyhow::Result<()> {
-        let running =
-            bridge.servers.iter().filter(|it| it.state != ApacheState::Stopped && !self.stopped.contains(&it.address));
+        let running = bridge.servers.iter().filter(|it| !self.is_stopped(it) && !self.told.contains(&it.address));
         let running: Vec<_> = running.map(|server| server.address.clone()).collect();
         if self.stop_command.is_some() {
             for server in &running {
@@ -204,6 +207,7 @@ impl CutOver {
     }
 
     async fn stop(&mut self, server: &str) -> anyhow::Result<()> {
+        self.told.push(server.into());
         let Some(command) = &self.stop_command else {
             return Ok(say!("Stop {server} now, and keep it from restarting.")?);
         };
