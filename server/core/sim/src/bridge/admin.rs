@@ -100,6 +100,8 @@ impl World {
                 self.coverage.add(Probe::CutOverGivenUp, status.link.cut_over.is_some().into());
                 // A log that was partly adopted is usually finished, and not abandoned.
                 if status.state.phase == BridgePhase::Adopting && !self.errs(2) {
+                    // A new leader of ours has never seen these voters serve, so it needs to be told.
+                    self.takeover().admin.names_stops = true;
                     self.rest(Stage::Asking, 200 * MS);
                 } else {
                     self.restart_apache();

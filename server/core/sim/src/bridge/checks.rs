@@ -112,7 +112,7 @@ impl World {
             return Ok(());
         };
         ensure!(
-            bridge.mismatches == 0,
+            bridge.mismatches == 0 && bridge.differs_since_ms.is_none(),
             "mirror",
             "the bridge has found that it differs from Apache at {}",
             bridge.zxid
