@@ -102,7 +102,7 @@ spec:
                   `tenants.maxLimits` cap the rest.
                 properties:
                   bytes:
-                    description: The length of their names and data together.
+                    description: The length of their names, data and long ACLs together.
                     nullable: true
                     properties:
                       action:
@@ -381,7 +381,7 @@ spec:
                 nullable: true
                 properties:
                   bytes:
-                    description: The length of their names and data together.
+                    description: The length of their names, data and long ACLs together.
                     format: int64
                     minimum: 0.0
                     nullable: true
@@ -443,7 +443,7 @@ spec:
                 nullable: true
                 properties:
                   bytes:
-                    description: The length of their names and data together.
+                    description: The length of their names, data and long ACLs together.
                     format: int64
                     type: integer
                   connections:

@@ -379,6 +379,174 @@ spec:
                     - NodePort
                     type: string
                 type: object
+              migrateFrom:
+                description: |-
+                  A live Apache ZooKeeper ensemble that a new cluster takes over, with its sessions. It may be removed after the
+                  cut-over, which restarts the members one at a time.
+                nullable: true
+                properties:
+                  allowClients:
+                    default: false
+                    description: Whether to cut over although Apache still has clients.
+                    type: boolean
+                  checkDigests:
+                    default: true
+                    description: Whether the copy of the tree is checked against Apache's digests.
+                    type: boolean
+                  clientPort:
+                    default: 2181
+                    description: Apache's plain client port.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  fence:
+                    default: Stop
+                    description: |-
+                      What keeps Apache from committing after the cut-over. `Stop` stops a majority of its voters. `Reconfig` has
+                      Apache reconfigure itself out of its own quorum, which needs 3.5 or later with `reconfigEnabled`.
+                    enum:
+                    - Stop
+                    - Reconfig
+                    type: string
+                  holdSeconds:
+                    default: 10
+                    description: |-
+                      How long writes may wait before a cut-over is given up, in seconds. Clients whose writes wait for two thirds of
+                      their session timeout reconnect.
+                    format: int32
+                    maximum: 300.0
+                    minimum: 1.0
+                    type: integer
+                  phase:
+                    default: Bridge
+                    description: |-
+                      `Bridge` follows Apache and serves clients beside it. `Abort` sends clients back to Apache, and `Bridge` undoes
+                      that. `CutOver` takes over as soon as Apache has no clients. It is the point of no return: from then on, the only
+                      way back is an export, which needs a stop. Changing this field restarts no member.
+                    enum:
+                    - Bridge
+                    - CutOver
+                    - Abort
+                    type: string
+                  quorumPort:
+                    default: 2888
+                    description: The port on which Apache's leader accepts followers.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  sasl:
+                    description: For an Apache ensemble that requires DIGEST-MD5 of its learners.
+                    nullable: true
+                    properties:
+                      key:
+                        default: password
+                        description: The password's key in that Secret.
+                        type: string
+                      secretName:
+                        description: The Secret that holds the password.
+                        minLength: 1
+                        type: string
+                      user:
+                        description: A user in the `QuorumServer` section of Apache's JAAS file.
+                        maxLength: 128
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_.@]*$
+                        type: string
+                    required:
+                    - secretName
+                    - user
+                    type: object
+                  servers:
+                    description: >-
+                      Every Apache server, where they are not one StatefulSet. The condition
+                      `Migrated` says which to stop, and when.
+                    items:
+                      properties:
+                        clientPort:
+                          description: Its client port, if that is not `migrateFrom.clientPort`.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        host:
+                          description: >-
+                            A name or an address that reaches this server and no other. An IPv6 address
+                            goes in brackets.
+                          maxLength: 253
+                          pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?|\[[0-9A-Fa-f:.]+\])$
+                          type: string
+                        observer:
+                          default: false
+                          description: Whether it has no vote.
+                          type: boolean
+                        quorumPort:
+                          description: Its quorum port, if that is not `migrateFrom.quorumPort`.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        stopped:
+                          default: false
+                          description: |-
+                            Your word that it is stopped and cannot start, for a server whose host does not answer at all. If it does run,
+                            a cut-over may leave two leaders. Changing this field restarts no member.
+                          type: boolean
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  statefulSet:
+                    description: |-
+                      The StatefulSet that runs Apache, in this namespace. The operator stops its pods at the cut-over, and then keeps
+                      it scaled to 0 for as long as it is named here.
+                    nullable: true
+                    properties:
+                      name:
+                        description: >-
+                          Its name. Its pods must be the whole ensemble, and have DNS names under its
+                          `serviceName`.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      observers:
+                        default: []
+                        description: The ordinals of the pods that are observers.
+                        items:
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        maxItems: 64
+                        type: array
+                    required:
+                    - name
+                    type: object
+                  tls:
+                    description: For an Apache ensemble with `sslQuorum`.
+                    nullable: true
+                    properties:
+                      hostnameVerification:
+                        default: true
+                        description: Whether Apache's certificates must name the hosts that are dialled.
+                        type: boolean
+                      secretName:
+                        description: >-
+                          A Secret with a `tls.crt` and `tls.key` that Apache accepts from a peer, and
+                          the `ca.crt` that signs Apache's own.
+                        minLength: 1
+                        type: string
+                    required:
+                    - secretName
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: give either statefulSet or servers
+                  rule: has(self.statefulSet) != has(self.servers)
               monitoring:
                 default: {}
                 description: The members' metrics. A change restarts the members one at a time.
@@ -1274,7 +1442,7 @@ spec:
                     nullable: true
                     properties:
                       bytes:
-                        description: The length of their names and data together.
+                        description: The length of their names, data and long ACLs together.
                         format: int64
                         minimum: 0.0
                         nullable: true
@@ -1329,7 +1497,7 @@ spec:
                     nullable: true
                     properties:
                       bytes:
-                        description: The length of their names and data together.
+                        description: The length of their names, data and long ACLs together.
                         format: int64
                         minimum: 0.0
                         nullable: true
@@ -1476,6 +1644,12 @@ spec:
             x-kubernetes-validations:
             - message: "memberServices opens the cluster to the outside: set tls.clients.mode and access.requireAuthentication, or else memberServices.allowInsecure"
               rule: "!has(self.memberServices) || self.memberServices.allowInsecure || (self.tls.clients.mode != 'Disabled' && self.access.requireAuthentication)"
+            - message: give either migrateFrom or restoreFrom
+              rule: "!has(self.migrateFrom) || !has(self.restoreFrom)"
+            - message: >-
+                Apache cannot enforce access.requireAuthentication, access.users or
+                access.paths while it leads; add them after the cut-over
+              rule: "!has(self.migrateFrom) || self.migrateFrom.phase == 'CutOver' || (!self.access.requireAuthentication && size(self.access.users) == 0 && size(self.access.paths) == 0)"
           status:
             description: >-
               The state that the operator last observed. It can be rebuilt, so it needs no
@@ -1559,7 +1733,7 @@ spec:
                 default: []
                 description: |-
                   `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `MemoryAvailable`,
-                  `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `Exposed` and `BackedUp`.
+                  `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `Exposed`, `BackedUp` and `Migrated`.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1694,6 +1868,61 @@ spec:
                   - upToDate
                   type: object
                 type: array
+              migration:
+                description: >-
+                  Where the move from Apache ZooKeeper stands. The condition `Migrated` says what
+                  happens next.
+                nullable: true
+                properties:
+                  guessableSessions:
+                    description: |-
+                      Sessions whose password can be guessed, as Apache's can. Those that begin after the cut-over get strong ones.
+                      From 20 on, the count is rounded down to its first digit.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  lagSeconds:
+                    description: >-
+                      How far the members may be behind Apache, in whole seconds. 0 means less than
+                      one.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  phase:
+                    description: |-
+                      `Loading` until the tree is copied, then `Following`, `Detached` while there is no link to Apache's leader,
+                      `Aborted`, or `Leading` once the cut-over is committed.
+                    type: string
+                  servers:
+                    default: []
+                    description: Apache's servers, as the leader sees them.
+                    items:
+                      properties:
+                        address:
+                          description: Its host and client port.
+                          type: string
+                        clientHosts:
+                          default: []
+                          description: Up to ten of their hosts, if Apache allows the four-letter word `cons`.
+                          items:
+                            type: string
+                          type: array
+                        clients:
+                          description: Its clients, rounded as `guessableSessions` is.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        state:
+                          description: "`Leader`, `Follower`, `Observer`, `Standalone`, `NotServing`, `Stopped`, or `Unreachable`, which proves nothing."
+                          type: string
+                      required:
+                      - address
+                      - state
+                      type: object
+                    type: array
+                required:
+                - phase
+                type: object
               nextStep:
                 description: >-
                   What the operator does next, or why it waits. Absent when there is nothing to
@@ -1781,7 +2010,7 @@ spec:
                     description: The limits of a tenant that sets none.
                     properties:
                       bytes:
-                        description: The length of their names and data together.
+                        description: The length of their names, data and long ACLs together.
                         format: int64
                         minimum: 0.0
                         nullable: true
@@ -1833,7 +2062,7 @@ spec:
                     description: The most that any tenant gets.
                     properties:
                       bytes:
-                        description: The length of their names and data together.
+                        description: The length of their names, data and long ACLs together.
                         format: int64
                         minimum: 0.0
                         nullable: true
@@ -1919,6 +2148,21 @@ spec:
         x-kubernetes-validations:
         - message: "the name becomes part of DNS names: use at most 40 lower-case letters, digits and hyphens, beginning with a letter"
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')
+        - message: migrateFrom cannot be added to a cluster that has been founded; create a new one
+          rule: "!has(self.spec.migrateFrom) || has(oldSelf.spec.migrateFrom) || !has(oldSelf.status) || !has(oldSelf.status.ensemble)"
+        - message: >-
+            migrateFrom must stay until the cut-over; to go back to Apache, set its phase
+            to Abort and delete the cluster
+          rule: >-
+            has(self.spec.migrateFrom) || !has(oldSelf.spec.migrateFrom) ||
+            !has(oldSelf.status) || !has(oldSelf.status.migration) || oldSelf.status.migration.phase in
+            ['Loading', 'Leading']
+        - message: >-
+            the cut-over is committed, and was the point of no return; the only way back to
+            Apache is an export, which needs a stop
+          rule: "!has(self.spec.migrateFrom) || !has(oldSelf.spec.migrateFrom) || !has(oldSelf.status) || !has(oldSelf.status.migration) || oldSelf.status.migration.phase != 'Leading' || self.spec.migrateFrom.phase in ['CutOver', oldSelf.spec.migrateFrom.phase]"
+        - message: migrateFrom.statefulSet.name cannot change once Apache's tree has been copied
+          rule: "!has(self.spec.migrateFrom) || !has(oldSelf.spec.migrateFrom) || !has(oldSelf.status) || !has(oldSelf.status.migration) || oldSelf.status.migration.phase == 'Loading' || (has(self.spec.migrateFrom.statefulSet) ? self.spec.migrateFrom.statefulSet.name : '') == (has(oldSelf.spec.migrateFrom.statefulSet) ? oldSelf.spec.migrateFrom.statefulSet.name : '')"
     served: true
     storage: true
     subresources:
@@ -2032,7 +2276,7 @@ spec:
                   `tenants.maxLimits` cap the rest.
                 properties:
                   bytes:
-                    description: The length of their names and data together.
+                    description: The length of their names, data and long ACLs together.
                     nullable: true
                     properties:
                       action:
@@ -2311,7 +2555,7 @@ spec:
                 nullable: true
                 properties:
                   bytes:
-                    description: The length of their names and data together.
+                    description: The length of their names, data and long ACLs together.
                     format: int64
                     minimum: 0.0
                     nullable: true
@@ -2373,7 +2617,7 @@ spec:
                 nullable: true
                 properties:
                   bytes:
-                    description: The length of their names and data together.
+                    description: The length of their names, data and long ACLs together.
                     format: int64
                     type: integer
                   connections:

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::api::{self, CoordinationCluster, SecurityContext, Spec};
 use crate::error::Error;
+use crate::migration::{self, Server};
 use crate::objects::{FIELD_MANAGER, Object};
 use crate::record::MemberId;
 use crate::resources::keys;
@@ -41,10 +42,13 @@ pub fn parse(object: &DynamicObject) -> Result<Cluster, Error> {
 pub struct Cluster {
     pub name: String,
     pub namespace: String,
+    pub generation: i64,
     pub spec: Spec,
     pub annotations: BTreeMap<String, String>,
     /// The ids that its pods run under: the spec's, unless the platform assigns others.
     pub security_context: SecurityContext,
+    /// Those of `spec.migrateFrom`: the listed ones, or once they have been looked up, its StatefulSet's.
+    pub apache_servers: Vec<Server>,
     pub owner: OwnerReference,
 }
 
@@ -56,6 +60,8 @@ impl Cluster {
             // `blockOwnerDeletion` is left unset: it needs the right to update the owner's finalizers, and we have no
             // use for it.
             owner: OwnerReference { controller: Some(true), ..resource.owner_ref(&()).unwrap_or_default() },
+            generation: resource.metadata.generation.unwrap_or_default(),
+            apache_servers: resource.spec.migrate_from.as_ref().map(migration::listed_servers).unwrap_or_default(),
             annotations: resource.metadata.annotations.unwrap_or_default(),
             security_context: resource.spec.pod.security_context.clone(),
             spec: resource.spec,

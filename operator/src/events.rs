@@ -23,7 +23,7 @@ pub async fn publish(context: &Context, reference: &ObjectReference, type_: Even
 
 /// Each step has its own Event. This publishes one for becoming ready, and for problems that need a person.
 pub async fn publish_readiness_change(context: &Context, reference: &ObjectReference, before: &Status, after: &Status) {
-    const WARNINGS: [&str; 15] = [
+    const WARNINGS: [&str; 18] = [
         "InvalidSpec",
         "BadInput",
         "NameTaken",
@@ -39,6 +39,9 @@ pub async fn publish_readiness_change(context: &Context, reference: &ObjectRefer
         "ResizeFailed",
         "PodRefused",
         "CopyNeedsUpgrade",
+        "ApacheUnreachable",
+        "CutOverFailed",
+        "ApacheLeadsAgain",
     ];
     let ready = |status: &Status| status.conditions.iter().find(|condition| condition.type_ == "Ready").cloned();
     let Some(now) = ready(after).filter(|now| ready(before).is_none_or(|then| then.reason != now.reason)) else {

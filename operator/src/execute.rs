@@ -36,7 +36,7 @@ pub async fn execute(
     for call in step.calls() {
         execute_call(objects, observed, call).await?;
     }
-    context.metrics.count_step(step);
+    context.metrics.count_step(step.reason());
     if !matches!(step, Step::UpdateRecord(_) | Step::ApplyDisruptionBudget(_)) {
         info!("{step}");
         publish(context, reference, EventType::Normal, step.reason(), step.to_string()).await;

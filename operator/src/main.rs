@@ -11,6 +11,7 @@
 //! | What a StatefulSet, Service, Job or `zoo.cfg` contains | `resources` |
 //! | Users, certificates, Services or volume sizes, which need no restart | `sync` |
 //! | A cluster's status and conditions | `report` |
+//! | Taking over from Apache ZooKeeper | `migration` |
 //! | What is deleted with a cluster | `deletion` |
 //! | When a member leaves the Services because its node has gone dark | `endpoints` |
 //! | When a cluster is reconciled | `controller` for watches, `reconcile` for polling |
@@ -33,6 +34,7 @@ mod finalizer;
 mod install;
 mod memory;
 mod metrics;
+mod migration;
 mod nodes;
 mod objects;
 mod observe;

@@ -3,7 +3,6 @@ use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec,
 
 use crate::api::Status;
 use crate::error::Error;
-use crate::plan::Step;
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -46,8 +45,8 @@ impl Metrics {
         self.errors.with_label_values(&[error.reason()]).inc();
     }
 
-    pub fn count_step(&self, step: &Step) {
-        self.steps.with_label_values(&[step.reason()]).inc();
+    pub fn count_step(&self, reason: &str) {
+        self.steps.with_label_values(&[reason]).inc();
     }
 
     pub fn record_status(&self, namespace: &str, cluster: &str, status: &Status) {

@@ -21,9 +21,9 @@ use crate::error::Error;
 use crate::events::find_refusal;
 use crate::nodes::Nodes;
 use crate::objects::{Object, Objects};
-use crate::pods;
 use crate::record::{MemberId, Record};
 use crate::resources::{self, keys, ports};
+use crate::{migration, pods};
 
 pub const RECORD_KEY: &str = "record.json";
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
@@ -147,6 +147,11 @@ impl Observed {
     pub fn admin(&self, id: MemberId) -> Result<quorate_admin::Client, Error> {
         let client = self.clients.get(&id).ok_or_else(|| Error::Member(id, "its container is not running".into()))?;
         Ok(client.clone().with_timeout(Duration::from_secs(15)))
+    }
+
+    /// Whether this member has yet to see the cut-over of a migration, and so refuses what Apache cannot enforce.
+    pub fn follows_apache(&self, id: MemberId) -> bool {
+        self.statuses.get(&id).is_some_and(|status| status.as_ref().is_ok_and(migration::follows_apache))
     }
 
     pub fn node_of(&self, id: MemberId) -> Option<&str> {

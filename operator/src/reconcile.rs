@@ -17,9 +17,10 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::events::publish_readiness_change;
 use crate::execute::execute;
+use crate::migration::{self, Migration};
 use crate::objects::{Objects, apply_status};
 use crate::observe::{Observed, observe};
-use crate::plan::{ClusterState, Desired, plan};
+use crate::plan::{ClusterState, Desired, Step, plan};
 use crate::record::MemberId;
 use crate::report::{self, Report};
 use crate::summary::summarise;
@@ -50,10 +51,10 @@ pub async fn reconcile_resource(context: &Context, namespace: &str, name: &str) 
         Ok(cluster) => reconcile_cluster(context, cluster, &reference, &mut status).await,
         Err(error) => Err(error),
     };
-    let needs_polling = outcome.unwrap_or_else(|error| {
+    let polling = outcome.unwrap_or_else(|error| {
         context.metrics.count_error(&error);
         report::set_failure(&mut status, &error);
-        true
+        Polling::Usual
     });
     context.metrics.record_status(namespace, name, &status);
 
@@ -61,28 +62,37 @@ pub async fn reconcile_resource(context: &Context, namespace: &str, name: &str) 
         publish_readiness_change(context, &reference, &before, &status).await;
         apply_status::<CoordinationCluster>(&context.client, namespace, name, json!(status)).await?;
     }
-    Ok(requeue_delay(&status, needs_polling))
+    Ok(requeue_delay(&status, polling))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Polling {
+    /// Kubernetes reports whatever can change.
+    Unneeded,
+    Usual,
+    Urgent,
 }
 
 /// Changes inside members raise no Kubernetes event, so they are polled: often just after a change, then less often.
-fn requeue_delay(status: &Status, needs_polling: bool) -> Duration {
+fn requeue_delay(status: &Status, polling: Polling) -> Duration {
     const WORK: [&str; 5] = ["Ready", "AccessSynced", "CertificatesSynced", "Exposed", "BackedUp"];
     let unmet = status.conditions.iter().filter(|it| WORK.contains(&it.type_.as_str()) && it.status != "True");
     match unmet.map(|condition| condition.last_transition_time.0).max() {
-        _ if !needs_polling => DORMANT_INTERVAL,
+        _ if polling == Polling::Unneeded => DORMANT_INTERVAL,
+        _ if polling == Polling::Urgent => BUSY_INTERVAL,
         Some(since) => (Timestamp::now().duration_since(since).unsigned_abs() / 30).clamp(BUSY_INTERVAL, IDLE_INTERVAL),
         None => IDLE_INTERVAL,
     }
 }
 
-/// Returns whether the cluster needs polling, as opposed to waiting for Kubernetes to report a change.
 async fn reconcile_cluster(
     context: &Context,
     mut cluster: Cluster,
     reference: &ObjectReference,
     status: &mut Status,
-) -> Result<bool, Error> {
+) -> Result<Polling, Error> {
     platform::assign_ids(&context.client, &mut cluster).await?;
+    let migration = Migration::load(&context.client, &mut cluster).await?;
     let cluster = &cluster;
     let objects = &Objects { client: &context.client, cluster };
     let (now, is_paused) = (Timestamp::now().as_second(), cluster.spec.paused);
@@ -94,6 +104,7 @@ async fn reconcile_cluster(
     if owners::adopt(objects, &observed).await? {
         observed = observe(objects, tls).await?;
     }
+    migration::check_not_abandoned(cluster, &observed)?;
     observed.investigate(objects, &context.nodes).await?;
     let observation = summarise(cluster, &observed, &context.nodes, bundle.as_ref());
     let desired = desired_state(context, cluster, &observed, status)?;
@@ -105,7 +116,7 @@ async fn reconcile_cluster(
         let message = if is_paused { format!("Paused. Next: {step}") } else { step.to_string() };
         set_condition(status, "Ready", false, step.reason(), &message);
         status.next_step = Some(message);
-        return Ok(true);
+        return Ok(Polling::Usual);
     };
 
     let (mut synced, mut failure) = (Vec::new(), None);
@@ -135,19 +146,31 @@ async fn reconcile_cluster(
     let errors: Vec<_> = synced.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).chain(&failure).collect();
     errors.iter().for_each(|error| context.metrics.count_error(error));
 
+    let migration = match migration {
+        Some(it) => {
+            Some(Box::pin(it.reconcile(context, objects, &observed, &state, reference, step == Step::Idle)).await)
+        }
+        None => None,
+    };
+
     let report = Report { cluster, observed: &observed, state: &state, nodes: &context.nodes };
     report.set_ensemble_status(status, bundle.as_ref());
-    report.set_progress(status, &step, failure.as_ref(), &synced);
+    report.set_progress(status, &step, failure.as_ref(), &synced, migration.as_ref());
     if !is_paused {
         backup::policy::reconcile(objects, &observed, &state, status, now).await;
     }
     // A refusal raises only an Event, which is not watched.
     let lacks_pod = observed.sets.keys().any(|id| !observed.pods.contains_key(id));
-    Ok(!observed.statuses.is_empty()
+    let needs_polling = !observed.statuses.is_empty()
         || lacks_pod
         || observed.restore.is_some()
         || !errors.is_empty()
-        || !step.calls().is_empty())
+        || !step.calls().is_empty();
+    Ok(match migration {
+        Some(migration) if migration.is_urgent => Polling::Urgent,
+        None if !needs_polling => Polling::Unneeded,
+        _ => Polling::Usual,
+    })
 }
 
 fn desired_state(context: &Context, cluster: &Cluster, observed: &Observed, status: &Status) -> Result<Desired, Error> {

@@ -13,6 +13,7 @@ use crate::conditions::set_condition;
 use crate::diagnosis::{Diagnoses, Diagnosis};
 use crate::error::Error;
 use crate::memory::{self, Budget};
+use crate::migration;
 use crate::nodes::Nodes;
 use crate::observe::Observed;
 use crate::plan::{self, ClusterState, Step, Wait};
@@ -56,7 +57,7 @@ impl Report<'_> {
         if state.configuration().is_some() {
             status.replicas = state.voters().len() as i32;
         }
-        status.ready_members = state.ids().filter(|id| state.is_healthy(*id)).count() as i32;
+        status.ready_members = state.ids().filter(|id| state.serves(*id)).count() as i32;
         status.version = (!versions.is_empty()).then(|| Vec::from_iter(versions).join(", "));
         status.feature_level = state.feature_level().map(i32::from).or(status.feature_level);
         status.members = state.ids().map(|id| self.member(id)).collect();
@@ -68,6 +69,9 @@ impl Report<'_> {
         });
         let diagnoses = self.diagnoses();
         match &leader {
+            Some(_) if state.leader.as_ref().is_some_and(|leader| !leader.status.serving) => {
+                set_condition(status, "Available", false, "Bridge", "The members serve only while they follow Apache")
+            }
             Some(pod) => set_condition(status, "Available", true, "Serving", format!("{pod} leads")),
             None => set_condition(
                 status,
@@ -91,7 +95,14 @@ impl Report<'_> {
     }
 
     /// `failure` is that of the step, or of the Services.
-    pub fn set_progress(&self, status: &mut Status, step: &Step, failure: Option<&Error>, synced: &[(&str, Outcome)]) {
+    pub fn set_progress(
+        &self,
+        status: &mut Status,
+        step: &Step,
+        failure: Option<&Error>,
+        synced: &[(&str, Outcome)],
+        migration: Option<&migration::Report>,
+    ) {
         let mut message = step.to_string();
         if let Step::Wait(wait) = step
             && let Some(diagnosis) = wait.member().and_then(|id| self.diagnosis(id))
@@ -115,7 +126,7 @@ impl Report<'_> {
             message = self.diagnoses().append_to(&message);
         }
         let mut pending = match (step, failure) {
-            (Step::Idle, None) => None,
+            (Step::Idle, None) => migration.and_then(migration::Report::pending),
             (Step::Idle, Some(error)) => Some((error.reason(), error.to_string())),
             (_, Some(error)) => Some((error.reason(), format!("{message}: {error}"))),
             (_, None) if self.cluster.spec.paused && !step.calls().is_empty() => Some(("Paused", message)),
@@ -123,6 +134,7 @@ impl Report<'_> {
             (Step::Wait(wait), None) if self.is_refused(*wait) => Some(("PodRefused", message)),
             (_, None) => Some((step.reason(), message)),
         };
+        migration::Report::write(migration, status);
         for (kind, outcome) in synced {
             let (reason, message) = match outcome {
                 Ok(Progress::Done) => ("Synced", String::new()),
@@ -180,7 +192,7 @@ impl Report<'_> {
             zone: self.zone(id),
             node: self.observed.node_of(id).map(String::from),
             state: state.status(id).map_or("Unknown".into(), |status| format!("{:?}", status.state)),
-            ready: state.is_healthy(id),
+            ready: state.serves(id),
             up_to_date: state.is_up_to_date(id),
             highest_feature_level: state.status(id).map(|status| status.feature_levels().highest.into()),
             message: self.diagnosis(id).map(|diagnosis| diagnosis.message),

@@ -46,6 +46,7 @@ pub struct Status {
     pub members: Vec<Member>,
     pub backup: Option<Backups>,
     pub recovery: Option<Recovery>,
+    pub migration: Option<Migration>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -91,6 +92,24 @@ pub struct Backup {
     pub zxid: String,
     pub nodes: u64,
     pub bytes: u64,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Migration {
+    pub phase: String,
+    pub lag_seconds: Option<u64>,
+    pub servers: Vec<ApacheServer>,
+    pub guessable_sessions: Option<u64>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ApacheServer {
+    pub address: String,
+    pub state: String,
+    pub clients: Option<u64>,
+    pub client_hosts: Vec<String>,
 }
 
 #[derive(Default, Deserialize, Serialize)]

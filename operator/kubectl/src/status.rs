@@ -9,11 +9,11 @@ use crate::backup::describe;
 use crate::cluster::{Cluster, parse_name};
 use crate::kubernetes::Kubernetes;
 use crate::members;
-use crate::resource::{Backups, Member};
+use crate::resource::{ApacheServer, Backups, Member, Migration};
 
 /// Conditions that have their own lines in the output, or that its first line sums up.
-const SHOWN_SEPARATELY: [&str; 6] =
-    ["Ready", "Available", "MembersServing", "Progressing", "FaultTolerant", "ZoneTolerant"];
+const SHOWN_SEPARATELY: [&str; 7] =
+    ["Ready", "Available", "MembersServing", "Progressing", "FaultTolerant", "ZoneTolerant", "Migrated"];
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -123,7 +123,7 @@ impl Report {
             "name": name, "namespace": kubernetes.namespace, "ready": self.is_ready(),
             "connectString": status.connect_string, "members": self.members, "membersNotAsked": self.why_not_asked,
             "conditions": status.conditions, "backup": status.backup, "recovery": status.recovery,
-            "featureLevel": status.feature_level, "nextStep": status.next_step,
+            "featureLevel": status.feature_level, "migration": status.migration, "nextStep": status.next_step,
         })
     }
 
@@ -188,6 +188,10 @@ impl Report {
             add("Last drill", Some(last_proven.as_deref().unwrap_or("none yet").to_owned()));
             add("Restorable", Some(format!("from {from} until {}", until.as_deref().unwrap_or("now"))));
         }
+        if let Some(migration) = &status.migration {
+            add("Migration", Some(describe_migration(migration)));
+            migration.servers.iter().for_each(|server| add("Apache", Some(describe_server(server))));
+        }
         for Row { member, .. } in &self.members {
             add(&format!("Member {}", member.id), member.message.clone());
         }
@@ -202,7 +206,8 @@ impl Report {
             "Not asked",
             self.why_not_asked.as_ref().map(|why| format!("this is the operator's last view, since {why}")),
         );
-        let next = match &status.next_step {
+        let migration_step = message("Migrated");
+        let next = match status.next_step.as_ref().or(migration_step.as_ref()) {
             _ if self.cluster.condition("Ready").is_none() => "the operator has not seen this spec yet; is it running?",
             Some(step) => step,
             None if spec.paused => "nothing, while spec.paused is set",
@@ -211,4 +216,19 @@ impl Report {
         add("Next", Some(next.to_owned()));
         details
     }
+}
+
+fn describe_migration(migration: &Migration) -> String {
+    let lag = migration.lag_seconds.map(|seconds| match seconds {
+        0 => "less than 1 s behind".to_owned(),
+        _ => format!("{seconds} s behind"),
+    });
+    let sessions = migration.guessable_sessions.map(|count| format!("sessions with guessable passwords: {count}"));
+    [Some(migration.phase.to_lowercase()), lag, sessions].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn describe_server(ApacheServer { address, state, clients, client_hosts }: &ApacheServer) -> String {
+    let clients = clients.map_or(String::new(), |count| format!(", clients: {count}"));
+    let hosts = if client_hosts.is_empty() { String::new() } else { format!(" ({})", client_hosts.join(", ")) };
+    format!("{address} {}{clients}{hosts}", state.to_lowercase())
 }

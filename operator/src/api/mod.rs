@@ -4,6 +4,7 @@ mod access;
 mod backup;
 #[cfg(test)]
 mod generated;
+mod migration;
 mod network;
 mod schedule;
 mod settings;
@@ -23,6 +24,7 @@ pub use backup::{
     Action, BackupPolicy, BackupSpec, BackupStatus, BackupSummary, ClaimPath, CoordinationBackup, Phase, RestoreFrom,
     Store,
 };
+pub use migration::{ApacheServerStatus, DesiredPhase, FenceKind, MigrateFrom, MigrationStatus};
 pub use network::{ExternalType, MemberServices, ServiceType};
 pub use schedule::Schedule;
 pub use settings::LogFormat;

@@ -10,7 +10,7 @@ use super::network::{MemberServices, NetworkPolicyOptions, ServiceOptions};
 use super::settings::{Autopurge, Settings};
 use super::tenancy::Tenancy;
 use super::tls::Tls;
-use super::{Access, BackupPolicy, RestoreFrom, Status};
+use super::{Access, BackupPolicy, MigrateFrom, RestoreFrom, Status};
 
 /// The desired ensemble. Every field has a default.
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
@@ -25,6 +25,18 @@ use super::{Access, BackupPolicy, RestoreFrom, Status};
     validation = Rule::new("self.metadata.name.matches('^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$')").message(
         "the name becomes part of DNS names: use at most 40 lower-case letters, digits and hyphens, beginning with a letter"
     ),
+    validation = Rule::new(
+        "!has(self.spec.migrateFrom) || has(oldSelf.spec.migrateFrom) || !has(oldSelf.status) || !has(oldSelf.status.ensemble)"
+    ).message("migrateFrom cannot be added to a cluster that has been founded; create a new one"),
+    validation = Rule::new(
+        "has(self.spec.migrateFrom) || !has(oldSelf.spec.migrateFrom) || !has(oldSelf.status) || !has(oldSelf.status.migration) || oldSelf.status.migration.phase in ['Loading', 'Leading']"
+    ).message("migrateFrom must stay until the cut-over; to go back to Apache, set its phase to Abort and delete the cluster"),
+    validation = Rule::new(
+        "!has(self.spec.migrateFrom) || !has(oldSelf.spec.migrateFrom) || !has(oldSelf.status) || !has(oldSelf.status.migration) || oldSelf.status.migration.phase != 'Leading' || self.spec.migrateFrom.phase in ['CutOver', oldSelf.spec.migrateFrom.phase]"
+    ).message("the cut-over is committed, and was the point of no return; the only way back to Apache is an export, which needs a stop"),
+    validation = Rule::new(
+        "!has(self.spec.migrateFrom) || !has(oldSelf.spec.migrateFrom) || !has(oldSelf.status) || !has(oldSelf.status.migration) || oldSelf.status.migration.phase == 'Loading' || (has(self.spec.migrateFrom.statefulSet) ? self.spec.migrateFrom.statefulSet.name : '') == (has(oldSelf.spec.migrateFrom.statefulSet) ? oldSelf.spec.migrateFrom.statefulSet.name : '')"
+    ).message("migrateFrom.statefulSet.name cannot change once Apache's tree has been copied"),
     scale(
         spec_replicas_path = ".spec.replicas",
         status_replicas_path = ".status.replicas",
@@ -44,6 +56,11 @@ use super::{Access, BackupPolicy, RestoreFrom, Status};
     {
         "rule": "!has(self.memberServices) || self.memberServices.allowInsecure || (self.tls.clients.mode != 'Disabled' && self.access.requireAuthentication)",
         "message": "memberServices opens the cluster to the outside: set tls.clients.mode and access.requireAuthentication, or else memberServices.allowInsecure",
+    },
+    {"rule": "!has(self.migrateFrom) || !has(self.restoreFrom)", "message": "give either migrateFrom or restoreFrom"},
+    {
+        "rule": "!has(self.migrateFrom) || self.migrateFrom.phase == 'CutOver' || (!self.access.requireAuthentication && size(self.access.users) == 0 && size(self.access.paths) == 0)",
+        "message": "Apache cannot enforce access.requireAuthentication, access.users or access.paths while it leads; add them after the cut-over",
     },
 ]))]
 pub struct Spec {
@@ -105,6 +122,9 @@ pub struct Spec {
     /// The data that a new ensemble starts with. Once the ensemble exists this has no effect, so it may stay in the
     /// manifest.
     pub restore_from: Option<RestoreFrom>,
+    /// A live Apache ZooKeeper ensemble that a new cluster takes over, with its sessions. It may be removed after the
+    /// cut-over, which restarts the members one at a time.
+    pub migrate_from: Option<MigrateFrom>,
     /// The DNS domain of the Kubernetes cluster, for certificates and the connect string.
     #[schemars(
         length(max = 128),
@@ -142,6 +162,7 @@ impl Default for Spec {
             tls: Tls::default(),
             backup: None,
             restore_from: None,
+            migrate_from: None,
             cluster_domain: "cluster.local".into(),
         }
     }

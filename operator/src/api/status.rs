@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BackupSummary, TenantPolicy};
+use super::{BackupSummary, MigrationStatus, TenantPolicy};
 
 /// The state that the operator last observed. It can be rebuilt, so it needs no backup.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, Serialize)]
@@ -11,7 +11,7 @@ pub struct Status {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `MemoryAvailable`,
-    /// `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `Exposed` and `BackedUp`.
+    /// `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `Exposed`, `BackedUp` and `Migrated`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -54,6 +54,8 @@ pub struct Status {
     /// The folder of the store that backups go to. It is the ensemble's id, unless the volumes have been restored.
     /// Absent while backups are on hold.
     pub backup_folder: Option<String>,
+    /// Where the move from Apache ZooKeeper stands. The condition `Migrated` says what happens next.
+    pub migration: Option<MigrationStatus>,
     /// What a forced recovery would keep. Present only while quorum is lost.
     pub recovery: Option<RecoveryStatus>,
 }

@@ -1,9 +1,12 @@
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use rustls::pki_types::ServerName;
 
-use super::{Access, AclEntry, Action, ClientTlsMode, MemberServices, Schedule, Scheme, Spec};
+use super::{
+    Access, AclEntry, Action, ClientTlsMode, DesiredPhase, MemberServices, MigrateFrom, Schedule, Scheme, Spec,
+};
 
 /// Checks what the schema cannot. Also repeats the schema's checks that prevent harm, in case the CRD is out of date.
 pub fn validate(spec: &Spec) -> Result<(), String> {
@@ -29,7 +32,47 @@ pub fn validate(spec: &Spec) -> Result<(), String> {
             validate_entry(entry, &spec.access).map_err(|cause| format!("the ACL of {:?} {cause}", path.path))?;
         }
     }
+    spec.migrate_from.iter().try_for_each(|from| validate_migration(spec, from))?;
     validate_exposure(spec)
+}
+
+fn validate_migration(spec: &Spec, from: &MigrateFrom) -> Result<(), String> {
+    if spec.restore_from.is_some() {
+        return Err("give either spec.migrateFrom or spec.restoreFrom".into());
+    }
+    if from.stateful_set.is_some() == from.servers.is_some() {
+        return Err("give spec.migrateFrom either statefulSet or servers".into());
+    }
+    if !(1..=300).contains(&from.hold_seconds) {
+        return Err(format!("spec.migrateFrom.holdSeconds is {}; it must be from 1 to 300", from.hold_seconds));
+    }
+    let access = &spec.access;
+    let restricts = access.require_authentication || !access.users.is_empty() || !access.paths.is_empty();
+    if restricts && from.phase != DesiredPhase::CutOver {
+        return Err(
+            "Apache cannot enforce spec.access.requireAuthentication, users or paths while it leads; add them \
+                    after the cut-over"
+                .into(),
+        );
+    }
+    // These reach zoo.cfg.
+    let servers = from.servers.as_deref().unwrap_or_default();
+    let is_plain = |text: &&String| text.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:[]@".contains(it));
+    let texts = servers.iter().map(|server| &server.host).chain(from.sasl.iter().map(|sasl| &sasl.user));
+    if let Some(text) = texts.into_iter().find(|text| !is_plain(text)) {
+        return Err(format!("spec.migrateFrom has {text:?}, which is neither a host nor a user"));
+    }
+    // A server that is counted twice would make a minority look like a majority.
+    let mut seen = BTreeSet::new();
+    for server in servers {
+        if !seen.insert((server.host.to_ascii_lowercase(), server.client_port.unwrap_or(from.client_port))) {
+            return Err(format!("spec.migrateFrom.servers has {} twice; list each server once", server.host));
+        }
+    }
+    if from.servers.is_some() && servers.iter().all(|server| server.observer) {
+        return Err("spec.migrateFrom.servers has no voter; list every Apache server".into());
+    }
+    Ok(())
 }
 
 fn validate_exposure(spec: &Spec) -> Result<(), String> {
@@ -102,6 +145,15 @@ mod tests {
             (json!({"memberServices": {}, "tls": {"clients": {"mode": "Required"}}}), "requireAuthentication"),
             (json!({"service": {"host": "zk.example.com:2181"}}), "spec.service.host"),
             (json!({"tls": {"extraNames": ["*.example.com", "a,b"]}}), "a,b"),
+            (json!({"migrateFrom": {}}), "either statefulSet or servers"),
+            (json!({"migrateFrom": {"statefulSet": {"name": "zk"}}, "restoreFrom": {}}), "spec.restoreFrom"),
+            (json!({"migrateFrom": {"servers": [{"host": "a"}, {"host": "A", "clientPort": 2181}]}}), "A twice"),
+            (json!({"migrateFrom": {"servers": [{"host": "a\nskipACL=yes"}]}}), "neither a host"),
+            (json!({"migrateFrom": {"servers": [{"host": "a", "observer": true}]}}), "no voter"),
+            (
+                json!({"migrateFrom": {"servers": [{"host": "a"}]}, "access": {"requireAuthentication": true}}),
+                "Apache cannot enforce",
+            ),
             (with_entry("digest", "app:hunter2"), "not the name of one of"),
             (with_entry("ip", "10.0.0.0/40"), "10.0.0.0/40"),
             (with_entry("world", "everyone"), "the only one is anyone"),

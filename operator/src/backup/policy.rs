@@ -60,6 +60,10 @@ async fn choose_folder(
     if state.is_copy() {
         return Ok(Err(("Starting", "This is a copy of another cluster, and has yet to become one of its own".into())));
     }
+    let is_before_cut_over = status.migration.as_ref().is_none_or(|migration| migration.phase != "Leading");
+    if objects.cluster.spec.migrate_from.is_some() && is_before_cut_over {
+        return Ok(Err(("Migrating", "Backups begin at the cut-over; until then the history is Apache's".into())));
+    }
     let claims: Vec<_> = state.ids().filter_map(|id| observed.claims.get(&id)).collect();
     let Lineage { folder, on_hold, .. } =
         lineage::reconcile(objects, &claims, ensemble, status.backup_folder.is_some()).await?;

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_admin::{Configuration, FeatureLevels, Follower, QuorumServer, Role, State, Status, Zxid};
+use quorate_admin::{
+    Bridge, BridgePhase, Configuration, FeatureLevels, Follower, QuorumServer, Role, State, Status, Zxid,
+};
 
 use super::{
     COPIED, Call, Claim, ClusterState, Desired, Member, Observation, Pod, Restore, StatefulSet, Step, is_cut_off, plan,
@@ -70,6 +72,8 @@ pub struct World {
     /// Where a storage class that binds at once puts every volume.
     pub binding_zone: Option<&'static str>,
     pub has_copied_certificate: bool,
+    /// The members work together, but have no link to Apache and so serve nobody.
+    pub is_detached: bool,
     budget: Option<BTreeSet<MemberId>>,
     names: u32,
 }
@@ -234,7 +238,7 @@ impl World {
 
     pub fn is_endpoint(&self, id: MemberId) -> bool {
         let machine = &self.machines[&id];
-        self.serves(id) || (machine.is_dark && machine.pod.as_ref().is_some_and(|pod| pod.ready))
+        (self.serves(id) && !self.is_detached) || (machine.is_dark && machine.pod.as_ref().is_some_and(|pod| pod.ready))
     }
 
     /// Becomes what a tool like Velero would make of it in another namespace.
@@ -289,7 +293,8 @@ impl World {
             ..Status::default()
         };
         if let Some(ensemble) = self.ensemble.as_ref().filter(|_| self.serves(id)) {
-            (status.serving, status.leader, status.epoch) = (true, ensemble.leader, ensemble.epoch);
+            (status.serving, status.leader, status.epoch) = (!self.is_detached, ensemble.leader, ensemble.epoch);
+            status.bridge = self.is_detached.then(|| Bridge { phase: BridgePhase::Detached, ..Bridge::default() });
             status.state = if ensemble.leader == Some(id) { State::Leading } else { State::Following };
             status.configuration = Some(ensemble.configuration.clone());
             let followers = self.machines.iter().filter(|(other, _)| **other != id && self.serves(**other));

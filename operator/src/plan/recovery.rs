@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use quorate_admin::{Status, Zxid};
 
+use super::state::is_working;
 use super::{ClusterState, Step, Wait, membership, quorum};
 use crate::digest::short_digest;
 use crate::record::{MemberId, Recovery};
@@ -40,7 +41,7 @@ fn eligible_voters(state: &ClusterState) -> BTreeSet<MemberId> {
 
 /// The recovery that a person could approve now.
 pub fn recovery_offer(state: &ClusterState) -> Option<Offer> {
-    if state.ensemble_statuses().any(|status| status.serving) || unreachable(state).is_some() {
+    if state.ensemble_statuses().any(is_working) || unreachable(state).is_some() {
         return None;
     }
     let holds_history = |status: &&Status| {

@@ -1,5 +1,6 @@
 //! Brings members to the spec's revision: the broken first, then the healthy one at a time, and the leader last.
 
+use super::state::{awaits_apache, is_working};
 use super::{ClusterState, Step, membership};
 use crate::record::MemberId;
 
@@ -32,8 +33,9 @@ pub fn is_unproven(state: &ClusterState, id: MemberId) -> bool {
 /// A member that is only waiting for a quorum is not broken, nor is one that only the operator cannot reach.
 fn is_broken(state: &ClusterState, id: MemberId) -> bool {
     let is_ready = state.member(id).pod.as_ref().is_some_and(|pod| pod.ready);
-    let is_up =
-        |status: &quorate_admin::Status| status.disk_trouble.is_none() && (status.serving || state.leader.is_none());
+    let is_up = |status: &quorate_admin::Status| {
+        status.disk_trouble.is_none() && (is_working(status) || state.leader.is_none())
+    };
     !is_ready && !state.status(id).is_some_and(is_up)
 }
 
@@ -83,6 +85,7 @@ pub fn restart_next(state: &ClusterState) -> Option<Step> {
         .min_by_key(|&id| (state.is_leader(id), !has_new_template(state, id), voters.contains(&id), id))?;
     Some(match membership::transferee(state, &voters) {
         Some(to) if state.is_leader(member) => Step::HandOver { from: member, to },
+        _ if state.status(member).is_some_and(awaits_apache) => Step::RestartUnready(member),
         _ => Step::Restart(member),
     })
 }

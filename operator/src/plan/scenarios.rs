@@ -56,6 +56,19 @@ fn scaling_restarts_nobody() {
 }
 
 #[test]
+fn members_that_wait_for_apache_are_founded_scaled_and_updated_like_any_others() {
+    let mut world = World::new(3, &[]);
+    world.is_detached = true;
+    assert_eq!((world.run(), world.offer()), (Step::Idle, None));
+
+    (world.desired.voters, world.desired.revision) = (5, "second".into());
+
+    assert_eq!((world.run(), world.configured(Role::Voter).len()), (Step::Idle, 5));
+    assert_eq!(world.executed.iter().filter(|step| matches!(step, Step::RestartUnready(_))).count(), 3);
+    assert!(world.restarted().is_empty());
+}
+
+#[test]
 fn an_upgrade_restarts_the_leader_last_and_changes_leader_once() {
     let mut world = World::settled(5, &[]);
     let (leader, epoch) = (world.leader(), world.ensemble.as_ref().unwrap().epoch);

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use quorate_admin::{Configuration, QuorumServer, Role, State, Status};
+use quorate_admin::{BridgePhase, Configuration, QuorumServer, Role, State, Status};
 
 use super::placement::Selection;
 use super::{Desired, Member, Observation};
@@ -11,10 +11,28 @@ pub fn quorum(voters: usize) -> usize {
     voters / 2 + 1
 }
 
+/// Whether it takes part in its ensemble, and refuses clients only because it does not follow Apache now. Its pod is
+/// then not ready, and yet nothing is wrong with the member.
+pub(super) fn awaits_apache(status: &Status) -> bool {
+    let phase = status.bridge.as_ref().map(|bridge| bridge.phase);
+    matches!(phase, Some(BridgePhase::Loading | BridgePhase::Detached | BridgePhase::Aborted))
+        && matches!(status.state, State::Leading | State::Following | State::Observing)
+        && !status.serving
+        && status.disk_trouble.is_none()
+}
+
+/// Whether it serves, or would if it followed Apache.
+pub(super) fn is_working(status: &Status) -> bool {
+    status.serving || awaits_apache(status)
+}
+
 /// A deposed leader may not know yet, so one counts only if nobody has seen a later epoch.
 pub(super) fn find_leader<'a>(statuses: &[&'a Status]) -> Option<&'a Status> {
     let newest = statuses.iter().map(|status| status.epoch).max()?;
-    statuses.iter().copied().find(|status| status.state == State::Leading && status.serving && status.epoch == newest)
+    statuses
+        .iter()
+        .copied()
+        .find(|status| status.state == State::Leading && is_working(status) && status.epoch == newest)
 }
 
 /// The desired and the observed state, with the derived facts that every rule uses.
@@ -138,12 +156,17 @@ impl<'a> ClusterState<'a> {
         };
         let member = self.member(id);
         let is_staying = member.set.as_ref().is_some_and(|set| set.running)
-            && member.pod.as_ref().is_some_and(|pod| pod.ready && !pod.deleting);
+            && member.pod.as_ref().is_some_and(|pod| (pod.ready || awaits_apache(status)) && !pod.deleting);
         let is_caught_up = leader.status.id == id
             || (leader.status.followers.iter())
                 .any(|follower| follower.id == id && follower.disk == status.disk && follower.caught_up);
         let is_admitted = server.role == Role::Observer || server.disk.as_ref() == Some(&status.disk);
-        status.serving && is_staying && is_caught_up && is_admitted
+        is_working(status) && is_staying && is_caught_up && is_admitted
+    }
+
+    /// Whether it is healthy, and not kept from serving by a migration.
+    pub fn serves(&self, id: MemberId) -> bool {
+        self.is_healthy(id) && self.status(id).is_some_and(|status| status.serving)
     }
 
     /// Whether both its template and its pod match the spec.

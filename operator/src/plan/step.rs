@@ -58,6 +58,8 @@ pub enum Step {
     },
     /// Restarts a healthy member at the spec's revision.
     Restart(MemberId),
+    /// The same while no member serves for want of Apache. The disruption budget would refuse every eviction.
+    RestartUnready(MemberId),
     /// Restarts a broken member at the spec's revision.
     RestartBroken(MemberId),
     RaiseLevel {
@@ -165,7 +167,9 @@ impl Step {
             }
             Step::HandOver { from, to } => vec![Call::HandOver { from, to }],
             Step::Restart(member) => vec![Call::ApplyStatefulSet(member), Call::EvictPod(member)],
-            Step::RestartBroken(member) => vec![Call::ApplyStatefulSet(member), Call::DeletePod(member)],
+            Step::RestartUnready(member) | Step::RestartBroken(member) => {
+                vec![Call::ApplyStatefulSet(member), Call::DeletePod(member)]
+            }
             Step::RaiseLevel { leader, level } => vec![Call::RaiseLevel { leader, level }],
             // The claim is labelled first: once the pod is gone, the member can no longer tell us that it holds another
             // ensemble.
@@ -199,7 +203,7 @@ impl Step {
             Step::Found { .. } => "Founding",
             Step::ChangeMembers { .. } => "ChangingMembership",
             Step::HandOver { .. } => "HandingOver",
-            Step::Restart(_) | Step::RestartBroken(_) => "Restarting",
+            Step::Restart(_) | Step::RestartUnready(_) | Step::RestartBroken(_) => "Restarting",
             Step::RaiseLevel { .. } => "RaisingFeatureLevel",
             Step::DeleteMember { .. } => "RemovingMember",
             Step::BeginRecovery(_) | Step::Fence(_) | Step::Recover { .. } | Step::Reset { .. } => "Recovering",
@@ -241,7 +245,7 @@ impl fmt::Display for Step {
                 Ok(())
             }
             Step::HandOver { from, to } => write!(f, "Transfer leadership from member {from} to member {to}"),
-            Step::Restart(member) => write!(f, "Restart member {member} to update it"),
+            Step::Restart(member) | Step::RestartUnready(member) => write!(f, "Restart member {member} to update it"),
             Step::RestartBroken(member) => write!(f, "Restart member {member}, which is down, to update it"),
             Step::RaiseLevel { level, .. } => write!(f, "Raise the feature level to {level}"),
             Step::DeleteMember { member, keep_claim: true, .. } => {

@@ -25,7 +25,10 @@ pub fn revision(cluster: &Cluster, default_image: &str) -> String {
         Some(level) => short_digest(&(parts, level)),
         None => short_digest(&parts),
     };
-    spec.monitoring.token_secret_name.as_ref().map_or(digest.clone(), |name| short_digest(&(digest, name)))
+    let digest =
+        spec.monitoring.token_secret_name.as_ref().map_or(digest.clone(), |name| short_digest(&(digest, name)));
+    let Some(from) = &spec.migrate_from else { return digest };
+    short_digest(&(digest, zoo_cfg::bridge(cluster), &from.tls, &from.sasl))
 }
 
 pub fn image<'a>(cluster: &'a Cluster, default_image: &'a str) -> &'a str {
@@ -167,6 +170,16 @@ fn volumes(cluster: &Cluster, member: MemberId) -> (Vec<Value>, Vec<Value>) {
             sources.push(("client-ca", zoo_cfg::CLIENT_CA, "secret", source));
         }
     }
+    let migration = cluster.spec.migrate_from.as_ref();
+    if let Some(tls) = migration.and_then(|from| from.tls.as_ref()) {
+        let items = ["tls.crt", "tls.key", "ca.crt"].map(|key| json!({"key": key, "path": key}));
+        let source = json!({"secretName": tls.secret_name, "items": items});
+        sources.push(("apache-tls", zoo_cfg::APACHE_TLS, "secret", source));
+    }
+    if let Some(sasl) = migration.and_then(|from| from.sasl.as_ref()) {
+        let source = json!({"secretName": sasl.secret_name, "items": [{"key": sasl.key, "path": "password"}]});
+        sources.push(("apache-sasl", zoo_cfg::APACHE_SASL, "secret", source));
+    }
     (sources.into_iter())
         .map(|(name, path, kind, source)| {
             (json!({"name": name, kind: source}), json!({"name": name, "mountPath": path}))
@@ -234,6 +247,37 @@ mod tests {
         ] {
             assert_ne!(revision_of(spec.clone()), revision_of(json!({})), "{spec}");
         }
+    }
+
+    #[test]
+    fn cutting_over_restarts_nobody_and_correcting_a_server_does() {
+        let bridged = revision_of(json!({"migrateFrom": {"servers": [{"host": "a"}]}}));
+        let cutting_over = json!({
+            "servers": [{"host": "a", "stopped": true}], "phase": "CutOver", "fence": "Reconfig", "allowClients": true,
+            "holdSeconds": 30,
+        });
+        assert_eq!(revision_of(json!({"migrateFrom": cutting_over})), bridged);
+        assert_ne!(revision_of(json!({"migrateFrom": {"servers": [{"host": "b"}]}})), bridged);
+        assert_ne!(revision_of(json!({})), bridged);
+    }
+
+    #[test]
+    fn every_file_that_the_bridge_reads_is_mounted() {
+        let cluster = example(json!({"migrateFrom": {
+            "servers": [{"host": "a"}, {"host": "b", "clientPort": 2182, "observer": true}],
+            "tls": {"secretName": "peer"},
+            "sasl": {"user": "learner", "secretName": "jaas", "key": "learner"},
+        }}));
+        let settings = zoo_cfg::bridge(&cluster);
+        assert_eq!(settings[0], "quorate.bridge.servers=a:2181:2888,b:2182:2888:observer");
+
+        let (volumes, mounts) = volumes(&cluster, 1);
+        let mounted = volumes.iter().zip(&mounts).flat_map(|(volume, mount)| {
+            let items = volume["secret"]["items"].as_array().into_iter().flatten();
+            items.map(|item| format!("{}/{}", mount["mountPath"].as_str().unwrap(), item["path"].as_str().unwrap()))
+        });
+        let read = settings.iter().filter_map(|line| line.split_once('=')).filter(|(_, value)| value.starts_with('/'));
+        assert_eq!(read.map(|(_, path)| path).collect::<Vec<_>>(), mounted.collect::<Vec<_>>());
     }
 
     #[test]

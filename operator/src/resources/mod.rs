@@ -40,6 +40,8 @@ pub mod keys {
     pub const EXTERNAL: &str = "quorate.dev/external";
     pub const NODES: &str = "quorate.dev/nodes";
     pub const FINISHED: &str = "quorate.dev/finished";
+    /// On Apache's StatefulSet, both an annotation and a scheduling gate.
+    pub const FENCE: &str = "quorate.dev/fence";
     pub const LINEAGE: &str = "quorate.dev/lineage";
     pub const ZONE_PROBE_OF: &str = "quorate.dev/zone-probe-of";
     pub const NOT_FOR_VELERO: &str = "velero.io/exclude-from-backup";

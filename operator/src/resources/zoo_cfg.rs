@@ -9,6 +9,8 @@ pub const TLS: &str = "/etc/quorate/tls";
 pub const CLIENT_TLS: &str = "/etc/quorate/client-tls";
 pub const CLIENT_CA: &str = "/etc/quorate/client-ca";
 pub const METRICS: &str = "/etc/quorate/metrics";
+pub const APACHE_TLS: &str = "/etc/quorate/apache-tls";
+pub const APACHE_SASL: &str = "/etc/quorate/apache-sasl";
 
 /// It lists no other member, so that scaling restarts nobody. It gives no client address, since Curator would use that
 /// and bypass the Service.
@@ -68,5 +70,31 @@ pub fn render(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String
             lines.push("ssl.clientAuth=none".into());
         }
     }
+    lines.extend(bridge(cluster));
     lines.join("\n") + "\n"
+}
+
+/// The settings for `spec.migrateFrom`. None depends on its phase.
+pub fn bridge(cluster: &Cluster) -> Vec<String> {
+    let Some(from) = &cluster.spec.migrate_from else { return Vec::new() };
+    let servers = cluster.apache_servers.iter().map(|server| {
+        format!("{}:{}{}", server.address, server.quorum_port, if server.is_voter { "" } else { ":observer" })
+    });
+    let mut settings = vec![format!("servers={}", servers.collect::<Vec<_>>().join(","))];
+    settings.extend((!from.check_digests).then(|| "checkDigests=false".into()));
+    if let Some(tls) = &from.tls {
+        settings.extend([
+            "ssl=true".into(),
+            format!("ssl.keyStore.location={APACHE_TLS}/tls.crt"),
+            format!("ssl.keyStore.keyLocation={APACHE_TLS}/tls.key"),
+            "ssl.keyStore.type=PEM".into(),
+            format!("ssl.trustStore.location={APACHE_TLS}/ca.crt"),
+            "ssl.trustStore.type=PEM".into(),
+            format!("ssl.hostnameVerification={}", tls.hostname_verification),
+        ]);
+    }
+    if let Some(sasl) = &from.sasl {
+        settings.extend([format!("sasl.user={}", sasl.user), format!("sasl.passwordFile={APACHE_SASL}/password")]);
+    }
+    settings.iter().map(|setting| format!("quorate.bridge.{setting}")).collect()
 }

@@ -42,6 +42,10 @@ pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, leader: Optio
     let Some(leader) = leader else {
         return unreadable.map_or(Ok(Progress::Waiting("Users and ACLs wait for a leader".into())), Err);
     };
+    if observed.follows_apache(leader) {
+        let why = "Users and ACLs, the superuser too, wait for the cut-over, since Apache cannot enforce them";
+        return unreadable.map_or(Ok(Progress::Waiting(why.into())), Err);
+    }
 
     let users = history.iter().map(|(name, passwords)| admin::User {
         name: name.clone(),

@@ -122,6 +122,10 @@ async fn connect(objects: &Objects<'_>, external_connect_string: Option<String>)
     // Members of an ensemble that a recovery gave up may still answer.
     let recorded = observed.record.as_ref().and_then(|record| record.ensemble.as_ref()).ok_or_else(no_leader)?;
     let statuses = observed.statuses.values().flatten();
+    if statuses.clone().any(|it| it.state == State::Leading && observed.follows_apache(it.id)) {
+        let message = "Tenants wait for the cluster's cut-over, since Apache cannot enforce them while it leads";
+        return Err(Problem::new("ClusterMigrating", message));
+    }
     let serving = statuses.filter(|it| it.serving && it.ensemble.as_ref() == Some(recorded));
     let leader = serving.clone().find(|it| it.state == State::Leading).ok_or_else(no_leader)?.id;
     let others = serving.filter(|it| it.id != leader).filter_map(|it| observed.admin(it.id).ok());
