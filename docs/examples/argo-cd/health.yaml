@@ -7,12 +7,13 @@ data:
       InvalidSpec = true, BadInput = true, NameTaken = true, QuorumLost = true, DataLost = true,
       SeveralEnsembles = true, RolloutStalled = true, NotRestored = true, PodRefused = true,
       ResizeFailed = true, CopyNeedsUpgrade = true,
+      ApacheUnreachable = true, CutOverFailed = true, ApacheLeadsAgain = true,
       Conflict = true, NamespaceNotAllowed = true, ClusterInvalid = true,
     }
     for _, condition in ipairs(obj.status and obj.status.conditions or {}) do
       if condition.type == "Ready" and condition.observedGeneration == obj.metadata.generation then
         local status = "Progressing"
-        if obj.spec.paused or condition.reason == "ClusterPaused" then
+        if obj.spec.paused or condition.reason == "ClusterPaused" or condition.reason == "MigrationAborted" then
           status = "Suspended"
         elseif condition.status == "True" then
           status = "Healthy"

@@ -45,12 +45,12 @@ spec:
       kind: CoordinationCluster
       current: &current >-
         status.conditions.exists(c, c.type == 'Ready' && c.observedGeneration == metadata.generation
-        && c.status == 'True')
+        && (c.status == 'True' || c.reason == 'MigrationAborted'))
       failed: &failed >-
         status.conditions.exists(c, c.type == 'Ready' && c.observedGeneration == metadata.generation
         && c.reason in ['InvalidSpec', 'BadInput', 'NameTaken', 'QuorumLost', 'DataLost', 'SeveralEnsembles',
         'RolloutStalled', 'NotRestored', 'PodRefused', 'ResizeFailed', 'CopyNeedsUpgrade', 'Conflict',
-        'NamespaceNotAllowed', 'ClusterInvalid'])
+        'NamespaceNotAllowed', 'ClusterInvalid', 'ApacheUnreachable', 'CutOverFailed', 'ApacheLeadsAgain'])
     - apiVersion: quorate.dev/v1alpha1
       kind: CoordinationTenant
       current: *current

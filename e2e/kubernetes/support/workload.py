@@ -98,13 +98,15 @@ class Workload:
 
 
 @contextmanager
-def working(cluster: Cluster, watch: bool = True, **options: Any) -> Iterator[Workload]:
+def working(
+    cluster: Cluster, watch: bool = True, service: str = "", **options: Any
+) -> Iterator[Workload]:
     """Works through the cluster's Service, then checks that nothing promised was lost.
 
     With `watch`, it also fails if a voter's pod is deleted while another voter is down.
-    `options` are kazoo's.
+    `service` is the address of another Service to use. `options` are kazoo's.
     """
-    service = cluster.service_address()
+    service = service or cluster.service_address()
     with connected(service, **options) as client:
         workload = Workload(client)
         try:
