@@ -43,6 +43,9 @@ fn validate_migration(spec: &Spec, from: &MigrateFrom) -> Result<(), String> {
     if from.stateful_set.is_some() == from.servers.is_some() {
         return Err("give spec.migrateFrom either statefulSet or servers".into());
     }
+    if spec.feature_level == Some(1) {
+        return Err("spec.migrateFrom needs feature level 2; raise spec.featureLevel, or remove it".into());
+    }
     if !(1..=300).contains(&from.hold_seconds) {
         return Err(format!("spec.migrateFrom.holdSeconds is {}; it must be from 1 to 300", from.hold_seconds));
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use quorate_admin::{ApacheState, Bridge, BridgePhase, CutOver, CutOverStep, Fence};
 
 use super::Server;
-use super::record::{Attempt, Record, Stage};
+use super::record::{Attempt, Record, Refusal, Stage};
 use super::step::{Step, Wait};
 use crate::api::{DesiredPhase, FenceKind, MigrateFrom};
 use crate::plan::quorum;
@@ -17,6 +17,8 @@ use crate::plan::quorum;
 pub const AUTOMATIC_ATTEMPTS: u32 = 5;
 /// How long Apache may be left without a voter to spare before any write is held.
 pub const PREPARATION_SECONDS: i64 = 180;
+/// A refusal may only mean that a client came and went, or that a probe was out of date.
+pub const REFUSAL_SECONDS: i64 = 10;
 /// Apache's leader goes on calling itself that until it notices that its quorum is gone.
 pub const STEP_DOWN_SECONDS: i64 = 30;
 
@@ -88,7 +90,7 @@ pub fn decide(facts: &Facts) -> Step {
     }
     let attempt = facts.record.attempt.as_ref().filter(|attempt| attempt.generation == facts.generation);
     match attempt.map(|attempt| (attempt, &attempt.stage)) {
-        Some((attempt, Stage::Preparing { refusal })) => prepare(facts, bridge, attempt, refusal.as_deref()),
+        Some((attempt, Stage::Preparing { refusal })) => prepare(facts, bridge, attempt, refusal.as_ref()),
         Some((attempt, Stage::Requested { .. })) => {
             let cause = bridge.cut_over.as_ref().map(|progress| progress.message.clone());
             give_up(attempt, cause.unwrap_or("the leader changed, or never got the request".into()))
@@ -148,13 +150,20 @@ fn obstacle_to_beginning(facts: &Facts, bridge: &Bridge) -> Option<Wait> {
     }
 }
 
-fn prepare(facts: &Facts, bridge: &Bridge, attempt: &Attempt, refusal: Option<&str>) -> Step {
+fn prepare(facts: &Facts, bridge: &Bridge, attempt: &Attempt, refusal: Option<&Refusal>) -> Step {
+    if let Some(refusal) = refusal.filter(|refusal| facts.now - refusal.since > REFUSAL_SECONDS) {
+        return give_up(attempt, refusal.message.clone());
+    }
+    // Apache may have lost a further pod, which the gate would keep from coming back.
+    if facts.gated_set().is_some() && bridge.phase != BridgePhase::Following {
+        return give_up(attempt, "the link to Apache's leader was lost before writes were held".into());
+    }
     let missing = facts.spec.stateful_set.as_ref().filter(|_| facts.set.is_none());
     let step = (obstacle(facts, bridge).or(missing.map(|named| Wait::NoStatefulSet(named.name.clone()))))
         .map(Step::Wait)
         .or_else(|| stop_surplus_voters(facts, bridge, facts.gated_set()?));
     if facts.now - attempt.began_at > PREPARATION_SECONDS {
-        let why = step.map(|step| step.to_string()).or(refusal.map(String::from)).unwrap_or_default();
+        let why = step.map(|step| step.to_string()).unwrap_or_default();
         return give_up(attempt, format!("it could not begin within {PREPARATION_SECONDS} s. {why}"));
     }
     step.unwrap_or_else(|| {
@@ -258,8 +267,13 @@ fn retire_apache(facts: &Facts) -> Step {
             None => {}
         }
     }
+    if !facts.has_leader {
+        return Step::Wait(Wait::NoLeader);
+    }
+    let stopped = facts.stopped();
     let addresses = |is_included: fn(ApacheState) -> bool| -> Vec<String> {
-        let included = facts.servers.iter().filter(|it| is_included(facts.state_of(it)) && !facts.has_no_pod(it));
+        let seen = facts.bridge.iter().flat_map(|bridge| &bridge.servers);
+        let included = seen.filter(|server| is_included(server.state) && !stopped.contains(&server.address));
         included.map(|server| server.address.clone()).collect()
     };
     let leaders = addresses(|state| matches!(state, ApacheState::Leader | ApacheState::Standalone));

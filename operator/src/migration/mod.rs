@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep};
 use tracing::info;
 
 use self::decide::{Facts, decide};
-use self::record::{Attempt, Record, Stage};
+use self::record::{Attempt, Record, Refusal, Stage};
 pub use self::report::Report;
 use self::stateful_set::Apache;
 use self::step::Step;
@@ -252,6 +252,10 @@ impl Run<'_> {
             }
             Step::Begin(attempt) | Step::GiveUp(attempt) => self.save(|it| it.attempt = Some(attempt.clone())).await,
             Step::CutOver(attempt, request) => {
+                let since = match self.migration.record.attempt.as_ref().map(|before| &before.stage) {
+                    Some(Stage::Preparing { refusal: Some(refusal) }) => refusal.since,
+                    _ => Timestamp::now().as_second(),
+                };
                 self.save(|record| record.attempt = Some(attempt.clone())).await?;
                 let (id, admin) = self.admin()?;
                 let outcome = admin.cut_over(request).await;
@@ -259,7 +263,7 @@ impl Run<'_> {
                     && refusal.code != Code::Unavailable
                 {
                     // No write was held, so the attempt is not used up.
-                    let stage = Stage::Preparing { refusal: Some(refusal.to_string()) };
+                    let stage = Stage::Preparing { refusal: Some(Refusal { since, message: refusal.to_string() }) };
                     self.save(|record| record.attempt = Some(Attempt { stage, ..attempt.clone() })).await?;
                 }
                 outcome.map_err(member_error(id))

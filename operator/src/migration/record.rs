@@ -50,7 +50,7 @@ pub struct Attempt {
 pub enum Stage {
     /// No write has been held. The leader may have refused to begin.
     Preparing {
-        refusal: Option<String>,
+        refusal: Option<Refusal>,
     },
     /// Written before the call, so that an operator which dies does not hold writes more often than it should.
     Requested {
@@ -59,6 +59,14 @@ pub enum Stage {
     GivenUp {
         cause: String,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Refusal {
+    /// When the leader first refused, in seconds since 1970.
+    pub since: i64,
+    pub message: String,
 }
 
 impl Record {

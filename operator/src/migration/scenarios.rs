@@ -5,8 +5,10 @@
 use quorate_admin::{ApacheServer, ApacheState, Bridge, BridgePhase, CutOver, CutOverProgress, CutOverStep, Fence};
 use serde_json::{Value, json};
 
-use super::decide::{AUTOMATIC_ATTEMPTS, Facts, PREPARATION_SECONDS, PodState, STEP_DOWN_SECONDS, SetState, decide};
-use super::record::{Layout, Record};
+use super::decide::{
+    AUTOMATIC_ATTEMPTS, Facts, PREPARATION_SECONDS, PodState, REFUSAL_SECONDS, STEP_DOWN_SECONDS, SetState, decide,
+};
+use super::record::{Layout, Record, Refusal, Stage};
 use super::step::{Step, Wait};
 use super::{Server, listed_servers};
 use crate::api::{DesiredPhase, FenceKind, MigrateFrom};
@@ -349,6 +351,29 @@ fn apache_gets_its_spare_voter_back_if_the_cut_over_cannot_begin() {
     world.now += PREPARATION_SECONDS + 1;
     assert_eq!((world.run().reason(), world.holds), ("ClientsOnApache", 0));
     world.assert_apache_is_as_it_was();
+}
+
+#[test]
+fn the_gate_is_removed_at_once_if_apache_loses_its_bare_quorum() {
+    let mut world = World::with_stateful_set(3);
+    world.run_until(|step| matches!(step, Step::CutOver(..)));
+    world.set().pods.insert("zk-1".into(), PodState::Terminating);
+    world.pass_time();
+    world.run_until(|step| matches!(step, Step::Begin(_)));
+    world.assert_apache_is_as_it_was();
+}
+
+#[test]
+fn a_refusal_is_reported_as_a_failure_once_it_has_lasted() {
+    let mut world = World::with_listed_servers();
+    world.bridge.servers[2].state = ApacheState::Stopped;
+    world.run_until(|step| matches!(step, Step::CutOver(..)));
+    let refusal = Some(Refusal { since: 0, message: "Apache has 5 voters".into() });
+    world.record.attempt.as_mut().unwrap().stage = Stage::Preparing { refusal };
+    assert!(matches!(world.next(), Step::CutOver(..)));
+
+    world.now = REFUSAL_SECONDS + 1;
+    assert_eq!(world.run(), Step::Wait(Wait::Failed { cause: "Apache has 5 voters".into(), must_restart: true }));
 }
 
 #[test]
