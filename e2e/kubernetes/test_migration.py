@@ -22,6 +22,9 @@ from e2e.kubernetes.support.polling import eventually, throughout
 from e2e.kubernetes.support.tenant import Tenant
 from e2e.kubernetes.support.workload import working
 
+# Three JVMs that start again and again would starve other scenarios, and be starved by them.
+pytestmark = pytest.mark.alone
+
 FROM_STATEFUL_SET = {"statefulSet": {"name": NAME}}
 
 

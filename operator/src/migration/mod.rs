@@ -194,7 +194,11 @@ impl Run<'_> {
         let deadline = Instant::now() + Duration::from_secs(spec.hold_seconds as u64);
         let mut pods_read_at = Instant::now();
         loop {
-            self.execute(step).await?;
+            match self.execute(step).await {
+                // Apache's objects have changed since they were read. The next reconcile decides afresh.
+                Err(Error::Kubernetes(kube::Error::Api(status))) if status.is_conflict() => return Ok(()),
+                outcome => outcome?,
+            }
             if !matches!(step, Step::Wait(_)) {
                 self.taken.push((step.reason(), step.to_string()));
             }

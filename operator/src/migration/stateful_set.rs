@@ -158,7 +158,7 @@ impl Apache {
         self.patch(objects, |_| json!({"spec": spec})).await
     }
 
-    /// Does nothing if the StatefulSet has changed since it was read. The next reconcile decides afresh.
+    /// Fails if the StatefulSet has changed since it was read.
     async fn patch<'a>(
         &'a self,
         objects: &Objects<'_>,
@@ -167,10 +167,7 @@ impl Apache {
         let Some(set) = &self.set else { return Ok(()) };
         let mut patch = patch(set);
         patch["metadata"]["resourceVersion"] = json!(set.resource_version());
-        match objects.merge(set, patch).await {
-            Err(Error::Kubernetes(kube::Error::Api(status))) if status.is_conflict() => Ok(()),
-            outcome => outcome,
-        }
+        objects.merge(set, patch).await
     }
 
     pub async fn delete_pods(
