@@ -116,14 +116,22 @@ fn pursue(facts: &Facts, bridge: &Bridge, failed: Option<&Attempt>) -> Step {
         }
         _ => match obstacle(facts, bridge).or_else(|| obstacle_to_beginning(facts, bridge)) {
             Some(wait) => Step::Wait(wait),
-            None => Step::Begin(Attempt {
-                generation: facts.generation,
-                number: failed.map_or(1, |attempt| attempt.number + 1),
-                began_at: facts.now,
-                stage: Stage::Preparing { refusal: None },
-            }),
+            None => begin(
+                facts,
+                Attempt {
+                    generation: facts.generation,
+                    number: failed.map_or(1, |attempt| attempt.number + 1),
+                    began_at: facts.now,
+                    stage: Stage::Preparing { refusal: None },
+                },
+            ),
         },
     }
+}
+
+fn begin(facts: &Facts, attempt: Attempt) -> Step {
+    let (_, request) = request(facts, &attempt);
+    Step::Begin(attempt, CutOver { dry_run: true, ..request })
 }
 
 fn obstacle(facts: &Facts, bridge: &Bridge) -> Option<Wait> {
@@ -232,6 +240,7 @@ fn request(facts: &Facts, attempt: &Attempt) -> (Attempt, CutOver) {
         stopped: facts.stopped(),
         hold_ms: facts.spec.hold_seconds as u64 * 1000,
         allow_clients: facts.spec.allow_clients,
+        dry_run: false,
     };
     (Attempt { stage: Stage::Requested { stopped: request.stopped.clone() }, ..attempt.clone() }, request)
 }

@@ -254,7 +254,7 @@ impl Run<'_> {
                 let (id, admin) = self.admin()?;
                 admin.resume_bridge().await.map_err(member_error(id))
             }
-            Step::Begin(attempt) | Step::GiveUp(attempt) => self.save(|it| it.attempt = Some(attempt.clone())).await,
+            Step::GiveUp(attempt) => self.save(|it| it.attempt = Some(attempt.clone())).await,
             Step::CutOver(attempt, request) => {
                 let since = match self.migration.record.attempt.as_ref().map(|before| &before.stage) {
                     Some(Stage::Preparing { refusal: Some(refusal) }) => refusal.since,
@@ -272,7 +272,7 @@ impl Run<'_> {
                 }
                 outcome.map_err(member_error(id))
             }
-            Step::ConfirmStopped(attempt, request) => {
+            Step::Begin(attempt, request) | Step::ConfirmStopped(attempt, request) => {
                 let (id, admin) = self.admin()?;
                 admin.cut_over(request).await.map_err(member_error(id))?;
                 self.save(|record| record.attempt = Some(attempt.clone())).await

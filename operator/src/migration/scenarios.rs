@@ -131,7 +131,7 @@ impl World {
             Step::Wait(_) => unreachable!(),
             Step::Abort => self.bridge.phase = BridgePhase::Aborted,
             Step::Resume => self.bridge.phase = BridgePhase::Following,
-            Step::Begin(attempt) | Step::GiveUp(attempt) => self.record.attempt = Some(attempt),
+            Step::Begin(attempt, _) | Step::GiveUp(attempt) => self.record.attempt = Some(attempt),
             Step::CutOver(attempt, request) | Step::ConfirmStopped(attempt, request) => {
                 self.record.attempt = Some(attempt);
                 self.cut_over(request);
@@ -359,7 +359,7 @@ fn the_gate_is_removed_at_once_if_apache_loses_its_bare_quorum() {
     world.run_until(|step| matches!(step, Step::CutOver(..)));
     world.set().pods.insert("zk-1".into(), PodState::Terminating);
     world.pass_time();
-    world.run_until(|step| matches!(step, Step::Begin(_)));
+    world.run_until(|step| matches!(step, Step::Begin(..)));
     world.assert_apache_is_as_it_was();
 }
 

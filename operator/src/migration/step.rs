@@ -13,7 +13,8 @@ pub enum Step {
     Wait(Wait),
     Abort,
     Resume,
-    Begin(Attempt),
+    /// Records the attempt if the leader accepts a dry run, so that no server is stopped in vain.
+    Begin(Attempt, CutOver),
     AddGate,
     StopPods(Vec<String>),
     /// Records the attempt, and then has the leader hold writes.
@@ -68,9 +69,11 @@ impl Step {
             Step::Abort => "AbortingMigration",
             Step::Resume => "ResumingMigration",
             Step::AddGate | Step::StopPods(_) | Step::ScaleToZero => "StoppingApache",
-            Step::Begin(_) | Step::CutOver(..) | Step::StopLastPod(_) | Step::ConfirmStopped(..) | Step::RecordLead => {
-                "CuttingOver"
-            }
+            Step::Begin(..)
+            | Step::CutOver(..)
+            | Step::StopLastPod(_)
+            | Step::ConfirmStopped(..)
+            | Step::RecordLead => "CuttingOver",
             Step::GiveUp(_) => GIVEN_UP,
             Step::RemoveGate | Step::RecreatePods(_) | Step::RestoreStrategy => "RestoringApache",
         }
@@ -105,7 +108,7 @@ impl fmt::Display for Step {
             Step::Wait(wait) => wait.fmt(f),
             Step::Abort => write!(f, "Close every client's connection, and stop following Apache"),
             Step::Resume => write!(f, "Follow Apache again"),
-            Step::Begin(attempt) => write!(f, "Begin attempt {} to cut over", attempt.number),
+            Step::Begin(attempt, _) => write!(f, "Begin attempt {} to cut over", attempt.number),
             Step::AddGate => write!(f, "Keep new pods of Apache from starting"),
             Step::StopPods(pods) => write!(f, "Stop {}", pods.join(", ")),
             Step::CutOver(_, request) => write!(f, "Hold writes, for at most {} s", request.hold_ms / 1000),
