@@ -159,6 +159,7 @@ def test_clients_go_back_to_apache_and_what_it_cannot_enforce_waits(cluster, apa
         apache.point_service_at(cluster.selector)
         cut_over(cluster, workload.client, allowClients=True)
         assert cluster.processes() == members
+        eventually("a new cause", lambda: "shut out" in tenant.await_reason("ClusterMigrating"))
 
         cluster.apply_and_wait(migrateFrom=None, tenants={"allowAnonymous": True})
         assert "migration" not in cluster.status() and not cluster.processes() & members

@@ -126,6 +126,11 @@ async fn connect(objects: &Objects<'_>, external_connect_string: Option<String>)
         let message = "Tenants wait for the cluster's cut-over, since Apache cannot enforce them while it leads";
         return Err(Problem::new("ClusterMigrating", message));
     }
+    if objects.cluster.spec.migrate_from.is_some() && objects.cluster.spec.tenants.allow_anonymous.is_none() {
+        let message = "A first tenant would shut out the clients that came from Apache. The cluster's owner must set \
+                       tenants.allowAnonymous, to true or to false";
+        return Err(Problem::new("ClusterMigrating", message));
+    }
     let serving = statuses.filter(|it| it.serving && it.ensemble.as_ref() == Some(recorded));
     let leader = serving.clone().find(|it| it.state == State::Leading).ok_or_else(no_leader)?.id;
     let others = serving.filter(|it| it.id != leader).filter_map(|it| observed.admin(it.id).ok());
