@@ -359,8 +359,8 @@ fn the_gate_is_removed_at_once_if_apache_loses_its_bare_quorum() {
     world.run_until(|step| matches!(step, Step::CutOver(..)));
     world.set().pods.insert("zk-1".into(), PodState::Terminating);
     world.pass_time();
-    world.run_until(|step| matches!(step, Step::Begin(..)));
-    world.assert_apache_is_as_it_was();
+    assert!(matches!(world.run_until(|step| matches!(step, Step::Begin(..))), Step::Begin(..)));
+    assert_eq!((world.set().has_gate, world.bridge.phase, world.holds), (false, BridgePhase::Following, 0));
 }
 
 #[test]
