@@ -14,6 +14,8 @@ use crate::time::{Instant, MS};
 use crate::world::World;
 
 const HOLD_MS: u64 = 700;
+/// From then on, a cut-over is tried again only once the status shows that the restarted voters are back.
+const PATIENT_FROM: Instant = Instant(12_000 * MS);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FenceKind {
@@ -124,9 +126,11 @@ impl World {
             self.rest(Stage::Idle, 500 * MS);
             return self.command(leader, Command::AbortBridge(!status.state.aborted), Some(Probe::AbortOrResume));
         }
+        let all_serve = status.link.probes.iter().all(|probe| matches!(probe, Answer::Serving { .. }));
         let fence = match status.state.phase {
             // The reconfig is in doubt, and Apache can elect nobody.
             _ if self.apache().is_fenced() && self.apache().leader().is_none() => FenceKind::Disks,
+            _ if self.now >= PATIENT_FROM && !all_serve => return Ok(()),
             BridgePhase::Following if self.now >= plan.first_cut_over || self.faults_stopped => plan.fence,
             _ => return Ok(()),
         };
