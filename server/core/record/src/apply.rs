@@ -14,6 +14,7 @@ pub struct Committed<'a> {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "boxing would allocate for every entry")]
 pub enum Content<'a> {
     /// The first entry of an epoch.
     EpochStart,
