@@ -4,11 +4,14 @@ import os
 import subprocess
 import types
 from pathlib import Path
+from typing import Any
 
 import kazoo.testing.common
 import pytest
+from kazoo.protocol.connection import ConnectionHandler
 
 from e2e.harness.servers import Server
+from e2e.harness.waiting import wait_for
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,6 +36,20 @@ def pytest_configure(config: pytest.Config) -> None:
     kazoo.testing.common.subprocess = types.SimpleNamespace(Popen=launch)
     # Without CI, the test of the server's version skips itself.
     os.environ.update(ZOOKEEPER_VERSION="3.9.5", ZOOKEEPER_CLASSPATH="unused", CI="true")
+
+
+@pytest.fixture(autouse=True)
+def late_refusal(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> None:
+    """kazoo's `start` reports a timeout if a login is refused before its thread has woken."""
+    authenticate = ConnectionHandler._authenticate_with_sasl
+
+    def after_first_request(handler: Any, *arguments: Any) -> None:
+        if handler.sasl_options.get("username") == "baduser":
+            wait_for("start to ask for its chroot", lambda: handler.client._queue)
+        authenticate(handler, *arguments)
+
+    if request.node.name == "test_invalid_sasl_auth":
+        monkeypatch.setattr(ConnectionHandler, "_authenticate_with_sasl", after_first_request)
 
 
 @pytest.hookimpl(trylast=True)
