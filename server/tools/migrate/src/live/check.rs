@@ -19,6 +19,7 @@ pub struct Check {
     /// The settings of one of the new members, with quorate.bridge.servers. Run this where that member will run
     #[arg(value_name = "ZOO.CFG")]
     file: PathBuf,
+    /// Print the findings as JSON
     #[arg(long)]
     json: bool,
 }

@@ -20,6 +20,7 @@ pub enum Migrate {
     Status {
         #[command(flatten)]
         members: Members,
+        /// Print the status as JSON
         #[arg(long)]
         json: bool,
     },
