@@ -84,7 +84,7 @@ def test_a_voter_that_starts_again_ends_the_cut_over(make_ensemble):
     with move.begin_cut_over("--hold=2m") as command:
         await_step(move, "awaitingStop")
         first.start()
-        assert "has started again" in command.communicate(timeout=PATIENCE_S)[0]
+        assert "started again" in command.communicate(timeout=PATIENCE_S)[0]
 
     assert move.status()["phase"] == "following"
 

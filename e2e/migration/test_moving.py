@@ -66,7 +66,7 @@ def test_the_move_with_both_leaders_killed(make_ensemble, balance, tmp_path, rel
         running.check()
         assert move.await_following()["phase"] == "following"
 
-        move.cut_over()
+        move.cut_over("--stopped", stop_first[0])
         move.ours.kill_leader()
         running.check()
 

@@ -223,4 +223,6 @@ def test_a_wiped_member_catches_up_on_a_long_log_in_little_memory(make_ensemble,
     wait_for("it to catch up", wiped.mode)
 
     print(f"peak memory, MiB: leader {peak_mib(leader):.0f}, wiped {peak_mib(wiped):.0f}")
-    assert peak_mib(wiped) <= 2 * peak_mib(leader)
+    # After a short run the leader is so small that the allocator's variation exceeds its size.
+    variation_mib = size.pick(24, 0)
+    assert peak_mib(wiped) <= 2 * peak_mib(leader) + variation_mib
