@@ -1,4 +1,4 @@
-"""Rules that keep one history while the ensemble takes over from Apache, and an edit that breaks each."""
+"""Rules that keep one history during a move from Apache, and an edit that breaks each."""
 
 from e2e.mutations.rules import before, instead
 
@@ -89,7 +89,8 @@ MUTATIONS = [
         "self.owners.insert(session, owner)",
         "self.owners.insert(session, owner); let cxid = self.send_marker(link);"
         " let purpose = Purpose::Resume { owner, is_valid: Some(true) };"
-        " return self.pending.push_back(Pending { ticket: Some(ticket), session, sent_at: now, cxid, purpose })",
+        " return self.pending.push_back("
+        "Pending { ticket: Some(ticket), session, sent_at: now, cxid, purpose })",
     ),
     before(
         "",
