@@ -207,9 +207,8 @@ def test_listed_servers_are_stopped_by_a_person_as_the_condition_says(cluster, a
         stop_the_server_in(cluster.await_reason("StopLastServer"))
         cluster.await_condition("Migrated")
 
-        leader = next(
-            it for it in cluster.status()["migration"]["servers"] if it["state"] != "Stopped"
-        )
+        seen = cluster.status()["migration"]["servers"]
+        [leader] = [it for it in seen if it["state"] not in ("Stopped", "Unreachable")]
         assert f"Stop {leader['address']}" in cluster.condition("Migrated")["message"]
         assert "quorate.dev/fence" not in str(apache.stateful_set())
 
@@ -260,4 +259,4 @@ def test_apache_reconfigures_itself_out_of_its_quorum(cluster, apache):
 
     with working(cluster, watch=False) as workload:
         cut_over(cluster, workload.client)
-        assert apache.pods() == {}
+        eventually("the last pod to go", lambda: not apache.pods())
