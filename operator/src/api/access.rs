@@ -59,7 +59,7 @@ pub struct User {
     pub key: String,
 }
 
-fn password_key() -> String {
+pub(super) fn password_key() -> String {
     Access::PASSWORD_KEY.into()
 }
 

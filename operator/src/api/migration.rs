@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Access;
+use super::access::password_key;
 
 const HOST_PATTERN: &str = r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?|\[[0-9A-Fa-f:.]+\])$";
 
@@ -142,10 +142,6 @@ pub struct QuorumSasl {
     /// The password's key in that Secret.
     #[serde(default = "password_key")]
     pub key: String,
-}
-
-fn password_key() -> String {
-    Access::PASSWORD_KEY.into()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, Serialize)]
