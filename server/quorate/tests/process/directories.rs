@@ -19,6 +19,7 @@ fn no_member_starts_on_an_empty_data_directory_beside_its_log() {
     ensemble.start_all();
     ensemble.client(1).create("/kept", "value");
     ensemble.settle();
+    ensemble.await_synced();
     ensemble.kill_all();
 
     for id in 1..=3 {
@@ -74,6 +75,7 @@ fn a_restored_follower_and_one_that_lags_wait_for_the_member_that_has_the_writes
     let mut ensemble = Ensemble::settled(3, "");
     let leader = ensemble.settle();
     let [restored, lagging] = ensemble.others(leader)[..] else { unreachable!() };
+    ensemble.await_synced();
     copy(&ensemble.data(restored), &ensemble.path("volume"));
     ensemble.kill(lagging);
     let mut client = ensemble.client(leader);
@@ -98,6 +100,7 @@ fn one_directory_copied_to_all_three_serves() {
     for (size, settings) in [(3, ""), (3, "reconfigEnabled=true"), (1, "")] {
         let mut ensemble = Ensemble::settled(size, settings);
         ensemble.client(1).create("/kept", "value");
+        ensemble.await_synced();
         ensemble.kill_all();
         ensemble.voters = vec![1, 2, 3];
         for id in [2, 3] {
@@ -119,6 +122,7 @@ fn one_directory_copied_to_all_three_serves() {
 fn two_members_that_swap_directories_serve() {
     let mut ensemble = Ensemble::settled(3, "");
     ensemble.client(1).create("/kept", "value");
+    ensemble.await_synced();
     ensemble.kill_all();
     for (from, to) in [(1, 7), (2, 1), (7, 2)] {
         fs::rename(ensemble.data(from), ensemble.data(to)).unwrap();

@@ -127,6 +127,7 @@ fn a_member_cut_down_to_standalone_serves_only_once_the_others_are_declared_stop
     for mode in MODES {
         let mut ensemble = Ensemble::settled(3, mode);
         ensemble.client(1).create("/kept", "value");
+        ensemble.await_synced();
         ensemble.kill_all();
         ensemble.voters = vec![1];
         ensemble.start(1);

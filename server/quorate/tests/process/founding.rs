@@ -49,6 +49,7 @@ fn without_autocreate_even_all_the_empty_members_found_nothing() {
 #[test]
 fn two_wiped_members_found_nothing_while_the_third_is_away_and_say_what_is_lost_when_it_returns() {
     let mut ensemble = Ensemble::settled(3, "");
+    ensemble.await_synced();
     ensemble.kill_all();
     for id in [1, 2] {
         ensemble.wipe(id);

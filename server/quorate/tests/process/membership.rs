@@ -73,6 +73,7 @@ fn one_change_may_replace_most_voters_and_it_outlasts_a_restart_with_the_old_fil
     add(&mut ensemble, &[2, 3, 4, 5, 6, 7]);
     remove(&mut ensemble, &[1, 2, 3, 4]);
 
+    ensemble.await_synced();
     ensemble.kill_all();
     ensemble.voters = vec![1];
     [5, 6].into_iter().for_each(|id| ensemble.start(id));
@@ -102,6 +103,7 @@ fn reconfig_adds_members_and_removes_the_leader() {
     ensemble.kill(leaves);
     let version = writer.finish();
 
+    ensemble.await_synced();
     ensemble.kill_all();
     [4, 5].into_iter().for_each(|id| ensemble.start(id));
     let mut client = ensemble.client(4);

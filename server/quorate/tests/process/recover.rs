@@ -16,6 +16,7 @@ fn survivors_make_a_new_ensemble_from_the_longest_history_and_refuse_those_that_
     let mut holder = ensemble.client(4);
     holder.create("/only-on-4", "kept");
     holder.create_ephemeral("/lock");
+    ensemble.await_synced();
     ensemble.kill_all();
     ensemble.start(4);
     ensemble.start(5);
@@ -50,6 +51,7 @@ fn survivors_make_a_new_ensemble_from_the_longest_history_and_refuse_those_that_
 fn one_survivor_of_a_plain_ensemble_serves_and_takes_back_members_that_were_wiped() {
     let mut ensemble = Ensemble::settled(3, "");
     ensemble.client(1).create("/kept", "value");
+    ensemble.await_synced();
     ensemble.kill(2);
     ensemble.kill(3);
     await_leaderless(&ensemble);

@@ -49,6 +49,7 @@ fn a_write_survives_when_one_of_its_two_holders_is_wiped_and_meets_the_member_th
 fn a_corrupt_member_repairs_itself_and_votes_again() {
     let mut ensemble = Ensemble::settled(3, "");
     write_mark(&mut ensemble.client(1));
+    ensemble.await_synced();
     let disk = ensemble.status(1).disk;
     ensemble.terminate(1);
     corrupt_log(&ensemble, 1);
@@ -100,6 +101,7 @@ fn a_member_whose_whole_log_is_elsewhere_refuses_to_start_and_touches_nothing() 
 fn a_member_with_another_ensembles_data_is_refused_and_keeps_it_until_it_is_reset() {
     let mut theirs = Ensemble::settled(3, "");
     theirs.client(3).create("/theirs", "");
+    theirs.await_synced();
     let their_status = theirs.status(3);
     theirs.kill_all();
     let mut ours = Ensemble::settled(3, "");

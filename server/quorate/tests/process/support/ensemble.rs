@@ -254,6 +254,17 @@ impl Ensemble {
         })
     }
 
+    /// Waits until every running member's own disk has every acknowledged write.
+    ///
+    /// An acknowledgement promises only a quorum of disks, which need not include that of the member that answered.
+    #[track_caller]
+    pub fn await_synced(&self) {
+        let applied = self.running.keys().map(|&id| self.status(id).applied_zxid).max().unwrap();
+        for &id in self.running.keys() {
+            self.await_status(id, "its disk has every write", |status| status.last_zxid >= applied);
+        }
+    }
+
     /// Waits until the member gives this reason for not serving, in its status and in its log, and returns its message.
     #[track_caller]
     pub fn await_stall(&self, id: u64, reason: &str) -> String {
