@@ -14,6 +14,8 @@ static REQUESTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(requests);
 #[derive(Arbitrary, Debug)]
 struct Input {
     handshake_edit: Option<Edit>,
+    /// The upper half of every xid, if they have 64 bits.
+    long_xids: Option<[u8; 4]>,
     /// A sample's number, and edits to all of it but its length.
     requests: Vec<(u8, Vec<Edit>)>,
     unframed: Vec<u8>,
@@ -21,9 +23,15 @@ struct Input {
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
     let mut stream = handshake();
+    if input.long_xids.is_some() {
+        // The version, and no compression.
+        stream.splice(4..8, [0, 0, 0, 11, 0]);
+        stream[3] += 1;
+    }
     input.handshake_edit.iter().for_each(|edit| edit.apply(&mut stream));
     for (sample, edits) in &input.requests {
         let mut body = REQUESTS[usize::from(*sample) % REQUESTS.len()][4..].to_vec();
+        body.splice(..0, input.long_xids.into_iter().flatten());
         edits.iter().for_each(|edit| edit.apply(&mut body));
         stream.extend((body.len() as u32).to_be_bytes());
         stream.extend(body);

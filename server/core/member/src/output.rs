@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use quorate_wire::{ErrorCode, EventType, Notification, OpCode, RequestHeader, Response, Stat, encode_reply};
+use quorate_wire::{
+    ConnectResponse, Dialect, ErrorCode, EventType, Notification, OpCode, RequestHeader, Response, Stat, encode_reply,
+    xid,
+};
 use quorate_zab::{Time, Zxid};
 
 use crate::buffers::SharedValue;
@@ -14,7 +17,7 @@ use crate::{Traffic, limits};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Answered {
     pub opcode: i32,
-    pub xid: i32,
+    pub xid: i64,
     pub zxid: Zxid,
     pub at: Time,
 }
@@ -32,6 +35,7 @@ pub struct RequestContext {
 
 #[derive(Default)]
 pub struct Output {
+    pub dialect: Dialect,
     /// All but the shared values.
     pub bytes: Vec<u8>,
     /// Values that are shared with the tree, each with the offset in `bytes` before which it belongs.
@@ -45,18 +49,25 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn frame(&mut self, encode: impl FnOnce(&mut Vec<u8>)) {
+    pub fn handshake(&mut self, response: &ConnectResponse) {
         let start = self.bytes.len();
-        encode(&mut self.bytes);
+        self.dialect.encode_response(response, &mut self.bytes);
+        self.traffic.packet_sizes.record((self.bytes.len() - start) as u64);
+    }
+
+    /// `encode` appends the standard frame for the xid that it is given.
+    pub fn frame(&mut self, xid: i64, encode: impl FnOnce(i32, &mut Vec<u8>)) {
+        let start = self.bytes.len();
+        self.dialect.encode_frame(xid, &mut self.bytes, encode);
         self.traffic.packet_sizes.record((self.bytes.len() - start) as u64);
     }
 
     pub fn event(&mut self, event: EventType, path: &str, zxid: i64) {
-        self.frame(|out| Notification { event, path }.encode(zxid, out));
+        self.frame(xid::NOTIFICATION.into(), |_, out| Notification { event, path }.encode(zxid, out));
     }
 
     pub fn reply(&mut self, context: RequestContext, zxid: Zxid, result: &Result<Response<'_>, ErrorCode>) {
-        self.frame(|out| encode_reply(context.header.xid, zxid.0.cast_signed(), result, out));
+        self.frame(context.header.xid, |xid, out| encode_reply(xid, zxid.0.cast_signed(), result, out));
         self.count_reply(context, zxid);
     }
 
@@ -70,12 +81,14 @@ impl Output {
     ) {
         let (start, length) = (self.bytes.len(), value.bytes.len());
         let empty = Ok(Response::Data { data: Some(&[]), stat });
-        encode_reply(context.header.xid, zxid.0.cast_signed(), &empty, &mut self.bytes);
+        let encode = |xid, out: &mut Vec<u8>| encode_reply(xid, zxid.0.cast_signed(), &empty, out);
+        self.dialect.encode_frame(context.header.xid, &mut self.bytes, encode);
+        let data_length_offset = DATA_LENGTH_OFFSET + self.dialect.extra_bytes();
         let frame_bytes = self.bytes.len() - start + length;
-        for (offset, length) in [(0, frame_bytes - 4), (DATA_LENGTH_OFFSET, length)] {
+        for (offset, length) in [(0, frame_bytes - 4), (data_length_offset, length)] {
             self.bytes[start + offset..][..4].copy_from_slice(&(length as u32).to_be_bytes());
         }
-        self.values.push_back((start + DATA_LENGTH_OFFSET + 4, value));
+        self.values.push_back((start + data_length_offset + 4, value));
         self.unsent_value_bytes += length;
         self.traffic.packet_sizes.record(frame_bytes as u64);
         self.count_reply(context, zxid);

@@ -32,7 +32,7 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn answer(&self, mut context: RequestContext, body: &[u8], output: &mut Output) {
         if context.header.opcode == OpCode::Ping.code() {
-            context.header.xid = xid::PING;
+            context.header.xid = xid::PING.into();
         }
         let request = Request::decode(context.header.opcode, body);
         let found = |found: bool| if found { Ok(Response::Empty) } else { Err(ErrorCode::NoWatcher) };

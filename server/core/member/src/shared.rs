@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use quorate_tree::{Identities, Tree};
 use quorate_wire::address::is_mesh_proxy;
-use quorate_wire::{Password, SessionId};
+use quorate_wire::{Dialect, Password, SessionId};
 use quorate_zab::{Time, Zxid};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::RngCore;
@@ -114,6 +114,7 @@ pub(crate) enum ConnectionEvent {
     /// Whole frames, lengths included.
     Requests {
         frames: Bytes,
+        dialect: Dialect,
         identities: Arc<Identities>,
         identity_bytes: usize,
         received: Time,

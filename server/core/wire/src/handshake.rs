@@ -23,6 +23,10 @@ impl<'a> ConnectRequest<'a> {
     pub fn decode(body: &'a [u8]) -> Result<Self, Malformed> {
         let mut input = Decoder(body);
         let _protocol_version = input.int()?;
+        Self::decode_fields(input)
+    }
+
+    pub(crate) fn decode_fields(mut input: Decoder<'a>) -> Result<Self, Malformed> {
         Ok(Self {
             last_zxid_seen: input.long()?,
             timeout_ms: input.int()?,
@@ -71,8 +75,12 @@ impl ConnectResponse {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_with_version(PROTOCOL_VERSION, out);
+    }
+
+    pub(crate) fn encode_with_version(&self, version: i32, out: &mut Vec<u8>) {
         frame(out, |out| {
-            out.int(PROTOCOL_VERSION).int(self.timeout_ms).long(self.session.0);
+            out.int(version).int(self.timeout_ms).long(self.session.0);
             encode_password_and_read_only(out, &self.password, self.read_only);
         });
     }

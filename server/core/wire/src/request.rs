@@ -9,7 +9,8 @@ use crate::watch::{AddWatchMode, SetWatches, WatcherType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestHeader {
-    pub xid: i32,
+    /// It has 32 bits unless the connection's [`Dialect`](crate::Dialect) says otherwise.
+    pub xid: i64,
     pub opcode: i32,
 }
 
@@ -18,7 +19,7 @@ impl RequestHeader {
     #[inline]
     pub fn decode(frame: &[u8]) -> Result<(Self, &[u8]), Malformed> {
         let mut input = Decoder(frame);
-        Ok((Self { xid: input.int()?, opcode: input.int()? }, input.0))
+        Ok((Self { xid: input.int()?.into(), opcode: input.int()? }, input.0))
     }
 }
 

@@ -10,6 +10,7 @@ mod edits;
 mod failover;
 mod founding;
 mod levels;
+mod long_xids;
 mod membership;
 mod monitoring;
 mod overload;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
-use quorate_wire::{ConnectRequest, SessionId, split_frame};
+use quorate_wire::{ConnectRequest, SessionId, split_frame, split_handshake};
 use quorate_zab::Time;
 
 use self::input::Input;
@@ -295,16 +295,24 @@ impl Connection {
 
     /// Whether the input starts with a whole frame, or with a length that ends the connection.
     fn has_frame(&self) -> bool {
-        !matches!(split_frame(self.input.unread(), self.state.max_frame_bytes(&self.shared)), Ok(None))
+        let (unread, max_bytes) = (self.input.unread(), self.state.max_frame_bytes(&self.shared));
+        match self.state.stage {
+            Stage::AwaitingHandshake => !matches!(split_handshake(unread, max_bytes), Ok(None)),
+            _ => !matches!(split_frame(unread, max_bytes), Ok(None)),
+        }
     }
 
     fn take_handshake(&mut self) {
         let unread = self.input.unread();
-        let Some(frame) = split_frame(unread, self.state.max_frame_bytes(&self.shared)).transpose() else { return };
-        let decoded = frame.ok().and_then(|frame| Some((ConnectRequest::decode(frame.body).ok()?, frame.rest)));
-        let Some((ConnectRequest { last_zxid_seen, timeout_ms, session, password, read_only }, rest)) = decoded else {
-            return self.state.end(&self.handle, "its handshake is malformed");
-        };
+        let quorate_wire::Handshake { dialect, request, rest } =
+            match split_handshake(unread, self.state.max_frame_bytes(&self.shared)) {
+                Ok(Some(handshake)) => handshake,
+                Ok(None) => return,
+                Err(error) => return self.state.end(&self.handle, &error.to_string()),
+            };
+        self.state.output.dialect = dialect;
+        self.handle.outbox.lock().output.dialect = dialect;
+        let ConnectRequest { last_zxid_seen, timeout_ms, session, password, read_only } = request;
         let password = password.try_into().unwrap_or_default();
         let handshake = Handshake { last_zxid_seen, timeout_ms, session, password, read_only };
         self.shared.submit(self.handle.id, ConnectionEvent::Handshake(handshake));

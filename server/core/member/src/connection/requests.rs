@@ -3,7 +3,7 @@
 use std::task::Waker;
 
 use bytes::Bytes;
-use quorate_wire::{OpCode, RequestHeader, split_frame};
+use quorate_wire::{OpCode, split_frame};
 use quorate_zab::Time;
 
 use super::state::{ConnectionState, Stage};
@@ -29,13 +29,15 @@ impl Connection {
         };
         state.is_admitted = admitted(state);
         state.refresh_tenant(shared, handle, &applied, now);
+        let dialect = state.output.dialect;
         let is_memory_low = !state.charge.has_room() || shared.are_outboxes_filling();
 
         while state.stage == Stage::Serving && !state.is_full(shared) {
             let Some(frame) = split_frame(&unread[taken..], state.max_frame_bytes(shared)).transpose() else {
                 break;
             };
-            let Some((frame, (header, body))) = frame.ok().and_then(|f| Some((f, RequestHeader::decode(f.body).ok()?)))
+            let Some((frame, (header, body, standard))) =
+                frame.ok().and_then(|f| Some((f, dialect.decode_request(f.body).ok()?)))
             else {
                 state.end(handle, "a frame is too short, or longer than jute.maxbuffer");
                 break;
@@ -54,7 +56,7 @@ impl Connection {
             let is_large = reply_bytes > 0 && reply_bytes > shared.buffers.small_bytes();
 
             if is_ordinary && (is_update(header.opcode) || !state.load.is_empty() && !is_large) {
-                let added = load_of(header.opcode, frame.body.len() + state.identity_bytes);
+                let added = load_of(header.opcode, standard.len() + state.identity_bytes);
                 if !state.may_submit(shared, handle, added, submitted, waker) {
                     break;
                 }
@@ -104,7 +106,10 @@ impl Connection {
             shared.charge(submitted);
             let frames = Bytes::copy_from_slice(&unread[submitted_from..taken]);
             let (identities, identity_bytes) = (state.authenticator.principal.identities.clone(), state.identity_bytes);
-            shared.submit(handle.id, ConnectionEvent::Requests { frames, identities, identity_bytes, received: now });
+            shared.submit(
+                handle.id,
+                ConnectionEvent::Requests { frames, dialect, identities, identity_bytes, received: now },
+            );
         }
         input.take(taken);
     }

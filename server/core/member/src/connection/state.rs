@@ -140,7 +140,7 @@ impl ConnectionState {
         now: Time,
     ) {
         let (settings, access) = (&shared.settings.authentication, applied.tree.access());
-        let mut reply = |zxid, result| self.output.frame(|out| encode_reply(header.xid, zxid, &result, out));
+        let mut reply = |zxid, result| self.output.frame(header.xid, |xid, out| encode_reply(xid, zxid, &result, out));
         let op = OpCode::from_code(header.opcode);
         let authenticated = match (op, Request::decode(header.opcode, body)) {
             (_, Ok(Request::Auth { scheme, credential })) => {
@@ -152,7 +152,7 @@ impl ConnectionState {
                 let result = self.authenticator.handle_sasl(token, shared, access);
                 match &result {
                     Ok(token) => reply(0, Ok(Response::Sasl { token: token.as_deref().map(str::as_bytes) })),
-                    Err(error) => self.output.frame(|out| encode_sasl_refusal(header.xid, *error, out)),
+                    Err(error) => self.output.frame(header.xid, |xid, out| encode_sasl_refusal(xid, *error, out)),
                 }
                 result.is_ok()
             }

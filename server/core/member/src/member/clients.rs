@@ -231,7 +231,7 @@ impl Clients {
         (info.session, info.timeout_ms, info.read_only) = (Some(response.session), response.timeout_ms, read_only);
         drop(info);
         self.outbox_writer.send(&client.handle, |outbox| {
-            outbox.output.frame(|out| response.encode(out));
+            outbox.output.handshake(&response);
             outbox.answered += HANDSHAKE_LOAD;
         });
     }
@@ -241,7 +241,7 @@ impl Clients {
         let Some(client) = self.table.get_mut(&id) else { return };
         client.stage = Stage::SessionEnded;
         self.outbox_writer.send(&client.handle, |outbox| {
-            outbox.output.frame(|out| ConnectResponse::expired(read_only).encode(out));
+            outbox.output.handshake(&ConnectResponse::expired(read_only));
             outbox.close_state = CloseState::SessionEnded;
         });
     }

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use md5::{Digest, Md5};
 use quorate_tree::{Identities, Session};
 use quorate_wire::{
-    ConnectResponse, CreateMode, ErrorCode, OpCode, Password, Request, RequestHeader, SessionId, Write, split_frame,
+    ConnectResponse, CreateMode, Dialect, ErrorCode, OpCode, Password, Request, RequestHeader, SessionId, Write,
+    split_frame,
 };
 use quorate_zab::Time;
 
@@ -40,8 +41,8 @@ impl Member {
                     }
                 }
                 ConnectionEvent::Handshake(handshake) => self.take_handshake(id, handshake),
-                ConnectionEvent::Requests { frames, identities, identity_bytes, received } => {
-                    self.take_requests(id, &frames, (identities, identity_bytes), received)
+                ConnectionEvent::Requests { frames, dialect, identities, identity_bytes, received } => {
+                    self.take_requests(id, &frames, dialect, (identities, identity_bytes), received)
                 }
                 ConnectionEvent::Closed => {
                     self.clients.abort(id);
@@ -110,6 +111,7 @@ impl Member {
         &mut self,
         id: ConnectionId,
         frames: &Bytes,
+        dialect: Dialect,
         identities: (Arc<Identities>, usize),
         received: Time,
     ) {
@@ -121,7 +123,7 @@ impl Member {
         let mut rest = &frames[..];
         while let Ok(Some(frame)) = split_frame(rest, usize::MAX) {
             rest = frame.rest;
-            let (header, body) = RequestHeader::decode(frame.body).expect("the connection has checked it");
+            let (header, body, frame) = dialect.decode_request(frame.body).expect("the connection has checked it");
             let op = OpCode::from_code(header.opcode);
             let awaits = match client {
                 Some((session, read_only)) if is_update(header.opcode) => {
@@ -130,10 +132,7 @@ impl Member {
                         None if op == Some(OpCode::Sync) => Awaits::Report(self.lease.await_report(Waiter::Client(id))),
                         None => {
                             let identities = Cow::Borrowed(&*identities);
-                            self.forward(
-                                ForwardedRequest::Request { session, identities, frame: frame.body },
-                                Waiter::Client(id),
-                            );
+                            self.forward(ForwardedRequest::Request { session, identities, frame }, Waiter::Client(id));
                             Awaits::Entry
                         }
                     }
@@ -141,7 +140,7 @@ impl Member {
                 _ => Awaits::Nothing,
             };
             self.clients
-                .enqueue(id, Queued { header, frame: frames.slice_ref(frame.body), identity_bytes, received, awaits });
+                .enqueue(id, Queued { header, frame: frames.slice_ref(frame), identity_bytes, received, awaits });
         }
     }
 

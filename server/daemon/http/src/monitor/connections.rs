@@ -21,7 +21,7 @@ impl LastResponse {
     fn of(connection: &ConnectionInfo) -> Self {
         connection.last.map_or(Self { operation: "NA", xid: -1, zxid: -1, at_ms: 0 }, |last| Self {
             operation: OpCode::from_code(last.opcode).map_or("NA", abbreviation),
-            xid: last.xid.max(-1).into(),
+            xid: last.xid.max(-1),
             zxid: last.zxid.0.cast_signed(),
             at_ms: last.at.0,
         })

@@ -213,7 +213,7 @@ impl Client {
     }
 }
 
-fn read_frame(socket: &mut BufReader<TcpStream>) -> io::Result<Vec<u8>> {
+pub fn read_frame(socket: &mut impl io::Read) -> io::Result<Vec<u8>> {
     let mut length = [0; 4];
     socket.read_exact(&mut length)?;
     let mut frame = vec![0; u32::from_be_bytes(length) as usize];

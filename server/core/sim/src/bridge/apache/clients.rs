@@ -80,6 +80,7 @@ impl Leader {
             return self.drop_clients(context, |client| client.session == session);
         }
         let (RequestHeader { xid, opcode }, body) = RequestHeader::decode(frame).expect("a header");
+        let xid = xid as i32;
         let (state, mut reply) = (self.state(self.committed), Vec::new());
         let result = match Request::decode(opcode, body).expect("a request") {
             Request::Read(read) => state.read(&read),
