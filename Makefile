@@ -97,12 +97,15 @@ python programs:
 mutations:
 	python3 -m e2e.mutations
 
-.PHONY: bench bench-archive bench-migration bench-tenants crds soak
+.PHONY: bench bench-archive bench-clickhouse bench-migration bench-tenants crds soak
 bench: python binaries
 	python -m e2e.bench $(if $(ONLY),--only $(ONLY))
 
 bench-archive: python binaries
 	python -m e2e.archive.benchmark
+
+bench-clickhouse: python binaries
+	python -m e2e.clickhouse.benchmark
 
 bench-migration: python binaries
 	python -m e2e.migration.benchmark

@@ -35,7 +35,11 @@ def test_members_move_from_three_zones_to_two(cluster):
 
     assert workload.stopped_voters == []
     assert cluster.members_per_zone() == {"zone-a": 3, "zone-b": 2}
-    assert cluster.zones()[cluster.leader()] == "zone-a"
+    zones = cluster.zones()
+    assert zones[cluster.leader()] == "zone-a"
+    for id, address in cluster.addresses().items():
+        with connected(address) as client:
+            assert client.get("/keeper/availability_zone")[0].decode() == zones[id]
     assert survivable(cluster) == {"zone-a": False, "zone-b": True}
     assert "zone-a" in cluster.condition("ZoneTolerant")["message"]
 
