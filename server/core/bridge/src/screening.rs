@@ -15,6 +15,7 @@ pub(crate) fn screen(frame: &[u8], has_one_create: bool) -> Result<(i32, &[u8]),
         Write::Create(create) if has_one_create && create.op != CreateOp::Create => Err(ErrorCode::Unimplemented),
         Write::Create(create) => check_mode(create, is_in_multi).and_then(|()| check_acl(&create.acl)),
         Write::SetAcl { acl, .. } => check_acl(acl),
+        Write::Keeper(_) => Err(ErrorCode::Unimplemented),
         _ => Ok(()),
     };
     match Request::decode(opcode, body).or(Err(ErrorCode::MarshallingError))? {
@@ -47,6 +48,7 @@ fn check_acl(acl: &[Acl]) -> Result<(), ErrorCode> {
 #[cfg(test)]
 mod tests {
     use quorate_wire::Perms;
+    use quorate_wire::keeper::KeeperWrite;
 
     use super::*;
 
@@ -73,6 +75,13 @@ mod tests {
             assert_eq!(refusal(write), Some(ErrorCode::BadArguments), "{op:?}");
         }
         assert_eq!(refusal(Write::Create(create(CreateOp::Ttl { ttl_ms: 1 }, CreateMode::Ttl))), None);
+    }
+
+    #[test]
+    fn keepers_writes_never_reach_apache() {
+        let write = Write::Keeper(KeeperWrite::TryRemove { path: "/a".into(), version: -1 });
+        assert_eq!(refusal(Write::Multi(vec![write.clone()])), Some(ErrorCode::Unimplemented));
+        assert_eq!(refusal(write), Some(ErrorCode::Unimplemented));
     }
 
     #[test]

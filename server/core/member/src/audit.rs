@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use quorate_record::{self as record, Record};
 use quorate_tree::{Actor, CONFIG_PATH, Change, Kind, Op};
+use quorate_wire::keeper::KeeperWrite;
 use quorate_wire::{Acl, CreateMode, ErrorCode, Request, RequestHeader, SessionId, Write};
 use quorate_zab::Zxid;
 
@@ -97,6 +98,7 @@ impl AuditQueue {
 
 pub const DELETE_ON_CLOSE: &str = "deleteOnSessionClose";
 pub const DELETE_ON_EXPIRY: &str = "deleteOnSessionExpiry";
+const REMOVE_RECURSIVE: &str = "removeRecursive";
 
 impl<'a> Line<'a> {
     /// What every line of an entry has in common.
@@ -105,8 +107,8 @@ impl<'a> Line<'a> {
         Self { time_ms, actor, session, zxid: Some(zxid), ..Self::default() }
     }
 
-    /// Returns false for what changes nothing.
-    pub fn describe(&mut self, op: &'a Op<'_>) -> bool {
+    /// Gives `sink` this line for each node that the operation changes.
+    pub fn describe(&mut self, op: &'a Op<'_>, mut sink: impl FnMut(&mut Self)) {
         let is_cleanup = self.session == SessionId::NONE && self.actor == Actor::default();
         let (operation, path, mode, acl) = match op {
             Op::Create { path, kind, .. } => ("create", path, Some(mode_of(*kind)), None),
@@ -117,19 +119,33 @@ impl<'a> Line<'a> {
             Op::Delete { path } => (if is_cleanup { "deleteOnSweep" } else { "delete" }, path, None, None),
             Op::SetData { path, .. } => ("setData", path, None, None),
             Op::SetAcl { path, acl, .. } => ("setAcl", path, None, Some(acl.as_slice())),
-            Op::Check => return false,
+            Op::DeleteSubtree { paths } => {
+                (self.operation, self.mode, self.acl) = (REMOVE_RECURSIVE, None, None);
+                return paths.iter().for_each(|path| {
+                    self.path = Some(Cow::Borrowed(path));
+                    sink(self);
+                });
+            }
+            Op::Check | Op::AlreadyCreated { .. } => return,
         };
         (self.operation, self.path, self.mode, self.acl) = (operation, Some(Cow::Borrowed(&**path)), mode, acl);
-        true
+        sink(self);
     }
 
     fn describe_refused(&mut self, write: &'a Write<'_>) {
         let (operation, path, mode, acl) = match write {
-            Write::Create(create) => ("create", &create.path, CreateMode::from_code(create.flags), None),
-            Write::Delete { path, .. } => ("delete", path, None, None),
+            Write::Create(create) | Write::Keeper(KeeperWrite::CreateIfNotExists(create)) => {
+                ("create", &create.path, CreateMode::from_code(create.flags), None)
+            }
+            Write::Delete { path, .. } | Write::Keeper(KeeperWrite::TryRemove { path, .. }) => {
+                ("delete", path, None, None)
+            }
             Write::SetData { path, .. } => ("setData", path, None, None),
             Write::SetAcl { path, acl, .. } => ("setAcl", path, None, Some(acl.as_slice())),
             Write::Check { path, .. } => ("check", path, None, None),
+            Write::Keeper(KeeperWrite::CheckNotExists { path, .. }) => ("checkNotExists", path, None, None),
+            Write::Keeper(KeeperWrite::CheckStat { path, .. }) => ("checkStat", path, None, None),
+            Write::Keeper(KeeperWrite::RemoveRecursive { path, .. }) => (REMOVE_RECURSIVE, path, None, None),
             Write::Multi(_) => return self.operation = "multi",
         };
         (self.operation, self.path, self.mode, self.acl) = (operation, Some(shortened(path).into()), mode, acl);
@@ -177,12 +193,12 @@ fn entry_lines(zxid: Zxid, record: &Record<'_>, forward: Option<&[u8]>, mut sink
     line.is_in_multi =
         matches!(change, Change::Multi(_) | Change::MultiRefused { .. }) && !line.actor.is_administrator();
     for (index, op) in record.ops().iter().enumerate() {
-        if line.describe(op) {
+        line.describe(op, |line| {
             if let Some(Write::Create(create)) = writes.get(index) {
                 line.mode = CreateMode::from_code(create.flags);
             }
-            sink(&line);
-        }
+            sink(line);
+        });
     }
     (line.path, line.mode, line.acl) = (None, None, None);
     match (change, &request) {

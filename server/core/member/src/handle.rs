@@ -59,6 +59,8 @@ pub struct ConnectionHandle {
     pub lost_watches: AtomicBool,
     /// It has sent no handshake, and its memory is needed.
     pub evicted: AtomicBool,
+    /// It has been told of Keeper's multi-read, and so expects that form of answer.
+    pub speaks_keeper: AtomicBool,
     /// The meter of its tenant, which its watches count towards.
     pub meter: Mutex<Option<Arc<Meter>>>,
     /// What its buffers are charged to.
@@ -108,6 +110,7 @@ impl ConnectionHandle {
             awaiting_memory_since: u64::MAX.into(),
             lost_watches: false.into(),
             evicted: false.into(),
+            speaks_keeper: false.into(),
             meter: None.into(),
             account: account.into(),
             lease_until: 0.into(),

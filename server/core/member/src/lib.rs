@@ -35,16 +35,16 @@
 //!
 //! 1. In `quorate-wire`, add it to `OpCode`, `Request` (under `Read` or `Write` if it names a node) and `Response`.
 //!    List it in `IN_MULTI` if a multi may hold it.
-//! 2. In `quorate-tree`, answer a read in `read.rs`. Validate a write in `plan/txn_builder.rs`, which also keeps the
+//! 2. In `quorate-tree`, answer a read in `read/`. Validate a write in `plan/txn_builder.rs`, which also keeps the
 //!    pending state and the quotas, record its outcome as a new last `Op` in `txn.rs`, and apply that in `apply.rs`.
-//!    An `Op` changes one node. A request that changes many needs a `Change` of its own, and must bound its work:
-//!    see `purge` in `plan/tenants.rs`. To keep tenants apart, find nodes with `readable` or `permitted`, take a read's
+//!    A request that changes many nodes must bound its work: see `plan/keeper.rs`, and `purge` in
+//!    `plan/tenants.rs`. To keep tenants apart, find nodes with `readable` or `permitted`, take a read's
 //!    Stat from `stat_for`, and add a write that returns a Stat to `hide_in_reply`. `redact.rs` strips any secret.
 //! 3. Here, classify it in `opcodes.rs`, by which `connection/requests.rs` routes it; the default is a local read.
 //!    `reads.rs` answers those and sets their watches. Name it for the audit trail there, or in `audit.rs` if it writes.
 //! 4. Older members cannot decode a new write or `Op`. Raise `quorate_zab::Level::HIGHEST`. Until the applied
 //!    configuration is at that level, answer `Unimplemented` in `local_reply` (`member/requests.rs`), so that the
-//!    request is not forwarded. If a multi may hold it, look inside multis too, as `creates_ephemeral` does.
+//!    request is not forwarded. If a multi may hold it, look inside multis too, as `is_keeper_write` does.
 //! 5. In `quorate-http`, abbreviate it in `monitor/connections.rs`, and show a write in `admin/history.rs`.
 //! 6. Add it to the simulator's `model.rs` and `client/workload.rs`, the fuzzer's `samples.rs`, and
 //!    `docs/compatibility.md` and `docs/audit.md`.
@@ -62,6 +62,7 @@ mod expiry;
 mod fairness;
 mod forward;
 mod handle;
+mod keeper;
 mod limits;
 mod listings;
 mod member;
@@ -86,6 +87,7 @@ pub use command::{Command, CommandError, CommandId};
 pub use connection::{Connection, Flow};
 pub use counters::{Counters, Summary, Traffic};
 pub use handle::{ConnectionId, ConnectionInfo, Peer};
+pub use keeper::KeeperFeatures;
 pub use limits::READ_BYTES;
 pub use member::{BridgeStatus, Effect, Input, Inspection, Member, Now, Poll, Reopen, Snapshot, Status};
 pub use memory::{MemoryUse, Shares};

@@ -58,9 +58,14 @@ pub const SHARED_VALUE_BYTES: usize = 32 * KIB;
 /// The size of a list of this many children is not added up, but guessed from what a name usually takes.
 pub const MANY_CHILDREN: usize = 256;
 pub const NAME_BYTES: usize = 48;
+/// The same for a name with its node's Stat and data.
+pub const DETAILED_CHILD_BYTES: usize = 512;
 
-/// The most that a multiRead may answer, however much memory there is.
+/// The most that a multiRead, a recursive listing or a listing with data may answer, however much memory there is.
 pub const MULTI_READ_BYTES: usize = 64 * MIB;
+
+/// Towards a rate of requests, a recursive remove counts as a request of this size.
+pub const REMOVAL_BYTES: usize = 16 * KIB;
 
 /// While others wait for memory, a connection may take this long over one large request or reply.
 pub const HOLD_MS: u64 = 5_000;

@@ -83,8 +83,9 @@ impl Output {
 
     fn count_reply(&mut self, context: RequestContext, zxid: Zxid) {
         let RequestHeader { xid, opcode } = context.header;
-        self.traffic.listings +=
-            u64::from(opcode == OpCode::GetChildren.code() || opcode == OpCode::GetChildren2.code());
+        let listings =
+            [OpCode::GetChildren, OpCode::GetChildren2, OpCode::FilteredList, OpCode::FilteredListWithStatsAndData];
+        self.traffic.listings += u64::from(listings.map(OpCode::code).contains(&opcode));
         let Traffic { read_latency_ms, update_latency_ms, .. } = &mut self.traffic;
         let latency_ms = if is_update(opcode) { update_latency_ms } else { read_latency_ms };
         latency_ms.record(context.now.since(context.received));

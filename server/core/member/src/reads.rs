@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use quorate_tree::{Identities, Measure};
+use quorate_wire::keeper::KeeperRead;
 use quorate_wire::{
     AddWatchMode, ErrorCode, EventType, Notification, OpCode, Read, Request, Response, SessionId, SetWatches, xid,
 };
@@ -12,6 +13,8 @@ use quorate_zab::Time;
 
 use crate::audit::{self, Line};
 use crate::handle::ConnectionHandle;
+use crate::keeper::VirtualNode;
+use crate::opcodes::is_listing;
 use crate::output::{Output, RequestContext};
 use crate::shared::Applied;
 use crate::{Shared, WatchKind, limits};
@@ -60,6 +63,12 @@ impl<'a> Reader<'a> {
             // The opcode has already sent every other kind of request elsewhere.
             Ok(_) | Err(_) => Err(ErrorCode::MarshallingError),
         };
+        if result.is_err()
+            && let Some(node) = request.as_ref().ok().and_then(VirtualNode::named_by)
+        {
+            let zxid = self.applied.client_zxid();
+            return node.read(self.shared, self.applied, self.handle, |result| output.reply(context, zxid, &result));
+        }
         if let (Some(_), Ok(request)) = (&self.shared.settings.audit, &request) {
             self.audit(request, &result, context.now);
         }
@@ -72,7 +81,9 @@ impl<'a> Reader<'a> {
                 self.shared.buffers.share(Bytes::from_owner(bytes).slice(offset..), self.handle.account.lock().clone());
             return output.reply_with_value(context, self.applied.client_zxid(), value, *stat);
         }
-        if let Ok(list @ (Response::Children { .. } | Response::Ephemerals(_) | Response::Multi(_))) = &result {
+        if let (Ok(Request::Read(read)), Ok(list)) = (&request, &result)
+            && is_listing(Some(read.opcode()))
+        {
             // Growing the buffer step by step would briefly hold a long list twice.
             output.bytes.reserve(quorate_tree::response_bytes(list));
         }
@@ -89,8 +100,13 @@ impl<'a> Reader<'a> {
             {
                 children(path) * limits::NAME_BYTES
             }
+            Read::Keeper(KeeperRead::FilteredList { path, details, .. }) if children(path) >= limits::MANY_CHILDREN => {
+                children(path) * if details.is_some() { limits::DETAILED_CHILD_BYTES } else { limits::NAME_BYTES }
+            }
             // Finding out would cost as much as answering.
-            Read::Multi(_) | Read::GetEphemerals { .. } => limits::OUTPUT_BYTES,
+            Read::Multi(_) | Read::GetEphemerals { .. } | Read::Keeper(KeeperRead::ListRecursive { .. }) => {
+                limits::OUTPUT_BYTES
+            }
             _ => match tree.read(&read, self.session, self.identities) {
                 Ok(Response::Data { data: Some(data), .. })
                     if data.len() >= limits::SHARED_VALUE_BYTES && self.shared.buffers.is_shared(data) =>
@@ -104,15 +120,44 @@ impl<'a> Reader<'a> {
 
     fn read(&self, read: &Read<'_>, now: Time) -> Result<Response<'a>, ErrorCode> {
         let share = self.shared.shares.buffers;
-        let max_bytes =
-            if matches!(read, Read::Multi(_)) { limits::MULTI_READ_BYTES.min(share / 2) } else { 2 * share };
-        let result = self.applied.tree.read_within(read, self.session, self.identities, max_bytes);
+        let max_bytes = match read {
+            Read::Multi(_)
+            | Read::Keeper(KeeperRead::FilteredList { details: Some(_), .. } | KeeperRead::ListRecursive { .. }) => {
+                limits::MULTI_READ_BYTES.min(share / 2)
+            }
+            _ => 2 * share,
+        };
+        let speaks_keeper = self.handle.speaks_keeper.load(Relaxed);
+        let is_apaches = |read: &Read<'_>| matches!(read, Read::GetData { .. } | Read::GetChildren { .. });
+        if matches!(read, Read::Multi(reads) if !speaks_keeper && !reads.iter().all(is_apaches)) {
+            return Err(ErrorCode::MarshallingError);
+        }
+        match (read, self.applied.tree.read_within(read, self.session, self.identities, max_bytes)) {
+            (Read::Multi(reads), Ok(Response::Multi(answers))) if speaks_keeper => {
+                let entries = reads.iter().zip(answers).map(|(read, answer)| {
+                    let result = if let Response::Failed(Some(error)) = answer { Err(error) } else { Ok(answer) };
+                    let result = self.set_watch(read, result, now);
+                    (read.opcode(), result.unwrap_or_else(|error| Response::Failed(Some(error))))
+                });
+                Ok(Response::KeeperMulti(entries.collect()))
+            }
+            (_, result) => self.set_watch(read, result, now),
+        }
+    }
+
+    /// Sets the watch that a read asks for, if its result calls for one. The read fails if that does.
+    #[inline]
+    fn set_watch(
+        &self,
+        read: &Read<'_>,
+        result: Result<Response<'a>, ErrorCode>,
+        now: Time,
+    ) -> Result<Response<'a>, ErrorCode> {
         let (path, kind) = match (read, &result) {
             (Read::Exists { path, watch: true }, Ok(_) | Err(ErrorCode::NoNode))
             | (Read::GetData { path, watch: true }, Ok(_)) => (path, WatchKind::Data),
-            (Read::GetChildren { path, watch: true } | Read::GetChildren2 { path, watch: true }, Ok(_)) => {
-                (path, WatchKind::Children)
-            }
+            (Read::GetChildren { path, watch: true } | Read::GetChildren2 { path, watch: true }, Ok(_))
+            | (Read::Keeper(KeeperRead::FilteredList { path, watch: true, .. }), Ok(_)) => (path, WatchKind::Children),
             _ => return result,
         };
         // A tenant is told that its root's ancestors exist, but cannot watch them.
@@ -156,12 +201,16 @@ impl<'a> Reader<'a> {
     /// Audits a refused request, or the first refused part of a multiRead.
     fn audit(&self, request: &Request<'_>, result: &Result<Response<'_>, ErrorCode>, now: Time) {
         let is_refusal = |error: &ErrorCode| matches!(error, ErrorCode::NoAuth | ErrorCode::QuotaExceeded);
+        let refused_part = |(read, answer): (_, &Response<'_>)| match answer {
+            Response::Failed(Some(error)) if is_refusal(error) => Some((name_and_path(read), *error)),
+            _ => None,
+        };
         let refused = match (request, result) {
             (Request::Read(Read::Multi(reads)), Ok(Response::Multi(answers))) => {
-                reads.iter().zip(answers).find_map(|(read, answer)| match answer {
-                    Response::Failed(Some(error)) if is_refusal(error) => Some((name_and_path(read), *error)),
-                    _ => None,
-                })
+                reads.iter().zip(answers).find_map(refused_part)
+            }
+            (Request::Read(Read::Multi(reads)), Ok(Response::KeeperMulti(entries))) => {
+                reads.iter().zip(entries.iter().map(|(_, answer)| answer)).find_map(refused_part)
             }
             (_, Err(error)) if is_refusal(error) => match request {
                 Request::Read(read) => Some(name_and_path(read)),
@@ -243,5 +292,7 @@ fn name_and_path<'r>(read: &'r Read<'_>) -> (&'static str, &'r str) {
         Read::GetAllChildrenNumber { path } => ("getAllChildrenNumber", path),
         Read::GetEphemerals { prefix } => ("getEphemerals", prefix),
         Read::Multi(_) => ("multiRead", ""),
+        Read::Keeper(KeeperRead::FilteredList { path, .. }) => ("getChildren", path),
+        Read::Keeper(KeeperRead::ListRecursive { path, .. }) => ("listRecursive", path),
     }
 }

@@ -7,8 +7,8 @@ use quorate_record::{Committed, Content, FormatError, Inconsistency, drop_sessio
 use quorate_storage::{Reader, Recovery};
 use quorate_tree::{DecodeError, HashKey, Policy, Tree};
 use quorate_zab::{
-    Address, Body, Checkpoint, Configuration, EnsembleId, Entry, Epoch, Epochs, Identity, Log, MemberId, QuorumServer,
-    Role, Zxid,
+    Address, Body, Checkpoint, Configuration, EnsembleId, Entry, Epoch, Epochs, Identity, Level, Log, MemberId,
+    QuorumServer, Role, Zxid,
 };
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -87,7 +87,8 @@ impl Replay {
         };
         let mut digests = Digests::default();
         digests.record(checkpoint.zxid, tree.digest());
-        let applied = Applied { tree, zxid: checkpoint.zxid };
+        let level = checkpoint.configuration.as_ref().map_or(Level::FIRST, |configuration| configuration.level);
+        let applied = Applied { tree, zxid: checkpoint.zxid, level };
         let is_used = checkpoint.zxid > Zxid::ZERO;
         let mut replay = Self {
             applied,
@@ -111,8 +112,8 @@ impl Replay {
             let tree = &mut self.applied.tree;
             let decoded = Committed::decode(&entry).map_err(|error| OpenError::Entry(entry.zxid, error))?;
             self.inconsistency = self.inconsistency.or(decoded.apply(tree, |_| {}).inconsistency);
-            self.applied.zxid = entry.zxid;
             self.digests.record(entry.zxid, tree.digest());
+            self.applied.advance_to(&entry);
             self.growth.add(&entry);
         }
         Ok(())
@@ -147,7 +148,7 @@ pub fn read_offline_state(reader: &mut Reader, seed: [u8; 32]) -> Result<Offline
     let configuration = founded.ok_or(OpenError::NothingToRecover)?.clone();
     // The tail may have been acknowledged by members that we cannot ask.
     replay.apply_through(replay.log.last())?;
-    let Applied { tree, zxid } = replay.applied;
+    let Applied { tree, zxid, .. } = replay.applied;
     Ok(OfflineState {
         tree,
         zxid,

@@ -42,6 +42,8 @@ pub struct Settings {
     /// `localSessionsEnabled` without `localSessionsUpgradingEnabled`, in an ensemble. Every session is replicated
     /// here, so refusing ephemeral nodes is all that is left of those settings.
     pub refuse_ephemerals: bool,
+    /// `quorate.availabilityZone`
+    pub availability_zone: Option<String>,
     pub reconfig_enabled: bool,
     /// While this is set, `reconfig` must leave two voters.
     pub standalone_enabled: bool,
@@ -102,6 +104,7 @@ impl Settings {
             max_connections_per_address: Some(60),
             read_only_mode: false,
             refuse_ephemerals: false,
+            availability_zone: None,
             reconfig_enabled: false,
             standalone_enabled: true,
             snapshot_after_entries: None,

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use quorate_tree::{Identities, Tree};
 use quorate_wire::address::is_mesh_proxy;
 use quorate_wire::{Password, SessionId};
-use quorate_zab::{Time, Zxid};
+use quorate_zab::{Body, Entry, Level, Time, Zxid};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::RngCore;
 
@@ -84,9 +84,20 @@ pub struct Shared {
 pub(crate) struct Applied {
     pub tree: Tree,
     pub zxid: Zxid,
+    /// Of the last configuration that was applied.
+    pub level: Level,
 }
 
 impl Applied {
+    /// The tree has applied this entry.
+    #[inline]
+    pub fn advance_to(&mut self, entry: &Entry) {
+        self.zxid = entry.zxid;
+        if let Body::Configuration(configuration) = &entry.body {
+            self.level = configuration.level;
+        }
+    }
+
     #[inline]
     pub fn client_zxid(&self) -> Zxid {
         self.tree.client_zxid(self.zxid)

@@ -123,13 +123,14 @@ impl Applier<'_> {
                 Response::Created { path, stat: reply_with_stat.then_some(stat) }
             }
             Op::Delete { path } => {
-                let id = self.find(path)?;
-                if id == ROOT || self.tree.store[id].children > 0 || BUILT_IN_PATHS.contains(&&**path) {
-                    return Err(DIVERGED);
-                }
-                self.delete(id, path);
+                self.delete_leaf(path)?;
                 Response::Deleted
             }
+            Op::DeleteSubtree { paths } => {
+                paths.iter().try_for_each(|path| self.delete_leaf(path))?;
+                Response::Deleted
+            }
+            Op::AlreadyCreated { path } => Response::Created { path, stat: None },
             Op::SetData { path, data, version } => Response::Stat(self.set_data(path, *data, *version)?),
             Op::SetAcl { path, acl, aversion } => {
                 let id = self.find(path)?;
@@ -171,6 +172,15 @@ impl Applier<'_> {
         self.emit(EventType::Created, id, path, path);
         self.emit(EventType::ChildrenChanged, parent, parent_path, path);
         Ok(stat)
+    }
+
+    fn delete_leaf(&mut self, path: &str) -> Result<(), ErrorCode> {
+        let id = self.find(path)?;
+        if id == ROOT || self.tree.store[id].children > 0 || BUILT_IN_PATHS.contains(&path) {
+            return Err(DIVERGED);
+        }
+        self.delete(id, path);
+        Ok(())
     }
 
     fn delete(&mut self, id: NodeId, path: &str) {

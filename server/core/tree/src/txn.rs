@@ -97,6 +97,13 @@ pub enum Op<'a> {
     },
     /// A version check that passed.
     Check,
+    /// A create-if-not-exists that found its node. From feature level 2.
+    AlreadyCreated {
+        #[serde(borrow)]
+        path: Cow<'a, str>,
+    },
+    /// Each node comes before its parent. There are none if a remove found nothing to do. From feature level 2.
+    DeleteSubtree { paths: Vec<Cow<'a, str>> },
 }
 
 /// What, other than a delete, ends a node's life.

@@ -62,6 +62,10 @@ impl<'a> Decoder<'a> {
         self.array().map(|[byte]| byte != 0)
     }
 
+    pub fn byte(&mut self) -> Result<u8, Malformed> {
+        self.array().map(|[byte]| byte)
+    }
+
     fn length(&mut self) -> Result<Option<usize>, Malformed> {
         match self.int()? {
             NULL_LENGTH => Ok(None),
@@ -109,8 +113,12 @@ impl<'a> Decoder<'a> {
 
     /// The operation of the next entry in a multi, or `None` at its end.
     pub fn multi_header(&mut self) -> Result<Option<i32>, Malformed> {
-        let (op, done, _error) = (self.int()?, self.bool()?, self.int()?);
-        Ok((!done).then_some(op))
+        Ok(self.multi_header_with_error()?.map(|(op, _)| op))
+    }
+
+    pub(crate) fn multi_header_with_error(&mut self) -> Result<Option<(i32, i32)>, Malformed> {
+        let (op, done, error) = (self.int()?, self.bool()?, self.int()?);
+        Ok((!done).then_some((op, error)))
     }
 }
 
@@ -147,7 +155,11 @@ impl Encoder<'_> {
     }
 
     pub fn bool(&mut self, value: bool) -> &mut Self {
-        self.0.push(value.into());
+        self.byte(value.into())
+    }
+
+    pub fn byte(&mut self, value: u8) -> &mut Self {
+        self.0.push(value);
         self
     }
 

@@ -11,6 +11,7 @@ mod codec;
 pub mod digest_md5;
 mod error;
 mod handshake;
+pub mod keeper;
 mod opcode;
 pub mod password;
 pub mod path;

@@ -32,6 +32,21 @@ numbered! {
         AddWatch = 106,
         WhoAmI = 107,
         CloseSession = -11,
+        FilteredList = 500,
+        CheckNotExists = 501,
+        CreateIfNotExists = 502,
+        RemoveRecursive = 503,
+        CheckStat = 504,
+        TryRemove = 505,
+        FilteredListWithStatsAndData = 506,
+        ListRecursive = 507,
+    }
+}
+
+impl OpCode {
+    /// Whether it is one of ClickHouse Keeper's extensions, which Apache does not know.
+    pub const fn is_keepers(self) -> bool {
+        self.code() >= Self::FilteredList.code()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::codec::{Decoder, Encoder, Malformed, frame};
+use crate::keeper::{KeeperRead, KeeperWrite};
 use crate::opcode::OpCode;
 use crate::records::{Acl, CreateMode};
 use crate::watch::{AddWatchMode, SetWatches, WatcherType};
@@ -94,8 +95,9 @@ pub enum Read<'a> {
     GetEphemerals {
         prefix: Cow<'a, str>,
     },
-    /// Decoding admits only `GetData` and `GetChildren` inside. Their watch flags have no effect.
+    /// Decoding admits what Keeper does. Apache admits only `GetData` and `GetChildren`, and ignores their watch flags.
     Multi(Vec<Read<'a>>),
+    Keeper(KeeperRead<'a>),
 }
 
 /// A request to change nodes, which the leader validates.
@@ -123,6 +125,7 @@ pub enum Write<'a> {
     },
     /// Decoding admits neither `SetAcl` nor another `Multi` inside.
     Multi(Vec<Write<'a>>),
+    Keeper(KeeperWrite<'a>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -170,6 +173,9 @@ impl<'a> Request<'a> {
             | OpCode::GetAcl
             | OpCode::GetAllChildrenNumber
             | OpCode::GetEphemerals
+            | OpCode::FilteredList
+            | OpCode::FilteredListWithStatsAndData
+            | OpCode::ListRecursive
             | OpCode::MultiRead => Self::Read(Read::decode(op, input)?),
             OpCode::Create
             | OpCode::Create2
@@ -179,6 +185,11 @@ impl<'a> Request<'a> {
             | OpCode::SetData
             | OpCode::SetAcl
             | OpCode::Check
+            | OpCode::CheckNotExists
+            | OpCode::CreateIfNotExists
+            | OpCode::RemoveRecursive
+            | OpCode::CheckStat
+            | OpCode::TryRemove
             | OpCode::Multi => Self::Write(Write::decode(op, input)?),
             OpCode::Reconfig => Self::Reconfig(Reconfig {
                 joining: input.nullable_text()?,
@@ -285,6 +296,16 @@ fn decode_multi<'a, T>(
 }
 
 impl<'a> Read<'a> {
+    const IN_MULTI: &'static [OpCode] = &[
+        OpCode::GetData,
+        OpCode::GetChildren,
+        OpCode::Exists,
+        OpCode::GetChildren2,
+        OpCode::FilteredList,
+        OpCode::FilteredListWithStatsAndData,
+        OpCode::ListRecursive,
+    ];
+
     fn decode(op: OpCode, input: &mut Decoder<'a>) -> Result<Self, Malformed> {
         Ok(match op {
             OpCode::Exists => Self::Exists { path: input.text()?, watch: input.bool()? },
@@ -294,8 +315,9 @@ impl<'a> Read<'a> {
             OpCode::GetAcl => Self::GetAcl { path: input.text()? },
             OpCode::GetAllChildrenNumber => Self::GetAllChildrenNumber { path: input.text()? },
             OpCode::GetEphemerals => Self::GetEphemerals { prefix: input.text_or_empty()? },
-            OpCode::MultiRead => {
-                Self::Multi(decode_multi(input, &[OpCode::GetData, OpCode::GetChildren], Self::decode)?)
+            OpCode::MultiRead => Self::Multi(decode_multi(input, Self::IN_MULTI, Self::decode)?),
+            OpCode::FilteredList | OpCode::FilteredListWithStatsAndData | OpCode::ListRecursive => {
+                Self::Keeper(KeeperRead::decode(op, input)?)
             }
             _ => return Err(Malformed),
         })
@@ -311,6 +333,7 @@ impl<'a> Read<'a> {
             Self::GetAllChildrenNumber { .. } => OpCode::GetAllChildrenNumber,
             Self::GetEphemerals { .. } => OpCode::GetEphemerals,
             Self::Multi(_) => OpCode::MultiRead,
+            Self::Keeper(read) => read.opcode(),
         }
     }
 
@@ -322,6 +345,7 @@ impl<'a> Read<'a> {
             | Self::GetChildren2 { path, watch } => out.text(path).bool(*watch),
             Self::GetAcl { path } | Self::GetAllChildrenNumber { path } => out.text(path),
             Self::GetEphemerals { prefix } => out.text(prefix),
+            Self::Keeper(read) => read.encode(out),
             Self::Multi(reads) => {
                 for read in reads {
                     read.encode(out.multi_header(read.opcode().code(), -1));
@@ -341,6 +365,11 @@ impl<'a> Write<'a> {
         OpCode::Delete,
         OpCode::SetData,
         OpCode::Check,
+        OpCode::CheckNotExists,
+        OpCode::CreateIfNotExists,
+        OpCode::RemoveRecursive,
+        OpCode::CheckStat,
+        OpCode::TryRemove,
     ];
 
     // ZooKeeper takes a null path for a bad argument where it checks syntax first, and for a bad record elsewhere.
@@ -365,7 +394,7 @@ impl<'a> Write<'a> {
             OpCode::SetAcl => Self::SetAcl { path: input.text_or_empty()?, acl: input.acl()?, version: input.int()? },
             OpCode::Check => Self::Check { path: input.text_or_empty()?, version: input.int()? },
             OpCode::Multi => Self::Multi(decode_multi(input, Self::IN_MULTI, Self::decode)?),
-            _ => return Err(Malformed),
+            _ => Self::Keeper(KeeperWrite::decode(op, input)?),
         })
     }
 
@@ -382,6 +411,7 @@ impl<'a> Write<'a> {
             Self::SetAcl { .. } => OpCode::SetAcl,
             Self::Check { .. } => OpCode::Check,
             Self::Multi(_) => OpCode::Multi,
+            Self::Keeper(write) => write.opcode(),
         }
     }
 
@@ -397,6 +427,7 @@ impl<'a> Write<'a> {
             Self::Delete { path, version } | Self::Check { path, version } => out.text(path).int(*version),
             Self::SetData { path, data, version } => out.text(path).buffer(*data).int(*version),
             Self::SetAcl { path, acl, version } => out.text(path).acl(acl).int(*version),
+            Self::Keeper(write) => write.encode(out),
             Self::Multi(writes) => {
                 for write in writes {
                     write.encode(out.multi_header(write.opcode().code(), -1));

@@ -2,6 +2,7 @@
 
 use crate::codec::{Decoder, Encoder, Malformed, frame};
 use crate::error::ErrorCode;
+use crate::keeper::DetailedChildren;
 use crate::opcode::OpCode;
 use crate::records::{Acl, Stat};
 
@@ -71,6 +72,11 @@ pub enum Response<'a> {
     Multi(Vec<Response<'a>>),
     /// An entry of `Multi`. `None` marks an operation that would have worked, had a later one not failed.
     Failed(Option<ErrorCode>),
+    DetailedChildren(Box<DetailedChildren<'a>>),
+    /// Answers a recursive listing.
+    Descendants(Vec<String>),
+    /// Keeper's answer to multiRead, in which a failed entry keeps its opcode and has no body. It decodes as `Multi`.
+    KeeperMulti(Vec<(OpCode, Response<'a>)>),
 }
 
 pub fn encode_reply(xid: i32, zxid: i64, result: &Result<Response<'_>, ErrorCode>, out: &mut Vec<u8>) {
@@ -117,16 +123,20 @@ impl<'a> Response<'a> {
             | OpCode::SetWatches2
             | OpCode::CheckWatches
             | OpCode::RemoveWatches => Self::Empty,
-            OpCode::Create => Self::Created { path: input.str()?, stat: None },
+            OpCode::Create | OpCode::CreateIfNotExists => Self::Created { path: input.str()?, stat: None },
             OpCode::Create2 | OpCode::CreateContainer | OpCode::CreateTtl => {
                 Self::Created { path: input.str()?, stat: Some(input.stat()?) }
             }
-            OpCode::Delete => Self::Deleted,
-            OpCode::Check => Self::Checked,
+            OpCode::Delete | OpCode::RemoveRecursive | OpCode::TryRemove => Self::Deleted,
+            OpCode::Check | OpCode::CheckNotExists | OpCode::CheckStat => Self::Checked,
             OpCode::Exists | OpCode::SetData | OpCode::SetAcl => Self::Stat(input.stat()?),
             OpCode::GetData | OpCode::Reconfig => Self::Data { data: input.buffer()?, stat: input.stat()? },
             OpCode::GetChildren => Self::Children { names: input.vector(Decoder::str)?, stat: None },
-            OpCode::GetChildren2 => Self::Children { names: input.vector(Decoder::str)?, stat: Some(input.stat()?) },
+            OpCode::GetChildren2 | OpCode::FilteredList => {
+                Self::Children { names: input.vector(Decoder::str)?, stat: Some(input.stat()?) }
+            }
+            OpCode::FilteredListWithStatsAndData => Self::DetailedChildren(DetailedChildren::decode(input)?.into()),
+            OpCode::ListRecursive => Self::Descendants(input.vector(|input| input.str().map(str::to_owned))?),
             OpCode::GetAcl => Self::Acl { acl: input.acl()?, stat: input.stat()? },
             OpCode::GetAllChildrenNumber => Self::Count(input.int()?),
             OpCode::GetEphemerals => Self::Ephemerals(input.vector(|input| input.str().map(str::to_owned))?),
@@ -138,10 +148,11 @@ impl<'a> Response<'a> {
             OpCode::Sasl => Self::Sasl { token: input.buffer()? },
             OpCode::Multi | OpCode::MultiRead => {
                 let mut entries = Vec::new();
-                while let Some(code) = input.multi_header()? {
+                while let Some((code, error)) = input.multi_header_with_error()? {
                     entries.push(match OpCode::from_code(code) {
                         None if code == FAILED_ENTRY => Self::Failed(ErrorCode::from_field(input.int()?)?),
                         None | Some(OpCode::Multi | OpCode::MultiRead) => return Err(Malformed),
+                        Some(_) if error != 0 => Self::Failed(ErrorCode::from_field(error)?),
                         Some(op) => Self::decode_body(op, input)?,
                     });
                 }
@@ -165,7 +176,8 @@ impl<'a> Response<'a> {
             Self::Children { names, stat } => maybe_stat(out.texts(names), stat),
             Self::Acl { acl, stat } => out.acl(acl).stat(stat),
             Self::Count(count) => out.int(*count),
-            Self::Ephemerals(paths) => out.texts(paths),
+            Self::Ephemerals(paths) | Self::Descendants(paths) => out.texts(paths),
+            Self::DetailedChildren(children) => children.encode(out),
             Self::Synced { path } => out.nullable_text(*path),
             Self::WatchAdded => out.int(0),
             Self::WhoAmI(identities) => out.vector(identities, |out, info| out.text(&info.scheme).text(&info.user)),
@@ -174,6 +186,15 @@ impl<'a> Response<'a> {
                 for entry in entries {
                     let (op, error) = entry.multi_header();
                     entry.encode(out.multi_header(op, error));
+                }
+                out.multi_end()
+            }
+            Self::KeeperMulti(entries) => {
+                for (op, entry) in entries {
+                    match entry {
+                        Self::Failed(error) => out.multi_header(op.code(), ErrorCode::to_field(*error)),
+                        _ => entry.encode(out.multi_header(op.code(), 0)),
+                    };
                 }
                 out.multi_end()
             }
@@ -200,6 +221,9 @@ impl<'a> Response<'a> {
             Self::Sasl { .. } => OpCode::Sasl,
             Self::Empty => OpCode::Ping,
             Self::Multi(_) => OpCode::Multi,
+            Self::DetailedChildren(_) => OpCode::FilteredListWithStatsAndData,
+            Self::Descendants(_) => OpCode::ListRecursive,
+            Self::KeeperMulti(_) => OpCode::MultiRead,
             Self::Failed(error) => return (FAILED_ENTRY, ErrorCode::to_field(*error)),
         };
         (op.code(), 0)

@@ -9,9 +9,9 @@ use crate::tls::ApacheTls;
 use crate::{ClientAuth, Endpoint, Error, TlsSettings, printable};
 
 /// Every four-letter word.
-pub const FOUR_LETTER_WORDS: [&str; 18] = [
-    "conf", "cons", "crst", "dirs", "dump", "envi", "gtmk", "hash", "isro", "mntr", "ruok", "srst", "srvr", "stat",
-    "stmk", "wchc", "wchp", "wchs",
+pub const FOUR_LETTER_WORDS: [&str; 20] = [
+    "apiv", "conf", "cons", "crst", "dirs", "dump", "envi", "ftfl", "gtmk", "hash", "isro", "mntr", "ruok", "srst",
+    "srvr", "stat", "stmk", "wchc", "wchp", "wchs",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -89,6 +89,7 @@ impl Connection {
             charge: shared.buffers.charge_to(account),
             spare_bytes: 0,
             is_awaiting_memory: false,
+            removal: state::Removal::None,
             load: Load::default(),
         };
         Ok(Self {

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use quorate_wire::{OpCode, RequestHeader, split_frame};
 use quorate_zab::Time;
 
-use super::state::{ConnectionState, Stage};
+use super::state::{ConnectionState, Removal, Stage};
 use super::{Connection, load_of};
 use crate::Shared;
 use crate::handle::ConnectionHandle;
+use crate::keeper::removes_recursively;
 use crate::limits::{self, Load};
 use crate::opcodes::{is_costly, is_listing, is_update};
 use crate::output::RequestContext;
@@ -55,8 +56,19 @@ impl Connection {
 
             if is_ordinary && (is_update(header.opcode) || !state.load.is_empty() && !is_large) {
                 let added = load_of(header.opcode, frame.body.len() + state.identity_bytes);
-                if !state.may_submit(shared, handle, added, submitted, waker) {
+                if state.load.is_empty() {
+                    state.removal = Removal::None;
+                }
+                if state.removal == Removal::Waiting || !state.may_submit(shared, handle, added, submitted, waker) {
                     break;
+                }
+                if removes_recursively(op, body) {
+                    if state.removal == Removal::Submitted {
+                        state.removal = Removal::Waiting;
+                        break;
+                    }
+                    state.removal = Removal::Submitted;
+                    state.limiter.record_bytes(limits::REMOVAL_BYTES);
                 }
                 state.load += added;
                 submitted += added;

@@ -11,6 +11,7 @@ use crate::Shared;
 use crate::auth::Authenticator;
 use crate::buffers::Charge;
 use crate::handle::ConnectionHandle;
+use crate::keeper::VirtualNode;
 use crate::limits::{self, Load};
 use crate::outbox::CloseState;
 use crate::output::Output;
@@ -36,6 +37,17 @@ pub struct ConnectionState {
     pub is_awaiting_memory: bool,
     /// Requests given to the member whose replies have not reached `output`.
     pub load: Load,
+    pub removal: Removal,
+}
+
+/// The size of a recursive remove says nothing of its work, so a pipeline of them could keep the leader from everyone
+/// else. A connection submits one, and the next only once its load is empty.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    None,
+    Submitted,
+    /// The next request is another.
+    Waiting,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,7 +152,9 @@ impl ConnectionState {
         now: Time,
     ) {
         let (settings, access) = (&shared.settings.authentication, applied.tree.access());
-        let mut reply = |zxid, result| self.output.frame(|out| encode_reply(header.xid, zxid, &result, out));
+        let mut reply = |zxid, result: Result<Response<'_>, _>| {
+            self.output.frame(|out| encode_reply(header.xid, zxid, &result, out))
+        };
         let op = OpCode::from_code(header.opcode);
         let authenticated = match (op, Request::decode(header.opcode, body)) {
             (_, Ok(Request::Auth { scheme, credential })) => {
@@ -157,7 +171,10 @@ impl ConnectionState {
                 result.is_ok()
             }
             (Some(OpCode::Auth | OpCode::Sasl), _) => false,
-            _ if !self.authenticator.principal.may_be_served(settings, access) => {
+            (_, request) if !self.authenticator.principal.may_be_served(settings, access) => {
+                if let Some(node) = request.ok().as_ref().and_then(VirtualNode::named_by) {
+                    return node.read(shared, applied, handle, |result| reply(0, result));
+                }
                 reply(0, Err(ErrorCode::SessionClosedRequireAuth));
                 let reader = self.reader(shared, handle, applied);
                 reader.audit_refusal("connect", None, ErrorCode::SessionClosedRequireAuth, now);

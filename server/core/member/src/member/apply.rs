@@ -69,7 +69,7 @@ impl Member {
         };
         let result =
             committed.apply(&mut applied.tree, |event| fire(shared, outbox_writer, event, shown, budget)).reply;
-        applied.zxid = zxid;
+        applied.advance_to(entry);
         if self.is_bridged() || self.shared.settings.bridge.is_some() || applied.tree.is_bridged() {
             self.update_authority(&applied.tree);
             if let Content::Record(Record { txn: Txn { change: Change::Bridge(change), .. }, .. }) = &committed.content

@@ -19,7 +19,7 @@ use super::{Member, Now, Role, WorkBudget};
 use crate::expiry::Expiry;
 use crate::forward::{Forward, ForwardedRequest};
 use crate::tenant_limits::Meters;
-use crate::{Settings, Shared, Summary, membership};
+use crate::{Settings, Shared, Summary, keeper, membership};
 
 pub struct Leadership {
     pub planner: Planner,
@@ -87,7 +87,10 @@ impl Member {
             }
         }
         let Role::Leading(leadership) = &mut self.role else { return false };
-        leadership.planner.set_ceiling(self.shared.tree_ceiling.load(Relaxed));
+        let ceiling = self.shared.tree_ceiling.load(Relaxed);
+        leadership.planner.set_ceiling(ceiling);
+        leadership.planner.set_removal_budget(keeper::removal_budget(&self.shared.settings, ceiling));
+        leadership.planner.set_time(self.now.wall_ms);
         let applied = self.shared.applied.read();
         leadership.track_inherited_sessions(&applied.tree, &self.shared.settings, self.now.monotonic);
         let mut proposer = Proposer {
@@ -171,7 +174,7 @@ impl Proposer<'_> {
         };
         let payload = arena.encode(&Record { origin, time_ms: self.now.wall_ms, txn, actor, apache: None });
         self.sizes.record(payload.len() as u64);
-        self.budget.spend(payload.len());
+        self.budget.spend(payload.len() + planner.take_removal_work());
         work::count(1);
         self.zab.propose(payload);
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use md5::{Digest, Md5};
 use quorate_tree::{Identities, Session};
+use quorate_wire::keeper::KeeperWrite;
 use quorate_wire::{
     ConnectResponse, CreateMode, ErrorCode, OpCode, Password, Request, RequestHeader, SessionId, Write, split_frame,
 };
@@ -17,6 +18,7 @@ use super::clients::{Awaits, Queued, Stage, same_password};
 use super::{Lifecycle, Member, Waiter};
 use crate::forward::ForwardedRequest;
 use crate::handle::ConnectionId;
+use crate::keeper::{KeeperFeatures, is_keeper_write};
 use crate::limits;
 use crate::opcodes::is_update;
 use crate::shared::{ConnectionEvent, Handshake};
@@ -154,6 +156,12 @@ impl Member {
             OpCode::Reconfig if !settings.reconfig_enabled || self.is_bridged() => {
                 Some(Err(ErrorCode::ReconfigDisabled))
             }
+            op if (op == OpCode::Multi || op.is_keepers())
+                && self.shared.keeper_features() != KeeperFeatures::All
+                && is_keeper_write(op, body) =>
+            {
+                Some(Err(ErrorCode::Unimplemented))
+            }
             _ if settings.refuse_ephemerals && creates_ephemeral(header, body) => {
                 Some(Err(ErrorCode::EphemeralOnLocalSession))
             }
@@ -164,7 +172,9 @@ impl Member {
 
 fn creates_ephemeral(header: RequestHeader, body: &[u8]) -> bool {
     let is_ephemeral = |write: &Write<'_>| match write {
-        Write::Create(create) => CreateMode::from_code(create.flags).is_some_and(CreateMode::is_ephemeral),
+        Write::Create(create) | Write::Keeper(KeeperWrite::CreateIfNotExists(create)) => {
+            CreateMode::from_code(create.flags).is_some_and(CreateMode::is_ephemeral)
+        }
         _ => false,
     };
     match Request::decode(header.opcode, body) {

@@ -97,7 +97,8 @@ impl Tree {
             Op::SetAcl { path, acl, aversion } => {
                 self.change_if_present(path, |tree, id| tree.store.set_acl(id, acl, *aversion));
             }
-            Op::Check => {}
+            // Apache has neither of the last two.
+            Op::Check | Op::AlreadyCreated { .. } | Op::DeleteSubtree { .. } => {}
         }
     }
 

@@ -223,7 +223,8 @@ impl Tree {
             match op {
                 Op::Create { path, .. } | Op::Delete { path } => add(path, true),
                 Op::SetData { path, .. } | Op::SetAcl { path, .. } => add(path, false),
-                Op::Check => {}
+                // Apache has neither of the last two.
+                Op::Check | Op::AlreadyCreated { .. } | Op::DeleteSubtree { .. } => {}
             }
         }
         if txn.change == Change::CloseSession {

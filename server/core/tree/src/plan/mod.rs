@@ -1,6 +1,7 @@
 //! Turns requests into transactions, on the leader.
 
 mod growth;
+mod keeper;
 mod overlay;
 mod tenants;
 mod txn_builder;
@@ -22,8 +23,8 @@ use crate::session::{Owner, Session};
 use crate::tree::{CleanupCriteria, Tree};
 use crate::txn::{Change, Op, Txn};
 
-/// The most that the ACLs of one transaction may add up to. They are the only part that can outgrow the request, so an
-/// encoded transaction is never larger than this plus its request and a few bytes.
+/// The most that the ACLs of one transaction may add up to. Only they and the paths of a recursive remove, which
+/// has a budget of its own, can make an encoded transaction outgrow its request by more than a few bytes.
 const MAX_ACL_BYTES: usize = 1 << 20;
 
 /// Who asks, and through which member.
@@ -55,6 +56,22 @@ impl Planner {
     /// How many writes were refused for the ceiling since the last call.
     pub fn take_refusals(&mut self) -> u64 {
         std::mem::take(&mut self.overlay.growth.refusals)
+    }
+
+    /// The time with which the next transactions will be applied. A check of a Stat may compare it.
+    pub fn set_time(&mut self, time_ms: i64) {
+        self.overlay.time_ms = time_ms;
+    }
+
+    /// From now on, a request whose recursive removes would take more work than this is refused with `NotEmpty`. Each
+    /// node takes 512 and the length of its path.
+    pub fn set_removal_budget(&mut self, work: usize) {
+        self.overlay.removal_budget = work;
+    }
+
+    /// The work that recursive removes have taken since the last call, including those that were refused.
+    pub fn take_removal_work(&mut self) -> usize {
+        std::mem::take(&mut self.overlay.removal_work)
     }
 
     /// Forgets the proposals that the tree has now applied.

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use quorate_wire::path::is_within;
-use quorate_wire::{Acl, ErrorCode, SessionId};
+use quorate_wire::path::{self, is_within};
+use quorate_wire::{Acl, ErrorCode, SessionId, Stat};
 use quorate_zxid::Zxid;
 use siphasher::sip::SipHasher13;
 
@@ -16,23 +16,32 @@ use crate::access::Access;
 use crate::acl::AccessChecker;
 use crate::identities::Identities;
 use crate::session::Session;
+use crate::store::{History, NodeId};
 use crate::tenants::{self, Content, StorageUsage};
 use crate::tree::Tree;
 use crate::txn::Kind;
+use crate::work;
 
 /// As much of a node as validating a request needs.
 #[derive(Clone)]
 pub(super) struct NodeSummary {
     pub kind: Kind,
     pub acl: Arc<[Acl]>,
-    pub version: i32,
-    pub aversion: i32,
-    pub created: i32,
+    pub history: History,
     pub children: u32,
     pub data_length: usize,
 }
 
 impl NodeSummary {
+    fn of(tree: &Tree, id: NodeId) -> Self {
+        let (node, acl) = (&tree.store[id], tree.store.acl(id).clone());
+        Self { kind: node.kind, acl, history: node.history, children: node.children, data_length: node.data_length() }
+    }
+
+    pub fn stat(&self) -> Stat {
+        self.history.stat(self.kind, self.children, self.data_length)
+    }
+
     pub fn content(&self) -> Content<'_> {
         Content { data_length: self.data_length, acl: &self.acl }
     }
@@ -66,12 +75,20 @@ type PendingNode = Pending<Option<NodeSummary>>;
 pub(super) struct Overlay {
     /// `None` is a node that will have been deleted. Nothing depends on its order.
     nodes: HashMap<Arc<str>, PendingNode, Keyed>,
+    /// The keys of `nodes`, each after its depth, which puts siblings side by side. Only a recursive remove needs that,
+    /// so it is kept from the first one until nothing is in flight.
+    by_depth: Option<BTreeSet<(usize, Arc<str>)>>,
     /// The ephemeral nodes that proposals create, which the tree's own list lacks.
     ephemerals: BTreeSet<(SessionId, Arc<str>, Zxid)>,
     sessions: BTreeMap<SessionId, Pending<Option<Session>>>,
     access: Option<Pending<Access>>,
     pub usage: PendingUsage,
     pub growth: Growth,
+    /// The time that the next proposals will carry.
+    pub time_ms: i64,
+    /// The most work that the recursive removes of one request may take, and what all have taken so far.
+    pub removal_budget: usize,
+    pub removal_work: usize,
     /// Parents that were asked for a sequence number past halfway, each with that number.
     pub high_sequence_parents: BTreeMap<String, i32>,
     /// What to look at again when each proposal is applied.
@@ -84,11 +101,15 @@ impl Overlay {
     pub fn new(tree: &Tree) -> Self {
         Self {
             nodes: HashMap::with_hasher(Keyed(SipHasher13::new_with_key(&tree.hash_key))),
+            by_depth: None,
             ephemerals: BTreeSet::new(),
             sessions: BTreeMap::new(),
             access: None,
             usage: PendingUsage::default(),
             growth: Growth::new(),
+            time_ms: 0,
+            removal_budget: usize::MAX,
+            removal_work: 0,
             high_sequence_parents: BTreeMap::new(),
             touched: VecDeque::new(),
             undo: Vec::new(),
@@ -107,24 +128,41 @@ impl Overlay {
         if let Some(pending) = self.nodes.get(path) {
             return pending.value.clone();
         }
-        let id = tree.store.find(path)?;
-        let node = &tree.store[id];
-        Some(NodeSummary {
-            kind: node.kind,
-            acl: tree.store.acl(id).clone(),
-            version: node.history.version,
-            aversion: node.history.aversion,
-            created: node.history.created,
-            children: node.children,
-            data_length: node.data_length(),
-        })
+        tree.store.find(path).map(|id| NodeSummary::of(tree, id))
+    }
+
+    /// No fewer nodes than this will be below `path`, whichever of them the proposals delete.
+    pub fn least_descendants(&self, tree: &Tree, path: &str) -> usize {
+        tree.store.find(path).map_or(0, |id| tree.store[id].descendants as usize).saturating_sub(self.nodes.len())
+    }
+
+    pub fn index_by_depth(&mut self) {
+        self.by_depth.get_or_insert_with(|| self.nodes.keys().map(with_depth).collect());
+    }
+
+    /// The children of a node other than the root, in no particular order. `None` is one that is to be passed over,
+    /// since a proposal deletes it or it has come already. [`Self::index_by_depth`] must be called first.
+    pub fn children(&self, tree: &Tree, parent: &str) -> impl Iterator<Item = (String, Option<NodeSummary>)> {
+        let first = with_depth(&format!("{parent}/").into());
+        let onwards = self.by_depth.as_ref().expect("it was indexed").range(first..);
+        let pending = onwards.take_while(move |(_, path)| path::parent(path) == Some(parent));
+        let pending = work::counted(pending).map(|(_, path)| (path.to_string(), self.nodes[path].value.clone()));
+        let applied = tree.store.find(parent).into_iter().flat_map(|id| tree.store.child_ids(id)).map(move |id| {
+            let path = path::join(parent, tree.store[id].name());
+            let node = (!self.is_changing(&path)).then(|| NodeSummary::of(tree, id));
+            (path, node)
+        });
+        pending.chain(applied)
     }
 
     pub fn set_node(&mut self, zxid: Zxid, path: &str, value: Option<NodeSummary>) {
-        crate::work::count(1);
+        work::count(1);
         let key = Arc::<str>::from(path);
         let before = self.nodes.insert(key.clone(), Pending { zxid, value });
         if before.as_ref().is_none_or(|before| before.zxid != zxid) {
+            if let Some(by_depth) = &mut self.by_depth {
+                by_depth.insert(with_depth(&key));
+            }
             self.touched.push_back((zxid, Touched::Node(key.clone())));
             self.undo.push((key, before));
         }
@@ -214,7 +252,10 @@ impl Overlay {
         for (path, before) in self.undo.drain(..).rev() {
             match before {
                 Some(pending) => self.nodes.insert(path, pending),
-                None => self.nodes.remove(&path),
+                None => {
+                    unindex(&mut self.by_depth, &path);
+                    self.nodes.remove(&path)
+                }
             };
         }
     }
@@ -226,7 +267,7 @@ impl Overlay {
                     if let Entry::Occupied(pending) = self.nodes.entry(path)
                         && pending.get().zxid <= applied
                     {
-                        pending.remove();
+                        unindex(&mut self.by_depth, &pending.remove_entry().0);
                     }
                 }
                 Touched::Ephemeral(session, path) => {
@@ -239,8 +280,19 @@ impl Overlay {
                 }
             }
         }
+        self.by_depth.take_if(|by_depth| by_depth.is_empty());
         self.usage.forget_applied(applied);
         self.growth.forget_applied(applied);
         self.access.take_if(|pending| pending.zxid <= applied);
+    }
+}
+
+fn with_depth(path: &Arc<str>) -> (usize, Arc<str>) {
+    (path.matches('/').count(), path.clone())
+}
+
+fn unindex(by_depth: &mut Option<BTreeSet<(usize, Arc<str>)>>, path: &Arc<str>) {
+    if let Some(by_depth) = by_depth {
+        by_depth.remove(&with_depth(path));
     }
 }

@@ -12,6 +12,7 @@ use crate::acl::{PermissionCache, cost_bytes};
 use crate::footprint;
 use crate::quota::{self, Usage};
 use crate::sequence::{self, SEQUENCE_END, SEQUENCE_HALFWAY};
+use crate::store::History;
 use crate::tenants::Content;
 use crate::tree::{BUILT_IN_PATHS, Tree};
 use crate::txn::{Kind, Op};
@@ -27,10 +28,11 @@ const MAX_COUNTED_NODES: u64 = 1_000_000;
 
 /// Builds one transaction. Each operation sees those before it.
 pub(super) struct TxnBuilder<'d> {
-    tree: &'d Tree,
-    overlay: &'d mut Overlay,
+    pub tree: &'d Tree,
+    pub overlay: &'d mut Overlay,
     zxid: Zxid,
     budget_bytes: usize,
+    pub removal_budget: usize,
     counted_nodes: u64,
     permission_cache: PermissionCache,
 }
@@ -39,6 +41,7 @@ impl<'d> TxnBuilder<'d> {
     pub fn new(tree: &'d Tree, overlay: &'d mut Overlay, zxid: Zxid) -> Self {
         overlay.clear_undo();
         Self {
+            removal_budget: overlay.removal_budget,
             tree,
             overlay,
             zxid,
@@ -61,7 +64,7 @@ impl<'d> TxnBuilder<'d> {
                 self.check_boundary(caller, &path, Perms::DELETE)?;
                 let parent = self.permitted(caller, parent_path, Perms::DELETE)?;
                 let node = self.node(&path).ok_or(ErrorCode::NoNode)?;
-                next_version(node.version, version)?;
+                next_version(node.history.version, version)?;
                 require(node.children == 0, ErrorCode::NotEmpty)?;
                 self.unlink(&path, &node, parent_path, parent);
                 Ok(Op::Delete { path })
@@ -71,19 +74,20 @@ impl<'d> TxnBuilder<'d> {
                 let node = self.permitted(caller, &path, Perms::WRITE)?;
                 let data_length = data.map_or(0, <[u8]>::len);
                 self.check_quota(&path, Usage { count: 0, bytes: data_length as i64 - node.data_length as i64 })?;
-                let version = next_version(node.version, version)?;
+                let version = next_version(node.history.version, version)?;
                 let after = Content { data_length, ..node.content() };
                 self.overlay.check_limits(self.tree, caller.identities, &path, (Some(node.content()), after), 0)?;
                 self.grow(data_length.saturating_sub(node.data_length), false)?;
                 self.overlay.charge(self.tree, self.zxid, &path, Some(node.content()), Some(after));
-                self.set(&path, NodeSummary { version, data_length, ..node });
+                let history = History { mzxid: self.zxid, mtime: self.overlay.time_ms, version, ..node.history };
+                self.set(&path, NodeSummary { history, data_length, ..node });
                 Ok(Op::SetData { path, data, version })
             }
             Write::SetAcl { path, acl, version } => {
                 require(path::is_valid(&path), ErrorCode::BadArguments)?;
                 let acl = self.resolve(caller, &acl)?;
                 let node = self.permitted(caller, &path, Perms::ADMIN)?;
-                let aversion = next_version(node.aversion, version)?;
+                let aversion = next_version(node.history.aversion, version)?;
                 let after = Content { acl: &acl, ..node.content() };
                 self.overlay.check_limits(self.tree, caller.identities, &path, (Some(node.content()), after), 0)?;
                 self.grow(self.acl_growth(&acl, &node), false)?;
@@ -92,9 +96,10 @@ impl<'d> TxnBuilder<'d> {
             }
             Write::Check { path, version } => {
                 require(path::is_valid(&path), ErrorCode::BadArguments)?;
-                next_version(self.permitted(caller, &path, Perms::READ)?.version, version)?;
+                next_version(self.permitted(caller, &path, Perms::READ)?.history.version, version)?;
                 Ok(Op::Check)
             }
+            Write::Keeper(write) => self.plan_keeper(caller, write),
             Write::Multi(_) => Err(ErrorCode::MarshallingError),
         }
     }
@@ -120,7 +125,7 @@ impl<'d> TxnBuilder<'d> {
             if is_at_or_above_root && !mode.is_sequential() { ErrorCode::NodeExists } else { error }
         })?;
         if mode.is_sequential() {
-            let number = sequence::next(parent.created);
+            let number = sequence::next(parent.history.created);
             if number >= SEQUENCE_HALFWAY {
                 self.overlay.high_sequence_parents.insert(parent_path.to_owned(), number);
             }
@@ -149,6 +154,8 @@ impl<'d> TxnBuilder<'d> {
 
     /// Plans a write that puts back what a backup held. It belongs to no session.
     pub fn put_back<'a>(&mut self, caller: Caller<'_>, write: Write<'a>) -> Result<Op<'a>, ErrorCode> {
+        // Nothing has checked that the ensemble may log them.
+        require(!matches!(write, Write::Keeper(_)), ErrorCode::BadArguments)?;
         if let Write::Create(create) = &write {
             require(
                 !CreateMode::from_code(create.flags).is_some_and(CreateMode::is_ephemeral),
@@ -162,7 +169,8 @@ impl<'d> TxnBuilder<'d> {
             if let Some((parent, number)) =
                 self.node(parent_path).zip(number.filter(|number| *number < MAX_PUT_BACK_NUMBER))
             {
-                self.set(parent_path, NodeSummary { created: parent.created.max(number), ..parent });
+                let history = History { created: parent.history.created.max(number), ..parent.history };
+                self.set(parent_path, NodeSummary { history, ..parent });
             }
         }
         self.plan(caller, write)
@@ -196,7 +204,7 @@ impl<'d> TxnBuilder<'d> {
         }
         if let Some(node) = self.node(path).filter(|node| *node.acl != acl) {
             self.budget_bytes = self.budget_bytes.checked_sub(path.len()).ok_or(ErrorCode::BadArguments)?;
-            let aversion = next_version(node.aversion, ANY_VERSION)?;
+            let aversion = next_version(node.history.aversion, ANY_VERSION)?;
             self.set_acl(path, node, &acl, aversion);
             ops.push(Op::SetAcl { path: Cow::Owned(path.to_owned()), acl, aversion });
         }
@@ -231,11 +239,13 @@ impl<'d> TxnBuilder<'d> {
     /// Returns the parent's new count of children ever created.
     fn link(&mut self, path: &str, parent: NodeSummary, kind: Kind, acl: &[Acl], data_length: usize) -> i32 {
         self.overlay.charge(self.tree, self.zxid, path, None, Some(Content { data_length, acl }));
-        let created = parent.created.saturating_add(1);
+        let created = parent.history.created.saturating_add(1);
         let acl = if *parent.acl == *acl { parent.acl.clone() } else { acl.into() };
         let parent_path = path::parent(path).expect("the root is never created");
-        self.set(parent_path, NodeSummary { created, children: parent.children + 1, ..parent });
-        self.set(path, NodeSummary { kind, acl, version: 0, aversion: 0, created: 0, children: 0, data_length });
+        let history = History { pzxid: self.zxid, created, ..parent.history };
+        self.set(parent_path, NodeSummary { history, children: parent.children + 1, ..parent });
+        let history = History::starting(self.zxid, self.overlay.time_ms);
+        self.set(path, NodeSummary { kind, acl, history, children: 0, data_length });
         if let Kind::Ephemeral(session) = kind {
             self.overlay.add_ephemeral(self.zxid, session, path);
         }
@@ -244,16 +254,17 @@ impl<'d> TxnBuilder<'d> {
 
     fn unlink(&mut self, path: &str, node: &NodeSummary, parent_path: &str, parent: NodeSummary) {
         self.overlay.charge(self.tree, self.zxid, path, Some(node.content()), None);
-        self.set(parent_path, NodeSummary { children: parent.children - 1, ..parent });
+        let history = History { pzxid: self.zxid, ..parent.history };
+        self.set(parent_path, NodeSummary { history, children: parent.children - 1, ..parent });
         self.overlay.set_node(self.zxid, path, None);
     }
 
     fn set_acl(&mut self, path: &str, node: NodeSummary, acl: &[Acl], aversion: i32) {
         self.overlay.charge(self.tree, self.zxid, path, Some(node.content()), Some(Content { acl, ..node.content() }));
-        self.set(path, NodeSummary { aversion, acl: acl.into(), ..node });
+        self.set(path, NodeSummary { history: History { aversion, ..node.history }, acl: acl.into(), ..node });
     }
 
-    fn node(&self, path: &str) -> Option<NodeSummary> {
+    pub fn node(&self, path: &str) -> Option<NodeSummary> {
         self.overlay.node(self.tree, path)
     }
 
@@ -262,15 +273,19 @@ impl<'d> TxnBuilder<'d> {
     }
 
     /// This comes before any search, or the choice of error would tell what exists beyond the boundary.
-    fn check_boundary(&self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<(), ErrorCode> {
+    pub fn check_boundary(&self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<(), ErrorCode> {
         require(self.overlay.checker(self.tree).boundary_allows(caller.identities, perms, path), ErrorCode::NoAuth)
     }
 
-    fn permitted(&mut self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<NodeSummary, ErrorCode> {
+    pub fn permitted(&mut self, caller: Caller<'_>, path: &str, perms: Perms) -> Result<NodeSummary, ErrorCode> {
         self.check_boundary(caller, path, perms)?;
         let node = self.node(path).ok_or(ErrorCode::NoNode)?;
-        self.permission_cache.check(self.overlay.checker(self.tree), caller.identities, perms, &node.acl)?;
+        self.check_acl(caller, &node, perms)?;
         Ok(node)
+    }
+
+    pub fn check_acl(&mut self, caller: Caller<'_>, node: &NodeSummary, perms: Perms) -> Result<(), ErrorCode> {
+        self.permission_cache.check(self.overlay.checker(self.tree), caller.identities, perms, &node.acl)
     }
 
     fn resolve(&mut self, caller: Caller<'_>, acl: &[Acl]) -> Result<Vec<Acl>, ErrorCode> {
@@ -291,7 +306,7 @@ impl<'d> TxnBuilder<'d> {
     }
 }
 
-fn require(condition: bool, error: ErrorCode) -> Result<(), ErrorCode> {
+pub(super) fn require(condition: bool, error: ErrorCode) -> Result<(), ErrorCode> {
     if condition { Ok(()) } else { Err(error) }
 }
 

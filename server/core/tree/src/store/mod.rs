@@ -181,11 +181,15 @@ impl Store {
     }
 
     pub fn children(&self, id: NodeId) -> impl ExactSizeIterator<Item = &Node> {
+        self.child_ids(id).map(|id| &self[id])
+    }
+
+    pub fn child_ids(&self, id: NodeId) -> impl ExactSizeIterator<Item = NodeId> {
         let mut next = self[id].first_child;
         (0..self[id].children).map(move |_| {
             crate::work::count(1);
-            let child = &self[next];
-            next = child.next;
+            let child = next;
+            next = self[child].next;
             child
         })
     }

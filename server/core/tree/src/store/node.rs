@@ -33,6 +33,26 @@ impl History {
     pub fn starting(zxid: Zxid, time_ms: i64) -> Self {
         Self { czxid: zxid, mzxid: zxid, pzxid: zxid, ctime: time_ms, mtime: time_ms, ..Self::default() }
     }
+
+    #[inline]
+    pub(crate) fn stat(&self, kind: Kind, children: u32, data_length: usize) -> Stat {
+        let History { czxid, mzxid, pzxid, ctime, mtime, version, aversion, created } = *self;
+        let num_children = children.cast_signed();
+        Stat {
+            czxid: czxid.0.cast_signed(),
+            mzxid: mzxid.0.cast_signed(),
+            ctime,
+            mtime,
+            version,
+            // Creates plus deletes, but for built-in children, which were never created.
+            cversion: created.wrapping_mul(2).wrapping_sub(num_children),
+            aversion,
+            ephemeral_owner: if let Kind::Ephemeral(owner) = kind { owner } else { SessionId::NONE },
+            data_length: data_length as i32,
+            num_children,
+            pzxid: pzxid.0.cast_signed(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -76,22 +96,7 @@ impl Node {
     }
 
     pub fn stat(&self) -> Stat {
-        let History { czxid, mzxid, pzxid, ctime, mtime, version, aversion, created } = self.history;
-        let num_children = self.children.cast_signed();
-        Stat {
-            czxid: czxid.0.cast_signed(),
-            mzxid: mzxid.0.cast_signed(),
-            ctime,
-            mtime,
-            version,
-            // Creates plus deletes, but for built-in children, which were never created.
-            cversion: created.wrapping_mul(2).wrapping_sub(num_children),
-            aversion,
-            ephemeral_owner: if let Kind::Ephemeral(owner) = self.kind { owner } else { SessionId::NONE },
-            data_length: self.data_length() as i32,
-            num_children,
-            pzxid: pzxid.0.cast_signed(),
-        }
+        self.history.stat(self.kind, self.children, self.data_length())
     }
 
     /// The share of the tree's digest that a setData changes.

@@ -52,9 +52,8 @@ impl Tree {
         let hide = |op: &Op<'_>, reply: &mut Response<'_>| {
             if let (Op::SetData { path, .. } | Op::SetAcl { path, .. }, Response::Stat(stat)) = (op, reply)
                 && stat.num_children > 0
-                && let Some(hidden) = self.store.find(path).and_then(|id| self.hidden_children(caller, id))
             {
-                *stat = without_children(*stat, hidden.len());
+                *stat = self.without_hidden(caller, path, *stat);
             }
         };
         match (change, reply) {
@@ -62,6 +61,12 @@ impl Tree {
             (Change::Multi(ops), Response::Multi(replies)) => ops.iter().zip(replies).for_each(|(op, it)| hide(op, it)),
             _ => {}
         }
+    }
+
+    /// Takes hidden children out of a Stat of the node at `path`.
+    pub(crate) fn without_hidden(&self, caller: &Identities, path: &str, stat: Stat) -> Stat {
+        let hidden = self.store.find(path).and_then(|id| self.hidden_children(caller, id));
+        hidden.map_or(stat, |hidden| without_children(stat, hidden.len()))
     }
 
     #[inline]

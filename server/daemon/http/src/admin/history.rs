@@ -109,24 +109,24 @@ impl Search {
     fn scan_record(&mut self, zxid: Zxid, record: &Record<'_>, owners: &mut BTreeMap<String, SessionId>) {
         let mut line = Line::of_entry(zxid, record);
         for op in record.ops() {
-            if !(line.describe(op) && line.path.as_deref().is_some_and(|path| self.matches(path))) {
-                continue;
-            }
-            match op {
-                Op::Create { path, kind: Kind::Ephemeral(session), .. } => {
-                    owners.insert(path.to_string(), *session);
-                    self.ephemeral_bytes += ephemeral_cost(path);
-                    self.ephemerals.insert((*session, path.to_string()));
-                }
-                Op::Delete { path } => {
-                    if let Some((path, session)) = owners.remove_entry(&**path) {
-                        self.ephemeral_bytes -= ephemeral_cost(&path);
-                        self.ephemerals.remove(&(session, path));
+            line.describe(op, |line| {
+                let Some(path) = line.path.as_deref().filter(|path| self.matches(path)) else { return };
+                match op {
+                    Op::Create { kind: Kind::Ephemeral(session), .. } => {
+                        owners.insert(path.to_string(), *session);
+                        self.ephemeral_bytes += ephemeral_cost(path);
+                        self.ephemerals.insert((*session, path.to_string()));
                     }
+                    Op::Delete { .. } | Op::DeleteSubtree { .. } => {
+                        if let Some((path, session)) = owners.remove_entry(path) {
+                            self.ephemeral_bytes -= ephemeral_cost(&path);
+                            self.ephemerals.remove(&(session, path));
+                        }
+                    }
+                    _ => {}
                 }
-                _ => {}
-            }
-            self.keep(&line);
+                self.keep(line);
+            });
         }
         if record.txn.change == Change::CloseSession {
             let session = record.txn.session;

@@ -32,15 +32,21 @@ fn abbreviation(operation: OpCode) -> &'static str {
     match operation {
         OpCode::AddWatch => "ADDW",
         OpCode::Auth | OpCode::Sasl => "NA",
-        OpCode::Check => "CHEC",
+        OpCode::Check | OpCode::CheckNotExists | OpCode::CheckStat => "CHEC",
         OpCode::CheckWatches => "CHKW",
         OpCode::CloseSession => "CLOS",
-        OpCode::Create | OpCode::Create2 | OpCode::CreateContainer | OpCode::CreateTtl => "CREA",
-        OpCode::Delete => "DELE",
+        OpCode::Create | OpCode::Create2 | OpCode::CreateContainer | OpCode::CreateTtl | OpCode::CreateIfNotExists => {
+            "CREA"
+        }
+        OpCode::Delete | OpCode::RemoveRecursive | OpCode::TryRemove => "DELE",
         OpCode::Exists => "EXIS",
         OpCode::GetAcl => "GETA",
         OpCode::GetAllChildrenNumber => "GETACN",
-        OpCode::GetChildren | OpCode::GetChildren2 => "GETC",
+        OpCode::GetChildren
+        | OpCode::GetChildren2
+        | OpCode::FilteredList
+        | OpCode::FilteredListWithStatsAndData
+        | OpCode::ListRecursive => "GETC",
         OpCode::GetData => "GETD",
         OpCode::GetEphemerals => "GETE",
         OpCode::Multi => "MULT",

@@ -1,4 +1,4 @@
-//! The four-letter words, byte for byte in Apache's formats.
+//! The four-letter words, byte for byte in Apache's formats. `apiv` and `ftfl` are ClickHouse Keeper's.
 
 mod exam;
 
@@ -11,6 +11,7 @@ use quorate_diagnosis::exam::WORD as EXAM;
 use quorate_member::{Peer, Principal, Service};
 use quorate_runtime::{FourLetterWords, clock};
 use quorate_settings::{Endpoint, FOUR_LETTER_WORDS};
+use quorate_wire::keeper::FeatureFlag;
 use quorate_zab::Role;
 use serde_json::Value;
 use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite};
@@ -158,6 +159,13 @@ impl Page<'_> {
                 .clone()
                 .iter()
                 .try_for_each(|(zxid, digest)| writeln!(self, "{:x}: {}", zxid.0, digest.cast_signed())),
+            "apiv" => write!(self, "{}", shared.keeper_features().api_version()),
+            "ftfl" => {
+                let features = shared.keeper_features();
+                FeatureFlag::ALL
+                    .iter()
+                    .try_for_each(|&flag| writeln!(self, "{}\t{}", flag.name(), u8::from(features.has(flag))))
+            }
             "crst" => {
                 shared.reset_connection_stats();
                 writeln!(self, "Connection stats reset.")

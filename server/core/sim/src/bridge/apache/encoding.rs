@@ -84,6 +84,9 @@ fn op(op: &Op<'_>) -> (i32, Vec<u8>) {
         }
         Op::SetAcl { path, acl, aversion } => part(OpCode::SetAcl.code(), |out| out.text(path).acl(acl).int(*aversion)),
         Op::Check => part(OpCode::Check.code(), |out| out.text("/").int(0)),
+        Op::AlreadyCreated { .. } | Op::DeleteSubtree { .. } => {
+            unreachable!("the bridge forwards none of Keeper's writes")
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Answers to reads, with ZooKeeper's errors in ZooKeeper's order.
 
+mod keeper;
+
 use quorate_wire::{ErrorCode, Perms, Read, Response, SessionId, Stat, path};
 
 use crate::acl::{PermissionCache, cost_bytes, without_digests};
@@ -22,7 +24,8 @@ impl Tree {
         caller: &Identities,
         max_bytes: usize,
     ) -> Result<Response<'_>, ErrorCode> {
-        Reader { tree: self, session, caller, permission_cache: PermissionCache::default(), max_bytes }.read(read)
+        let (permission_cache, visits_left) = (PermissionCache::default(), keeper::MAX_VISITED_NODES);
+        Reader { tree: self, session, caller, permission_cache, max_bytes, visits_left }.read(read)
     }
 }
 
@@ -32,7 +35,15 @@ pub fn response_bytes(response: &Response<'_>) -> usize {
         Response::Data { data, .. } => data.map_or(0, <[u8]>::len),
         Response::Children { names, .. } => names.iter().map(|name| size_of::<&str>() + name.len()).sum(),
         Response::Acl { acl, .. } => acl.iter().map(cost_bytes).sum(),
-        Response::Ephemerals(paths) => paths.iter().map(|path| size_of::<String>() + path.len()).sum(),
+        Response::DetailedChildren(list) => {
+            let names = list.names.iter().map(|name| size_of::<&str>() + name.len());
+            let data = list.data.iter().map(|data| size_of::<&[u8]>() + data.map_or(0, <[u8]>::len));
+            names.chain(data).sum::<usize>() + size_of_val(list.stats.as_slice())
+        }
+        Response::KeeperMulti(entries) => entries.iter().map(|(_, response)| response_bytes(response)).sum(),
+        Response::Ephemerals(paths) | Response::Descendants(paths) => {
+            paths.iter().map(|path| size_of::<String>() + path.len()).sum()
+        }
         Response::Multi(responses) => responses.iter().map(response_bytes).sum(),
         _ => 0,
     }
@@ -55,6 +66,7 @@ struct Reader<'t, 'c> {
     caller: &'c Identities,
     permission_cache: PermissionCache,
     max_bytes: usize,
+    visits_left: usize,
 }
 
 impl<'t> Reader<'t, '_> {
@@ -109,14 +121,17 @@ impl<'t> Reader<'t, '_> {
                 Response::Ephemerals(within(paths.filter(|path| tree.boundary_allows(self.caller, path)), max_bytes)?)
             }
             Read::Multi(reads) => self.read_many(reads),
+            Read::Keeper(read) => self.read_keeper(read)?,
         })
     }
 
     fn read_many(&mut self, reads: &[Read<'_>]) -> Response<'t> {
         let answer = |read| {
             let result = if self.max_bytes == 0 { Err(ErrorCode::BadArguments) } else { self.read(read) };
-            let bytes = match &result {
-                Err(ErrorCode::BadArguments) if matches!(read, Read::GetChildren { .. }) => self.max_bytes,
+            let bytes = match (read, &result) {
+                // It has paid as it went.
+                (Read::Keeper(_), _) => 0,
+                (Read::GetChildren { .. } | Read::GetChildren2 { .. }, Err(ErrorCode::BadArguments)) => self.max_bytes,
                 _ => result.as_ref().map_or(0, response_bytes),
             };
             self.max_bytes = self.max_bytes.saturating_sub(bytes);
