@@ -12,6 +12,7 @@ mod dialect;
 pub mod digest_md5;
 mod error;
 mod handshake;
+pub mod keeper;
 mod opcode;
 pub mod password;
 pub mod path;
