@@ -42,7 +42,7 @@ pub struct Settings {
     /// `localSessionsEnabled` without `localSessionsUpgradingEnabled`, in an ensemble. Every session is replicated
     /// here, so refusing ephemeral nodes is all that is left of those settings.
     pub refuse_ephemerals: bool,
-    /// `quorate.availabilityZone`
+    /// `quorate.zone`
     pub availability_zone: Option<String>,
     pub reconfig_enabled: bool,
     /// While this is set, `reconfig` must leave two voters.

@@ -85,7 +85,7 @@ fn member(settings: &Settings) -> quorate_member::Settings {
         reserved_memory_bytes: crate::memory::reserved_bytes(memory_bytes),
         max_connections: clients.max_connections.map(|limit| limit as usize),
         max_connections_per_address: clients.max_connections_per_address.map(|limit| limit as usize),
-        availability_zone: clients.availability_zone.clone(),
+        availability_zone: ensemble.zone.clone(),
         read_only_mode: clients.read_only_mode,
         refuse_ephemerals: clients.local_sessions && !clients.local_sessions_upgrading && !ensemble.standalone,
         reconfig_enabled: ensemble.reconfig_enabled,

@@ -29,8 +29,6 @@ pub struct Clients {
     pub max_outstanding_requests: usize,
     /// `quorate.bulkRequestsPerSecond`; `None` if that is 0.
     pub bulk_requests_per_second: Option<u64>,
-    /// `quorate.availabilityZone`, which ClickHouse reads to prefer a member in its own zone.
-    pub availability_zone: Option<String>,
     pub read_only_mode: bool,
     pub local_sessions: bool,
     pub local_sessions_upgrading: bool,
@@ -92,7 +90,6 @@ impl Clients {
                 .number("globalOutstandingLimit", 1..=MAX_INT as usize)?
                 .unwrap_or(1000),
             bulk_requests_per_second: (bulk_rate > 0).then_some(bulk_rate),
-            availability_zone: properties.text("quorate.availabilityZone"),
             read_only_mode: properties.flag("readonlymode.enabled", false)?,
             local_sessions: properties.flag("localSessionsEnabled", false)?,
             local_sessions_upgrading: properties.flag("localSessionsUpgradingEnabled", false)?,

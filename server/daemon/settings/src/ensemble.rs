@@ -35,7 +35,7 @@ pub struct Ensemble {
     pub sync_limit: Duration,
     pub failure_timeout: Duration,
     pub preferred_leaders: Vec<u64>,
-    /// `quorate.zone`: where this member runs, for the console to show.
+    /// `quorate.zone`: where this member runs, for the console and for ClickHouse.
     pub zone: Option<String>,
     /// `quorumListenOnAllIPs`.
     pub listen_on_all_addresses: bool,

@@ -93,16 +93,7 @@ impl Member {
         leadership.planner.set_time(self.now.wall_ms);
         let applied = self.shared.applied.read();
         leadership.track_inherited_sessions(&applied.tree, &self.shared.settings, self.now.monotonic);
-        let mut proposer = Proposer {
-            zab: &mut self.zab,
-            leadership,
-            tree: &applied.tree,
-            settings: &self.shared.settings,
-            meters: &self.shared.meters,
-            now: self.now,
-            budget: WorkBudget::new(&self.shared.settings),
-            sizes: Summary::default(),
-        };
+        let mut proposer = Proposer::new(&mut self.zab, leadership, &applied.tree, &self.shared, self.now);
         let expired = proposer.expire_sessions();
         proposer.continue_closing(applied.zxid);
         proposer.clean_up(applied.zxid);
@@ -134,6 +125,22 @@ struct Proposer<'a> {
     now: Now,
     budget: WorkBudget,
     sizes: Summary,
+}
+
+impl<'a> Proposer<'a> {
+    fn new(zab: &'a mut Zab, leadership: &'a mut Leadership, tree: &'a Tree, shared: &'a Shared, now: Now) -> Self {
+        let Shared { settings, meters, .. } = shared;
+        Self {
+            zab,
+            leadership,
+            tree,
+            settings,
+            meters,
+            now,
+            budget: WorkBudget::new(settings),
+            sizes: Summary::default(),
+        }
+    }
 }
 
 impl Proposer<'_> {

@@ -9,7 +9,6 @@ use quorate_tree::{Actor, BridgeChange, Change, work};
 use quorate_zab::Zxid;
 
 use super::Proposer;
-use crate::Summary;
 use crate::forward::{Forward, ForwardedRequest};
 use crate::member::bridge::LEVEL;
 use crate::member::{Member, Role, WorkBudget};
@@ -29,16 +28,7 @@ impl Member {
         let is_wanted = is_bridged || applied.tree.bridge().is_some();
         let Some(mut bridge) = leadership.bridge.take_if(|_| is_allowed && is_wanted) else { return false };
         let epoch = self.zab.next_zxid().epoch();
-        let proposer = Proposer {
-            zab: &mut self.zab,
-            leadership,
-            tree: &applied.tree,
-            settings: &self.shared.settings,
-            meters: &self.shared.meters,
-            now: self.now,
-            budget: WorkBudget::new(&self.shared.settings),
-            sizes: Summary::default(),
-        };
+        let proposer = Proposer::new(&mut self.zab, leadership, &applied.tree, &self.shared, self.now);
         let mut log = BridgeLog { proposer, applied: applied.zxid };
         // The bridge's first entry gives the tree its state, and must come before any that a forward leads to.
         let has_forwards = applied.tree.is_bridged() && log.pass_forwards(&mut bridge);
