@@ -1,5 +1,6 @@
 //! Valid input from a client, as whole frames.
 
+use quorate_wire::keeper::*;
 use quorate_wire::*;
 
 pub fn handshake() -> Vec<u8> {
@@ -20,6 +21,16 @@ pub fn requests() -> Vec<Vec<u8>> {
     let get_children = || Read::GetChildren { path: path(), watch: true };
     let acl = [("auth", ""), ("ip", "127.0.0.1/8"), ("ip", "::1/64"), ("sasl", "a/b@c"), ("x509", "CN=a")];
     let acl = acl.map(|(scheme, id)| Acl::new(Perms::ALL, scheme, id)).into();
+    let ensure = |path| {
+        let create = Create { op: CreateOp::Create, ..node(path, b"", CreateMode::Persistent) };
+        Write::Keeper(KeeperWrite::CreateIfNotExists(create))
+    };
+    let remove =
+        |path: &'static str| Write::Keeper(KeeperWrite::RemoveRecursive { path: path.into(), limit: u32::MAX });
+    let any_stat = Decoder(&[0xff; 68]).stat().expect("that is its size");
+    let list = |filter, details| Read::Keeper(KeeperRead::FilteredList { path: path(), watch: true, filter, details });
+    let list_details = || list(ChildFilter::All, Some(ChildDetails { stat: true, data: true }));
+    let list_recursive = || Read::Keeper(KeeperRead::ListRecursive { path: "/".into(), limit: 9 });
     let writes = [
         Write::Create(Create { op: CreateOp::Create, ..node("/a", b"", CreateMode::Persistent) }),
         create("/zookeeper/quota/a", CreateMode::Persistent),
@@ -35,6 +46,19 @@ pub fn requests() -> Vec<Vec<u8>> {
             Write::Check { path: path(), version: -1 },
         ]),
         Write::Delete { path: "/b/a".into(), version: 0 },
+        ensure("/d"),
+        Write::Multi(vec![
+            Write::Keeper(KeeperWrite::CheckNotExists { path: "/d/a".into(), version: -1 }),
+            ensure("/d"),
+            ensure("/d/a"),
+            ensure("/d/a/a"),
+            remove("/d/a"),
+            ensure("/d/b"),
+        ]),
+        Write::Keeper(KeeperWrite::CheckNotExists { path: "/d".into(), version: 1 }),
+        Write::Keeper(KeeperWrite::CheckStat { path: "/zookeeper/config".into(), version: -1, stat: any_stat }),
+        Write::Keeper(KeeperWrite::TryRemove { path: "/d".into(), version: -1 }),
+        remove("/d"),
         Write::SetAcl { path: path(), acl, version: 0 },
     ];
     let reads = [
@@ -46,6 +70,11 @@ pub fn requests() -> Vec<Vec<u8>> {
         Read::GetAllChildrenNumber { path: path() },
         Read::GetEphemerals { prefix: path() },
         Read::Multi(vec![get_data(), get_children()]),
+        Read::GetData { path: FEATURE_FLAGS_PATH.into(), watch: false },
+        list(ChildFilter::Ephemeral, None),
+        list_details(),
+        list_recursive(),
+        Read::Multi(vec![Read::Exists { path: "/d".into(), watch: true }, list_details(), list_recursive()]),
     ];
     let watches = SetWatches { data: vec![path()], exist: vec![path()], child: vec![path()], ..SetWatches::default() };
     let joining = Some("server.2=host:2888:3888:observer;[::1]:2181".into());

@@ -52,6 +52,10 @@ impl KeeperFeatures {
         }
     }
 
+    fn bitmap(self) -> [u8; 4] {
+        FeatureFlag::bitmap(FeatureFlag::ALL.iter().copied().filter(|flag| self.has(*flag)))
+    }
+
     /// What clients from before the flags go by. Version 2 has filtered lists and multi-read.
     pub fn api_version(self) -> &'static str {
         if self == Self::None { "0" } else { "2" }
@@ -92,7 +96,7 @@ impl VirtualNode {
         reply: impl FnOnce(Result<Response<'_>, ErrorCode>),
     ) {
         let features = KeeperFeatures::of(applied);
-        let bitmap = FeatureFlag::bitmap(FeatureFlag::ALL.iter().copied().filter(|flag| features.has(*flag)));
+        let bitmap = features.bitmap();
         let data = match self {
             Self::FeatureFlags => {
                 // Nothing in a multiRead of getData alone says which form of answer its sender expects.
@@ -131,4 +135,25 @@ pub fn removes_recursively(op: Option<OpCode>, body: &[u8]) -> bool {
 fn multi_holds(body: &[u8], is_wanted: impl Fn(&KeeperWrite<'_>) -> bool) -> bool {
     let Ok(Request::Write(Write::Multi(writes))) = Request::decode(OpCode::Multi.code(), body) else { return false };
     writes.iter().any(|write| matches!(write, Write::Keeper(write) if is_wanted(write)))
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_tree::{BridgeChange, Change, Policy, Tree, Txn};
+    use quorate_wire::SessionId;
+    use quorate_zab::{Epoch, Zxid};
+
+    use super::*;
+
+    #[test]
+    fn only_reads_are_advertised_until_the_cut_over_from_apache() {
+        let mut applied = Applied { tree: Tree::new(Policy::default(), [0; 16]), zxid: Zxid::ZERO, level: LEVEL };
+        let mut flags_after = |change| {
+            let txn = Txn { session: SessionId::NONE, change: Change::Bridge(change) };
+            applied.tree.apply(Zxid(1), 0, &txn, |_| {}).unwrap();
+            KeeperFeatures::of(&applied).bitmap()
+        };
+        assert_eq!(flags_after(BridgeChange::Attach { zxid: Zxid(7), after_snapshot: true }), [0xc4, 0x20, 0, 0]);
+        assert_eq!(flags_after(BridgeChange::Lead { first_epoch: Epoch(2) }), [0xfe, 0xe0, 0, 0]);
+    }
 }

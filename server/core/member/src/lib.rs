@@ -46,7 +46,7 @@
 //!    configuration is at that level, answer `Unimplemented` in `local_reply` (`member/requests.rs`), so that the
 //!    request is not forwarded. If a multi may hold it, look inside multis too, as `is_keeper_write` does.
 //! 5. In `quorate-http`, abbreviate it in `monitor/connections.rs`, and show a write in `admin/history.rs`.
-//! 6. Add it to the simulator's `model.rs` and `client/workload.rs`, the fuzzer's `samples.rs`, and
+//! 6. Add it to the simulator's `model/` and `client/workload.rs`, the fuzzer's `samples.rs`, and
 //!    `docs/compatibility.md` and `docs/audit.md`.
 
 pub mod audit;

@@ -3,6 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use quorate_wire::keeper::*;
 use quorate_wire::*;
 
 const STAT: Stat = Stat {
@@ -18,6 +19,8 @@ const STAT: Stat = Stat {
     num_children: 10,
     pzxid: 11,
 };
+const STAT_HEX: &str = "0000000000000001 0000000000000002 0000000000000003 0000000000000004 00000005 00000006 00000007
+                        0000000000000008 00000009 0000000a 000000000000000b";
 
 fn bytes(hex: &str) -> Vec<u8> {
     let digits = hex.split_whitespace().collect::<String>();
@@ -90,7 +93,82 @@ fn exchanges() -> Vec<(Request<'static>, Response<'static>)> {
     ];
     all.extend(reads.map(|(read, response)| (Request::Read(read), response)));
     all.extend(writes.map(|(write, response)| (Request::Write(write), response)));
+    all.extend(keepers_exchanges().map(|(request, _, response)| (request, response)));
     all
+}
+
+/// Each request comes with its bytes, from its opcode on.
+fn keepers_exchanges() -> [(Request<'static>, String, Response<'static>); 8] {
+    let path = || "/a".into();
+    let read = |read, hex: &str, response| (Request::Read(Read::Keeper(read)), hex.to_owned(), response);
+    let write = |write, hex: &str, response| (Request::Write(Write::Keeper(write)), hex.to_owned(), response);
+    let list =
+        |details| KeeperRead::FilteredList { path: path(), watch: true, filter: ChildFilter::Ephemeral, details };
+    let create = Create { op: CreateOp::Create, path: path(), data: Some(b"x"), acl: vec![], flags: 1 };
+    [
+        read(list(None), "000001f4 00000002 2f61 01 02", Response::Children { names: vec!["x"], stat: Some(STAT) }),
+        write(
+            KeeperWrite::CheckNotExists { path: path(), version: 3 },
+            "000001f5 00000002 2f61 00000003",
+            Response::Checked,
+        ),
+        write(
+            KeeperWrite::CreateIfNotExists(create),
+            "000001f6 00000002 2f61 00000001 78 00000000 00000001",
+            Response::Created { path: "/a", stat: None },
+        ),
+        write(
+            KeeperWrite::RemoveRecursive { path: path(), limit: u32::MAX },
+            "000001f7 00000002 2f61 ffffffff",
+            Response::Deleted,
+        ),
+        write(
+            KeeperWrite::CheckStat { path: path(), version: 3, stat: STAT },
+            &format!("000001f8 00000002 2f61 00000003 {STAT_HEX}"),
+            Response::Checked,
+        ),
+        write(
+            KeeperWrite::TryRemove { path: path(), version: 3 },
+            "000001f9 00000002 2f61 00000003",
+            Response::Deleted,
+        ),
+        read(list(Some(ChildDetails { stat: false, data: true })), "000001fa 00000002 2f61 01 02 00 01", detailed()),
+        read(
+            KeeperRead::ListRecursive { path: path(), limit: 3 },
+            "000001fb 00000002 2f61 00000003",
+            Response::Descendants(vec!["/a/x".into()]),
+        ),
+    ]
+}
+
+fn detailed() -> Response<'static> {
+    let list = DetailedChildren { names: vec!["x"], stat: STAT, stats: vec![STAT], data: vec![Some(b"y")] };
+    Response::DetailedChildren(list.into())
+}
+
+#[test]
+fn keepers_requests_have_clickhouses_bytes() {
+    for (request, expected, _) in keepers_exchanges() {
+        assert_eq!(body(|out| request.encode(1, out))[4..], bytes(&expected), "{request:?}");
+    }
+}
+
+#[test]
+fn in_keepers_multi_read_a_failed_entry_keeps_its_opcode_and_has_no_body() {
+    let failed = Response::Failed(Some(ErrorCode::NoNode));
+    let entries = vec![(OpCode::Exists, failed.clone()), (OpCode::FilteredListWithStatsAndData, detailed())];
+    let expected = bytes(&format!(
+        "00000003 00 ffffff9b
+         000001fa 00 00000000  00000001 00000001 78  {STAT_HEX}  00000001 {STAT_HEX}  00000001 00000001 79
+         ffffffff 01 ffffffff"
+    ));
+    assert_eq!(body(|out| encode_reply(1, 2, &Ok(Response::KeeperMulti(entries)), out))[16..], expected);
+    assert_eq!(Response::decode(OpCode::MultiRead, &expected), Ok(Response::Multi(vec![failed, detailed()])));
+}
+
+#[test]
+fn feature_flags_count_from_the_top_bit_of_the_first_byte() {
+    assert_eq!(FeatureFlag::bitmap([FeatureFlag::FilteredList, FeatureFlag::TryRemove]), [0x80, 0x40, 0, 0]);
 }
 
 #[test]

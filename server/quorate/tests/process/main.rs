@@ -9,6 +9,7 @@ mod durability;
 mod edits;
 mod failover;
 mod founding;
+mod keeper;
 mod levels;
 mod membership;
 mod monitoring;

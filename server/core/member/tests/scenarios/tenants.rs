@@ -9,9 +9,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use quorate_member::Command;
 use quorate_tree::{Credential, Declaration, Identities, Tenant, TenantRequest, Tree};
+use quorate_wire::keeper::{ChildDetails, ChildFilter, FEATURE_FLAGS_PATH, KeeperRead, KeeperWrite};
 use quorate_wire::{
-    ANY_VERSION, Acl, AddWatchMode, Create, CreateMode, CreateOp, OpCode, Perms, Read, Reconfig, Request, Response,
-    SessionId, SetWatches, WatcherType, Write,
+    ANY_VERSION, Acl, AddWatchMode, Create, CreateMode, CreateOp, Decoder, OpCode, Perms, Read, Reconfig, Request,
+    Response, SessionId, SetWatches, Stat, WatcherType, Write,
 };
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
@@ -65,10 +66,23 @@ fn no_opcode_reads_watches_or_changes_another_tenants_nodes() {
 fn each_violation_is_found_when_the_owner_is_no_tenant() {
     use OpCode::*;
     let reads = [Exists, GetData, GetAcl, GetChildren, GetChildren2, GetAllChildrenNumber, MultiRead];
-    for op in reads.into_iter().chain([SetWatches, SetWatches2, AddWatch]) {
+    let keepers = [FilteredList, FilteredListWithStatsAndData, ListRecursive, CheckNotExists, CheckStat];
+    for op in reads.into_iter().chain(keepers).chain([SetWatches, SetWatches2, AddWatch]) {
         assert!(matches!(find_violation(0, &[op], Owner::Unguarded), Some(Violation::Learned { .. })), "{op:?}");
     }
-    for op in [Create, Create2, CreateContainer, CreateTtl, Delete, SetData, SetAcl, Multi] {
+    for op in [
+        Create,
+        Create2,
+        CreateContainer,
+        CreateTtl,
+        Delete,
+        SetData,
+        SetAcl,
+        Multi,
+        CreateIfNotExists,
+        RemoveRecursive,
+        TryRemove,
+    ] {
         let is_changed =
             |seed| matches!(find_violation(seed, &[op], Owner::Unguarded), Some(Violation::Changed { .. }));
         assert!((0..16).any(is_changed), "{op:?}");
@@ -132,7 +146,7 @@ impl World {
         ensemble.command(1, Command::Acls(open.into())).unwrap();
         let owner = log_in(&mut ensemble, Some("b:right"));
         assert_eq!(ensemble.ask(owner, [create("/teams/b/x", "")]), ["/teams/b/x"]);
-        let outsiders = OUTSIDERS.map(|credential| log_in(&mut ensemble, credential));
+        let outsiders = OUTSIDERS.map(|credential| log_in_as_clickhouse(&mut ensemble, credential));
         Self { ensemble, owner, owners_random, outsiders }
     }
 
@@ -154,7 +168,7 @@ impl World {
 
     fn ask(&mut self, who: usize, request: Request<'_>) {
         if self.ensemble.is_closed(self.outsiders[who]) {
-            self.outsiders[who] = log_in(&mut self.ensemble, OUTSIDERS[who]);
+            self.outsiders[who] = log_in_as_clickhouse(&mut self.ensemble, OUTSIDERS[who]);
         }
         self.ensemble.ask(self.outsiders[who], [request]);
     }
@@ -190,6 +204,13 @@ pub fn declare(name: &str) -> Command {
 pub fn log_in(ensemble: &mut Ensemble, credential: Option<&str>) -> Client {
     let client = ensemble.connect(1);
     ensemble.ask(client, credential.map(digest));
+    client
+}
+
+/// Its multiRead may then hold every kind of entry, and set watches.
+fn log_in_as_clickhouse(ensemble: &mut Ensemble, credential: Option<&str>) -> Client {
+    let client = log_in(ensemble, credential);
+    ensemble.ask(client, [get(FEATURE_FLAGS_PATH)]);
     client
 }
 
@@ -233,6 +254,7 @@ impl Random {
             let create = Create { op, path: path.clone(), data, acl: acl.clone(), flags: mode.code() };
             Request::Write(Write::Create(create))
         };
+        let (keepers, limit) = (|write| Request::Write(Write::Keeper(write)), self.pick(&[1, 3, 5, u32::MAX]));
         match op {
             OpCode::Create => create(CreateOp::Create, self.pick(CreateMode::ALL)),
             OpCode::Create2 => create(CreateOp::Create2, self.pick(CreateMode::ALL)),
@@ -245,7 +267,10 @@ impl Random {
             OpCode::SetAcl => Request::Write(Write::SetAcl { path, acl, version }),
             OpCode::Check => Request::Write(Write::Check { path, version }),
             OpCode::Multi => Request::Write(Write::Multi(self.some(|random| {
-                let op = random.pick(&[OpCode::Create, OpCode::Delete, OpCode::SetData, OpCode::Check]);
+                use OpCode::*;
+                let keepers = [CheckNotExists, CreateIfNotExists, RemoveRecursive, CheckStat, TryRemove];
+                let choices = [random.pick(&[Create, Delete, SetData, Check]), random.pick(&keepers)];
+                let op = random.pick(&choices);
                 let Request::Write(write) = random.request(op) else { unreachable!() };
                 write
             }))),
@@ -257,10 +282,32 @@ impl Random {
             OpCode::GetEphemerals => Request::Read(Read::GetEphemerals { prefix: path }),
             OpCode::GetAllChildrenNumber => Request::Read(Read::GetAllChildrenNumber { path }),
             OpCode::MultiRead => Request::Read(Read::Multi(self.some(|random| {
-                let op = random.pick(&[OpCode::GetData, OpCode::GetChildren]);
+                use OpCode::*;
+                let op = random.pick(&[GetData, GetChildren, Exists, FilteredListWithStatsAndData, ListRecursive]);
                 let Request::Read(read) = random.request(op) else { unreachable!() };
                 read
             }))),
+            OpCode::FilteredList | OpCode::FilteredListWithStatsAndData => {
+                let details = (op != OpCode::FilteredList).then_some(ChildDetails { stat: true, data: true });
+                let filter = self.pick(ChildFilter::ALL);
+                Request::Read(Read::Keeper(KeeperRead::FilteredList { path, watch, filter, details }))
+            }
+            OpCode::ListRecursive => Request::Read(Read::Keeper(KeeperRead::ListRecursive { path, limit })),
+            OpCode::CheckNotExists => keepers(KeeperWrite::CheckNotExists { path, version }),
+            OpCode::CreateIfNotExists => {
+                let flags = CreateMode::Persistent.code();
+                keepers(KeeperWrite::CreateIfNotExists(Create { op: CreateOp::Create, path, data, acl, flags }))
+            }
+            OpCode::RemoveRecursive => keepers(KeeperWrite::RemoveRecursive { path, limit }),
+            OpCode::CheckStat => {
+                let any = Decoder(&[0xff; 68]).stat().unwrap();
+                keepers(KeeperWrite::CheckStat {
+                    path,
+                    version,
+                    stat: Stat { num_children: self.pick(&[0, 1, 2]), ..any },
+                })
+            }
+            OpCode::TryRemove => keepers(KeeperWrite::TryRemove { path, version }),
             OpCode::SetWatches | OpCode::SetWatches2 => {
                 let relative_zxid = self.pick(&[0, i64::MAX]);
                 let [data, exist, child, mut persistent, mut recursive] = [(); 5].map(|()| self.some(Self::path));

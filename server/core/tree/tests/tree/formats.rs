@@ -65,6 +65,12 @@ fn transactions_keep_their_encoding() {
 }
 
 #[test]
+fn the_operations_of_the_second_level_keep_their_encoding() {
+    let ops = [Op::AlreadyCreated { path: "/a".into() }, Op::DeleteSubtree { paths: vec!["/a/b".into(), "/a".into()] }];
+    assert_eq!(postcard::to_stdvec(&ops).unwrap(), unhex("05 022f61  06 02 042f612f62 022f61"));
+}
+
+#[test]
 fn a_snapshot_keeps_its_encoding_and_its_digest() {
     assert_eq!(encoded(&golden_tree().snapshot()), unhex(SNAPSHOT));
     assert_eq!(golden_tree().digest(), DIGEST);

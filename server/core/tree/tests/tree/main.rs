@@ -3,6 +3,7 @@ mod bridge;
 mod fixture;
 mod formats;
 mod hidden;
+mod keeper;
 mod limits;
 mod nodes;
 mod properties;

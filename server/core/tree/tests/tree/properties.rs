@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use quorate_tree::{Zxid, *};
+use quorate_wire::keeper::KeeperWrite;
 use quorate_wire::*;
 
 use crate::fixture::*;
@@ -48,6 +49,14 @@ fn operation() -> impl Strategy<Value = Write<'static>> + Clone {
         3 => (path(), version.clone()).prop_map(|(path, version)| Write::Delete { path: path.into(), version }),
         2 => (path(), data, version.clone())
             .prop_map(|(path, data, version)| Write::SetData { path: path.into(), data, version }),
+        2 => (path(), select(&[1, 2, u32::MAX, u32::MAX][..]))
+            .prop_map(|(path, limit)| Write::Keeper(KeeperWrite::RemoveRecursive { path: path.into(), limit })),
+        3 => path().prop_map(|path| {
+            let create = Create { op: CreateOp::Create, ..Create::new(path, b"", CreateMode::Persistent) };
+            Write::Keeper(KeeperWrite::CreateIfNotExists(create))
+        }),
+        1 => (path(), version.clone())
+            .prop_map(|(path, version)| Write::Keeper(KeeperWrite::TryRemove { path: path.into(), version })),
         1 => (path(), acl(), version).prop_map(|(path, acl, version)| Write::SetAcl { path: path.into(), acl, version }),
     ]
 }
@@ -71,6 +80,7 @@ const CLEANUP: CleanupCriteria = CleanupCriteria { now_ms: 1 << 40, never_used_m
 fn plan(planner: &mut Planner, tree: &Tree, zxid: Zxid, step: &Step) -> Txn<'static> {
     let mut identities = Identities::default();
     identities.add_sasl("ann", Some(ANN_SECRET)).unwrap();
+    planner.set_time(zxid.0 as i64);
     let txn = match step.clone() {
         Step::Write(session, write) => {
             Some(planner.write(tree, zxid, Caller { session, owner: OWNER, identities: &identities }, write))
@@ -125,6 +135,13 @@ proptest! {
                 prop_assert_eq!(&txn, &plan(&mut Planner::new(&prompt), &prompt, zxid, step));
             }
             in_flight.push_back((zxid, observe(&mut prompt, zxid, &txn), postcard::to_stdvec(&txn).unwrap()));
+
+            // Whatever is in flight, the planner knows each node's whole Stat.
+            for (path, node) in ["/", "/a", "/a/a"].into_iter().filter_map(|path| Some((path, prompt.node(path)?))) {
+                let check = Write::Keeper(KeeperWrite::CheckStat { path: path.into(), version: -1, stat: node.stat });
+                let checked = plan(&mut planner, &lagging, zxid.next(), &Step::Write(SessionId(1), check));
+                prop_assert_ne!(checked.change, Change::Refused(ErrorCode::BadVersion));
+            }
 
             let commits = if zxid.0 == steps.len() as u64 { usize::MAX } else { *commits };
             for (zxid, seen, logged) in in_flight.drain(..commits.min(in_flight.len())) {
