@@ -1,11 +1,12 @@
 """Every mutation, in the order in which the runner numbers them."""
 
-from e2e.mutations import administration, bridge, overload, rules, sockets
+from e2e.mutations import administration, bridge, keeper, overload, rules, sockets
 
 MUTATIONS = [
     *rules.MUTATIONS,
     *sockets.MUTATIONS,
     *administration.MUTATIONS,
     *overload.MUTATIONS,
+    *keeper.MUTATIONS,
     *bridge.MUTATIONS,
 ]

@@ -40,6 +40,7 @@ probes! {
     GrowthRefused,
     WatchRefused,
     ClosingInBatches,
+    RecursiveRemove,
     Scenario,
     Crash,
     CrashWhileFounding,

@@ -89,7 +89,8 @@ impl Checks {
             levels: Levels::new(plan.nodes()),
             one_history: OneHistory::default(),
             results: Results::new(plan.memory_bytes.is_some()),
-            model: Model::new(),
+            // About half of what fits in eight iterations, since passing over deleted nodes takes work too.
+            model: Model::new(plan.work_per_iteration / 128),
             last_configuration_logged: Zxid::ZERO,
             last_counter: plan.last_counter,
             max_request_bytes: plan.max_request_bytes,

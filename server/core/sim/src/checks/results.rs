@@ -118,11 +118,12 @@ impl Results {
 
     fn execute(&mut self, model: &mut Model, zxid: Zxid, txn: &Txn<'_>, socket: usize) -> CheckResult {
         let refused = match txn.change {
-            Change::Refused(ErrorCode::QuotaExceeded) => Some(0),
-            Change::MultiRefused { index, error: ErrorCode::QuotaExceeded, .. } => Some(index as usize),
+            Change::Refused(error) => Some((0, error)),
+            Change::MultiRefused { index, error, .. } => Some((index as usize, error)),
             _ => None,
         };
-        let (session, refused) = (txn.session, refused.filter(|_| self.is_memory_limited));
+        let refused = refused.filter(|(_, error)| *error != ErrorCode::QuotaExceeded || self.is_memory_limited);
+        let session = txn.session;
         let socket = self.socket(socket);
         let Some((xid, request)) = socket.unlogged.pop_front() else {
             fail!("model", "entry {zxid} is one more write than session {session} has sent")

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use quorate_wire::keeper::KeeperRead;
 use quorate_wire::{AddWatchMode, EventType, Notification, Read, Request, SetWatches};
 use quorate_zab::Zxid;
 
@@ -95,15 +96,8 @@ impl Watches {
             fail!("watches", "a reply at {zxid} came before the event {:?} {} at {}", due.event, due.path, due.zxid);
         }
         let Some(request) = request else { return Ok(()) };
-        let exists = |path: &str| model.node(path, zxid).is_some();
         match request {
-            Request::Read(Read::Exists { path, watch: true }) => drop(self.data.insert(path.to_string(), exists(path))),
-            Request::Read(Read::GetData { path, watch: true }) if exists(path) => {
-                self.data.insert(path.to_string(), true);
-            }
-            Request::Read(Read::GetChildren2 { path, watch: true }) if exists(path) => {
-                self.child.insert(path.to_string());
-            }
+            Request::Read(read) => self.set_by(read, model, zxid),
             Request::AddWatch { path, mode: AddWatchMode::Persistent } => {
                 self.persistent.insert(path.to_string());
             }
@@ -115,6 +109,23 @@ impl Watches {
             _ => {}
         }
         Ok(())
+    }
+
+    fn set_by(&mut self, read: &Read<'_>, model: &Model, zxid: Zxid) {
+        let exists = |path: &str| model.node(path, zxid).is_some();
+        match read {
+            Read::Exists { path, watch: true } => drop(self.data.insert(path.to_string(), exists(path))),
+            Read::GetData { path, watch: true } if exists(path) => drop(self.data.insert(path.to_string(), true)),
+            Read::GetChildren2 { path, watch: true }
+            | Read::Keeper(KeeperRead::FilteredList { path, watch: true, .. })
+                if exists(path) =>
+            {
+                self.child.insert(path.to_string());
+            }
+            // Clients send only Keeper's form.
+            Read::Multi(reads) => reads.iter().for_each(|read| self.set_by(read, model, zxid)),
+            _ => {}
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! A client that behaves like Apache's: it pipelines, pings, times out, and resumes its session on another member.
 
+mod keeper;
 mod load;
 mod lock;
 mod slow;
@@ -8,7 +9,7 @@ mod workload;
 use std::collections::VecDeque;
 
 use quorate_wire::{
-    ConnectRequest, ConnectResponse, ErrorCode, Notification, Password, Read, ReplyHeader, Request, Response,
+    ConnectRequest, ConnectResponse, ErrorCode, Notification, OpCode, Password, Read, ReplyHeader, Request, Response,
     SessionId, split_frame, xid,
 };
 use quorate_zab::Zxid;
@@ -53,6 +54,7 @@ struct Link {
     sent_at: Instant,
     input: Vec<u8>,
     pending: VecDeque<Pending>,
+    speaks_keeper: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +78,7 @@ enum Purpose {
     Required,
     Lock,
     Load,
+    FeatureFlags,
     Other,
 }
 
@@ -126,7 +129,7 @@ impl World {
             return Ok(());
         };
         let (socket, is_idle) = (link.socket, self.now >= link.sent_at + link.timeout / 4);
-        let has_room = link.pending.len() < MAX_PENDING;
+        let (has_room, speaks_keeper) = (link.pending.len() < MAX_PENDING, link.speaks_keeper);
         let awaits_required = link.pending.iter().any(|pending| pending.purpose == Purpose::Required);
         let slow = self.sockets[socket].slow.as_ref();
         let (is_slow, is_reading) = (slow.is_some(), slow.is_some_and(|slow| slow.is_busy(!link.pending.is_empty())));
@@ -150,7 +153,7 @@ impl World {
                     self.send_requests(index, scan, Purpose::Other);
                 }
                 _ => {
-                    let burst = workload::burst(&mut self.random);
+                    let burst = workload::burst(&mut self.random, speaks_keeper);
                     self.send_requests(index, burst, Purpose::Other);
                 }
             }
@@ -179,6 +182,7 @@ impl World {
             sent_at: self.now,
             input: Vec::new(),
             pending: VecDeque::new(),
+            speaks_keeper: false,
         });
         self.send_to_server(socket, Some(bytes));
         if self.plan.slow_sockets && !self.faults_stopped && !one_in(&mut self.random, 3) {
@@ -271,6 +275,7 @@ impl World {
         } else {
             self.send_requests(index, vec![Request::SetWatches(watches)], Purpose::Other);
         }
+        self.read_feature_flags(index);
         Ok(())
     }
 
@@ -302,9 +307,7 @@ impl World {
             Some(error) => Err(error),
             None => Ok(Response::decode(pending.request.opcode(), body).map_err(malformed)?),
         };
-        if let Ok(Response::Children { names, .. }) = &mut result {
-            names.sort_unstable();
-        }
+        result.iter_mut().for_each(keeper::sort);
         match &pending.request {
             Request::SetWatches(_) if is_refused => {
                 // The member is about to close the connection, and the client gives its watches up.
@@ -322,8 +325,11 @@ impl World {
             {
                 self.coverage.hit(Probe::WatchRefused)
             }
+            _ if pending.purpose == Purpose::FeatureFlags => return self.handle_feature_flags(index, &result),
             Request::Read(read) => checks.results.read_replied(&checks.model, read, zxid, &result)?,
             Request::Write(_) | Request::CloseSession => {
+                let is_removed = pending.request.opcode() == OpCode::RemoveRecursive && result.is_ok();
+                self.coverage.add(Probe::RecursiveRemove, is_removed.into());
                 self.coverage.add(Probe::GrowthRefused, is_refused.into());
                 checks.results.write_replied(socket, &pending.request, frame)?
             }
@@ -336,7 +342,7 @@ impl World {
             }
             Purpose::Lock => self.handle_lock_reply(index, &pending.request, &result)?,
             Purpose::Load => self.handle_load_reply(index),
-            Purpose::Required | Purpose::Other => {}
+            Purpose::Required | Purpose::FeatureFlags | Purpose::Other => {}
         }
         Ok(())
     }

@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use fastrand::Rng;
 use quorate_wire::{Acl, AddWatchMode, Create, CreateMode, CreateOp, Read, Request, Write};
 
+use super::keeper;
 use crate::plan::{MAX_REQUEST_BYTES, one_in, pick};
 
-const PATHS: [&str; 8] = ["/a", "/a", "/a", "/b", "/b", "/a/x", "/a/x", "/b/y"];
+pub const PATHS: [&str; 8] = ["/a", "/a", "/a", "/b", "/b", "/a/x", "/a/x", "/b/y"];
 
 /// Values are slices of this, so that two writes rarely carry the same.
 pub static BYTES: [u8; 81_000] = {
@@ -29,8 +30,9 @@ pub fn create(path: &'static str) -> Request<'static> {
 }
 
 /// Requests that are sent together.
-pub fn burst(random: &mut Rng) -> Vec<Request<'static>> {
-    (0..pick(random, &[1, 1, 2, 3, 5])).map(|_| request(random)).collect()
+pub fn burst(random: &mut Rng, speaks_keeper: bool) -> Vec<Request<'static>> {
+    let count = pick(random, &[1, 1, 2, 3, 5]);
+    (0..count).map(|_| if speaks_keeper && random.bool() { keeper::request(random) } else { request(random) }).collect()
 }
 
 fn request(random: &mut Rng) -> Request<'static> {
@@ -50,7 +52,7 @@ fn request(random: &mut Rng) -> Request<'static> {
     }
 }
 
-fn write(random: &mut Rng) -> Write<'static> {
+pub fn write(random: &mut Rng) -> Write<'static> {
     use CreateMode::{Container, Ephemeral, EphemeralSequential, Persistent};
     let path = Cow::Borrowed(pick(random, &PATHS));
     // A few requests are near the limit of size, or well past it.
@@ -64,6 +66,6 @@ fn write(random: &mut Rng) -> Write<'static> {
     }
 }
 
-fn version(random: &mut Rng) -> i32 {
+pub fn version(random: &mut Rng) -> i32 {
     pick(random, &[-1, -1, -1, -1, 0, 1])
 }

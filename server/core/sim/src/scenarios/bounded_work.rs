@@ -1,5 +1,6 @@
 //! Work that would block the member's event loop if it were done in one iteration. The `work` check enforces that.
 
+use quorate_wire::keeper::KeeperWrite;
 use quorate_wire::{CreateMode, Read, Request, Write};
 
 use super::{TIMEOUT, create, delete};
@@ -60,6 +61,21 @@ impl World {
         self.submit(1, (0..MANY).map(watch))?;
         self.abandon_session(0);
         self.run_for(SECOND / 2)
+    }
+
+    /// The leader refuses the whole, and then takes it apart in pieces that are within its budget.
+    pub(super) fn remove_a_large_subtree(&mut self) -> CheckResult {
+        let (top, branch) = (|| "/top".to_owned(), |index| format!("/top/{}", index % (MANY / 4)));
+        let leaves = (0..MANY).map(|index| format!("{}/{index}", branch(index)));
+        let paths = [top()].into_iter().chain((0..MANY / 4).map(branch)).chain(leaves);
+        self.submit(1, paths.map(|path| create(path, 0, CreateMode::Persistent)))?;
+        let remove = |path: String| {
+            Request::Write(Write::Keeper(KeeperWrite::RemoveRecursive { path: path.into(), limit: u32::MAX }))
+        };
+        self.submit(1, [top()].into_iter().chain((0..MANY / 4).map(branch)).chain([top()]).map(remove))?;
+        let is_gone = self.checks.model.node(&top(), self.checks.history.last()).is_none();
+        ensure!(is_gone, "service", "a subtree outlives the removal of its pieces");
+        Ok(())
     }
 
     /// They all expire at once, under a new leader.

@@ -37,13 +37,14 @@ pub enum Scenario {
     ManyWatches,
     ManySessions,
     ManyContainers,
+    LargeSubtree,
     DeposedLeader,
     RestoredFollower,
     SilentReader,
 }
 
 impl Scenario {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 19] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
         Self::LeadersDiskHangs,
@@ -62,6 +63,7 @@ impl Scenario {
         Self::DeposedLeader,
         Self::RestoredFollower,
         Self::SilentReader,
+        Self::LargeSubtree,
     ];
 
     /// Overrides the parts of the seed's plan that would make the scenario's outcome uncertain.
@@ -103,7 +105,7 @@ impl Scenario {
                 max_request_bytes: BYTES.len(),
                 ..plan
             },
-            Self::LargeSession | Self::ManyWatches => scaled,
+            Self::LargeSession | Self::ManyWatches | Self::LargeSubtree => scaled,
             Self::ManySessions => Plan { clients: 6, session_timeout_ms: 6_000, ..scaled },
             Self::ManyContainers => Plan { container_check_interval_ms: 3_000, ..scaled },
             Self::DeposedLeader | Self::RestoredFollower => plan,
@@ -152,6 +154,7 @@ impl World {
             Scenario::ManyWatches => self.drop_many_watches(),
             Scenario::ManySessions => self.fail_over_with_many_sessions(),
             Scenario::ManyContainers => self.clean_up_many_containers(),
+            Scenario::LargeSubtree => self.remove_a_large_subtree(),
             Scenario::DeposedLeader => self.sync_at_a_deposed_leader(),
             Scenario::RestoredFollower => self.restore_a_follower_for_a_deposed_leader(),
             Scenario::SilentReader => self.read_slowly_without_pings(),

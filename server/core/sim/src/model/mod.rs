@@ -2,9 +2,12 @@
 //!
 //! It takes only the order of writes from the log. It works out the effect of each from the client's request.
 
+mod keeper;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_tree::Tree;
+use quorate_wire::keeper::KeeperWrite;
 use quorate_wire::{Create, CreateMode, CreateOp, ErrorCode, EventType, Read, Response, SessionId, Stat, Write};
 use quorate_zab::Zxid;
 
@@ -36,7 +39,12 @@ pub struct Model {
     pub events: Vec<NodeEvent>,
     zxid: Zxid,
     time_ms: i64,
+    /// A leader may refuse a recursive remove only if its transaction would delete more nodes than this.
+    removable_nodes: usize,
 }
+
+/// The position of an operation that the leader refused for lack of resources, and its error.
+pub type Refusal = (usize, ErrorCode);
 
 /// What one operation did.
 pub enum OpResult {
@@ -71,7 +79,7 @@ fn require(condition: bool, error: ErrorCode) -> Result<(), ErrorCode> {
 }
 
 impl Model {
-    pub fn new() -> Self {
+    pub fn new(removable_nodes: usize) -> Self {
         let stat = Stat { cversion: -1, num_children: 1, ..Stat::default() };
         let root = Node { data: Some(&[]), stat, children: ["zookeeper".into()].into(), ..Node::default() };
         let nodes = [("/".into(), vec![(Zxid::ZERO, Some(root))])].into();
@@ -82,6 +90,7 @@ impl Model {
             events: Vec::new(),
             zxid: Zxid::ZERO,
             time_ms: 0,
+            removable_nodes,
         }
     }
 
@@ -107,6 +116,11 @@ impl Model {
                 names: node.children.iter().map(String::as_str).collect(),
                 stat: Some(node.stat),
             }),
+            Read::Keeper(read) => self.read_keeper(read, at),
+            Read::Multi(reads) => {
+                let answer = |read| self.read(read, at).unwrap_or_else(|error| Response::Failed(Some(error)));
+                Ok(Response::Multi(reads.iter().map(answer).collect()))
+            }
             _ => unreachable!("clients send no other read"),
         }
     }
@@ -149,16 +163,23 @@ impl Model {
             && self.delete(path, -1).is_ok()
     }
 
-    /// `refused` is the position of an operation that the leader refused for lack of memory. The model accepts the
-    /// refusal only if that operation adds bytes.
+    /// The model accepts the leader's refusal only of an operation that adds bytes, or of a large recursive remove.
     pub fn write(
         &mut self,
         session: SessionId,
         write: &Write<'static>,
-        refused: Option<usize>,
+        refused: Option<Refusal>,
     ) -> Result<OpResult, ErrorCode> {
         match write {
-            _ if refused == Some(0) && self.would_grow(write) => Err(ErrorCode::QuotaExceeded),
+            _ if refused == Some((0, ErrorCode::QuotaExceeded)) && self.would_grow(write) => {
+                Err(ErrorCode::QuotaExceeded)
+            }
+            Write::Keeper(KeeperWrite::RemoveRecursive { path, .. })
+                if refused == Some((0, ErrorCode::NotEmpty)) && self.is_large_removal(path) =>
+            {
+                Err(ErrorCode::NotEmpty)
+            }
+            Write::Keeper(write) => self.write_keeper(session, write),
             Write::Create(create) => self.create(session, create),
             Write::Delete { path, version } => self.delete(path, *version),
             Write::Check { path, version } => self.versioned(path, *version).map(|_| OpResult::Checked),
@@ -186,10 +207,10 @@ impl Model {
         }
     }
 
-    fn multi(&mut self, session: SessionId, writes: &[Write<'static>], refused: Option<usize>) -> OpResult {
+    fn multi(&mut self, session: SessionId, writes: &[Write<'static>], refused: Option<Refusal>) -> OpResult {
         let (first, mut each) = (self.events.len(), Vec::new());
         for (index, write) in writes.iter().enumerate() {
-            match self.write(session, write, (refused == Some(index)).then_some(0)) {
+            match self.write(session, write, refused.filter(|(at, _)| *at == index).map(|(_, error)| (0, error))) {
                 Ok(done) => each.push(done),
                 Err(error) => {
                     for undone in self.events.drain(first..) {
