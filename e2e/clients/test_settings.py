@@ -40,7 +40,7 @@ def test_each_setting_without_effect_gives_one_warning(make_ensemble):
     ("key", "value", "cause"),
     [
         ("tickTime", "soon", "write a whole number"),
-        ("weight.1", "2", "weighted quorum"),
+        ("weight.1", "0", "weighted quorum"),
         ("quorum.auth.enableSasl", "true", "use sslQuorum=true"),
         ("authProvider.1", "com.example.Ldap", "custom provider"),
     ],

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from kazoo.security import make_acl
 
 from e2e.archive.trees import create_special
@@ -40,6 +41,20 @@ def test_what_the_new_members_could_not_serve_is_named(make_ensemble):
     first, *others = move.ours.members[0].settings["quorate.bridge.servers"].split(",")
     aliased = ",".join([first, first.replace("127.0.0.1", "localhost"), *others])
     assert "are one member" in findings(move, **{"quorate.bridge.servers": aliased})[0]
+
+
+@pytest.mark.parametrize(("weight", "is_majority"), [("1", True), ("3", False)])
+def test_groups_are_pointed_out_only_if_they_change_the_quorum(make_ensemble, weight, is_majority):
+    move = Move(make_ensemble)
+    for member in move.apache.members:
+        member.settings |= {"group.1": "1:2:3", "weight.1": weight}
+    move.apache.start()
+
+    # The blocker makes the check fail, so that it can be read like the others.
+    move.apache.client().create("/large", b"x" * 600_000)
+    _, warnings = findings(move, **{"jute.maxbuffer": 500_000})
+
+    assert ("no plain majority" not in warnings) == is_majority
 
 
 def test_a_standalone_server_is_sent_to_the_import(make_ensemble):

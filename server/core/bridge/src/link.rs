@@ -92,13 +92,13 @@ enum Stage {
     Broadcast,
 }
 
-/// How many participants a configuration's text lists. Zero if it has groups, since no count then makes a quorum.
+/// How many participants a configuration's text lists. Zero if its groups and weights make a quorum something other
+/// than a majority of them.
 pub fn voters_in(configuration: &str) -> u32 {
-    if configuration.lines().any(|line| line.starts_with("group.")) {
-        return 0;
-    }
-    let is_voter = |line: &&str| line.starts_with("server.") && !line.contains(":observer");
-    configuration.lines().filter(is_voter).count() as u32
+    let lines = configuration.lines().filter(|line| line.starts_with("server.") && !line.contains(":observer"));
+    let id = |line: &str| line.strip_prefix("server.")?.split_once('=')?.0.parse().ok();
+    let voters = lines.clone().filter_map(id).collect();
+    if quorate_wire::groups::leave_a_majority(configuration.lines(), &voters) { lines.count() as u32 } else { 0 }
 }
 
 impl Link {
@@ -281,5 +281,17 @@ impl Link {
             (_, kind::INFORM_AND_ACTIVATE) => Some(Event::Committed(copy(body.get(8..).ok_or(Malformed)?))),
             _ => return Err(LinkError::Protocol("a packet is out of order, or of an unknown type")),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn voters_are_counted_unless_groups_change_the_quorum() {
+        let servers = "server.1=a:1:2:participant\nserver.2=b:1:2\nserver.3=c:1:2\nserver.4=d:1:2:observer";
+        assert_eq!(voters_in(&format!("{servers}\ngroup.1=1:2:3\nweight.1=1\nversion=0")), 3);
+        assert_eq!(voters_in(&format!("{servers}\ngroup.1=1:2:3\nweight.1=3\nversion=0")), 0);
     }
 }

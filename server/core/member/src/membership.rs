@@ -1,6 +1,6 @@
 //! A membership as ZooKeeper's clients write it, in the arguments of `reconfig`.
 
-use quorate_wire::Reconfig;
+use quorate_wire::{Reconfig, groups};
 use quorate_zab::{Address, Configuration, MemberId, Membership, QuorumServer, QuorumServers, Role};
 
 /// Every ballot and configuration entry grows with the membership.
@@ -12,7 +12,12 @@ const LINE_BYTES: usize = 600;
 /// What a `reconfig` asks for, or `None` if its arguments are bad.
 pub fn requested(current: &Configuration, request: &Reconfig<'_>, min_voters: usize) -> Option<Membership> {
     let members = match &request.members {
-        Some(members) => items(members).map(server).collect::<Option<QuorumServers>>()?,
+        Some(lines) => {
+            let servers = items(lines).filter(|line| !groups::is_key(line));
+            let members = servers.map(server).collect::<Option<QuorumServers>>()?;
+            let voters = quorate_zab::voters(&members).map(|(id, _)| id.0).collect();
+            groups::leave_a_majority(items(lines), &voters).then_some(members)?
+        }
         None => {
             let mut members = current.members.clone();
             for id in items(request.leaving.as_deref().unwrap_or_default()) {
@@ -110,6 +115,17 @@ mod tests {
         for line in lines.into_iter().chain(more) {
             assert_eq!(server(line), None, "{line:?}");
         }
+    }
+
+    #[test]
+    fn groups_are_taken_only_if_they_describe_a_plain_majority() {
+        let with = |groups: &str| {
+            let members = Some(format!("server.1=a:1:2;3,server.2=b:1:2;3,server.3=c:1:2;3,{groups}").into());
+            let request = Reconfig { joining: None, leaving: None, members, from_config: -1 };
+            requested(&configuration(&["server.1=a:1:2;3"]), &request, 1).map(|wanted| wanted.members.len())
+        };
+        assert_eq!(with("group.1=1:2:3,weight.1=1"), Some(3));
+        assert_eq!(with("group.1=1:2:3,weight.1=3"), None);
     }
 
     #[test]

@@ -10,6 +10,7 @@ pub mod address;
 mod codec;
 pub mod digest_md5;
 mod error;
+pub mod groups;
 mod handshake;
 mod opcode;
 pub mod password;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use quorate_wire::groups::Groups;
+
 use crate::endpoint::{parse_host, split_host};
 use crate::properties::{MAX_INT, Properties};
 use crate::source::{self, Entry};
@@ -149,6 +151,7 @@ impl Ensemble {
         let standalone =
             servers.is_empty() || (servers.len() == 1 && standalone_enabled && founding != Founding::Explicit);
         let id = read_id(properties, storage, &servers, standalone)?;
+        check_groups(properties, &servers, id)?;
 
         if let Some(entry) = properties.take("peerType") {
             let (_, role) = ROLES
@@ -260,6 +263,27 @@ fn read_servers(properties: &mut Properties) -> Result<BTreeMap<u64, Server>, Er
         return Err(entry.error(format!("is not a known setting, and without it this member is alone; write {meant}")));
     }
     Ok(servers)
+}
+
+/// Refuses group and weight lines, unless they change no quorum.
+fn check_groups(properties: &mut Properties, servers: &BTreeMap<u64, Server>, own_id: u64) -> Result<(), Error> {
+    let (mut groups, mut first) = (Groups::default(), None);
+    for prefix in ["weight.", "group."] {
+        for (number, entry) in properties.take_prefixed(prefix) {
+            groups.add(&format!("{prefix}{number}"), &entry.value).map_err(|expected| entry.invalid(expected))?;
+            first.get_or_insert(entry);
+        }
+    }
+    let participants = servers.iter().filter(|(_, server)| server.role == Role::Participant).map(|(id, _)| *id);
+    let voters = participants.chain(servers.is_empty().then_some(own_id)).collect();
+    match first.filter(|_| !groups.is_majority_of(&voters)) {
+        Some(entry) => Err(entry.error(
+            "and the lines that go with it ask for a weighted quorum, but quorate counts a plain majority of the \
+             participants, which survives other failures; remove the group and weight lines, and make members of \
+             weight 0 observers",
+        )),
+        None => Ok(()),
+    }
 }
 
 fn read_id(

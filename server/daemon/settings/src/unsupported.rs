@@ -6,15 +6,6 @@ use crate::sensitive::is_among;
 
 /// Refuses what asks for a protection that we would not give.
 pub(crate) fn refuse_unsafe(properties: &mut Properties) -> Result<(), Error> {
-    for prefix in ["group.", "weight."] {
-        if let Some((_, entry)) = properties.take_prefixed(prefix).first() {
-            return Err(entry.error(
-                "asks for a weighted quorum, but quorate counts a plain majority, which survives other failures; \
-                 remove the group and weight lines, and make members of weight 0 observers",
-            ));
-        }
-    }
-
     for key in ["quorum.auth.enableSasl", "quorum.auth.learnerRequireSasl", "quorum.auth.serverRequireSasl"] {
         if let Some(entry) = properties.enabled(key)? {
             return Err(entry.error(

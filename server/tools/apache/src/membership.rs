@@ -18,7 +18,6 @@ impl Membership {
     pub fn parse(text: &str) -> Option<Self> {
         let mut membership = Self::default();
         for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
-            membership.is_weighted |= key.starts_with("group.") || key.starts_with("weight.");
             let Some(id) = key.strip_prefix("server.") else { continue };
             let (id, peer) = (id.parse().ok()?, value.split(';').next()?);
             let observer = peer.strip_suffix(":observer");
@@ -26,6 +25,7 @@ impl Membership {
             membership.voters.extend(observer.is_none().then_some(id));
             membership.addresses.insert(observer.or(peer.strip_suffix(":participant")).unwrap_or(peer).to_owned());
         }
+        membership.is_weighted = !quorate_wire::groups::leave_a_majority(text.lines(), &membership.voters);
         (!membership.voters.is_empty()).then_some(membership)
     }
 }
@@ -40,7 +40,8 @@ mod tests {
         let Membership { voters, members, addresses, is_weighted } = Membership::parse(text).unwrap();
         assert_eq!((voters, members, is_weighted), ([1].into(), [1, 4].into(), false));
         assert_eq!(Vec::from_iter(addresses), ["[::1]:2888:3888", "a:2888:3888"]);
-        assert!(Membership::parse(&format!("{text}\ngroup.1=1")).unwrap().is_weighted);
+        assert!(!Membership::parse(&format!("{text}\ngroup.1=1")).unwrap().is_weighted);
+        assert!(Membership::parse(&format!("{text}\nserver.2=b:1:2\ngroup.1=1:2\nweight.1=2")).unwrap().is_weighted);
         assert_eq!(Membership::parse(""), None);
     }
 }

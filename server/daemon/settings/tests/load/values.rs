@@ -71,13 +71,26 @@ fn one_server_line_is_standalone_unless_it_may_grow() {
 }
 
 #[test]
+fn groups_and_weights_are_taken_if_they_describe_a_plain_majority() {
+    let servers =
+        "dataDir=DIR\nclientPort=1\nserver.1=a:1:2\nserver.2=b:1:2\nserver.3=c:1:2\nserver.4=d:1:2:observer\n";
+    let load = |lines| Home::new().file("myid", "1").load(&format!("{servers}{lines}"));
+    assert_eq!(load("group.1=1:2:3\nweight.1=1\nweight.2=1\nweight.3=1").unwrap().ensemble.servers.len(), 4);
+    assert!(load("group.1=1\ngroup.2=2\ngroup.3=3").is_ok());
+    assert!(load("group.1=1:2\ngroup.2=3").unwrap_err().contains("ask for a weighted quorum"));
+    assert!(load("group.1=1:2:3\nweight.1=3").unwrap_err().contains("ask for a weighted quorum"));
+    assert!(load("group.1=1,2,3").unwrap_err().contains("such as 1:2:3"));
+}
+
+#[test]
 fn the_dynamic_file_holds_the_members() {
     let zoo_cfg = "dataDir=DIR\ndynamicConfigFile=DIR/dynamic\n";
     let load = |dynamic| Home::new().file("myid", "2").file("dynamic", dynamic).load(zoo_cfg);
     let settings = load("server.1=a:1:2:participant;3\nserver.2=b:1:2:participant;b:4\nversion=100000000").unwrap();
     assert_eq!((settings.ensemble.servers.len(), settings.clients.plain), (2, endpoint("b", 4)));
     assert!(load("").unwrap_err().starts_with("dynamic: has no server lines"));
-    assert!(load("server.2=b:1:2;4\nweight.2=3").unwrap_err().starts_with("dynamic line 2: weight.2"));
+    assert!(load("server.2=b:1:2;4\nweight.2=0").unwrap_err().starts_with("dynamic line 2: weight.2"));
+    assert!(load("server.2=b:1:2;4\ngroup.1=2\nweight.2=3").is_ok());
     assert!(load("server.2=b:1:2;4\ntickTime=3").unwrap_err().starts_with("dynamic line 2: tickTime does not belong"));
 }
 

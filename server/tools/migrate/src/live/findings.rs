@@ -109,7 +109,7 @@ impl Findings {
         let listed = members.iter().filter(|member| member.server.is_voter).count();
         let followers = members.iter().find_map(|member| member.number("zk_synced_followers"));
         match copy.configuration.as_deref().map(voters_in) {
-            Some(0) => self.warnings.push("Apache's quorum has groups, so only --fence reconfig can cut over.".into()),
+            Some(0) => self.warnings.push("Apache's quorum is no plain majority, so only --fence reconfig can cut over.".into()),
             Some(voters) if voters as usize != listed => {
                 self.blockers.push(format!("Apache has {voters} voters, and quorate.bridge.servers lists {listed}."));
             }
