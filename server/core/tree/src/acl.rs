@@ -169,6 +169,12 @@ pub struct Network {
     host_bits: u32,
 }
 
+/// ZooKeeper reads the numbers as decimal, even with leading zeros.
+fn padded_ipv4(text: &str) -> Option<IpAddr> {
+    let numbers: Vec<u8> = text.splitn(5, '.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    <[u8; 4]>::try_from(numbers).ok().map(IpAddr::from)
+}
+
 fn address_bits(address: IpAddr) -> u32 {
     if address.is_ipv4() { 32 } else { 128 }
 }
@@ -183,7 +189,7 @@ impl fmt::Display for Network {
 impl Network {
     pub fn parse(id: &str) -> Option<Self> {
         let (address, prefix) = id.split_once('/').map_or((id, None), |(address, prefix)| (address, Some(prefix)));
-        let address: IpAddr = address.parse().ok()?;
+        let address: IpAddr = address.parse().ok().or_else(|| padded_ipv4(address))?;
         let bits = address_bits(address);
         let prefix = prefix.map_or(Some(bits), |prefix| prefix.parse().ok())?;
         Some(Self { address, host_bits: bits.checked_sub(prefix)? })

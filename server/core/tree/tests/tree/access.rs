@@ -47,6 +47,7 @@ fn each_scheme_admits_whom_it_names() {
         ("sasl", "ann", sasl("super", None), sasl("bob", None)),
         ("x509", "CN=ann", certified, sasl("CN=ann", None)),
         ("ip", "10.1.2.3", from("10.1.2.3"), from("10.1.2.2")),
+        ("ip", "010.001.002.003", from("10.1.2.3"), from("8.1.2.3")),
         ("ip", "10.1.2.3/23", from("::ffff:10.1.3.255"), from("10.1.4.0")),
         ("ip", "1.1.1.1/0", from("200.0.0.1"), from("::1")),
         ("ip", "2001:db8::/33", from("2001:db8:7fff::1"), from("2001:db8:8000::")),
