@@ -191,6 +191,26 @@ def test_a_deleted_subtree_is_put_back_into_the_running_ensemble(ensemble, quora
     assert client.get_children("/config/queue") == [item.rsplit("/", 1)[1]]
 
 
+def test_long_and_deep_paths_are_put_back(ensemble, quorate, tmp_path):
+    store, client = tmp_path / "store", ensemble.client()
+    paths = [f"/app/{'n' * 1_000_000}", f"/app/{'p' * 9_000}{'/d' * 300}"]
+    for path in paths:
+        client.create(path, b"data", makepath=True)
+
+    def settle():
+        for member in ensemble.members:
+            ensemble.client(member).sync("/")
+
+    settle()
+    quorate.run("backup", "--to", store)
+    client.delete("/app", recursive=True)
+    settle()
+    quorate.run("restore", "--from", store, "--subtree", "/app", "--yes")
+    settle()
+
+    assert [client.get(path)[0] for path in paths] == [b"data", b"data"]
+
+
 def test_a_deleted_tenants_nodes_come_back_only_behind_a_boundary(make_ensemble, tmp_path):
     service, store = Service(make_ensemble(voters=1), tmp_path).start(), tmp_path / "store"
     team, _ = service.add(), service.add()

@@ -48,6 +48,7 @@ def load(ensemble, *, extended=True):
     ballast[-1].get(timeout=PATIENCE_S)
     client.create("/zookeeper/quota/a/zookeeper_limits", b"count=100000,bytes=-1", makepath=True)
     client.create("/zookeeper/quota/a/zookeeper_stats", b"count=0,bytes=0")
+    client.create(f"/a/{'p' * 9_000}{'/d' * 300}", b"long and deep", makepath=True)
     for seed in range(3):
         passer_by = ensemble.client()
         churn(passer_by, seed, count=700, extended=extended)

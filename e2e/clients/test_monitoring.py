@@ -23,7 +23,7 @@ PROMETHEUS = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider"
 
 # What Apache has and we do not, by the end of the field's path.
 ABSENT_FIELDS = re.compile(
-    r"(fsync_threshold_exceed_count|provider_null|non_mtls\w+|digest_version"
+    r"(provider_null|non_mtls\w+|digest_version"
     r"|_address\.(empty|wildcard_addresses|\w*reachable\w*)"
     r"|observers\.(remote_socket_address|established|\w*packets\w*|requests))$"
 )
@@ -122,7 +122,8 @@ def test_mntr_has_apaches_names_and_values(both_ensembles):
     )
     for members in zip(*map(by_role, both_ensembles), strict=True):
         ours, apaches = map(mntr, members)
-        invented = {key for key in ours if key not in apaches}
+        # Apache had the first until 3.6, and has the second only on its leader.
+        invented = ours.keys() - apaches.keys() - {"zk_followers", "zk_pending_syncs"}
         assert {key for key in invented if not re.match("zk_(quorate|process)_", key)} == set()
         assert list(ours)[:3] == list(apaches)[:3]
         for key in filter(alike.fullmatch, apaches):

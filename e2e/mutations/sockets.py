@@ -1,4 +1,4 @@
-"""Rules that protect a lock holder that reads slowly, and an edit that breaks each."""
+"""Rules that protect a holder that reads slowly or pings late, and an edit that breaks each."""
 
 from e2e.mutations.rules import before, instead
 
@@ -41,5 +41,29 @@ MUTATIONS = [
         "if {} {\n            self.shared.touch(",
         "self.is_blocked()",
         "false",
+    ),
+    instead(
+        "",
+        "An event waits for its client's late ping",
+        "member/src/member/clients.rs",
+        "if is_waiting || {} {",
+        "client.needs_lease_until_ping(now, &self.shared.settings)",
+        "false",
+    ),
+    instead(
+        "",
+        "Events renew a silent client's session for ever",
+        "member/src/silence.rs",
+        "(third_ms..{}).contains(",
+        "third_ms + lease_ms",
+        "u64::MAX",
+    ),
+    instead(
+        "",
+        "A client that may ping late is sent events without a renewal",
+        "member/src/settings.rs",
+        "u64::from(timeout_ms.unsigned_abs()) / {} + self.slack_ms() / 2",
+        "3",
+        "1",
     ),
 ]

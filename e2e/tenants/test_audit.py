@@ -39,6 +39,13 @@ def test_a_write_is_audited_once_by_the_member_that_received_it(service, member)
     }
 
 
+def test_a_long_path_is_audited_whole(service):
+    shop, name = service.add(), "p" * 9_000
+    service.client(shop).create(f"/{name}")
+
+    service.await_event(operation="create", path=f"{shop.root}/{name}")
+
+
 def test_a_multi_has_a_line_for_each_change_or_one_for_its_refusal(service):
     shop = service.add()
     client = service.client(shop)

@@ -76,6 +76,8 @@ pub struct Counters {
     pub connections_accepted: u64,
     /// Over `maxCnxns` or `maxClientCnxns`, or for lack of memory.
     pub connections_rejected: u64,
+    /// Ended by their clients or by the network, while their sessions went on.
+    pub connections_dropped: u64,
     /// Closed for not reading what was sent to them.
     pub connections_overflowed: u64,
     /// For lack of memory.
@@ -87,6 +89,8 @@ pub struct Counters {
     pub authentication_failures: u64,
     pub sessions_opened: u64,
     pub sessions_resumed: u64,
+    /// Requests to resume a session that this member, as leader, judged for another member.
+    pub sessions_revalidated: u64,
     /// By this member, as leader.
     pub sessions_expired: u64,
     /// The size of each entry that this member proposed.
@@ -97,6 +101,10 @@ pub struct Counters {
     pub forwards_repeated: u64,
     /// How often this member has given up a role and looked for a leader.
     pub elections: u64,
+    /// From entering each election until it had a winner.
+    pub election_ms: Summary,
+    /// From then until this member, as a follower, had caught up.
+    pub follower_sync_ms: Summary,
     /// From each loss of a leader until caught up with the next.
     pub leaderless_ms: Summary,
     /// Followers that this member, as leader, synchronised by each method.

@@ -15,6 +15,7 @@ use crate::fairness::Account;
 use crate::limits::Load;
 use crate::outbox::{CloseState, Outbox};
 use crate::output::{Answered, Output};
+use crate::silence::Silence;
 use crate::tenant_limits::Meter;
 
 /// Never repeats within one [`Shared`](crate::Shared).
@@ -63,6 +64,7 @@ pub struct ConnectionHandle {
     pub meter: Mutex<Option<Arc<Meter>>>,
     /// What its buffers are charged to.
     pub(crate) account: Mutex<Arc<Account>>,
+    pub(crate) silence: Silence,
     lease_until: AtomicU64,
     /// When the client will have read all that its socket has taken.
     read_by: AtomicU64,
@@ -110,6 +112,7 @@ impl ConnectionHandle {
             evicted: false.into(),
             meter: None.into(),
             account: account.into(),
+            silence: Silence::default(),
             lease_until: 0.into(),
             read_by: 0.into(),
             holding_since: u64::MAX.into(),
@@ -144,6 +147,10 @@ impl ConnectionHandle {
 
     pub fn set_read_by(&self, time: Time) {
         self.read_by.store(time.0, Relaxed);
+    }
+
+    pub fn is_socket_full(&self) -> bool {
+        self.read_by.load(Relaxed) == u64::MAX
     }
 
     /// Whether the client may go on reading after its lease has ended, and so not notice the silence.

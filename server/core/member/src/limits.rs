@@ -93,6 +93,9 @@ pub const GUARANTEED_LOAD: Load = Load { requests: 16, reads: 16, bytes: 16 * KI
 /// The most that all connections may have outstanding, beyond what each is guaranteed.
 pub const MEMBER_LOAD_BYTES: usize = 16 * MIB;
 
+/// The leader plans nothing more while its proposals in flight concern paths of this length in all.
+pub const PENDING_PATH_BYTES: usize = 16 * MIB;
+
 /// New sessions are refused while this many requests await the leader.
 pub const FORWARDS: usize = 100_000;
 

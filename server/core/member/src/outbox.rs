@@ -57,6 +57,16 @@ impl OutboxWriter {
 
     /// Lets `fill` add to the outbox, unless the client has let too much pile up. Returns how many bytes it added.
     pub fn send(&mut self, handle: &ConnectionHandle, fill: impl FnOnce(&mut Outbox)) -> usize {
+        self.send_event(handle, 0, fill)
+    }
+
+    /// The same for an event, which one change copies to any number of outboxes. So a long path counts in advance.
+    pub fn send_event(
+        &mut self,
+        handle: &ConnectionHandle,
+        path_bytes: usize,
+        fill: impl FnOnce(&mut Outbox),
+    ) -> usize {
         let all_bytes = &self.shared.outbox_bytes;
         let mut outbox = handle.outbox.lock();
         if outbox.close_state >= CloseState::SessionEnded {
@@ -70,7 +80,7 @@ impl OutboxWriter {
             all if all / 2 <= share => limits::LOW_MEMORY_OUTBOX_BYTES.min(share / 2),
             _ => limits::TINY_BYTES,
         };
-        if before > limit {
+        if before + path_bytes.saturating_sub(limits::SMALL_BYTES) > limit {
             outbox.abort(all_bytes);
             drop(outbox);
             self.shared.counters.lock().connections_overflowed += 1;

@@ -12,6 +12,8 @@ use crate::{Authentication, ConnectionInfo, Shared};
 
 /// Checking a path costs the square of its depth, so deeper ones are found for superusers alone.
 const MAX_CHECKED_DEPTH: usize = 128;
+/// The same goes for a path whose ancestors' paths are longer than this in all.
+const MAX_CHECKED_BYTES: usize = 1 << 20;
 
 /// What a caller has presented. It is checked against the [`Access`] of the moment, so a retired password stops working
 /// on open connections and console logins too.
@@ -141,6 +143,7 @@ impl Principal {
         let mut above = path::ancestors(path).skip(1).take_while(|ancestor| path::is_within(ancestor, home));
         self.is_super(tree.access())
             || (path.matches('/').count() <= MAX_CHECKED_DEPTH
+                && path::ancestors(path).skip(1).map(str::len).sum::<usize>() <= MAX_CHECKED_BYTES
                 && tree.boundary_allows(&self.identities, path)
                 && above.all(|ancestor| matches!(self.check_read(tree, ancestor), Ok(()) | Err(ErrorCode::NoNode))))
     }

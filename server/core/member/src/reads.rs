@@ -129,9 +129,6 @@ impl<'a> Reader<'a> {
     /// A tenant may have up to `allowance` times its limit.
     fn watch(&self, path: &str, kind: WatchKind, allowance: u64, now: Time) -> Result<(), ErrorCode> {
         let tree = &self.applied.tree;
-        if !quorate_wire::path::is_within_bounds(path) && tree.node(path).is_none() {
-            return Err(ErrorCode::BadArguments);
-        }
         let tenant = self.identities.tenant(tree.access()).map(|user| user.tenant);
         let limited = tenant.filter(|tenant| tenant.limit(Measure::Watches).is_some());
         let limited = limited.map(|tenant| (tenant, self.shared.meters.of(tree, tenant)));

@@ -4,17 +4,19 @@
 //! lock between pages.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::{IndexMap, IndexSet};
 use quorate_tree::{Event, PermissionCache, work};
-use quorate_wire::{EventType, SessionId, WatcherType, path};
+use quorate_wire::{EventType, SessionId, WatcherType};
 use quorate_zab::Zxid;
 
 use crate::handle::{ConnectionHandle, ConnectionId};
 use crate::limits;
 use crate::outbox::OutboxWriter;
+use crate::recursive_watches::RecursiveWatches;
 use crate::tenant_limits::Meter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,20 +83,38 @@ fn kinds_named(watcher: WatcherType) -> Kinds {
     }
 }
 
+/// A key of [`Watches::paths`], compared by its address, so that firing a watch does not hash a long path again.
+struct Interned(Arc<str>);
+
+impl PartialEq for Interned {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Interned {}
+
+impl Hash for Interned {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.as_ptr().hash(hasher);
+    }
+}
+
 #[derive(Default)]
 pub struct Watches {
     paths: IndexMap<Arc<str>, BTreeMap<ConnectionId, Kinds>>,
+    recursive: RecursiveWatches,
     watchers: HashMap<ConnectionId, Watcher>,
     counts: [usize; WatchKind::ALL.len()],
     bytes: usize,
     /// Closed connections, with the paths that still name them.
-    closed: Vec<(ConnectionId, IndexSet<Arc<str>>)>,
+    closed: Vec<(ConnectionId, IndexSet<Interned>)>,
 }
 
 struct Watcher {
     handle: Arc<ConnectionHandle>,
     session: SessionId,
-    paths: IndexSet<Arc<str>>,
+    paths: IndexSet<Interned>,
     watches: u64,
     bytes: usize,
     meter: Option<Arc<Meter>>,
@@ -135,10 +155,13 @@ impl Watches {
             permission_cache: Default::default(),
         };
         let watcher = self.watchers.entry(handle.id).or_insert_with(new);
+        if kind == WatchKind::Recursive {
+            self.recursive.insert(handle.id, path.clone());
+        }
         if *kinds == 0 {
             self.bytes += limits::WATCH_BYTES + path.len();
             watcher.bytes += limits::WATCH_BYTES + path.len();
-            watcher.paths.insert(path);
+            watcher.paths.insert(Interned(path));
         }
         watcher.recount(watcher.watches + 1);
         self.counts[kind as usize] += 1;
@@ -179,7 +202,7 @@ impl Watches {
 
     /// Returns whether there was any such watch.
     pub fn remove(&mut self, connection: ConnectionId, path: &str, watcher: WatcherType) -> bool {
-        self.remove_kinds(connection, path, kinds_named(watcher))
+        self.paths.get_index_of(path).is_some_and(|index| self.remove_kinds(connection, index, kinds_named(watcher)))
     }
 
     /// Its watches fire no more, and are left to [`Watches::remove_closed`].
@@ -189,36 +212,43 @@ impl Watches {
         }
     }
 
-    /// Removes up to `limit` of closed connections' watches, and returns whether any are left.
-    pub fn remove_closed(&mut self, limit: usize) -> bool {
-        for _ in 0..limit {
-            let Some((connection, paths)) = self.closed.last_mut() else { break };
+    /// Removes as many of closed connections' watches as that much work allows, and returns whether any are left.
+    pub fn remove_closed(&mut self, mut work: usize) -> bool {
+        while work > 0
+            && let Some((connection, paths)) = self.closed.last_mut()
+        {
+            work = work.saturating_sub(limits::WORK_PER_ITEM + paths.last().map_or(0, |path| path.0.len()));
             match (*connection, paths.pop()) {
-                (connection, Some(path)) => drop(self.remove_kinds(connection, &path, Kinds::MAX)),
+                (connection, Some(path)) => drop(self.remove(connection, &path.0, WatcherType::Any)),
                 (_, None) => drop(self.closed.pop()),
             }
         }
         !self.closed.is_empty()
     }
 
-    fn remove_kinds(&mut self, connection: ConnectionId, path: &str, unwanted: Kinds) -> bool {
+    /// If that was the last watch on the path at `index`, another path takes its place.
+    fn remove_kinds(&mut self, connection: ConnectionId, index: usize, unwanted: Kinds) -> bool {
         work::count(1);
-        let Some(watchers) = self.paths.get_mut(path) else { return false };
+        let Some((path, watchers)) = self.paths.get_index_mut(index) else { return false };
+        let path = path.clone();
         let Some(kinds) = watchers.get_mut(&connection) else { return false };
         let removed = *kinds & unwanted;
         WatchKind::each(removed).for_each(|kind| self.counts[kind as usize] -= 1);
         *kinds &= !unwanted;
+        if removed & RECURSIVE != 0 {
+            self.recursive.remove(connection, path.clone());
+        }
         let watcher = self.watchers.get_mut(&connection);
         watcher.into_iter().for_each(|watcher| watcher.recount(watcher.watches - u64::from(removed.count_ones())));
         if *kinds == 0 {
             self.bytes -= limits::WATCH_BYTES + path.len();
             watchers.remove(&connection);
             if watchers.is_empty() {
-                self.paths.swap_remove(path);
+                self.paths.swap_remove_index(index);
             }
             if let Some(watcher) = self.watchers.get_mut(&connection) {
                 watcher.bytes -= limits::WATCH_BYTES + path.len();
-                watcher.paths.swap_remove(path);
+                watcher.paths.swap_remove(&Interned(path));
                 if watcher.paths.is_empty() {
                     self.watchers.remove(&connection);
                 }
@@ -238,9 +268,12 @@ impl Watches {
             EventType::Deleted => DATA | CHILDREN,
             EventType::ChildrenChanged => CHILDREN,
         };
-        let mut connections: Vec<ConnectionId> = self.watching(event.path, one_shot | PERSISTENT).collect();
+        let mut index = self.paths.get_index_of(event.path);
+        let watchers = work::counted(index.into_iter().flat_map(|index| &self.paths[index]));
+        let watchers = watchers.filter(|(_, kinds)| *kinds & (one_shot | PERSISTENT) != 0);
+        let mut connections: Vec<ConnectionId> = watchers.map(|(connection, _)| *connection).collect();
         if event.kind != EventType::ChildrenChanged && self.counts[WatchKind::Recursive as usize] > 0 {
-            connections.extend(path::ancestors(event.path).flat_map(|path| self.watching(path, RECURSIVE)));
+            connections.extend(self.recursive.covering(event.path));
             connections.sort_unstable();
             connections.dedup();
         }
@@ -253,23 +286,20 @@ impl Watches {
                 *permission_cache = (zxid, PermissionCache::default());
             }
             let mut is_hidden = false;
-            outbox_writer.send(handle, |outbox| {
+            outbox_writer.send_event(handle, event.path.len(), |outbox| {
                 if event.is_visible_to(&outbox.identities, &mut permission_cache.1) {
                     outbox.output.event(event.kind, event.path, zxid.0.cast_signed());
                 } else {
                     is_hidden = event.is_hidden_from(&outbox.identities);
                 }
             });
-            if !is_hidden {
-                self.remove_kinds(connection, event.path, one_shot);
+            if let Some(at) = index.filter(|_| !is_hidden) {
+                let paths = self.paths.len();
+                self.remove_kinds(connection, at, one_shot);
+                index.take_if(|_| self.paths.len() < paths);
             }
         }
         connections.len()
-    }
-
-    fn watching(&self, path: &str, wanted: Kinds) -> impl Iterator<Item = ConnectionId> {
-        let watchers = work::counted(self.paths.get(path).into_iter().flatten());
-        watchers.filter(move |(_, kinds)| *kinds & wanted != 0).map(|(connection, _)| *connection)
     }
 
     pub fn totals(&self) -> WatchTotals {
@@ -280,7 +310,7 @@ impl Watches {
     /// How many paths a connection watches, and its watches on any `limit` of them, in no order.
     pub fn of(&self, connection: ConnectionId, limit: usize) -> (usize, Vec<WatchInfo>) {
         let Some(Watcher { session, paths, .. }) = self.watchers.get(&connection) else { return (0, Vec::new()) };
-        let watches = paths.iter().take(limit).flat_map(|path| {
+        let watches = paths.iter().take(limit).flat_map(|Interned(path)| {
             let kinds = WatchKind::each(self.paths[path][&connection]);
             kinds.map(|kind| WatchInfo { session: *session, path: path.clone(), kind })
         });

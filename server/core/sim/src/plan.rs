@@ -104,6 +104,11 @@ impl Plan {
         if let Some(scenario) = scenario { scenario.adjust_plan(plan) } else { plan }
     }
 
+    /// The last client does, in a third of the runs with random faults.
+    pub fn pings_late(&self, client: usize) -> bool {
+        self.scenario.is_none() && self.seed.is_multiple_of(3) && client > 0 && client + 1 == self.clients
+    }
+
     /// The seed's plan, and the scenario that is to adjust it.
     pub fn unscripted(seed: u64) -> (Self, Option<Scenario>) {
         let random = &mut Rng::with_seed(Rng::with_seed(seed).u64(..));

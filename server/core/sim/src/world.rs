@@ -95,7 +95,7 @@ impl World {
             nodes: (0..plan.nodes()).map(|node| Node::new(&plan, node, &mut random)).collect(),
             network: Network::new(plan.nodes()),
             sockets: Vec::new(),
-            clients: (0..plan.clients).map(|_| Client::default()).collect(),
+            clients: (0..plan.clients).map(|index| Client::new(plan.pings_late(index))).collect(),
             admin: Admin::default(),
             takeover: plan.bridge.map(|bridge| Takeover::new(bridge, &mut random).into()),
             damage: Vec::new(),

@@ -4,7 +4,7 @@ use quorate_wire::{ErrorCode, Perms, Read, Response, SessionId, Stat, path};
 
 use crate::acl::{PermissionCache, cost_bytes, without_digests};
 use crate::identities::Identities;
-use crate::store::{Node, NodeId};
+use crate::store::{Node, NodeId, PrefixFilter};
 use crate::tree::Tree;
 
 impl Tree {
@@ -105,8 +105,11 @@ impl<'t> Reader<'t, '_> {
             }
             Read::GetEphemerals { prefix } => {
                 let all = matches!(prefix.trim_matches(|c| c <= ' '), "" | path::ROOT);
-                let paths = tree.ephemerals(self.session).filter(|path| all || path.starts_with(&**prefix));
-                Response::Ephemerals(within(paths.filter(|path| tree.boundary_allows(self.caller, path)), max_bytes)?)
+                let mut filter = PrefixFilter::new(store, prefix);
+                let nodes = store.owned_by(self.session).filter(|id| all || filter.matches(*id));
+                let mut paths = within(nodes.map(|id| store.path(id)), max_bytes)?;
+                paths.retain(|path| tree.boundary_allows(self.caller, path));
+                Response::Ephemerals(paths)
             }
             Read::Multi(reads) => self.read_many(reads),
         })

@@ -1,8 +1,6 @@
 //! The syntax of node paths.
 
 pub const ROOT: &str = "/";
-pub const MAX_BYTES: usize = 8 << 10;
-pub const MAX_DEPTH: usize = 256;
 
 /// Whether ZooKeeper would let a node have this path.
 pub fn is_valid(path: &str) -> bool {
@@ -12,13 +10,6 @@ pub fn is_valid(path: &str) -> bool {
         return true;
     }
     path == ROOT || path.strip_prefix('/').is_some_and(|names| names.split('/').all(is_valid_name))
-}
-
-/// Limits a path's length and depth, which ZooKeeper does not. A node with a short name still costs its parent's whole
-/// path, and an event is matched against each ancestor. The limits apply to every node that a client creates, and to
-/// every watch on a node that does not exist.
-pub fn is_within_bounds(path: &str) -> bool {
-    path.len() <= MAX_DEPTH || path.len() <= MAX_BYTES && path.matches('/').count() <= MAX_DEPTH
 }
 
 /// Whether `path` is `top`, or below it.

@@ -44,6 +44,8 @@ pub enum Event {
 pub enum Notice {
     /// This member has given up its role.
     Looking(Cause),
+    /// The election has given it a leader, perhaps itself. Discovery comes next.
+    Elected,
     /// As leader, we have begun to synchronise a follower.
     Synchronising { member: MemberId, method: SyncMethod },
     /// As leader, we have closed a follower's stream.

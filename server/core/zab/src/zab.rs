@@ -427,6 +427,7 @@ impl Zab {
                 State::Leading(Box::new(Leader::new(local, epoch, candidacy, by_handover)))
             }
         };
+        local.events.push_back(Event::Notice(Notice::Elected));
     }
 
     /// Steps down if a handover has reached that point.

@@ -6,7 +6,7 @@ use quorate_wire::SessionId;
 
 use crate::copy_limit::CopyLimit;
 use crate::failure::Failure;
-use crate::text::MAX_PATH_BYTES;
+use crate::text::{MAX_PATH_BYTES, clip};
 use crate::viewer::Viewer;
 
 pub struct Ephemeral<'a> {
@@ -52,5 +52,5 @@ pub fn visit<'a>(
 pub fn readable(shared: &Shared, viewer: &Viewer, session: SessionId) -> impl Iterator<Item = String> {
     let is_super = viewer.is_super(shared);
     let may_read = move |path: &str| shared.visibility(&viewer.principal, path, None) == Visibility::Readable;
-    shared.ephemerals(session).filter(move |path| path.len() <= MAX_PATH_BYTES && (is_super || may_read(path)))
+    shared.ephemerals(session).filter(move |path| is_super || may_read(path)).map(|path| clip(&path, MAX_PATH_BYTES))
 }

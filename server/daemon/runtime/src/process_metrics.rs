@@ -9,6 +9,8 @@ use quorate_zab::Zxid;
 pub struct ProcessMetrics {
     /// Each sync of the log, with the writes before it.
     pub sync_us: Histogram,
+    /// Those that took longer than `fsync.warningthresholdms`.
+    pub slow_syncs: u64,
     /// How many entries each sync made durable.
     pub sync_entries: Summary,
     pub snapshot_ms: Summary,

@@ -4,12 +4,15 @@
 
 mod admin;
 mod copies;
+mod dashboards;
 mod directories;
 mod durability;
 mod edits;
 mod failover;
 mod founding;
+mod late_pings;
 mod levels;
+mod long_paths;
 mod membership;
 mod monitoring;
 mod overload;

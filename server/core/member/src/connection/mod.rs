@@ -57,6 +57,8 @@ pub struct Connection {
     may_send: bool,
     /// The client has been told that its session is over, or is about to be.
     session_ended: bool,
+    /// The client has sent something, or made room in its socket, since the last poll.
+    was_active: bool,
     backlog: Backlog,
     state: ConnectionState,
 }
@@ -101,6 +103,7 @@ impl Connection {
             awaiting_memory_since: None,
             may_send: false,
             session_ended: false,
+            was_active: false,
             backlog: Backlog::new(shared.settings.slowest_read_bytes_per_ms, now.monotonic),
             state,
         })
@@ -122,6 +125,7 @@ impl Connection {
 
     pub fn handle_input(&mut self, bytes: &[u8]) {
         self.input.push(bytes);
+        self.was_active = true;
         self.state.output.traffic.bytes_received += bytes.len() as u64;
         if self.state.session != SessionId::NONE {
             self.shared.touch(&self.handle);
@@ -162,6 +166,7 @@ impl Connection {
         // Only a live client makes room in a full socket, and some send no ping while they wait for a reply.
         if self.is_blocked() {
             self.shared.touch(&self.handle);
+            self.was_active = true;
         }
         if self.has_large_output() && self.shared.send_window.handle_sent(bytes) {
             self.shared.signal(|inbox| inbox.urgent = true);
@@ -184,6 +189,9 @@ impl Connection {
     /// Does a bounded amount of work. `waker` is woken when there is more to do, at once if need be.
     pub fn poll(&mut self, now: Now, waker: &Waker) -> Flow {
         let now = now.monotonic;
+        if std::mem::take(&mut self.was_active) {
+            self.handle.silence.record_activity(now);
+        }
         let load = self.state.load;
         let may_answer = self.shared.may_answer(now) && self.handle.has_lease(now);
         let waiting = self.state.collect(&self.shared, &self.handle, may_answer, waker);
@@ -340,6 +348,10 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
+        let has_session = self.state.session != SessionId::NONE && self.state.stage != Stage::Closing;
+        if has_session && self.handle.outbox.lock().close_state == CloseState::Open {
+            self.shared.counters.lock().connections_dropped += 1;
+        }
         self.handle.outbox.lock().abort(&self.shared.outbox_bytes);
         self.shared.connection_bytes.fetch_sub(self.footprint, Relaxed);
         self.shared.unregister(&self.handle);

@@ -91,6 +91,9 @@ impl Connection {
                 reads = if is_costly(header.opcode) { limits::READS_PER_LOCK } else { reads + 1 };
                 submitted_from = end;
             }
+            if op == Some(OpCode::Ping) {
+                handle.silence.record_ping(now);
+            }
             state.output.traffic.packets_received += 1;
             state.limiter.record_request(frame.body.len(), now);
             taken = end;

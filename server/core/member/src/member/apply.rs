@@ -217,8 +217,8 @@ impl Member {
 
 fn fire(shared: &Shared, outbox_writer: &mut OutboxWriter, event: Event<'_>, zxid: Zxid, budget: &mut WorkBudget) {
     let watchers = shared.watches.lock().fire(event, zxid, outbox_writer);
-    // A small entry may delete many nodes, or reach many watchers.
-    budget.spend(watchers * (limits::WORK_PER_EVENT + event.path.len()));
+    // A small entry may delete many nodes with long paths, or reach many watchers.
+    budget.spend(event.path.len() + watchers * (limits::WORK_PER_EVENT + event.path.len()));
     if event.was_costly() {
         budget.spend_all();
     }

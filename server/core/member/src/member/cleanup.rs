@@ -4,7 +4,7 @@
 use quorate_tree::{CleanupCriteria, Tree};
 use quorate_zab::{Time, Zxid};
 
-use super::Now;
+use super::{Now, WorkBudget};
 use crate::Settings;
 
 const MINUTE_MS: u64 = 60_000;
@@ -36,9 +36,14 @@ impl Cleanup {
             self.next_at = now.monotonic + settings.container_check_interval_ms;
         }
         if self.allowance > 0 && self.found.is_empty() && applied >= self.last_delete {
-            let wanted = self.allowance.min(settings.items_per_iteration());
-            self.found = tree.cleanup_candidates(criteria(settings, now)).take(wanted).collect();
-            self.allowance = if self.found.len() < wanted { 0 } else { self.allowance - wanted };
+            let mut candidates = tree.cleanup_candidates(criteria(settings, now));
+            let mut budget = WorkBudget::new(settings);
+            while self.allowance > 0 && !budget.is_exhausted() {
+                let path = candidates.next();
+                self.allowance = if path.is_some() { self.allowance - 1 } else { 0 };
+                budget.spend(path.as_ref().map_or(0, String::len));
+                self.found.extend(path);
+            }
         }
     }
 

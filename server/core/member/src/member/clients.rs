@@ -102,6 +102,16 @@ impl Client {
             .is_some_and(|since| now.since(since) < self.timeout_ms.unsigned_abs().into())
     }
 
+    /// Whether its lease has ended before its ping is due, at the cost of an event or, if it may have a backlog, of its
+    /// connection. A live client makes room in a full socket, which renews the lease by itself.
+    fn needs_lease_until_ping(&self, now: Time, settings: &Settings) -> bool {
+        let handle = &self.handle;
+        !handle.has_lease(now)
+            && handle.silence.may_end_in_a_late_ping(now, self.timeout_ms, settings)
+            && !handle.is_socket_full()
+            && (handle.backlog_outlasts_lease() || handle.outbox.lock().output.unsent_bytes() > 0)
+    }
+
     /// A client that is reading old bytes learns of a reset only when its next ping fails, which may take a third of
     /// its timeout. So it is closed that much sooner.
     fn is_overdue(&self, now: Time) -> bool {
@@ -252,9 +262,12 @@ impl Clients {
 
     pub fn close_overdue(&mut self, now: Time) {
         self.abort_where(|client| client.is_overdue(now));
-        // A client's pings go unread while it waits for us, so its session is kept alive for it.
-        for client in self.table.values().filter(|client| !client.queue.is_empty() || client.awaits_memory(now)) {
-            self.shared.touch(&client.handle);
+        for client in self.table.values() {
+            // A client's pings go unread while it waits for us, so its session is kept alive for it.
+            let is_waiting = !client.queue.is_empty() || client.awaits_memory(now);
+            if is_waiting || client.needs_lease_until_ping(now, &self.shared.settings) {
+                self.shared.touch(&client.handle);
+            }
         }
     }
 

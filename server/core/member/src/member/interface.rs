@@ -115,6 +115,9 @@ pub struct Inspection {
     pub wall_ms: i64,
     /// Whether the tree holds all that was committed a failure timeout ago. Service may go on without that.
     pub is_current: bool,
+    /// How long it has led, if it does.
+    pub leading_ms: Option<u64>,
+    pub pending_syncs: usize,
     /// The last entry applied to the tree.
     pub applied: Zxid,
     /// The tree's digest at some recent zxids, oldest first.
@@ -226,6 +229,8 @@ impl Member {
             shared: self.shared.clone(),
             status: self.status(),
             wall_ms: now.wall_ms,
+            leading_ms: self.is_leading().then(|| self.now.monotonic.since(self.phase_since)),
+            pending_syncs: self.lease.pending_syncs(),
             is_current: self.shared.is_current(now.monotonic),
             applied: self.shared.last_zxid(),
             digests: self.digests.own(),

@@ -11,7 +11,7 @@ use quorate_tree::{
     Actor, BridgeChange, CONFIG_PATH, Caller, Change, Identities, LimitViolation, Planner, Tree, Txn, work,
 };
 use quorate_wire::{ErrorCode, Perms, Reconfig, Request, RequestHeader, SessionId};
-use quorate_zab::{Membership, Refusal, Time, Zab, Zxid, is_standalone};
+use quorate_zab::{Level, Membership, Refusal, Time, Zab, Zxid, is_standalone};
 
 use super::cleanup::{self, Cleanup};
 use super::closing::BatchedClose;
@@ -19,7 +19,7 @@ use super::{Member, Now, Role, WorkBudget};
 use crate::expiry::Expiry;
 use crate::forward::{Forward, ForwardedRequest};
 use crate::tenant_limits::Meters;
-use crate::{Settings, Shared, Summary, membership};
+use crate::{Settings, Shared, Summary, limits, membership};
 
 pub struct Leadership {
     pub planner: Planner,
@@ -88,6 +88,7 @@ impl Member {
         }
         let Role::Leading(leadership) = &mut self.role else { return false };
         leadership.planner.set_ceiling(self.shared.tree_ceiling.load(Relaxed));
+        leadership.planner.bound_parents(self.zab.configuration().is_none_or(|it| it.level == Level::FIRST));
         let applied = self.shared.applied.read();
         leadership.track_inherited_sessions(&applied.tree, &self.shared.settings, self.now.monotonic);
         let mut proposer = Proposer {
@@ -99,6 +100,7 @@ impl Member {
             now: self.now,
             budget: WorkBudget::new(&self.shared.settings),
             sizes: Summary::default(),
+            revalidations: 0,
         };
         let expired = proposer.expire_sessions();
         proposer.continue_closing(applied.zxid);
@@ -110,6 +112,7 @@ impl Member {
 
         let mut counters = self.shared.counters.lock();
         counters.sessions_expired += expired;
+        counters.sessions_revalidated += proposer.revalidations;
         counters.growth_refused += proposer.leadership.planner.take_refusals();
         counters.proposal_sizes.merge(proposer.sizes);
         proposer.budget.is_exhausted() || proposer.leadership.first_untracked.is_some()
@@ -131,11 +134,13 @@ struct Proposer<'a> {
     now: Now,
     budget: WorkBudget,
     sizes: Summary,
+    revalidations: u64,
 }
 
 impl Proposer<'_> {
     fn may_propose(&self) -> bool {
-        !self.budget.is_exhausted() && self.zab.can_propose()
+        let has_room = self.leadership.planner.pending_path_bytes() < limits::PENDING_PATH_BYTES;
+        has_room && !self.budget.is_exhausted() && self.zab.can_propose()
     }
 
     fn propose(&mut self, origin: Option<Origin>, txn: Txn<'_>, requester: Requester<'_>) {
@@ -251,6 +256,7 @@ impl Proposer<'_> {
         Some(match *request {
             ForwardedRequest::Open { id, session } => planner.open_session(tree, zxid, id, session),
             ForwardedRequest::Resume { id, password, timeout_ms } => {
+                self.revalidations += u64::from(origin.owner.member != self.settings.zab.id.0);
                 planner.resume_session(tree, zxid, id, &password, timeout_ms, origin.owner)
             }
             ForwardedRequest::Request { session, ref identities, frame } => {

@@ -67,6 +67,11 @@ impl Lease {
         self.confirmed
     }
 
+    /// The calls of `sync` that wait, with the handshakes and commands that need one.
+    pub fn pending_syncs(&self) -> usize {
+        self.waiters.len()
+    }
+
     pub fn request_report(&mut self) {
         self.urgent = true;
     }

@@ -58,6 +58,8 @@ pub struct Member {
     now: Now,
     next_heartbeat: Time,
     role: Role,
+    /// When it last entered an election, left one, or began to serve under its winner.
+    phase_since: Time,
     owner: Owner,
     /// The forwards that await their entries, in the order in which the entries must come.
     forwards: VecDeque<PendingForward>,
@@ -176,6 +178,7 @@ impl Member {
             now,
             next_heartbeat: now.monotonic,
             role: Role::Leaderless { since: now.monotonic },
+            phase_since: now.monotonic,
             owner: Owner { member: settings.zab.id.0, incarnation: shared.random_number() },
             forwards: VecDeque::new(),
             arena: Arena::default(),
@@ -265,7 +268,7 @@ impl Member {
         // No session may be expired between a barrier's arrival and the reading of its note, our own included.
         self.handle_events();
         self.maybe_snapshot();
-        self.shared.watches.lock().remove_closed(self.shared.settings.items_per_iteration())
+        self.shared.watches.lock().remove_closed(self.shared.settings.work_per_iteration)
     }
 
     fn handle_events(&mut self) {
@@ -293,6 +296,10 @@ impl Member {
         if let Role::Leaderless { since } = self.role {
             self.shared.counters.lock().leaderless_ms.record(now.since(since));
         }
+        if !leading {
+            self.shared.counters.lock().follower_sync_ms.record(now.since(self.phase_since));
+        }
+        self.phase_since = now;
         self.close_bridge();
         self.role = if leading { Role::Leading(Leadership::new(&self.shared, now).into()) } else { Role::Following };
         let status = self.zab.status();
@@ -321,7 +328,12 @@ impl Member {
         match notice {
             Notice::Looking(cause) => {
                 counters.elections += 1;
+                self.phase_since = self.now.monotonic;
                 tracing::info!("looking for a leader: {cause}");
+            }
+            Notice::Elected => {
+                counters.election_ms.record(self.now.monotonic.since(self.phase_since));
+                self.phase_since = self.now.monotonic;
             }
             Notice::Synchronising { member, method } => {
                 match method {

@@ -43,18 +43,73 @@ fn hearing_the_leader_is_not_enough_if_the_leader_does_not_hear_of_the_session()
     assert!(silence_ms > TIMEOUT_MS * 2 / 3, "a client that lost the close would have given up by itself");
 }
 
+fn add_watch(path: &str) -> Request<'_> {
+    Request::AddWatch { path: path.into(), mode: AddWatchMode::Persistent }
+}
+
 #[test]
-fn an_event_is_withheld_from_a_client_that_the_leader_has_not_heard_of_lately() {
-    let mut ensemble = Ensemble::settled(3);
-    let (quiet, writer) = (ensemble.connect(1), ensemble.connect(2));
-    ensemble.ask(quiet, [Request::AddWatch { path: "/a".into(), mode: AddWatchMode::Persistent }]);
+fn an_event_reaches_a_silent_client_once_the_leader_has_renewed_its_session() {
+    let mut ensemble = Ensemble::with(3, |settings| settings.zab.failure_timeout_ms = 30_000);
+    let (leader, member, _) = ensemble.roles();
+    let (quiet, writer) = (ensemble.connect(member), ensemble.connect(leader));
+    ensemble.ask(quiet, [add_watch("/a")]);
 
     ensemble.pass(TIMEOUT_MS / 2);
+    ensemble.hold(member, leader);
     ensemble.ask(writer, [create("/a", "")]);
+    ensemble.pass(300);
     assert_eq!(ensemble.heard(quiet), NOTHING, "it would restart the client's timer");
+
+    ensemble.heal();
+    ensemble.settle();
+    assert_eq!(ensemble.heard(quiet), ["Created /a"]);
+}
+
+#[test]
+fn an_event_is_withheld_from_a_client_whose_ping_is_overdue() {
+    let mut ensemble = Ensemble::settled(3);
+    let (quiet, writer) = (ensemble.connect(1), ensemble.connect(2));
+    ensemble.ask(quiet, [add_watch("/a")]);
+
+    ensemble.pass(TIMEOUT_MS * 5 / 6);
+    ensemble.ask(writer, [create("/a", "")]);
+    ensemble.pass(200);
+    assert_eq!(ensemble.heard(quiet), NOTHING);
 
     ensemble.send(quiet, [Request::Ping]);
     assert_eq!(ensemble.heard(quiet), ["Created /a", "ok"], "and a held request waits for no heartbeat");
+}
+
+#[test]
+fn events_do_not_prolong_the_session_of_a_client_that_used_to_ping_on_time() {
+    let mut ensemble = Ensemble::settled(3);
+    let (holder, writer) = (ensemble.connect(1), ensemble.connect(2));
+    ensemble.ask(holder, [ephemeral("/lock"), create("/a", ""), add_watch("/a")]);
+    for _ in 0..2 {
+        ensemble.pass(TIMEOUT_MS / 3);
+        ensemble.ask(holder, [Request::Ping]);
+    }
+
+    let died_at = ensemble.now.monotonic;
+    while ensemble.has_node(2, "/lock") {
+        ensemble.ask(writer, [set("/a", "")]);
+        ensemble.pass(100);
+    }
+
+    assert!(ensemble.now.monotonic.since(died_at) <= TIMEOUT_MS + 1_300);
+}
+
+#[test]
+fn a_client_that_pings_late_keeps_its_connection_after_a_large_reply() {
+    let mut ensemble = Ensemble::settled(3);
+    let client = ensemble.connect(1);
+    let large = "x".repeat(500_000);
+    ensemble.ask(client, [create("/a", &large), get("/a")]);
+
+    ensemble.pass(TIMEOUT_MS * 2 / 3 + 300);
+
+    assert!(!ensemble.is_closed(client));
+    assert_eq!(ensemble.ask(client, [Request::Ping]), ["ok"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod ensemble;
 mod failover;
 mod fairness;
 mod leases;
+mod long_paths;
 mod memory;
 mod order;
 mod overload;

@@ -103,18 +103,6 @@ fn an_unauthenticated_client_cannot_have_a_long_frame_buffered() {
 }
 
 #[test]
-fn a_path_that_no_node_can_have_is_not_watched() {
-    let mut ensemble = Ensemble::settled(1);
-    let client = ensemble.connect(1);
-
-    let answers =
-        ensemble.ask(client, [Request::AddWatch { path: "/x".repeat(5000).into(), mode: AddWatchMode::Persistent }]);
-
-    assert_eq!(answers, ["BadArguments"]);
-    assert_eq!(ensemble.shared(1).watch_totals().watches(), 0);
-}
-
-#[test]
 fn large_replies_stop_while_reports_are_stuck_behind_them_and_small_ones_go_on() {
     let mut ensemble = Ensemble::settled(3);
     let (leader, member, _) = ensemble.roles();

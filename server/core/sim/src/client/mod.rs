@@ -28,6 +28,7 @@ use crate::world::{Event, World};
 pub const LIVENESS_PATH: &str = "/calm";
 
 const MAX_PENDING: usize = 8;
+const LATE_PING_MARGIN: u64 = 120 * MS;
 /// Connections get different timeouts from a range this wide.
 const TIMEOUTS: usize = 400;
 
@@ -37,6 +38,12 @@ pub struct Client {
     pub required_request: Option<Request<'static>>,
     pub load: Load,
     pub is_stopped: bool,
+    /// It pings only after two thirds of its timeout, and leaves a little time for the reply.
+    pub pings_late: bool,
+    /// It still reads, but nothing that it sends arrives.
+    pub is_mute: bool,
+    /// How many it has received.
+    pub events: usize,
     session: Option<(SessionId, Password)>,
     link: Option<Link>,
     order: Order,
@@ -87,6 +94,10 @@ impl Link {
 }
 
 impl Client {
+    pub fn new(pings_late: bool) -> Self {
+        Self { pings_late, ..Self::default() }
+    }
+
     pub fn session(&self) -> SessionId {
         self.session.map_or(SessionId::NONE, |(id, _)| id)
     }
@@ -121,21 +132,30 @@ impl World {
         }
         self.schedule_within(self.plan.think_time, Event::ClientTick(index));
         let client = &mut self.clients[index];
+        if client.is_mute {
+            return Ok(());
+        }
         let Some(link) = &client.link else {
             self.start_handshake(index);
             return Ok(());
         };
-        let (socket, is_idle) = (link.socket, self.now >= link.sent_at + link.timeout / 4);
+        let silence = if client.pings_late { link.timeout * 2 / 3 - LATE_PING_MARGIN } else { link.timeout / 4 };
+        let (socket, is_idle) = (link.socket, self.now >= link.sent_at + silence);
         let has_room = link.pending.len() < MAX_PENDING;
         let awaits_required = link.pending.iter().any(|pending| pending.purpose == Purpose::Required);
         let slow = self.sockets[socket].slow.as_ref();
         let (is_slow, is_reading) = (slow.is_some(), slow.is_some_and(|slow| slow.is_busy(!link.pending.is_empty())));
+        // A late pinger must often stay silent until its ping.
+        let is_inclined = match client.pings_late {
+            true => self.random.u64(..link.timeout) < self.plan.think_time,
+            false => !one_in(&mut self.random, 3),
+        };
         if link.has_timed_out(self.now) {
             self.disconnect(index);
         } else if link.stage != Stage::Open || is_reading {
         } else if let Some(request) = client.required_request.clone().filter(|_| !awaits_required) {
             self.send_requests(index, vec![request], Purpose::Required);
-        } else if !self.faults_stopped && has_room && !one_in(&mut self.random, 3) {
+        } else if !self.faults_stopped && has_room && is_inclined {
             match self.random.u8(..100) {
                 0 | 1 => self.disconnect(index),
                 2 => self.send_requests(index, vec![Request::CloseSession], Purpose::Other),
@@ -283,6 +303,7 @@ impl World {
             let is_catch_up = header.zxid == Notification::CATCH_UP_ZXID;
             self.coverage.hit(if is_catch_up { Probe::CatchUpNotification } else { Probe::Notification });
             client.watches.notified(&checks.model, header.zxid, notification)?;
+            client.events += 1;
             self.handle_lock_event(index, notification.path);
             return Ok(());
         }

@@ -4,6 +4,7 @@
 mod bounded_work;
 mod deposed_leader;
 mod disks;
+mod late_pings;
 mod memory;
 
 use quorate_storage::Options;
@@ -40,10 +41,11 @@ pub enum Scenario {
     DeposedLeader,
     RestoredFollower,
     SilentReader,
+    LatePinger,
 }
 
 impl Scenario {
-    pub const ALL: [Self; 18] = [
+    pub const ALL: [Self; 19] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
         Self::LeadersDiskHangs,
@@ -62,6 +64,7 @@ impl Scenario {
         Self::DeposedLeader,
         Self::RestoredFollower,
         Self::SilentReader,
+        Self::LatePinger,
     ];
 
     /// Overrides the parts of the seed's plan that would make the scenario's outcome uncertain.
@@ -106,7 +109,7 @@ impl Scenario {
             Self::LargeSession | Self::ManyWatches => scaled,
             Self::ManySessions => Plan { clients: 6, session_timeout_ms: 6_000, ..scaled },
             Self::ManyContainers => Plan { container_check_interval_ms: 3_000, ..scaled },
-            Self::DeposedLeader | Self::RestoredFollower => plan,
+            Self::DeposedLeader | Self::RestoredFollower | Self::LatePinger => plan,
             Self::SilentReader => Plan { slow_sockets: true, ..plan },
         }
     }
@@ -155,6 +158,7 @@ impl World {
             Scenario::DeposedLeader => self.sync_at_a_deposed_leader(),
             Scenario::RestoredFollower => self.restore_a_follower_for_a_deposed_leader(),
             Scenario::SilentReader => self.read_slowly_without_pings(),
+            Scenario::LatePinger => self.notify_a_client_that_pings_late(),
         }?;
         for client in &mut self.clients {
             (client.load.pinned_node, client.load.repeated) = (None, None);

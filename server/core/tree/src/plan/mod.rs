@@ -52,6 +52,17 @@ impl Planner {
         self.overlay.growth.ceiling = bytes;
     }
 
+    /// While this is set, a node whose own path is over 8 KiB or 255 levels can get no children. The first release
+    /// stores any name, but holds all the paths of a closing session at once, and hashes each ancestor of an event.
+    pub fn bound_parents(&mut self, is_bounded: bool) {
+        self.overlay.bounds_parents = is_bounded;
+    }
+
+    /// The length of the paths that it holds for proposals in flight. A small entry may stand for many long ones.
+    pub fn pending_path_bytes(&self) -> usize {
+        self.overlay.path_bytes
+    }
+
     /// How many writes were refused for the ceiling since the last call.
     pub fn take_refusals(&mut self) -> u64 {
         std::mem::take(&mut self.overlay.growth.refusals)

@@ -72,6 +72,9 @@ pub(super) struct Overlay {
     access: Option<Pending<Access>>,
     pub usage: PendingUsage,
     pub growth: Growth,
+    pub bounds_parents: bool,
+    /// The length of the nodes' paths in `touched`.
+    pub path_bytes: usize,
     /// Parents that were asked for a sequence number past halfway, each with that number.
     pub high_sequence_parents: BTreeMap<String, i32>,
     /// What to look at again when each proposal is applied.
@@ -89,6 +92,8 @@ impl Overlay {
             access: None,
             usage: PendingUsage::default(),
             growth: Growth::new(),
+            bounds_parents: false,
+            path_bytes: 0,
             high_sequence_parents: BTreeMap::new(),
             touched: VecDeque::new(),
             undo: Vec::new(),
@@ -125,6 +130,7 @@ impl Overlay {
         let key = Arc::<str>::from(path);
         let before = self.nodes.insert(key.clone(), Pending { zxid, value });
         if before.as_ref().is_none_or(|before| before.zxid != zxid) {
+            self.path_bytes += key.len();
             self.touched.push_back((zxid, Touched::Node(key.clone())));
             self.undo.push((key, before));
         }
@@ -223,6 +229,7 @@ impl Overlay {
         while let Some((zxid, touched)) = self.touched.pop_front_if(|(zxid, _)| *zxid <= applied) {
             match touched {
                 Touched::Node(path) => {
+                    self.path_bytes -= path.len();
                     if let Entry::Occupied(pending) = self.nodes.entry(path)
                         && pending.get().zxid <= applied
                     {

@@ -25,6 +25,10 @@ const MAX_PUT_BACK_NUMBER: i32 = 1_000_000_000;
 /// Setting a quota makes every member count its subtree. A multi that has asked for this much may set no more.
 const MAX_COUNTED_NODES: u64 = 1_000_000;
 
+/// See [`Planner::bound_parents`](super::Planner::bound_parents).
+const SHORT_PATH_BYTES: usize = 8 << 10;
+const SHORT_PATH_DEPTH: usize = 255;
+
 /// Builds one transaction. Each operation sees those before it.
 pub(super) struct TxnBuilder<'d> {
     tree: &'d Tree,
@@ -131,7 +135,7 @@ impl<'d> TxnBuilder<'d> {
         require(path::is_valid(&path), ErrorCode::BadArguments)?;
         self.check_boundary(caller, &path, Perms::CREATE)?;
         require(self.node(&path).is_none(), ErrorCode::NodeExists)?;
-        require(path::is_within_bounds(&path), ErrorCode::BadArguments)?;
+        require(!self.overlay.bounds_parents || is_short(parent_of(&path)?), ErrorCode::BadArguments)?;
         require(!matches!(parent.kind, Kind::Ephemeral(_)), ErrorCode::NoChildrenForEphemerals)?;
         let data_length = data.map_or(0, <[u8]>::len);
         self.check_quota(&path, Usage { count: 1, bytes: data_length as i64 })?;
@@ -293,6 +297,10 @@ impl<'d> TxnBuilder<'d> {
 
 fn require(condition: bool, error: ErrorCode) -> Result<(), ErrorCode> {
     if condition { Ok(()) } else { Err(error) }
+}
+
+fn is_short(path: &str) -> bool {
+    path.len() <= SHORT_PATH_DEPTH || path.len() <= SHORT_PATH_BYTES && path.matches('/').count() <= SHORT_PATH_DEPTH
 }
 
 /// All that ZooKeeper asks of a path before it looks for the parent.

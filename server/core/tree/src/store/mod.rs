@@ -4,6 +4,7 @@ mod acls;
 mod index;
 mod lifetimes;
 mod node;
+mod prefix;
 mod slab;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use self::lifetimes::EphemeralCursor;
 use self::lifetimes::{Lifetime, Lifetimes};
 pub use self::node::History;
 pub(crate) use self::node::{Node, NodeId, ROOT};
+pub(crate) use self::prefix::PrefixFilter;
 pub(crate) use self::slab::Chunks;
 use self::slab::Slab;
 use crate::tree::{CONFIG_PATH, CleanupCriteria, HashKey};

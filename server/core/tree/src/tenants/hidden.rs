@@ -94,6 +94,8 @@ impl Tree {
     /// the choice of error would confirm a guess at a root.
     pub(super) fn is_within_hidden_ancestor(&self, path: &str) -> bool {
         let hidden = self.hidden.ancestors.get_or_init(|| self.find_hidden_ancestors());
+        // This is asked for each watcher of an event, and the rest of a long path can name no ancestor of a root.
+        let path = &path[..path.ceil_char_boundary(self.tenants().longest_root_bytes + 1)];
         let mut nodes = path.split('/').skip(1).scan(ROOT, |id, name| {
             *id = self.store.child(*id, name)?;
             Some(*id)

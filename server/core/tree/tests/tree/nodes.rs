@@ -240,16 +240,18 @@ fn inside_a_multi_flags_overrule_the_opcode() {
 }
 
 #[test]
-fn a_new_path_is_bounded_in_length_and_depth() {
+fn a_path_is_bounded_only_while_the_first_release_may_have_to_serve_it() {
     let mut leader = Leader::new();
-    let longest = format!("/{}", "n".repeat(path::MAX_BYTES - 1));
-    leader.create(&longest, CreateMode::Persistent);
-    let deepest = (0..path::MAX_DEPTH).fold(String::new(), |at, _| leader.create(&(at + "/d"), CreateMode::Persistent));
+    leader.planner.bound_parents(true);
+    let long = leader.create(&format!("/{}", "n".repeat(9_000)), CreateMode::Persistent);
+    let deep = (0..256).fold(String::new(), |at, _| leader.create(&(at + "/d"), CreateMode::Persistent));
+    let children = [long, deep].map(|parent| format!("{parent}/x"));
+    for child in &children {
+        assert_eq!(leader.refusal(create(child, CreateMode::Ephemeral)), Some(ErrorCode::BadArguments));
+    }
 
-    for parent in [longest, deepest] {
-        assert_eq!(
-            leader.refusal(create(&format!("{parent}/x"), CreateMode::Ephemeral)),
-            Some(ErrorCode::BadArguments)
-        );
+    leader.planner.bound_parents(false);
+    for child in &children {
+        assert_eq!(leader.create(child, CreateMode::Ephemeral), *child);
     }
 }

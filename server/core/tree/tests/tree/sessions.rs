@@ -81,3 +81,15 @@ fn ephemerals_are_listed_by_plain_prefix() {
         assert_eq!(leader.read(Read::GetEphemerals { prefix: prefix.into() }), Ok(expected));
     }
 }
+
+#[test]
+fn a_prefix_of_ephemerals_is_plain_text_at_any_depth() {
+    let mut leader = Leader::new();
+    ["/a", "/a/b", "/ab"].into_iter().for_each(|path| drop(leader.create(path, CreateMode::Persistent)));
+    let all = ["/a/b/c", "/a/b/d", "/a/bc", "/ab/c", "/e"].map(|path| leader.create(path, CreateMode::Ephemeral));
+
+    for prefix in ["/a", "/a/", "/a/b", "/a/b/", "/a/b/c", "/a/b/c/", "/ab/", "/e", "/x/", "//", "//a", "/a//", "a/"] {
+        let expected = Response::Ephemerals(all.iter().filter(|path| path.starts_with(prefix)).cloned().collect());
+        assert_eq!(leader.read(Read::GetEphemerals { prefix: prefix.into() }), Ok(expected), "{prefix}");
+    }
+}

@@ -292,6 +292,7 @@ fn server_stats(monitor: &Monitor, report: &Report) -> Option<Value> {
         "server_stats": {
             "packets_sent": traffic.packets_sent(),
             "packets_received": traffic.packets_received,
+            "fsync_threshold_exceed_count": monitor.server.metrics().slow_syncs,
             "client_response_stats": buffer_sizes(traffic.packet_sizes),
             "data_dir_size": data_size,
             "log_dir_size": log_size,

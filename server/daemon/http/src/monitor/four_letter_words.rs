@@ -129,7 +129,8 @@ impl Page<'_> {
             "mntr" => {
                 let metrics =
                     Metrics::gather(&self.monitor.server, Some(&self.report), audience.detail()).flat(&self.report);
-                metrics.into_iter().try_for_each(|(key, value)| match value {
+                let mut metrics = metrics.into_iter().map(|(key, value)| (mntr_key(&key), value));
+                metrics.try_for_each(|(key, value)| match value {
                     Value::String(text) => writeln!(self, "zk_{key}\t{text}"),
                     number => writeln!(self, "zk_{key}\t{number}"),
                 })
@@ -260,6 +261,12 @@ impl Page<'_> {
         }
         Ok(())
     }
+}
+
+/// A key may hold a node's name, and Telegraf discards the whole answer for one line that it cannot parse.
+fn mntr_key(key: &str) -> String {
+    let is_plain = |at, c: char| c.is_ascii_alphanumeric() || at > 0 && matches!(c, '.' | '-');
+    key.char_indices().map(|(at, c)| if is_plain(at, c) { c } else { '_' }).collect()
 }
 
 /// A client may watch any text as a path, and must not forge lines with it.

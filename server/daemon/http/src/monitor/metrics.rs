@@ -20,6 +20,7 @@ use super::report::Report;
 
 /// Clients choose these names, and must not be able to make series without end.
 const MAX_QUOTA_NAMESPACES: usize = 200;
+const MAX_QUOTA_NAMESPACE_BYTES: usize = 1024;
 
 /// Whether a caller is told of each tenant, or only of the totals.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,6 +70,11 @@ impl Metrics {
         self.gauge("auth_failed_count", "Failed authentications", counters.authentication_failures);
         self.counter("connection_request_count", "Connections accepted", counters.connections_accepted);
         self.counter("connection_rejected", "Connections refused by a limit", counters.connections_rejected);
+        self.counter(
+            "connection_drop_count",
+            "Connections lost while they had a session",
+            counters.connections_dropped,
+        );
         self.counter("quorate_sessions_opened_total", "Sessions opened through this member", counters.sessions_opened);
         self.counter("connection_revalidate_count", "Sessions resumed", counters.sessions_resumed);
         self.counter(
@@ -118,6 +124,7 @@ impl Metrics {
         }
         let mut sum_by_namespace = |name, help, measure: fn(&QuotaReport) -> Option<i64>| {
             let measures = quotas.iter().filter_map(|quota| Some((quota.path.split('/').nth(1)?, measure(quota)?)));
+            let measures = measures.filter(|(key, _)| key.len() <= MAX_QUOTA_NAMESPACE_BYTES);
             let sums =
                 grouped(measures).into_iter().map(|(key, all)| (key, all.into_iter().fold(0, i64::saturating_add)));
             self.keyed(name, help, sums.take(MAX_QUOTA_NAMESPACES));
@@ -133,6 +140,11 @@ impl Metrics {
         self.counter("commit_count", "Entries applied", counters.commits);
         self.counter("proposal_count", "Entries that this member proposed", counters.proposal_sizes.count);
         self.counter("looking_count", "Elections entered", counters.elections);
+        self.summary("election_time", "From entering an election until it had a winner, in ms", counters.election_ms);
+        self.summary("follower_sync_time", "From then until caught up as a follower, in ms", counters.follower_sync_ms);
+        self.counter("revalidate_count", "Resumptions that it judged for other members", counters.sessions_revalidated);
+        // A sync waits on the member that its client asked, so the leader alone would show only a part.
+        self.gauge("pending_syncs", "Syncs that wait for the leader or for the log", report.pending_syncs);
         self.counter("diff_count", "Followers synchronised from the log", counters.diffs);
         self.counter("snap_count", "Followers synchronised with a snapshot", counters.snaps);
         self.counter("quorate_truncations_total", "Followers told to drop uncommitted entries", counters.truncs);
@@ -157,6 +169,8 @@ impl Metrics {
         if report.leads() {
             let learners = report.learners();
             self.gauge("learners", "Members that follow this one", learners.all);
+            self.gauge("followers", "The name of learners before ZooKeeper 3.6", learners.all);
+            self.gauge("leader_uptime", "Time since it began to lead, in ms", report.leading_ms.unwrap_or_default());
             self.gauge("synced_followers", "Voters that are caught up with this leader", learners.synced_voters);
             self.gauge(
                 "synced_non_voting_followers",

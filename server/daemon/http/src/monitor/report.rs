@@ -19,6 +19,8 @@ pub struct Report {
     /// The tree's digest at some recent zxids, oldest first.
     pub digests: Vec<(Zxid, u64)>,
     pub standalone: bool,
+    pub leading_ms: Option<u64>,
+    pub pending_syncs: usize,
 }
 
 /// How many members follow a leader, and how many of them are caught up.
@@ -35,10 +37,11 @@ impl Report {
     /// `None` while the member is being opened.
     pub async fn take(server: &Server) -> Option<Self> {
         server.shared()?;
-        let Inspection { shared, status: quorate_member::Status { zab: status, .. }, digests, .. } =
+        let Inspection { shared, status, digests, leading_ms, pending_syncs, .. } =
             tokio::time::timeout(INSPECT_TIMEOUT, server.inspect()).await.ok()??;
         let (service, applied) = (shared.service(clock::now().monotonic), shared.last_zxid());
-        Some(Self { shared, service, status, applied, digests, standalone: server.settings().ensemble.standalone })
+        let standalone = server.settings().ensemble.standalone;
+        Some(Self { shared, service, status: status.zab, applied, digests, standalone, leading_ms, pending_syncs })
     }
 
     pub async fn if_serving(server: &Server) -> Option<Self> {

@@ -177,6 +177,7 @@ fn write_log(
             record(&mut metrics.sync_entries, entries);
         }
         if took > server.settings().storage.slow_sync_warning {
+            server.metrics_mut().slow_syncs += 1;
             warn!(took_ms = millis(took), entries, "syncing the log was slow");
         }
     }

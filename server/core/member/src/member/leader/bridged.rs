@@ -38,6 +38,7 @@ impl Member {
             now: self.now,
             budget: WorkBudget::new(&self.shared.settings),
             sizes: Summary::default(),
+            revalidations: 0,
         };
         let mut log = BridgeLog { proposer, applied: applied.zxid };
         // The bridge's first entry gives the tree its state, and must come before any that a forward leads to.
