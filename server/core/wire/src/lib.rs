@@ -11,6 +11,7 @@ mod codec;
 mod dialect;
 pub mod digest_md5;
 mod error;
+pub mod groups;
 mod handshake;
 pub mod keeper;
 mod opcode;

@@ -13,7 +13,7 @@ fn remove(path: &str) -> Request<'_> {
 
 #[test]
 fn the_zone_comes_from_the_settings_and_the_words_give_the_flags() {
-    let member = MonitoredMember::leader_of(1, "quorate.availabilityZone=west-1a\n4lw.commands.whitelist=apiv,ftfl");
+    let member = MonitoredMember::leader_of(1, "quorate.zone=west-1a\n4lw.commands.whitelist=apiv,ftfl");
     assert_eq!(member.ensemble.client(1).read(AVAILABILITY_ZONE_PATH).as_deref(), Some("west-1a"));
     assert_eq!(member.four_letter_word("apiv"), "2");
     let flags = member.four_letter_word("ftfl");

@@ -4,13 +4,16 @@
 
 mod admin;
 mod copies;
+mod dashboards;
 mod directories;
 mod durability;
 mod edits;
 mod failover;
 mod founding;
 mod keeper;
+mod late_pings;
 mod levels;
+mod long_paths;
 mod long_xids;
 mod membership;
 mod monitoring;

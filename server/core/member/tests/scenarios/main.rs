@@ -8,6 +8,7 @@ mod failover;
 mod fairness;
 mod keeper;
 mod leases;
+mod long_paths;
 mod memory;
 mod order;
 mod overload;

@@ -89,6 +89,9 @@ pub(super) struct Overlay {
     /// The most work that the recursive removes of one request may take, and what all have taken so far.
     pub removal_budget: usize,
     pub removal_work: usize,
+    pub bounds_parents: bool,
+    /// The length of the nodes' paths in `touched`.
+    pub path_bytes: usize,
     /// Parents that were asked for a sequence number past halfway, each with that number.
     pub high_sequence_parents: BTreeMap<String, i32>,
     /// What to look at again when each proposal is applied.
@@ -110,6 +113,8 @@ impl Overlay {
             time_ms: 0,
             removal_budget: usize::MAX,
             removal_work: 0,
+            bounds_parents: false,
+            path_bytes: 0,
             high_sequence_parents: BTreeMap::new(),
             touched: VecDeque::new(),
             undo: Vec::new(),
@@ -163,6 +168,7 @@ impl Overlay {
             if let Some(by_depth) = &mut self.by_depth {
                 by_depth.insert(with_depth(&key));
             }
+            self.path_bytes += key.len();
             self.touched.push_back((zxid, Touched::Node(key.clone())));
             self.undo.push((key, before));
         }
@@ -264,6 +270,7 @@ impl Overlay {
         while let Some((zxid, touched)) = self.touched.pop_front_if(|(zxid, _)| *zxid <= applied) {
             match touched {
                 Touched::Node(path) => {
+                    self.path_bytes -= path.len();
                     if let Entry::Occupied(pending) = self.nodes.entry(path)
                         && pending.get().zxid <= applied
                     {
