@@ -59,6 +59,12 @@ pub struct Tenant {
     /// Subjects that count as its reader.
     #[serde(default)]
     pub reader_subjects: Vec<String>,
+    /// Kerberos principals that count as the tenant, each `primary[/instance]@REALM`. The instance `*` stands for any.
+    #[serde(default)]
+    pub principals: Vec<String>,
+    /// Principals that count as its reader.
+    #[serde(default)]
+    pub reader_principals: Vec<String>,
     /// Addresses or CIDR blocks. Unless this is empty, its credentials are accepted only from these.
     #[serde(default)]
     pub allowed_networks: Vec<String>,

@@ -99,12 +99,12 @@ impl Acceptor {
     ) -> Result<(), Refusal> {
         let (client, now_us) = (client.to_string(), now.wall_ms * 1_000);
         let (ahead_us, ended_us) = (time_us(authenticator) - now_us, now_us - unix_us(ticket.end));
-        if ahead_us.abs() > self.skew_us() {
+        if ended_us > self.skew_us() {
+            Err(Refusal::Expired { client, ago_s: ended_us / MICROSECONDS })
+        } else if ahead_us.abs() > self.skew_us() {
             Err(Refusal::Skewed { client, ahead_s: ahead_us / MICROSECONDS, allowed_s: self.settings.clock_skew_s })
         } else if ticket.is_invalid || unix_us(ticket.start) - now_us > self.skew_us() {
             Err(Refusal::NotYetValid(client))
-        } else if ended_us > self.skew_us() {
-            Err(Refusal::Expired { client, ago_s: ended_us / MICROSECONDS })
         } else {
             Ok(())
         }

@@ -2,11 +2,9 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex, RegexBuilder};
+use regex::{Captures, Regex};
 
 use crate::PrincipalName;
-
-const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 static RULE: LazyLock<Regex> = LazyLock::new(|| {
     let syntax = r"(?x) ^ RULE: \[ (?<count>[0-9]+) : (?<format>[^\]]*) \]
@@ -112,8 +110,8 @@ impl Rule {
             return Err("ends in Hadoop's L, which ZooKeeper does not have");
         }
         let compile = |pattern: &str| {
-            let compiled = RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
-            compiled.map_err(|_| "has a regular expression that is invalid, or uses look-around or a backreference")
+            Regex::new(pattern)
+                .map_err(|_| "has a regular expression that is invalid, or uses look-around or a backreference")
         };
         let components = found["count"].parse().map_err(|_| "has too many components")?;
         let format = Template::parse(&found["format"], components, false)?;

@@ -53,6 +53,8 @@ pub enum CommandError {
     Bridged,
     #[error("the cut-over is committed, so the only way back to Apache is `quorate export`")]
     AlreadyLeading,
+    #[error("a tenant's principals need feature level 2; raise it with `quorate ensemble raise-level`")]
+    PrincipalsNeedLevel,
     #[error("the request is larger than jute.maxbuffer")]
     TooLarge,
     #[error("this member has no leader, or did not learn the outcome in time")]

@@ -62,6 +62,19 @@ impl Principal {
         Arc::make_mut(&mut self.identities).add_digest(credential, settings.super_digest.as_deref())
     }
 
+    /// Its id counts as a name from the JAAS file does. Tenants are bound to the whole principal.
+    pub(crate) fn add_kerberos(
+        &mut self,
+        client: &quorate_kerberos::Client,
+        settings: &Authentication,
+    ) -> Result<(), ErrorCode> {
+        let mut added = self.clone();
+        Arc::make_mut(&mut added.identities).add_principal(&client.principal)?;
+        added.add_jaas_user(&client.id, settings)?;
+        *self = added;
+        Ok(())
+    }
+
     /// The caller has proved this user's password in the JAAS file.
     pub(crate) fn add_jaas_user(&mut self, name: &str, settings: &Authentication) -> Result<(), ErrorCode> {
         let identities = Arc::make_mut(&mut self.identities);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use quorate_kerberos::Acceptor;
 use quorate_tree::Policy;
 use quorate_wire::DEFAULT_MAX_FRAME_BYTES;
 
@@ -71,6 +72,8 @@ pub struct Authentication {
     pub x509_superuser: Option<String>,
     /// Passwords by user, if there is a JAAS section for the server.
     pub sasl_users: Option<BTreeMap<String, String>>,
+    /// It outlives each opening of the member, so that no authenticator is forgotten.
+    pub kerberos: Option<Arc<Acceptor>>,
     /// `sessionRequireClientSASLAuth`. It picks the error for a failed exchange; `required_schemes` enforces it.
     pub require_sasl: bool,
     pub allow_sasl_failed_clients: bool,

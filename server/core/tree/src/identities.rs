@@ -21,6 +21,10 @@ const IDENTITY_OVERHEAD_BYTES: usize = 400;
 /// Each is compared, in constant time, with every ACL entry for that name.
 const MAX_PASSWORDS_PER_NAME: usize = 16;
 
+/// Marks a Kerberos principal among the SASL names, since the format has no room for another field. No managed user or
+/// tenant has a colon in its name, so every release passes such an entry over as that of a user who is gone.
+const PRINCIPAL_PREFIX: char = ':';
+
 /// The credentials that a connection presented. Each check evaluates them against the current [`Access`], so
 /// a retired password stops working on open connections too.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +77,15 @@ impl Identities {
         Ok(())
     }
 
+    /// Takes the whole name that a Kerberos ticket proved. It matters only to a tenant that is bound to it.
+    pub fn add_principal(&mut self, principal: &str) -> Result<(), ErrorCode> {
+        self.add_sasl(&format!("{PRINCIPAL_PREFIX}{principal}"), Some([0; 16]))
+    }
+
+    fn principals(&self) -> impl Iterator<Item = &str> {
+        self.sasl.iter().filter_map(|(name, proved)| proved.and(name.strip_prefix(PRINCIPAL_PREFIX)))
+    }
+
     pub fn grant_super(&mut self) {
         self.superuser = true;
     }
@@ -120,12 +133,18 @@ impl Identities {
         let by_sasl = self.sasl.iter().filter_map(|(name, proved)| {
             tenants.user(name).filter(|user| accepts_sasl(&user.login().credentials, proved))
         });
+        let by_principal = self.principals().filter_map(|principal| tenants.principal(principal));
         let by_certificate = self.subject.iter().filter_map(|subject| tenants.subject(subject));
         let is_allowed = |TenantUser { tenant, .. }: &TenantUser<'_>| {
             tenant.networks.is_empty()
                 || self.address.is_some_and(|address| tenant.networks.iter().any(|network| network.holds(address)))
         };
-        by_digest.chain(by_sasl).chain(by_certificate).find(is_allowed).filter(|_| !self.is_super(access))
+        by_digest
+            .chain(by_sasl)
+            .chain(by_principal)
+            .chain(by_certificate)
+            .find(is_allowed)
+            .filter(|_| !self.is_super(access))
     }
 
     /// The identity that says most about the connection, and its address. It holds no secret.

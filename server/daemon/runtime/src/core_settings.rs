@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use quorate_bridge::Login;
 use quorate_disk::SystemDisk;
+use quorate_kerberos::Acceptor;
 use quorate_member::{Authentication, Supervisor};
 use quorate_settings::{ApacheServer, Secret, Security, Settings};
 use quorate_storage::Options;
@@ -51,7 +52,7 @@ pub fn has_static_membership(settings: &Settings) -> bool {
 }
 
 /// The supervisor opens and repairs the member that these settings describe.
-pub fn supervisor(settings: &Settings) -> Supervisor {
+pub fn supervisor(settings: &Settings, kerberos: Option<Arc<Acceptor>>) -> Supervisor {
     let storage = &settings.storage;
     let options = Options {
         log_directory: storage.log_dir.clone(),
@@ -59,10 +60,10 @@ pub fn supervisor(settings: &Settings) -> Supervisor {
         spare_bytes: SPARE_BYTES,
         ..Options::new(&storage.data_dir)
     };
-    Supervisor::new(Arc::new(SystemDisk), options, member(settings), rand::random())
+    Supervisor::new(Arc::new(SystemDisk), options, member(settings, kerberos), rand::random())
 }
 
-fn member(settings: &Settings) -> quorate_member::Settings {
+fn member(settings: &Settings, kerberos: Option<Arc<Acceptor>>) -> quorate_member::Settings {
     let Settings { clients, ensemble, storage, tree, security, .. } = settings;
     let timeout_ms = |timeout| i32::try_from(millis(timeout)).unwrap_or(i32::MAX);
     let memory_bytes = crate::memory::budget_bytes(settings);
@@ -74,7 +75,7 @@ fn member(settings: &Settings) -> quorate_member::Settings {
             sasl_enabled: security.sasl_scheme,
             x509_enabled: security.x509_scheme,
         },
-        authentication: authentication(security),
+        authentication: authentication(security, kerberos),
         tick_ms: millis(settings.tick),
         min_session_timeout_ms: timeout_ms(clients.min_session_timeout),
         max_session_timeout_ms: timeout_ms(clients.max_session_timeout),
@@ -144,7 +145,7 @@ fn zab(settings: &Settings, memory_bytes: usize) -> quorate_zab::Settings {
     }
 }
 
-pub fn authentication(security: &Security) -> Authentication {
+pub fn authentication(security: &Security, kerberos: Option<Arc<Acceptor>>) -> Authentication {
     let expose = |secret: &Secret| secret.expose().to_owned();
     let users = security.sasl_users.as_ref();
     Authentication {
@@ -152,6 +153,7 @@ pub fn authentication(security: &Security) -> Authentication {
         sasl_superusers: security.sasl_superusers.clone(),
         x509_superuser: security.x509_superuser.clone(),
         sasl_users: users.map(|users| users.iter().map(|(name, password)| (name.clone(), expose(password))).collect()),
+        kerberos,
         require_sasl: security.require_sasl,
         allow_sasl_failed_clients: security.allow_sasl_failed_clients,
         required_schemes: security.required_schemes.clone(),

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use quorate_admin::{Code, Refusal};
+use quorate_kerberos::Acceptor;
 use quorate_member::{Authentication, Command, Inspection, Shared, Snapshot};
 use quorate_net::http::Caller;
 use quorate_settings::Settings;
@@ -89,10 +90,14 @@ struct Inner {
 }
 
 impl Server {
-    pub fn new(settings: Settings, certificates: Certificates) -> (Self, mpsc::Receiver<Call>) {
+    pub fn new(
+        settings: Settings,
+        certificates: Certificates,
+        kerberos: Option<Arc<Acceptor>>,
+    ) -> (Self, mpsc::Receiver<Call>) {
         let (calls, receiver) = mpsc::channel(QUEUED_CALLS);
         let (open, disk_error, holds_copy, metrics, last_alive_ms) = Default::default();
-        let authentication = core_settings::authentication(&settings.security);
+        let authentication = core_settings::authentication(&settings.security, kerberos);
         let inner = Inner {
             settings,
             authentication,

@@ -128,6 +128,7 @@ pub fn refusal(error: CommandError) -> Refusal {
         CommandError::Refused(NoVoter | NotVoter)
         | CommandError::Standalone
         | CommandError::Invalid(_)
+        | CommandError::PrincipalsNeedLevel
         | CommandError::TooLarge => Code::Invalid,
         CommandError::Tenant(TenantConflict::BadRoot(_)) => Code::Invalid,
         CommandError::Tenant(TenantConflict::ConcurrentChange) => Code::Unavailable,

@@ -57,7 +57,8 @@ async fn serve(settings: Settings, voters_file: VotersFile, stop: impl Future<Ou
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
 
     let certificates = Certificates::watch(&settings)?;
-    let (server, calls) = Server::new(settings, certificates);
+    let kerberos = settings.security.kerberos.as_ref().map(quorate_runtime::watch_keytab).transpose()?;
+    let (server, calls) = Server::new(settings, certificates, kerberos);
     let monitor = Monitor::new(server.clone());
     let mut clients = Clients::listen(&server, &monitor)?;
     let network = Network::bind(server.settings(), server.certificates().peers.clone())?;

@@ -15,28 +15,44 @@ enum Token {
     Punctuation(char),
 }
 
-/// The `user_NAME` options of `section`, or `None` if there is no such section.
-pub(crate) fn users(
+#[derive(Default)]
+pub(crate) struct Section {
+    /// The `user_NAME` options.
+    pub users: BTreeMap<String, Secret>,
+    pub kerberos: Option<KerberosLogin>,
+}
+
+/// The options of a `Krb5LoginModule` that matter to a server. The others are about logging in to the KDC.
+pub(crate) struct KerberosLogin {
+    pub place: Place,
+    pub keytab: Option<String>,
+    pub principal: Option<String>,
+}
+
+/// `None` if there is no such section.
+pub(crate) fn read_section(
     path: &Path,
     text: &str,
     section: &str,
     system_properties: &BTreeMap<String, String>,
-) -> Result<Option<BTreeMap<String, Secret>>, Error> {
+) -> Result<Option<Section>, Error> {
     let mut parser = Parser { path, tokens: tokens(path, text)?.into_iter().peekable(), line: 1 };
-    let mut users = None;
+    let mut ours = None;
     while parser.tokens.peek().is_some() {
         let is_ours = parser.text("a section's name")? == section;
-        if is_ours && users.replace(BTreeMap::new()).is_some() {
+        if is_ours && ours.replace(Section::default()).is_some() {
             return Err(parser.error(format!("a second {} section starts here; merge the two", printable(section))));
         }
         parser.expect('{')?;
         while !parser.accept('}') {
             let module = parser.text("a login module or }")?;
-            if is_ours && module.contains("Krb5") {
-                return Err(parser.error(
-                    "the server logs in with Kerberos, which quorate lacks, so its clients could not authenticate; \
-                     use DigestLoginModule or client certificates",
-                ));
+            let mut ours = ours.as_mut().filter(|_| is_ours);
+            let is_kerberos = module.contains("Krb5");
+            if let Some(ours) = ours.as_mut().filter(|_| is_kerberos) {
+                let place = Place::Line(path.into(), parser.line);
+                if ours.kerberos.replace(KerberosLogin { place, keytab: None, principal: None }).is_some() {
+                    return Err(parser.error("a second Kerberos module starts here; keep one, with principal=\"*\""));
+                }
             }
             let flag = parser.text("required")?.to_lowercase();
             if !matches!(flag.as_str(), "required" | "requisite" | "sufficient" | "optional") {
@@ -46,18 +62,27 @@ pub(crate) fn users(
                 let option = parser.text("an option, or ; after the last one")?;
                 parser.expect('=')?;
                 let value = parser.text("a value in quotes")?;
-                if let (true, Some(users), Some(user)) = (is_ours, &mut users, option.strip_prefix("user_")) {
+                let Some(Section { users, kerberos }) = ours.as_deref_mut() else { continue };
+                if let Some(user) = option.strip_prefix("user_") {
                     let password = expand(&value, system_properties).ok_or_else(|| {
                         parser
                             .error("a password cites a ${property} that is not set; set it with -D in SERVER_JVMFLAGS")
                     })?;
                     users.insert(user.to_owned(), Secret::new(password));
                 }
+                let field = match (option.as_str(), kerberos) {
+                    ("keyTab", Some(login)) if is_kerberos => &mut login.keytab,
+                    ("principal", Some(login)) if is_kerberos => &mut login.principal,
+                    _ => continue,
+                };
+                let unset =
+                    "keyTab or principal cites a ${property} that is not set; set it with -D in SERVER_JVMFLAGS";
+                *field = Some(expand(&value, system_properties).ok_or_else(|| parser.error(unset))?);
             }
         }
         parser.expect(';')?;
     }
-    Ok(users)
+    Ok(ours)
 }
 
 /// Replaces each `${name}` with that property.

@@ -22,6 +22,7 @@ mod clients;
 mod endpoint;
 mod ensemble;
 mod jaas;
+mod kerberos;
 mod launcher;
 mod monitoring;
 mod peer_domain;
@@ -43,6 +44,7 @@ pub use bridge::{ApacheServer, Bridge};
 pub use clients::Clients;
 pub use endpoint::Endpoint;
 pub use ensemble::{Ensemble, Founding, Role, Server};
+pub use kerberos::Kerberos;
 pub use launcher::Environment;
 use launcher::Flags;
 pub use monitoring::{AdminServer, AdminServerTls, FOUR_LETTER_WORDS, LogFormat, Monitoring};
@@ -142,7 +144,7 @@ impl Settings {
         };
 
         let tree = Tree::read(properties)?;
-        let security = Security::read(properties, clients.tls.is_some())?;
+        let security = Security::read(properties, clients.tls.is_some(), environment)?;
         let audit = Audit::read(properties)?;
         let bridge = Bridge::read(properties)?;
         let memory_bytes = properties.number("quorate.memoryLimitMb", 64..=u64::from(u32::MAX))?.map(|mib| mib << 20);

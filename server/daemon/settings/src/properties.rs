@@ -16,8 +16,15 @@ use crate::{Error, Given, Place, printable, sensitive, unsupported};
 pub(crate) const MAX_INT: u32 = i32::MAX as u32;
 
 /// The properties that Apache reads without the `zookeeper.` prefix, and our own.
-const UNPREFIXED: [&str; 5] =
-    ["jute.maxbuffer", "readonlymode.enabled", "znode.container.", "java.security.auth.login.config", "quorate."];
+const UNPREFIXED: [&str; 7] = [
+    "jute.maxbuffer",
+    "readonlymode.enabled",
+    "znode.container.",
+    "java.security.auth.login.config",
+    "java.security.krb5.conf",
+    "java.security.krb5.realm",
+    "quorate.",
+];
 
 /// The key in `zoo.cfg` that a `-D` property stands for, if it is ZooKeeper's.
 pub(crate) fn key_of_property(name: &str) -> Option<&str> {

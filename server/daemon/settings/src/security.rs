@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::properties::Properties;
-use crate::{Error, Secret, jaas, printable};
+use crate::{Environment, Error, Kerberos, Secret, jaas, printable};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Security {
@@ -21,6 +21,7 @@ pub struct Security {
     pub x509_scheme: bool,
     /// Passwords by user, if the JAAS file has a section for the server.
     pub sasl_users: Option<BTreeMap<String, Secret>>,
+    pub kerberos: Option<Kerberos>,
     /// `sessionRequireClientSASLAuth`, which also makes `required_schemes` just `sasl`.
     pub require_sasl: bool,
     pub allow_sasl_failed_clients: bool,
@@ -31,7 +32,11 @@ pub struct Security {
 }
 
 impl Security {
-    pub(crate) fn read(properties: &mut Properties, has_client_tls: bool) -> Result<Self, Error> {
+    pub(crate) fn read(
+        properties: &mut Properties,
+        has_client_tls: bool,
+        environment: &Environment,
+    ) -> Result<Self, Error> {
         let ensemble_names: Vec<_> = properties
             .take("ensembleAuthName")
             .map(|entry| entry.list().map(String::from).collect())
@@ -40,6 +45,7 @@ impl Security {
         let numbered = properties.take_prefixed("superUser.").into_iter().map(|(_, entry)| entry.value);
         sasl_superusers.extend(numbered.filter(|name| !name.is_empty()));
 
+        let (sasl_users, login) = read_jaas(properties)?.map(|section| (section.users, section.kerberos)).unzip();
         let mut security = Self {
             skip_acl: read_skip_acl(properties),
             super_digest: read_super_digest(properties)?,
@@ -47,7 +53,8 @@ impl Security {
             x509_superuser: properties.text("X509AuthenticationProvider.superUser"),
             sasl_scheme: false,
             x509_scheme: has_client_tls,
-            sasl_users: read_sasl_users(properties)?,
+            sasl_users,
+            kerberos: Kerberos::read(properties, login.flatten(), environment)?,
             require_sasl: properties.flag("sessionRequireClientSASLAuth", false)?,
             allow_sasl_failed_clients: properties.flag("allowSaslFailedClients", false)?,
             required_schemes: Vec::new(),
@@ -96,7 +103,7 @@ impl Security {
                 schemes.list().map(String::from).collect()
             }
         };
-        if required == ["sasl"] && self.sasl_users.is_none() {
+        if required == ["sasl"] && self.sasl_users.is_none() && self.kerberos.is_none() {
             return Err(properties.error(
                 "clients must use SASL, but no user could; name a JAAS file with a Server section \
                  in -Djava.security.auth.login.config",
@@ -124,7 +131,7 @@ fn read_super_digest(properties: &mut Properties) -> Result<Option<Secret>, Erro
     Ok(Some(Secret::new(entry.value)))
 }
 
-fn read_sasl_users(properties: &mut Properties) -> Result<Option<BTreeMap<String, Secret>>, Error> {
+fn read_jaas(properties: &mut Properties) -> Result<Option<jaas::Section>, Error> {
     let section = properties.text("sasl.serverconfig").unwrap_or_else(|| "Server".into());
     let Some(entry) = properties.take("java.security.auth.login.config") else { return Ok(None) };
     // Java takes a URL too, and a leading `=` to mean "this file only".
@@ -132,5 +139,5 @@ fn read_sasl_users(properties: &mut Properties) -> Result<Option<BTreeMap<String
     let path = Path::new(location.strip_prefix("file:").unwrap_or(location));
     let text = crate::source::read_text(path)
         .map_err(|error| entry.error(format!("names {}, which cannot be read: {error}", printable(location))))?;
-    jaas::users(path, &text, &section, properties.system_properties())
+    jaas::read_section(path, &text, &section, properties.system_properties())
 }

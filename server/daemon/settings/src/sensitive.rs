@@ -21,6 +21,7 @@ const REQUIREMENTS: &[&str] = &[
 const OTHER_PROTECTIONS: &[&str] = &[
     "java.security.auth.login.config",
     "sasl.serverconfig",
+    "quorate.kerberos.",
     "ensembleAuthName",
     "ssl.",
     "clientPortAddress",
@@ -48,6 +49,9 @@ const GRANTS: &[&str] = &[
     "DigestAuthenticationProvider.superDigest",
     "X509AuthenticationProvider.superUser",
     "allowSaslFailedClients",
+    "security.auth_to_local",
+    "kerberos.removeHostFromPrincipal",
+    "kerberos.removeRealmFromPrincipal",
     "client.portUnification",
     "admin.portUnification",
     "reconfigEnabled",

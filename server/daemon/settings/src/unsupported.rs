@@ -24,13 +24,6 @@ pub(crate) fn refuse_unsafe(properties: &mut Properties) -> Result<(), Error> {
         }
     }
 
-    for key in ["kerberos.removeHostFromPrincipal", "kerberos.removeRealmFromPrincipal"] {
-        if let Some(entry) = properties.enabled(key)? {
-            return Err(entry
-                .error("is for Kerberos, which quorate lacks; remove it once clients use DIGEST-MD5 or certificates"));
-        }
-    }
-
     if let Some(entry) = properties.take("oraclePath") {
         return Err(entry.error("lets an oracle stand in for a quorum, which quorate never does; run three members"));
     }
@@ -90,7 +83,8 @@ const IGNORED: &[(&str, &[&str])] = &[
     ("it names Java code; choose a format with quorate.audit", &["audit.impl.class"]),
     ("the AdminServer has no restore command", &["admin.restore.enabled"]),
     ("Apache ignores it too; to require authentication, use enforce.auth.enabled", &["requireClientAuthScheme"]),
-    ("it only matters with Kerberos or SASL between members", &["kerberos.", "quorum.auth."]),
+    ("it only matters with SASL between members", &["kerberos.canonicalizeHostNames", "quorum.auth."]),
+    ("a member never logs in to a KDC", &["kerberos.minReLoginTimeMs"]),
     (
         "it is about Apache's file formats",
         &[

@@ -151,7 +151,15 @@ impl<'a> Rules<'a> {
             let is_ambiguous = |entry: &Acl| entry.scheme == "sasl" && self.tree.access().user(&name).is_some();
             let passwords = password_entries(perms, &name, &login.credentials).filter(|entry| !is_ambiguous(entry));
             let certificates = login.subjects.iter().map(|subject| Acl::new(perms, "x509", subject));
-            grants.extend(passwords.chain(certificates).map(|entry| Grant { entry, holder: Some(&tenant.name) }));
+            // ZooKeeper's ACLs have no patterns.
+            let principals =
+                login.principals.iter().filter(|it| !it.contains('*')).map(|it| Acl::new(perms, "sasl", it));
+            grants.extend(
+                passwords
+                    .chain(certificates)
+                    .chain(principals)
+                    .map(|entry| Grant { entry, holder: Some(&tenant.name) }),
+            );
         }
         grants
     }

@@ -69,7 +69,7 @@ impl Recover {
 /// For a member that refuses to start, or has no admin address.
 fn recover_stopped(file: &Path, confirmation: Option<String>) -> anyhow::Result<()> {
     let settings = Settings::load(file, &Environment::of_process())?;
-    let mut supervisor = quorate_runtime::supervisor(&settings);
+    let mut supervisor = quorate_runtime::supervisor(&settings, None);
     let (last, configuration) = supervisor.recovery_point()?;
     let known = configuration.members.keys().chain(configuration.outgoing.iter().flat_map(|servers| servers.keys()));
     let lost = known.map(|member| member.0).filter(|id| *id != settings.id).collect();

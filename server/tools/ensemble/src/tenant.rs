@@ -68,6 +68,13 @@ struct Declare {
     /// The same for its reader
     #[arg(long, value_name = "SUBJECT")]
     reader_subject: Option<Vec<String>>,
+    /// A Kerberos principal that counts as the tenant: NAME@REALM, NAME/HOST@REALM or NAME/*@REALM. Repeat it for more,
+    /// or give "" for none
+    #[arg(long)]
+    principal: Option<Vec<String>>,
+    /// The same for its reader
+    #[arg(long, value_name = "PRINCIPAL")]
+    reader_principal: Option<Vec<String>>,
     /// The only networks from which its credentials count, or "" for all
     #[arg(long, value_name = "CIDR,...", value_delimiter = ',')]
     allow: Option<Vec<String>>,
@@ -127,6 +134,8 @@ impl Declare {
         for (field, given) in [
             (&mut tenant.subjects, self.subject),
             (&mut tenant.reader_subjects, self.reader_subject),
+            (&mut tenant.principals, self.principal),
+            (&mut tenant.reader_principals, self.reader_principal),
             (&mut tenant.allowed_networks, self.allow),
         ] {
             given.into_iter().for_each(|given| *field = given.into_iter().filter(|item| !item.is_empty()).collect());
@@ -149,9 +158,14 @@ impl Declare {
         client.declare_tenant(&request).await?;
 
         let TenantReport { tenant, passwords, .. } = find(client.tenants().await?.tenants, &request.tenant.name)?;
+        ensure!(
+            (&tenant.principals, &tenant.reader_principals)
+                == (&request.tenant.principals, &request.tenant.reader_principals),
+            "the tenant is declared, but without those principals; upgrade the members if they run the first release"
+        );
         say!("Tenant {} has the root {}.", tenant.name, tenant.root)?;
-        if passwords == 0 && tenant.subjects.is_empty() {
-            say!("Nobody can write there until it has a --password-file or a --subject.")?;
+        if passwords == 0 && tenant.subjects.is_empty() && tenant.principals.is_empty() {
+            say!("Nobody can write there until it has a --password-file, a --subject or a --principal.")?;
         }
         Ok(())
     }
@@ -208,6 +222,8 @@ fn show(report: &TenantReport) -> anyhow::Result<()> {
         ("Passwords", format!("{}, and {} to read", report.passwords, report.reader_passwords)),
         ("Subjects", tenant.subjects.join("; ")),
         ("Reader's subjects", tenant.reader_subjects.join("; ")),
+        ("Principals", tenant.principals.join("; ")),
+        ("Reader's principals", tenant.reader_principals.join("; ")),
         ("Networks", networks),
         ("Requests", usage.requests.to_string()),
     ];

@@ -8,7 +8,7 @@ use quorate_wire::{ErrorCode, OpCode, Request, RequestHeader, Response, SessionI
 use quorate_zab::Time;
 
 use crate::Shared;
-use crate::auth::Authenticator;
+use crate::auth::{Authenticator, SaslFailure};
 use crate::buffers::Charge;
 use crate::handle::ConnectionHandle;
 use crate::limits::{self, Load};
@@ -62,6 +62,7 @@ impl ConnectionState {
         match self.stage {
             _ if self.is_admitted => limit,
             Stage::AwaitingHandshake => limit.min(limits::HANDSHAKE_BYTES),
+            _ if shared.settings.authentication.kerberos.is_some() => limit.min(quorate_kerberos::MAX_TOKEN_BYTES),
             _ => limit.min(limits::UNAUTHENTICATED_FRAME_BYTES),
         }
     }
@@ -149,10 +150,13 @@ impl ConnectionState {
                 result.is_ok()
             }
             (_, Ok(Request::Sasl { token })) => {
-                let result = self.authenticator.handle_sasl(token, shared, access);
+                let result = self.authenticator.handle_sasl(token, shared, access, now);
                 match &result {
-                    Ok(token) => reply(0, Ok(Response::Sasl { token: token.as_deref().map(str::as_bytes) })),
-                    Err(error) => self.output.frame(|out| encode_sasl_refusal(header.xid, *error, out)),
+                    Ok(token) => reply(0, Ok(Response::Sasl { token: token.as_deref() })),
+                    Err(SaslFailure::Refused(error)) => {
+                        self.output.frame(|out| encode_sasl_refusal(header.xid, *error, out))
+                    }
+                    Err(SaslFailure::Transient) => {}
                 }
                 result.is_ok()
             }

@@ -3,13 +3,16 @@
 use std::net::IpAddr;
 
 use quorate_record::{self as record};
-use quorate_tree::{Actor, Change, Identity, Planner, Scheme, TenantConflict};
+use quorate_tree::{Actor, Change, Identity, Planner, Scheme, TenantConflict, TenantRequest};
 use quorate_wire::ErrorCode;
 use quorate_zab::{Level, MemberId, Membership, QuorumServers, Refusal, Role, Time, Zxid};
 
 use super::{Effect, Member, Waiter};
 use crate::forward::ForwardedRequest;
 use crate::{Command, CommandError, CommandId};
+
+/// A member of the first release would not confine a principal to its tenant.
+const PRINCIPALS_LEVEL: Level = Level(2);
 
 pub struct Pending {
     deadline: Time,
@@ -88,6 +91,12 @@ impl Member {
                 ForwardedRequest::Access { users, require_authentication }
             }
             Command::Acls(declared) => ForwardedRequest::Acls(declared),
+            Command::Tenant(TenantRequest::Declare(declaration))
+                if declaration.tenant.principals().next().is_some()
+                    && self.zab.checkpoint().configuration.is_none_or(|applied| applied.level < PRINCIPALS_LEVEL) =>
+            {
+                return Err(CommandError::PrincipalsNeedLevel);
+            }
             Command::Tenant(request) => ForwardedRequest::Tenant(request),
         };
         if record::encode(&request).len() > self.shared.settings.max_request_bytes {

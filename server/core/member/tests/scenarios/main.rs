@@ -6,6 +6,7 @@ mod client;
 mod ensemble;
 mod failover;
 mod fairness;
+mod kerberos;
 mod leases;
 mod memory;
 mod order;

@@ -61,6 +61,8 @@ pub enum TenantConflict {
     Managed(String),
     #[error("the subject {subject:?} already belongs to tenant {name}")]
     SubjectTaken { subject: String, name: String },
+    #[error("the principal {principal:?} already belongs to tenant {name}")]
+    PrincipalTaken { principal: String, name: String },
     #[error("{0} already holds data, which the tenant would take from its present users; adopt it to do so")]
     Occupied(String),
     #[error("the ACL of {0} keeps others out; adopt the root to put a tenant there all the same")]
@@ -217,7 +219,7 @@ impl Planner {
     }
 }
 
-/// Checks that the tenant's root, manager and subjects conflict with no other's.
+/// Checks that the tenant's root, manager, subjects and principals conflict with no other's.
 fn check_conflicts(tenants: &Tenants, tenant: &Tenant, adopt: bool) -> Result<(), TenantConflict> {
     let Tenant { name, root, .. } = tenant;
     if !path::is_valid(root) || &**root == path::ROOT || is_within(root, "/zookeeper") {
@@ -242,6 +244,14 @@ fn check_conflicts(tenants: &Tenants, tenant: &Tenant, adopt: bool) -> Result<()
     for subject in tenant.subjects() {
         if let Some(holder) = tenants.subject(subject).filter(|holder| holder.tenant.name != *name) {
             return Err(TenantConflict::SubjectTaken { subject: subject.clone(), name: holder.tenant.name.clone() });
+        }
+    }
+    for principal in tenant.principals() {
+        if let Some(holder) = tenants.bound_to(principal).filter(|holder| holder.tenant.name != *name) {
+            return Err(TenantConflict::PrincipalTaken {
+                principal: principal.clone(),
+                name: holder.tenant.name.clone(),
+            });
         }
     }
     Ok(())

@@ -44,10 +44,36 @@ pub struct Tenant {
 
 /// The ways to become a tenant's writer, or its reader.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredLogin", into = "StoredLogin")]
 pub struct Login {
     pub credentials: Vec<Credential>,
     /// Of client certificates.
     pub subjects: Vec<String>,
+    /// Of Kerberos, each `primary[/instance]@REALM`. The instance `*` stands for any. From feature level 2.
+    pub principals: Vec<String>,
+}
+
+/// The first release's format, which has no room for another field.
+#[derive(Serialize, Deserialize)]
+struct StoredLogin {
+    credentials: Vec<Credential>,
+    /// The subjects. Any principals follow, after an empty name, which no release has taken for a subject.
+    names: Vec<String>,
+}
+
+impl From<Login> for StoredLogin {
+    fn from(Login { credentials, subjects: mut names, principals }: Login) -> Self {
+        names.extend((!principals.is_empty()).then(String::new).into_iter().chain(principals));
+        Self { credentials, names }
+    }
+}
+
+impl From<StoredLogin> for Login {
+    fn from(StoredLogin { credentials, names }: StoredLogin) -> Self {
+        let mut names = names.into_iter();
+        let subjects = names.by_ref().take_while(|name| !name.is_empty()).collect();
+        Self { credentials, subjects, principals: names.collect() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,17 +119,22 @@ impl Tenant {
         self.limit(measure).filter(|limit| amount > limit.max)
     }
 
+    pub fn principals(&self) -> impl Iterator<Item = &String> {
+        self.writer.principals.iter().chain(&self.reader.principals)
+    }
+
     pub(crate) fn subjects(&self) -> impl Iterator<Item = &String> {
         self.writer.subjects.iter().chain(&self.reader.subjects)
     }
 }
 
-/// Every tenant, removed ones included. No two roots overlap, and no two tenants share a subject.
+/// Every tenant, removed ones included. No two roots overlap, and no two tenants share a subject or a principal.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tenants {
     by_name: BTreeMap<String, Arc<Tenant>>,
     by_root: BTreeMap<Arc<str>, Arc<Tenant>>,
     by_subject: BTreeMap<String, Arc<Tenant>>,
+    by_principal: BTreeMap<String, Arc<Tenant>>,
     /// No longer prefix of a path need be looked up.
     longest_root_bytes: usize,
     digest: u64,
@@ -134,6 +165,20 @@ impl Tenants {
     pub fn subject(&self, subject: &String) -> Option<TenantUser<'_>> {
         let tenant = self.by_subject.get(subject)?;
         Some(TenantUser { tenant, read_only: !tenant.writer.subjects.contains(subject) })
+    }
+
+    /// What a connection becomes by logging in as this Kerberos principal. Its own name comes before `primary/*`.
+    pub fn principal(&self, principal: &str) -> Option<TenantUser<'_>> {
+        self.bound_to(principal).or_else(|| {
+            let (primary, rest) = principal.split_once('/').filter(|_| !self.by_principal.is_empty())?;
+            self.bound_to(&[primary, "/*@", rest.split_once('@')?.1].concat())
+        })
+    }
+
+    /// The tenant that lists exactly this among its principals.
+    pub(crate) fn bound_to(&self, listed: &str) -> Option<TenantUser<'_>> {
+        let (listed, tenant) = self.by_principal.get_key_value(listed)?;
+        Some(TenantUser { tenant, read_only: !tenant.writer.principals.contains(listed) })
     }
 
     /// The tenant whose root is `path`, or above it.
@@ -169,6 +214,7 @@ impl Tenants {
         self.digest = self.digest.wrapping_add(hash_of(&*tenant));
         self.longest_root_bytes = self.longest_root_bytes.max(tenant.root.len());
         self.by_subject.extend(tenant.subjects().map(|subject| (subject.clone(), tenant.clone())));
+        self.by_principal.extend(tenant.principals().map(|principal| (principal.clone(), tenant.clone())));
         self.by_root.insert(tenant.root.clone(), tenant.clone());
         self.by_name.insert(tenant.name.clone(), tenant);
     }
@@ -178,6 +224,7 @@ impl Tenants {
         self.digest = self.digest.wrapping_sub(hash_of(&*tenant));
         self.by_name.remove(&tenant.name);
         tenant.subjects().for_each(|subject| drop(self.by_subject.remove(subject)));
+        tenant.principals().for_each(|principal| drop(self.by_principal.remove(principal)));
     }
 }
 
@@ -201,5 +248,20 @@ impl Tree {
         self.stored.remove(root);
         Arc::make_mut(&mut self.access).tenants_mut().remove(root);
         self.hidden = Hidden::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_without_principals_is_stored_as_the_first_release_stored_it() {
+        let mut login = Login { subjects: vec!["a=b".into()], ..Login::default() };
+        assert_eq!(postcard::to_stdvec(&login).unwrap(), b"\0\x01\x03a=b");
+        login.principals.push("c@R".into());
+        let stored = postcard::to_stdvec(&login).unwrap();
+        assert_eq!(stored, b"\0\x03\x03a=b\0\x03c@R");
+        assert_eq!(postcard::from_bytes(&stored), Ok(login));
     }
 }

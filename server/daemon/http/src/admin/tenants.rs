@@ -5,6 +5,7 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use quorate_admin::{DeclareTenant, LimitAction, Refusal, TenantReport, TenantUsage, Tenants, is_tenant_name};
+use quorate_kerberos::PrincipalName;
 use quorate_member::{Command, Shared};
 use quorate_net::http::Caller;
 use quorate_runtime::{Call, Server};
@@ -19,6 +20,7 @@ use super::{Outcome, Refused};
 const MAX_TEXT_BYTES: usize = 1 << 10;
 /// Each is compared at every request.
 const MAX_CREDENTIALS: usize = 8;
+const MAX_PRINCIPALS: usize = 64;
 const MAX_NETWORKS: usize = 64;
 
 /// Each measure as the tree knows it, and as the API does.
@@ -51,6 +53,8 @@ pub fn reports(shared: &Shared) -> Vec<TenantReport> {
                 note: tenant.note.clone(),
                 subjects: tenant.writer.subjects.clone(),
                 reader_subjects: tenant.reader.subjects.clone(),
+                principals: tenant.writer.principals.clone(),
+                reader_principals: tenant.reader.principals.clone(),
                 allowed_networks: tenant.networks.iter().map(Network::to_string).collect(),
                 limits: measures().filter_map(limit).collect(),
             },
@@ -93,6 +97,12 @@ pub(super) fn declaration(request: DeclareTenant, _: &Settings) -> Result<Comman
     if given.subjects.len().max(given.reader_subjects.len()) > MAX_CREDENTIALS {
         return Err(invalid(format!("a tenant, or its reader, has at most {MAX_CREDENTIALS} subjects")));
     }
+    if given.principals.len().max(given.reader_principals.len()) > MAX_PRINCIPALS {
+        return Err(invalid(format!("a tenant, or its reader, has at most {MAX_PRINCIPALS} principals")));
+    }
+    if let Some(text) = given.principals.iter().chain(&given.reader_principals).find(|text| !is_principal(text)) {
+        return Err(invalid(format!("{text:?} is not a principal; write NAME@REALM, NAME/HOST@REALM or NAME/*@REALM")));
+    }
     if given.allowed_networks.len() > MAX_NETWORKS {
         return Err(invalid(format!("a tenant has at most {MAX_NETWORKS} allowed networks")));
     }
@@ -125,14 +135,19 @@ pub(super) fn declaration(request: DeclareTenant, _: &Settings) -> Result<Comman
         purpose: given.purpose,
         manager: given.manager,
         note: given.note,
-        writer: Login { subjects: given.subjects, ..Login::default() },
-        reader: Login { subjects: given.reader_subjects, ..Login::default() },
+        writer: Login { subjects: given.subjects, principals: given.principals, ..Login::default() },
+        reader: Login { subjects: given.reader_subjects, principals: given.reader_principals, ..Login::default() },
         limits,
         removed: false,
     };
     let (credentials, reader_credentials) =
         (credentials.map(hashes).transpose()?, reader_credentials.map(hashes).transpose()?);
     Ok(Command::Tenant(TenantRequest::Declare(Declaration { tenant, credentials, reader_credentials, adopt }.into())))
+}
+
+/// A `*` anywhere but as the whole instance would look like a pattern, and match nothing.
+fn is_principal(text: &str) -> bool {
+    PrincipalName::parse(text, None).is_some() && !text.replacen("/*@", "@", 1).contains('*')
 }
 
 #[derive(Deserialize)]

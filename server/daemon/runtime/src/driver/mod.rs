@@ -42,7 +42,8 @@ pub fn spawn(
 ) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("storage").build()?;
     let (report, ended) = oneshot::channel();
-    let supervisor = Arc::new(core_settings::supervisor(server.settings()).into());
+    let kerberos = server.authentication().kerberos.clone();
+    let supervisor = Arc::new(core_settings::supervisor(server.settings(), kerberos).into());
     let driver = Driver {
         server,
         network,

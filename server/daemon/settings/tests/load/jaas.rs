@@ -40,10 +40,7 @@ fn a_file_without_that_section_leaves_sasl_off() {
 #[test]
 fn an_error_names_the_line_without_quoting_the_file() {
     for (jaas, beginning) in [
-        (
-            "Server {\n com.sun.security.auth.module.Krb5LoginModule required; };",
-            "jaas line 2: the server logs in with Kerberos",
-        ),
+        ("Server { Krb5LoginModule required;\n Krb5LoginModule required; };", "jaas line 2: a second Kerberos module"),
         ("Server { M required\n user_a=\"hunter2\"\n};", "jaas line 3: expected an option, or ; after the last one"),
         ("Server { M required\n user_a=\"hunter2;\n};", "jaas line 2: a quote opens here"),
         ("Server { M required user_a=“hunter2”; };", "jaas line 1: a typographic quote"),

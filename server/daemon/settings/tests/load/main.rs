@@ -2,6 +2,7 @@
 
 mod images;
 mod jaas;
+mod kerberos;
 mod launchers;
 mod refusals;
 mod saved;

@@ -74,7 +74,6 @@ fn a_protection_that_we_would_not_give_stops_the_start() {
         "quorum.auth.enableSasl=true",
         "quorum.auth.learnerRequireSasl=true",
         "quorum.auth.serverRequireSasl=true",
-        "kerberos.removeHostFromPrincipal=true",
         "authProvider.2=com.example.LdapProvider",
         "ssl.authProvider=ldap",
         "oraclePath=/oracle",

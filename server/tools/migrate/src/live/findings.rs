@@ -170,9 +170,9 @@ impl Findings {
         for (scheme, count) in by_scheme {
             let remedy = match scheme {
                 "world" | "digest" | "ip" => continue,
-                "sasl" if settings.security.sasl_users.is_some() => continue,
+                "sasl" if settings.security.sasl_users.is_some() || settings.security.kerberos.is_some() => continue,
                 "x509" if settings.clients.tls.is_some() => continue,
-                "sasl" => "Give the members Apache's JAAS file. Kerberos is not supported",
+                "sasl" => "Give the members Apache's JAAS file, and for Kerberos its keytab and krb5.conf",
                 "x509" => "Set up TLS for clients",
                 _ => "quorate has no custom providers",
             };
