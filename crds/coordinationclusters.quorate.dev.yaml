@@ -62,6 +62,52 @@ spec:
                   users: []
                 description: Users and ACLs. Changes take effect without a restart.
                 properties:
+                  kerberos:
+                    description: >-
+                      Lets clients log in with Kerberos. Changing this restarts the members; changing
+                      the keytab does not.
+                    nullable: true
+                    properties:
+                      authToLocal:
+                        default: []
+                        description: The rules of `auth_to_local`, in order. Without any, the one rule is `DEFAULT`.
+                        items:
+                          maxLength: 1024
+                          pattern: ^(DEFAULT|RULE:\[[0-9]+:[^\]]*\](\([^)]*\))?(s/[^/]*/[^/]*/g?)?)$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      key:
+                        default: keytab
+                        description: The keytab's key in that Secret.
+                        type: string
+                      realm:
+                        description: The default realm, whose principals the rule `DEFAULT` applies to.
+                        maxLength: 255
+                        pattern: ^[-A-Za-z0-9_.]+$
+                        type: string
+                      removeHostFromPrincipal:
+                        default: false
+                        description: Whether `sasl` ACLs name `hbase/HOST@REALM` without its host.
+                        type: boolean
+                      removeRealmFromPrincipal:
+                        default: false
+                        description: Whether they name it without its realm.
+                        type: boolean
+                      required:
+                        default: false
+                        description: |-
+                          Whether a client is refused unless it has a ticket, or is a user or a tenant. Unlike `requireAuthentication`,
+                          this admits every principal.
+                        type: boolean
+                      secretName:
+                        description: The Secret that holds the keytab. A ticket for any principal in it is accepted.
+                        minLength: 1
+                        type: string
+                    required:
+                    - realm
+                    - secretName
+                    type: object
                   paths:
                     default: []
                     description: Znodes that are created if missing, and whose ACLs are put back if changed.
@@ -1417,6 +1463,7 @@ spec:
               tenants:
                 default:
                   adoptableRoots: []
+                  claimablePrincipals: []
                   namespaces: []
                 description: Who may claim a root with a CoordinationTenant, and on what terms.
                 properties:
@@ -1435,6 +1482,32 @@ spec:
                       not, unless the first release created the cluster.
                     nullable: true
                     type: boolean
+                  claimablePrincipals:
+                    default: []
+                    description: |-
+                      The Kerberos principals that tenants may be bound to, written as the tenants write them. Taking one away unbinds
+                      it.
+                    items:
+                      properties:
+                        namespace:
+                          description: The namespace whose tenants may claim it.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        principal:
+                          description: "`NAME@REALM`, `NAME/HOST@REALM` or `NAME/*@REALM`."
+                          maxLength: 512
+                          pattern: ^[^/@*]+(/([^/@*]+|\*))?@[^/@*]+$
+                          type: string
+                      required:
+                      - namespace
+                      - principal
+                      type: object
+                    maxItems: 1024
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - principal
+                    x-kubernetes-list-type: map
                   defaultLimits:
                     description: |-
                       The limits of a tenant that sets none. A measure that is left out has a built-in value, and 0 means no limit. If

@@ -259,6 +259,17 @@ spec:
                 maxLength: 256
                 minLength: 1
                 type: string
+              principals:
+                default: []
+                description: |-
+                  Kerberos principals that count as the tenant, such as `hbase/*@EXAMPLE.COM`. The cluster's
+                  `tenants.claimablePrincipals` must list each.
+                items:
+                  maxLength: 512
+                  pattern: ^[^/@*]+(/([^/@*]+|\*))?@[^/@*]+$
+                  type: string
+                maxItems: 64
+                type: array
               purpose:
                 description: What it is used for.
                 maxLength: 256
@@ -270,6 +281,15 @@ spec:
                   Whether to write the Secret `NAME-quorate-reader` too, whose credentials can
                   only read.
                 type: boolean
+              readerPrincipals:
+                default: []
+                description: The same for principals that can only read.
+                items:
+                  maxLength: 512
+                  pattern: ^[^/@*]+(/([^/@*]+|\*))?@[^/@*]+$
+                  type: string
+                maxItems: 64
+                type: array
               root:
                 description: >-
                   The path that is the tenant's own, such as `/billing`. It cannot lie in or

@@ -20,6 +20,9 @@ pub struct Access {
     /// Znodes that are created if missing, and whose ACLs are put back if changed.
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["path"]))]
     pub paths: Vec<Path>,
+    /// Lets clients log in with Kerberos. Changing this restarts the members; changing the keytab does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kerberos: Option<Kerberos>,
 }
 
 impl Default for Access {
@@ -30,6 +33,7 @@ impl Default for Access {
             rotation_overlap_seconds: 3600,
             users: Vec::new(),
             paths: Vec::new(),
+            kerberos: None,
         }
     }
 }
@@ -57,6 +61,40 @@ pub struct User {
     /// The password's key in that Secret.
     #[serde(default = "password_key")]
     pub key: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kerberos {
+    /// The Secret that holds the keytab. A ticket for any principal in it is accepted.
+    #[schemars(length(min = 1))]
+    pub secret_name: String,
+    /// The keytab's key in that Secret.
+    #[serde(default = "keytab_key")]
+    pub key: String,
+    /// The default realm, whose principals the rule `DEFAULT` applies to.
+    #[schemars(length(max = 255), regex(pattern = r"^[-A-Za-z0-9_.]+$"))]
+    pub realm: String,
+    /// The rules of `auth_to_local`, in order. Without any, the one rule is `DEFAULT`.
+    #[serde(default)]
+    #[schemars(length(max = 64), inner(length(max = 1024), regex(pattern = RULE_PATTERN)))]
+    pub auth_to_local: Vec<String>,
+    /// Whether `sasl` ACLs name `hbase/HOST@REALM` without its host.
+    #[serde(default)]
+    pub remove_host_from_principal: bool,
+    /// Whether they name it without its realm.
+    #[serde(default)]
+    pub remove_realm_from_principal: bool,
+    /// Whether a client is refused unless it has a ticket, or is a user or a tenant. Unlike `requireAuthentication`,
+    /// this admits every principal.
+    #[serde(default)]
+    pub required: bool,
+}
+
+const RULE_PATTERN: &str = r"^(DEFAULT|RULE:\[[0-9]+:[^\]]*\](\([^)]*\))?(s/[^/]*/[^/]*/g?)?)$";
+
+fn keytab_key() -> String {
+    "keytab".into()
 }
 
 pub(super) fn password_key() -> String {

@@ -19,7 +19,7 @@ mod values;
 
 use kube::CustomResourceExt;
 
-pub use access::{Access, AclEntry, Permission, Scheme};
+pub use access::{Access, AclEntry, Kerberos, Permission, Scheme};
 pub use backup::{
     Action, BackupPolicy, BackupSpec, BackupStatus, BackupSummary, ClaimPath, CoordinationBackup, Phase, RestoreFrom,
     Store,

@@ -4,7 +4,7 @@ use quorate_admin::Measure;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::tenant::ROOT_PATTERN;
+use super::tenant::{PRINCIPAL_PATTERN, ROOT_PATTERN};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -16,6 +16,10 @@ pub struct Tenancy {
     /// Roots that a new tenant may claim although they hold data already.
     #[schemars(length(max = 256), inner(length(max = 256), regex(pattern = ROOT_PATTERN)))]
     pub adoptable_roots: Vec<String>,
+    /// The Kerberos principals that tenants may be bound to, written as the tenants write them. Taking one away unbinds
+    /// it.
+    #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["principal"]))]
+    pub claimable_principals: Vec<ClaimablePrincipal>,
     /// Whether clients that are neither a tenant nor a user are served once the cluster has a tenant. If unset, they are
     /// not, unless the first release created the cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,6 +31,16 @@ pub struct Tenancy {
     /// The most that any tenant gets, whatever it asks for. Built-in values apply as for `defaultLimits`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_limits: Option<Amounts>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+pub struct ClaimablePrincipal {
+    /// `NAME@REALM`, `NAME/HOST@REALM` or `NAME/*@REALM`.
+    #[schemars(length(max = 512), regex(pattern = PRINCIPAL_PATTERN))]
+    pub principal: String,
+    /// The namespace whose tenants may claim it.
+    #[schemars(length(min = 1, max = 63))]
+    pub namespace: String,
 }
 
 /// The terms that are in effect.

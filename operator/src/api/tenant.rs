@@ -12,6 +12,8 @@ const NAME_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 /// Narrower than ZooKeeper's paths, since a root is pasted into connect strings, and those into anything.
 pub(super) const ROOT_PATTERN: &str = r"^(/[A-Za-z0-9_][-A-Za-z0-9_.]*)+$";
 
+pub(super) const PRINCIPAL_PATTERN: &str = r"^[^/@*]+(/([^/@*]+|\*))?@[^/@*]+$";
+
 /// The desired root, credentials and limits.
 #[derive(Clone, Debug, CustomResource, Deserialize, JsonSchema, Serialize)]
 #[kube(
@@ -68,6 +70,15 @@ pub struct TenantSpec {
     /// any certificate from that authority with the subject `CN=NAMESPACE.NAME` is accepted. Either implies `tls`.
     #[serde(default)]
     pub client_certificate: ClientCertificate,
+    /// Kerberos principals that count as the tenant, such as `hbase/*@EXAMPLE.COM`. The cluster's
+    /// `tenants.claimablePrincipals` must list each.
+    #[serde(default)]
+    #[schemars(length(max = 64), inner(length(max = 512), regex(pattern = PRINCIPAL_PATTERN)))]
+    pub principals: Vec<String>,
+    /// The same for principals that can only read.
+    #[serde(default)]
+    #[schemars(length(max = 64), inner(length(max = 512), regex(pattern = PRINCIPAL_PATTERN)))]
+    pub reader_principals: Vec<String>,
     /// How long credentials are still accepted after the annotation `quorate.dev/rotate-credentials` replaced them.
     #[serde(default = "an_hour_in_seconds")]
     #[schemars(range(min = 0))]

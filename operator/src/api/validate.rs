@@ -5,7 +5,8 @@ use ipnet::IpNet;
 use rustls::pki_types::ServerName;
 
 use super::{
-    Access, AclEntry, Action, ClientTlsMode, DesiredPhase, MemberServices, MigrateFrom, Schedule, Scheme, Spec,
+    Access, AclEntry, Action, ClientTlsMode, DesiredPhase, Kerberos, MemberServices, MigrateFrom, Schedule, Scheme,
+    Spec,
 };
 
 /// Checks what the schema cannot. Also repeats the schema's checks that prevent harm, in case the CRD is out of date.
@@ -32,8 +33,17 @@ pub fn validate(spec: &Spec) -> Result<(), String> {
             validate_entry(entry, &spec.access).map_err(|cause| format!("the ACL of {:?} {cause}", path.path))?;
         }
     }
+    spec.access.kerberos.iter().try_for_each(validate_kerberos)?;
     spec.migrate_from.iter().try_for_each(|from| validate_migration(spec, from))?;
     validate_exposure(spec)
+}
+
+/// These reach zoo.cfg.
+fn validate_kerberos(kerberos: &Kerberos) -> Result<(), String> {
+    match kerberos.auth_to_local.iter().chain([&kerberos.realm]).find(|text| text.contains(char::is_control)) {
+        Some(text) => Err(format!("spec.access.kerberos has {text:?}; write each rule, and the realm, on one line")),
+        None => Ok(()),
+    }
 }
 
 fn validate_migration(spec: &Spec, from: &MigrateFrom) -> Result<(), String> {
@@ -148,6 +158,7 @@ mod tests {
             (json!({"memberServices": {}, "tls": {"clients": {"mode": "Required"}}}), "requireAuthentication"),
             (json!({"service": {"host": "zk.example.com:2181"}}), "spec.service.host"),
             (json!({"tls": {"extraNames": ["*.example.com", "a,b"]}}), "a,b"),
+            (json!({"access": {"kerberos": {"secretName": "k", "realm": "R\nskipACL=yes"}}}), "on one line"),
             (json!({"migrateFrom": {}}), "either statefulSet or servers"),
             (json!({"migrateFrom": {"statefulSet": {"name": "zk"}}, "restoreFrom": {}}), "spec.restoreFrom"),
             (json!({"migrateFrom": {"servers": [{"host": "a"}, {"host": "A", "clientPort": 2181}]}}), "A twice"),

@@ -27,6 +27,7 @@ pub fn revision(cluster: &Cluster, default_image: &str) -> String {
     };
     let digest =
         spec.monitoring.token_secret_name.as_ref().map_or(digest.clone(), |name| short_digest(&(digest, name)));
+    let digest = spec.access.kerberos.as_ref().map_or(digest.clone(), |kerberos| short_digest(&(digest, kerberos)));
     let Some(from) = &spec.migrate_from else { return digest };
     short_digest(&(digest, zoo_cfg::bridge(cluster), &from.tls, &from.sasl))
 }
@@ -170,6 +171,10 @@ fn volumes(cluster: &Cluster, member: MemberId) -> (Vec<Value>, Vec<Value>) {
             sources.push(("client-ca", zoo_cfg::CLIENT_CA, "secret", source));
         }
     }
+    if let Some(kerberos) = &cluster.spec.access.kerberos {
+        let source = json!({"secretName": kerberos.secret_name, "items": [{"key": kerberos.key, "path": "keytab"}]});
+        sources.push(("kerberos", zoo_cfg::KERBEROS, "secret", source));
+    }
     let migration = cluster.spec.migrate_from.as_ref();
     if let Some(tls) = migration.and_then(|from| from.tls.as_ref()) {
         let items = ["tls.crt", "tls.key", "ca.crt"].map(|key| json!({"key": key, "path": key}));
@@ -238,6 +243,7 @@ mod tests {
             json!({"image": "quorate:2"}),
             json!({"featureLevel": 1}),
             json!({"monitoring": {"tokenSecretName": "metrics"}}),
+            json!({"access": {"kerberos": {"secretName": "keys", "realm": "R"}}}),
             json!({"resources": {}}),
             json!({"settings": {"tickTime": 1000}}),
             json!({"autopurge": {"enabled": false}}),
@@ -278,6 +284,21 @@ mod tests {
         });
         let read = settings.iter().filter_map(|line| line.split_once('=')).filter(|(_, value)| value.starts_with('/'));
         assert_eq!(read.map(|(_, path)| path).collect::<Vec<_>>(), mounted.collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn the_keytab_is_mounted_where_the_settings_look_and_rules_keep_their_backslashes() {
+        let rules = [r"RULE:[1:$1@$0](.*@A\.ORG)s/@.*//", "DEFAULT"];
+        let cluster =
+            example(json!({"access": {"kerberos": {"secretName": "keys", "realm": "R", "authToLocal": rules}}}));
+        let (settings, (volumes, mounts)) = (zoo_cfg::render(&cluster, 1, None), volumes(&cluster, 1));
+
+        let items = json!([{"key": "keytab", "path": "keytab"}]);
+        assert_eq!(volumes.last().unwrap()["secret"], json!({"secretName": "keys", "items": items}));
+        // A subPath would never see the Secret change.
+        assert_eq!(mounts.last(), Some(&json!({"name": "kerberos", "mountPath": "/etc/quorate/kerberos"})));
+        assert!(settings.contains("quorate.kerberos.keytab=/etc/quorate/kerberos/keytab\n"));
+        assert!(settings.contains(r"security.auth_to_local=RULE:[1:$1@$0](.*@A\\.ORG)s/@.*// DEFAULT"));
     }
 
     #[test]

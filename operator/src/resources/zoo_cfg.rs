@@ -1,5 +1,5 @@
 use super::{peer_address, ports};
-use crate::api::{ClientTlsMode, LogFormat};
+use crate::api::{ClientTlsMode, Kerberos, LogFormat};
 use crate::cluster::Cluster;
 use crate::record::MemberId;
 
@@ -8,6 +8,7 @@ pub const CONFIG: &str = "/etc/quorate/config";
 pub const TLS: &str = "/etc/quorate/tls";
 pub const CLIENT_TLS: &str = "/etc/quorate/client-tls";
 pub const CLIENT_CA: &str = "/etc/quorate/client-ca";
+pub const KERBEROS: &str = "/etc/quorate/kerberos";
 pub const METRICS: &str = "/etc/quorate/metrics";
 pub const APACHE_TLS: &str = "/etc/quorate/apache-tls";
 pub const APACHE_SASL: &str = "/etc/quorate/apache-sasl";
@@ -70,8 +71,25 @@ pub fn render(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String
             lines.push("ssl.clientAuth=none".into());
         }
     }
+    lines.extend(cluster.spec.access.kerberos.iter().flat_map(kerberos));
     lines.extend(bridge(cluster));
     lines.join("\n") + "\n"
+}
+
+fn kerberos(spec: &Kerberos) -> Vec<String> {
+    // A backslash is an escape in zoo.cfg, and regular expressions are full of them.
+    let escaped = |text: &str| text.replace('\\', r"\\");
+    let mut lines = vec![
+        format!("quorate.kerberos.keytab={KERBEROS}/keytab"),
+        format!("java.security.krb5.realm={}", escaped(&spec.realm)),
+        format!("kerberos.removeHostFromPrincipal={}", spec.remove_host_from_principal),
+        format!("kerberos.removeRealmFromPrincipal={}", spec.remove_realm_from_principal),
+        format!("sessionRequireClientSASLAuth={}", spec.required),
+    ];
+    if !spec.auth_to_local.is_empty() {
+        lines.push(format!("security.auth_to_local={}", escaped(&spec.auth_to_local.join(" "))));
+    }
+    lines
 }
 
 /// The settings for `spec.migrateFrom`. None depends on its phase.

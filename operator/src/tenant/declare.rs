@@ -76,6 +76,8 @@ pub async fn declare(
     let declaration = declaration(objects.cluster, &context.policy, resource, &spec, &credentials, readers);
     leader.declare_tenant(&declaration).await?;
     write_secrets(false).await?;
+    // Only now, so that a principal which the cluster's owner has taken away is unbound.
+    check_principals(objects.cluster, resource, &spec)?;
     let rotated_at = credentials.rotated_at().max(readers.and_then(UserCredentials::rotated_at));
     let former_credentials_expire = rotated_at.map(|at| at.saturating_add(overlap_seconds));
     let enforced = Amounts::from_fn(|measure| {
@@ -135,6 +137,22 @@ pub fn check_retained_data<'a>(
     Ok(())
 }
 
+/// A bound principal is confined to its tenant's root, so a namespace that could claim any could cut others off.
+fn may_claim(cluster: &Cluster, resource: &TenantResource, principal: &str) -> bool {
+    let claimable = &cluster.spec.tenants.claimable_principals;
+    claimable.iter().any(|it| it.principal == principal && it.namespace == resource.namespace())
+}
+
+fn check_principals(cluster: &Cluster, resource: &TenantResource, spec: &TenantSpec) -> Result<(), Problem> {
+    let mut asked = spec.principals.iter().chain(&spec.reader_principals);
+    let Some(principal) = asked.find(|principal| !may_claim(cluster, resource, principal)) else { return Ok(()) };
+    let message = format!(
+        "The cluster's tenants.claimablePrincipals does not give {principal:?} to {}; ask its owner",
+        resource.namespace()
+    );
+    Err(Problem::new("PrincipalNotAllowed", message))
+}
+
 fn declaration(
     cluster: &Cluster,
     policy: &TenantPolicy,
@@ -146,6 +164,7 @@ fn declaration(
     let subjects = |credentials: &UserCredentials| {
         credentials.common_names(spec.client_certificate).iter().map(|name| format!("CN={name}")).collect()
     };
+    let claimable = |asked: &[String]| asked.iter().filter(|it| may_claim(cluster, resource, it)).cloned().collect();
     DeclareTenant {
         tenant: admin::Tenant {
             name: resource.username(),
@@ -156,6 +175,8 @@ fn declaration(
             note: Ownership { uid: resource.uid().into() }.encode(),
             subjects: subjects(credentials),
             reader_subjects: reader.map(subjects).unwrap_or_default(),
+            principals: claimable(&spec.principals),
+            reader_principals: claimable(&spec.reader_principals),
             allowed_networks: spec.allowed_networks.clone(),
             limits: limits::granted(&spec.limits, policy),
         },
@@ -189,6 +210,20 @@ mod tests {
     fn only_the_clusters_spec_can_let_a_tenant_adopt_existing_data() {
         assert!(!declared(json!({"tenants": {"adoptableRoots": ["/other"]}}), json!({"adopt": true})).adopt);
         assert!(declared(json!({"tenants": {"adoptableRoots": ["/billing"]}}), json!({})).adopt);
+    }
+
+    #[test]
+    fn a_tenant_is_bound_only_to_the_principals_that_the_cluster_gives_its_namespace() {
+        let cluster = json!({"tenants": {"claimablePrincipals": [
+            {"principal": "a/*@R", "namespace": "shop"}, {"principal": "b@R", "namespace": "bank"},
+        ]}});
+        let spec = json!({"principals": ["a/*@R", "c@R"], "readerPrincipals": ["b@R"]});
+        let tenant = declared(cluster.clone(), spec.clone()).tenant;
+        assert_eq!((tenant.principals, tenant.reader_principals), (vec!["a/*@R".to_owned()], vec![]));
+
+        let resource = resource::example("shop", "t1", spec);
+        let problem = check_principals(&cluster::example(cluster), &resource, &resource.spec().unwrap()).unwrap_err();
+        assert!(problem.message.contains(r#""c@R" to shop"#), "{}", problem.message);
     }
 
     #[test]

@@ -59,8 +59,9 @@ impl From<quorate_admin::Error> for Problem {
         match error {
             // The member's own words would name the other tenant and its root.
             Refused { refusal, .. } if refusal.code == Code::Conflict => {
-                let message = "The root is not free. Choose another, or ask the cluster's owner, who can list it in \
-                               tenants.adoptableRoots and finds the cause in the operator's log";
+                let message = "The root is not free, or a principal is another tenant's. Choose another, or ask the \
+                               cluster's owner, who can list a root in tenants.adoptableRoots and finds the cause in \
+                               the operator's log";
                 Self { for_owner: Some(refusal.to_string()), ..Self::new("Conflict", message) }
             }
             Refused { refusal, .. } if refusal.code == Code::Invalid => Self::new("InvalidSpec", refusal),
