@@ -10,6 +10,7 @@ from e2e.harness.waiting import PATIENCE_S
 CREATE = 1
 EXISTS = 3
 AUTH = 100
+SASL = 102
 
 
 class RawClient:
@@ -47,6 +48,9 @@ class RawClient:
 
     def authenticate(self, scheme: str, credential: str) -> int | None:
         return self._request(-4, AUTH, bytes(4) + string(scheme) + string(credential))
+
+    def sasl(self, token: bytes) -> int | None:
+        return self._request(1, SASL, len(token).to_bytes(4) + token)
 
     def _request(self, xid: int, opcode: int, body: bytes) -> int | None:
         reply = self._exchange(struct.pack(">ii", xid, opcode) + body)

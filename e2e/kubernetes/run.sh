@@ -17,7 +17,7 @@ if [ $# -gt 1 ]; then
 fi
 
 # No route leads out of the local cluster, so its scenarios cannot install what they use.
-for tool in apache apache-image first-release lua minio prometheus; do
+for tool in apache apache-image first-release kerberos lua minio prometheus; do
   "$here/../install/$tool.sh"
 done
 

@@ -39,7 +39,10 @@ def test_what_the_new_members_could_not_serve_is_named(make_ensemble):
 
     first, *others = move.ours.members[0].settings["quorate.bridge.servers"].split(",")
     aliased = ",".join([first, first.replace("127.0.0.1", "localhost"), *others])
-    assert "are one member" in findings(move, **{"quorate.bridge.servers": aliased})[0]
+    with_kerberos = {"quorate.bridge.servers": aliased, "quorate.kerberos.keytab": "keytab"}
+    blockers, _ = findings(move, **with_kerberos)
+    assert "are one member" in blockers
+    assert "TTL nodes: 1" in blockers and '"sasl"' not in blockers
 
 
 def test_a_standalone_server_is_sent_to_the_import(make_ensemble):
