@@ -36,10 +36,10 @@ def java(realm, tmp_path_factory):
     jaas.write_text("".join(SECTION.format(k, realm.keytab(v), v) for k, v in SECTIONS.items()))
     flags = [f"-Djava.security.auth.login.config={jaas}", *realm.jvm_flags]
 
-    def run(ensemble, services):
+    def run(ensemble, services, offset="+0"):
         logins = [f"{name}:{service}" for name, service in zip(SECTIONS, services, strict=True)]
         command = program.command(*flags, "KerberosClient", ensemble.connect_string, *logins)
-        return realm.run(*command).splitlines()
+        return realm.at(offset).run(*command, FAKETIME_DONT_FAKE_MONOTONIC="1").splitlines()
 
     return run
 
@@ -97,3 +97,13 @@ def test_every_aes_cipher_works_beside_digest_md5(start, realm, java, tmp_path):
         assert outcome == ["sasl:ann@EXAMPLE.COM"]
         assert f"{enctype}, {enctype}" in realm.run("klist", "-e", **ann)
     assert ensemble.client(**sasl("cy", "secret")).create("/cy")
+
+
+@pytest.mark.full
+def test_a_java_client_whose_clock_is_behind_gets_into_a_new_member_by_itself(start, service, java):
+    ensemble = start()
+
+    said = java(ensemble, [service] * 4, offset="-20")
+
+    assert [line.split()[-1] for line in said] == [f"[{it}]" for it in SECTIONS]
+    assert "refused a Kerberos login: possible replay" in ensemble.members[0].log.read_text()

@@ -18,12 +18,18 @@ def test_a_client_logs_in_before_and_after_a_rotation(realm, tmp_path, monkeypat
     request.addfinalizer(ports.release)
     port = ports.reserve()
     binaries = tools.built("QUORATE_BINARY", "quorate").parent
-    # A JVM does not read KRB5_CONFIG, and would look up a name for the address.
-    jvm = [*QUICK_JVM, *realm.jvm_flags, "-Dzookeeper.sasl.client.canonicalize.hostname=false"]
+    # A JVM does not read KRB5_CONFIG. The rest keeps both sides to one address and one name.
+    jvm = [
+        *QUICK_JVM,
+        *realm.jvm_flags,
+        "-Dzookeeper.clientPortAddress=127.0.0.1",
+        "-Djava.net.preferIPv4Stack=true",
+        "-Dzookeeper.sasl.client.canonicalize.hostname=false",
+    ]
     variables = realm.environment | {
         "PATH": f"{binaries}:/usr/share/zookeeper/bin:{realm.environment['PATH']}",
         "JAVA_TOOL_OPTIONS": " ".join(jvm),
-        "HOST": "127.0.0.1",
+        "HOST": "localhost",
         "PORT": str(port),
     }
 
