@@ -40,7 +40,10 @@ def test_what_the_new_members_could_not_serve_is_named(make_ensemble):
 
     first, *others = move.ours.members[0].settings["quorate.bridge.servers"].split(",")
     aliased = ",".join([first, first.replace("127.0.0.1", "localhost"), *others])
-    assert "are one member" in findings(move, **{"quorate.bridge.servers": aliased})[0]
+    with_kerberos = {"quorate.bridge.servers": aliased, "quorate.kerberos.keytab": "keytab"}
+    blockers, _ = findings(move, **with_kerberos)
+    assert "are one member" in blockers
+    assert "TTL nodes: 1" in blockers and '"sasl"' not in blockers
 
 
 @pytest.mark.parametrize(("weight", "is_majority"), [("1", True), ("3", False)])

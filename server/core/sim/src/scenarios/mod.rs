@@ -46,7 +46,7 @@ pub enum Scenario {
 }
 
 impl Scenario {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 20] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
         Self::LeadersDiskHangs,
