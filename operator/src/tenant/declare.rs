@@ -76,7 +76,7 @@ pub async fn declare(
     let declaration = declaration(objects.cluster, &context.policy, resource, &spec, &credentials, readers);
     leader.declare_tenant(&declaration).await?;
     write_secrets(false).await?;
-    // Only now, so that a principal which the cluster's owner has taken away is unbound.
+    // Only now, so that the rest of the tenant is kept up to date.
     check_principals(objects.cluster, resource, &spec)?;
     let rotated_at = credentials.rotated_at().max(readers.and_then(UserCredentials::rotated_at));
     let former_credentials_expire = rotated_at.map(|at| at.saturating_add(overlap_seconds));
@@ -138,14 +138,33 @@ pub fn check_retained_data<'a>(
 }
 
 /// A bound principal is confined to its tenant's root, so a namespace that could claim any could cut others off.
-fn may_claim(cluster: &Cluster, resource: &TenantResource, principal: &str) -> bool {
+fn may_claim(cluster: &Cluster, namespace: &str, principal: &str) -> bool {
     let claimable = &cluster.spec.tenants.claimable_principals;
-    claimable.iter().any(|it| it.principal == principal && it.namespace == resource.namespace())
+    claimable.iter().any(|it| it.principal == principal && it.namespace == namespace)
+}
+
+/// Unbinds the principals that the cluster's owner has taken away, if there are any. It goes by what the ensemble
+/// reports, because a namespace can keep its resource from being declared.
+pub fn revocation(cluster: &Cluster, known: &TenantReport) -> Option<DeclareTenant> {
+    Ownership::of(known).filter(|_| !known.removed)?;
+    let (namespace, _) = known.tenant.name.split_once('.')?;
+    let mut tenant = known.tenant.clone();
+    for principals in [&mut tenant.principals, &mut tenant.reader_principals] {
+        principals.retain(|principal| may_claim(cluster, namespace, principal));
+    }
+    (tenant != known.tenant).then_some(DeclareTenant {
+        tenant,
+        credentials: None,
+        reader_credentials: None,
+        adopt: false,
+    })
 }
 
 fn check_principals(cluster: &Cluster, resource: &TenantResource, spec: &TenantSpec) -> Result<(), Problem> {
     let mut asked = spec.principals.iter().chain(&spec.reader_principals);
-    let Some(principal) = asked.find(|principal| !may_claim(cluster, resource, principal)) else { return Ok(()) };
+    let Some(principal) = asked.find(|principal| !may_claim(cluster, resource.namespace(), principal)) else {
+        return Ok(());
+    };
     let message = format!(
         "The cluster's tenants.claimablePrincipals does not give {principal:?} to {}; ask its owner",
         resource.namespace()
@@ -164,7 +183,8 @@ fn declaration(
     let subjects = |credentials: &UserCredentials| {
         credentials.common_names(spec.client_certificate).iter().map(|name| format!("CN={name}")).collect()
     };
-    let claimable = |asked: &[String]| asked.iter().filter(|it| may_claim(cluster, resource, it)).cloned().collect();
+    let claimable =
+        |asked: &[String]| asked.iter().filter(|it| may_claim(cluster, resource.namespace(), it)).cloned().collect();
     DeclareTenant {
         tenant: admin::Tenant {
             name: resource.username(),
@@ -224,6 +244,20 @@ mod tests {
         let resource = resource::example("shop", "t1", spec);
         let problem = check_principals(&cluster::example(cluster), &resource, &resource.spec().unwrap()).unwrap_err();
         assert!(problem.message.contains(r#""c@R" to shop"#), "{}", problem.message);
+    }
+
+    #[test]
+    fn a_principal_that_the_cluster_takes_away_is_unbound_without_the_resource() {
+        let gives = |principals: &[&str]| {
+            let claimable = principals.iter().map(|principal| json!({"principal": principal, "namespace": "shop"}));
+            json!({"tenants": {"claimablePrincipals": Vec::from_iter(claimable)}})
+        };
+        let tenant = declared(gives(&["a@R", "b@R"]), json!({"principals": ["a@R", "b@R"]})).tenant;
+        let known = TenantReport { tenant, ..TenantReport::default() };
+
+        assert_eq!(revocation(&cluster::example(gives(&["a@R", "b@R"])), &known), None);
+        let revoked = revocation(&cluster::example(gives(&["b@R"])), &known).unwrap();
+        assert_eq!((revoked.tenant.principals, revoked.credentials), (vec!["b@R".to_owned()], None));
     }
 
     #[test]

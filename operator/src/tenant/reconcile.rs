@@ -9,12 +9,12 @@ use k8s_openapi::jiff::Timestamp;
 use quorate_admin::{self as admin, State, TenantReport};
 use tracing::{info, warn};
 
-use super::declare::{TenantContext, check_name_is_free, check_retained_data, declare};
+use super::declare::{TenantContext, check_name_is_free, check_retained_data, declare, revocation};
 use super::deletions::{self, Deletions};
 use super::ownership::{Ownership, Removal, removal};
 use super::resource::{self, TenantResource};
 use super::{Problem, policy, report};
-use crate::cluster;
+use crate::cluster::{self, Cluster};
 use crate::context::Context;
 use crate::error::Error;
 use crate::finalizer;
@@ -172,6 +172,15 @@ impl Ensemble {
         Ok(report::Reconciled { declared, reports: reports.cloned().collect() })
     }
 
+    async fn revoke_principals(&self, cluster: &Cluster, report: &TenantReport) {
+        let Some(declaration) = revocation(cluster, report) else { return };
+        let (namespace, name, tenant) = (&cluster.namespace, &cluster.name, &report.tenant.name);
+        match self.leader.declare_tenant(&declaration).await {
+            Ok(_) => info!(namespace, cluster = name, tenant, "unbound principals from a tenant"),
+            Err(error) => warn!(namespace, cluster = name, tenant, %error, "cannot unbind principals from a tenant"),
+        }
+    }
+
     /// Returns whether there was anything to remove.
     async fn remove_obsolete(
         &self,
@@ -185,7 +194,10 @@ impl Ensemble {
             deletions.iter().filter(|uid| resources.iter().all(|resource| resource.uid() != *uid)).cloned().collect();
         let mut was_due = false;
         for report in self.tenants.values() {
-            let Some(removal) = removal(report, cluster, resources, deletions, watched) else { continue };
+            let Some(removal) = removal(report, cluster, resources, deletions, watched) else {
+                self.revoke_principals(cluster, report).await;
+                continue;
+            };
             was_due = true;
             if let Some(ownership) = Ownership::of(report).filter(|_| removal == Removal::DeleteData) {
                 settled.remove(&ownership.uid);

@@ -61,6 +61,9 @@ impl Acceptor {
         if name.is_anonymous() {
             return Err(Refusal::UnusableName(principal));
         }
+        if ticket.has_unchecked_path {
+            return Err(Refusal::UncheckedPath(principal));
+        }
 
         let session_key = strong_key(&ticket.session_key, "session key")?;
         let authenticator = session_key.decrypt(usage::AUTHENTICATOR, request.authenticator.cipher);

@@ -2,15 +2,15 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::bytes::{Captures, Regex, RegexBuilder};
 
 use crate::PrincipalName;
 
-static RULE: LazyLock<Regex> = LazyLock::new(|| {
+static RULE: LazyLock<regex::Regex> = LazyLock::new(|| {
     let syntax = r"(?x) ^ RULE: \[ (?<count>[0-9]+) : (?<format>[^\]]*) \]
         (?: \( (?<filter>[^)]*) \) )?
         (?: s/ (?<from>[^/]*) / (?<to>[^/]*) / (?<all>g)? )?";
-    Regex::new(syntax).expect("it is constant")
+    regex::Regex::new(syntax).expect("it is constant")
 });
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -109,8 +109,11 @@ impl Rule {
         if rest.starts_with('L') || rest.starts_with("/L") {
             return Err("ends in Hadoop's L, which ZooKeeper does not have");
         }
+        // In Java, `\d`, `\w` and `(?i)` know only ASCII. With Unicode's, a lookalike name would pass for another.
         let compile = |pattern: &str| {
-            Regex::new(pattern)
+            RegexBuilder::new(pattern)
+                .unicode(false)
+                .build()
                 .map_err(|_| "has a regular expression that is invalid, or uses look-around or a backreference")
         };
         let components = found["count"].parse().map_err(|_| "has too many components")?;
@@ -129,13 +132,13 @@ impl Rule {
             return (default_realm == Some(&name.realm)).then(|| name.primary.clone());
         };
         let parts: Vec<_> = [&name.realm, &name.primary].into_iter().chain(&name.instance).collect();
-        let text = (parts.len() - 1 == *components).then(|| format.fill(|index| parts[index]))?;
+        let text = (parts.len() - 1 == *components).then(|| format.fill(|index| parts[index].as_bytes()))?;
         if filter.as_ref().is_some_and(|filter| !filter.is_match(&text)) {
             return None;
         }
-        let Some(Substitution { from, to, is_global }) = substitution else { return Some(text) };
-        let replace = |groups: &Captures<'_>| to.fill(|index| groups.get(index).map_or("", |group| group.as_str()));
-        Some(from.replacen(&text, usize::from(!is_global), replace).into_owned())
+        let Some(Substitution { from, to, is_global }) = substitution else { return String::from_utf8(text).ok() };
+        let replace = |groups: &Captures<'_>| to.fill(|index| groups.get(index).map_or(&[], |group| group.as_bytes()));
+        String::from_utf8(from.replacen(&text, usize::from(!is_global), replace).into_owned()).ok()
     }
 }
 
@@ -164,12 +167,12 @@ impl Template {
         Ok(Self(pieces))
     }
 
-    fn fill<'a>(&self, value: impl Fn(usize) -> &'a str) -> String {
-        let mut text = String::new();
+    fn fill<'a>(&self, value: impl Fn(usize) -> &'a [u8]) -> Vec<u8> {
+        let mut text = Vec::new();
         for piece in &self.0 {
             match *piece {
-                Piece::Literal(c) => text.push(c),
-                Piece::Reference(index) => text.push_str(value(index)),
+                Piece::Literal(c) => text.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+                Piece::Reference(index) => text.extend(value(index)),
             }
         }
         text

@@ -18,6 +18,8 @@ pub const GSS_MUTUAL_FLAG: u8 = 2;
 const GSS_FLAGS_OFFSET: usize = 20;
 /// Flag 7, in the first byte.
 pub const INVALID_FLAG: u8 = 1;
+/// Flag 12, in the second byte.
+const TRANSITED_POLICY_CHECKED_FLAG: u8 = 8;
 
 /// The `APPLICATION` tags.
 pub mod tag {
@@ -52,6 +54,8 @@ pub struct EncryptionKey<'a> {
 
 pub struct EncTicketPart<'a> {
     pub is_invalid: bool,
+    /// It came through other realms, and the KDC has not judged whether those may vouch for its client.
+    pub has_unchecked_path: bool,
     pub session_key: EncryptionKey<'a>,
     pub client: Name,
     pub start: GeneralizedTime,
@@ -124,11 +128,15 @@ impl<'a> EncryptionKey<'a> {
 }
 
 impl<'a> EncTicketPart<'a> {
-    /// As on Apache, its addresses, transited realms and authorisation data are left to the KDC.
+    /// As on Apache, its addresses and authorisation data are not read.
     pub fn decode(plain: &'a [u8]) -> der::Result<Self> {
         let fields = Fields::of_message(AnyRef::from_der(plain)?, tag::ENC_TICKET_PART)?;
+        let flags = fields.flags(0)?;
+        let has_flag = |byte: usize, flag: u8| flags.get(byte).is_some_and(|flags| flags & flag != 0);
+        let transited = fields.optional(4, |fields, number| fields.sequence(number)?.octets(1))?.unwrap_or_default();
         Ok(Self {
-            is_invalid: fields.flags(0)?.first().is_some_and(|flags| flags & INVALID_FLAG != 0),
+            is_invalid: has_flag(0, INVALID_FLAG),
+            has_unchecked_path: !transited.is_empty() && !has_flag(1, TRANSITED_POLICY_CHECKED_FLAG),
             session_key: EncryptionKey::decode(fields.sequence(1)?)?,
             client: name(&fields, 2, 3)?,
             start: fields.optional(6, Fields::time)?.unwrap_or(fields.time(5)?),

@@ -19,6 +19,8 @@ pub enum Refusal {
     WrongKey(String),
     #[error("unusable name: the client {0:?} is not primary[/instance]@REALM in UTF-8, or is anonymous")]
     UnusableName(String),
+    #[error("unchecked path: the ticket of {0:?} came through other realms, which the KDC has not checked")]
+    UncheckedPath(String),
     #[error("wrong authenticator: it does not belong to the ticket of {0:?}")]
     WrongAuthenticator(String),
     #[error(

@@ -10,6 +10,9 @@ use sha2::{Digest, Sha256};
 /// About 5 MiB at worst.
 pub const CAPACITY: usize = 1 << 15;
 
+const MINUTE_US: i64 = 60_000_000;
+const REMEMBERED_MINUTES: usize = 24 * 60;
+
 /// Part of a hash. A collision can only refuse a client, and never admit one.
 type Fingerprint = u64;
 
@@ -29,7 +32,10 @@ pub struct ReplayCache {
     by_oldest: BTreeSet<(i64, Fingerprint)>,
     by_count: BTreeSet<(usize, Fingerprint)>,
     clients: BTreeMap<Fingerprint, Client>,
-    /// The latest time that has aged out. It matters if the clock is set back.
+    /// The latest time that has aged out in each minute. It matters if the clock is set back. With one time for all,
+    /// a clock that had been ahead would shut everyone out until it got there again.
+    expired_by_minute: BTreeMap<i64, i64>,
+    /// The latest time of the minutes that no longer fit there.
     expired_through_us: i64,
 }
 
@@ -45,8 +51,8 @@ fn fingerprint(bytes: &[u8]) -> Fingerprint {
 
 impl ReplayCache {
     pub fn new(capacity: usize) -> Self {
-        let (by_client, by_oldest, by_count, clients) = Default::default();
-        Self { capacity, by_client, by_oldest, by_count, clients, expired_through_us: i64::MIN }
+        let (by_client, by_oldest, by_count, clients, expired_by_minute) = Default::default();
+        Self { capacity, by_client, by_oldest, by_count, clients, expired_by_minute, expired_through_us: i64::MIN }
     }
 
     /// Forgets a few of those from before this time. It forgets more than one login adds, so it keeps up.
@@ -55,7 +61,13 @@ impl ReplayCache {
             let Some(&(time_us, client)) = self.by_oldest.first().filter(|(time_us, _)| *time_us < before_us) else {
                 return;
             };
-            self.expired_through_us = self.expired_through_us.max(time_us);
+            let latest_us = self.expired_by_minute.entry(time_us / MINUTE_US).or_insert(time_us);
+            *latest_us = time_us.max(*latest_us);
+            if self.expired_by_minute.len() > REMEMBERED_MINUTES
+                && let Some((_, earliest_us)) = self.expired_by_minute.pop_first()
+            {
+                self.expired_through_us = self.expired_through_us.max(earliest_us);
+            }
             self.forget_oldest(client);
         }
     }
@@ -68,7 +80,8 @@ impl ReplayCache {
             return Err(Rejection::Seen);
         }
         let evicted_through_us = self.clients.get(&client).map_or(i64::MIN, |known| known.evicted_through_us);
-        if time_us <= evicted_through_us.max(self.expired_through_us) {
+        let expired_us = self.expired_by_minute.get(&(time_us / MINUTE_US)).map_or(i64::MIN, |latest_us| *latest_us);
+        if time_us <= evicted_through_us.max(expired_us).max(self.expired_through_us) {
             return Err(Rejection::TooOld);
         }
         if self.by_client.len() >= self.capacity {
@@ -153,8 +166,10 @@ mod tests {
         let (mut cache, mut accepted) = (ReplayCache::new(6), BTreeSet::new());
         for step in 0_u64..20_000 {
             let random = fingerprint(&step.to_be_bytes()).to_be_bytes();
-            let (client, time_us) = ((random[0] % 5).to_string(), step as i64 / 20 + i64::from(random[1] % 16));
-            cache.expire(step as i64 / 20 - 4 + i64::from(random[2] % 8));
+            // Enough minutes pass for the earliest to be forgotten.
+            let after = |ticks: i64| (step as i64 / 5 + ticks) * MINUTE_US / 2;
+            let (client, time_us) = ((random[0] % 5).to_string(), after(i64::from(random[1] % 16)));
+            cache.expire(after(i64::from(random[2] % 8) - 4));
             if cache.insert(&client, time_us, b"same").is_ok() {
                 assert!(accepted.insert((client, time_us)), "step {step}");
             }

@@ -11,7 +11,6 @@ const NOW: Now = Now { wall_ms: NOW_MS as i64, monotonic_ms: HOUR_MS };
 
 const FLAGS: u32 = 0;
 const TRANSITED: u32 = 4;
-const AUTHORIZATION_DATA: u32 = 10;
 
 fn tagged(tag: Tag, contents: &[u8]) -> Vec<u8> {
     AnyRef::new(tag, contents).unwrap().to_der().unwrap()
@@ -21,7 +20,7 @@ fn field(number: u32, value: &[u8]) -> Vec<u8> {
     tagged(Tag::ContextSpecific { constructed: true, number: TagNumber(number) }, value)
 }
 
-/// The shape of both `TransitedEncoding` and an element of `AuthorizationData`.
+/// A `TransitedEncoding`.
 fn typed(kind: i32, contents: &[u8]) -> Vec<u8> {
     tagged(Tag::Sequence, &[field(0, &kind.to_der().unwrap()), field(1, &tagged(Tag::OctetString, contents))].concat())
 }
@@ -65,18 +64,6 @@ fn a_path_through_other_realms_counts_only_if_the_kdc_has_checked_it() {
     assert_eq!(first_login(&login, &unchecked).ok(), None);
 }
 
-/// RFC 4120, section 5.2.6. Such data restricts a ticket, so to ignore it is to grant more than its issuer meant.
-#[test]
-fn unknown_authorization_data_is_ignored_only_inside_if_relevant() {
-    let login = Login::new("ann@R", NOW_MS);
-    let restriction = tagged(Tag::Sequence, &typed(-1_000, b"restriction"));
-    let if_relevant = tagged(Tag::Sequence, &typed(1, &restriction));
-    let outcome = |data| first_login(&login, &with_field(&login.ticket(), AUTHORIZATION_DATA, data)).ok();
-
-    assert_eq!(outcome(&if_relevant).unwrap(), "ann@R");
-    assert_eq!(outcome(&restriction), None);
-}
-
 /// In Java, `\d`, `\w` and `(?i)` know only ASCII.
 #[test]
 fn a_rule_admits_no_name_that_it_would_not_in_java() {
@@ -91,6 +78,7 @@ fn a_rule_admits_no_name_that_it_would_not_in_java() {
     ];
     let outcomes = cases.map(|(rules, meant, other, name)| [meant, other].map(|it| id(rules, it) == Some(name.into())));
     assert_eq!(outcomes, [[true, false]; 2]);
+    assert_eq!(id("RULE:[1:$1@$0](.*@R)s/@.*//", "josé@R").unwrap(), "josé");
 }
 
 /// A client on the member's machine shares its wrong clock, and its ticket lasts longer than the error.

@@ -76,9 +76,9 @@ impl Authenticator {
                 };
                 let wall_ms = now.0.cast_signed() + shared.wall_offset_ms.load(Relaxed);
                 let now = quorate_kerberos::Now { wall_ms, monotonic_ms: now.0 };
-                self.continue_gssapi(acceptor.accept(token, now, shared.random()), settings)
+                self.continue_gssapi(acceptor.accept(token, now, shared.random()), settings, access)
             }
-            Some(Challenge::Gssapi(exchange)) => self.continue_gssapi(exchange.step(token), settings),
+            Some(Challenge::Gssapi(exchange)) => self.continue_gssapi(exchange.step(token), settings, access),
             None => {
                 let nonce = hex::encode(shared.random::<20>());
                 let challenge = sasl::challenge(&nonce);
@@ -92,7 +92,12 @@ impl Authenticator {
         }
     }
 
-    fn continue_gssapi(&mut self, step: Result<Step, Refusal>, settings: &Authentication) -> SaslResult {
+    fn continue_gssapi(
+        &mut self,
+        step: Result<Step, Refusal>,
+        settings: &Authentication,
+        access: &Access,
+    ) -> SaslResult {
         match step {
             Ok(Step::Challenge(exchange, token)) => {
                 self.challenge = Some(Challenge::Gssapi(exchange));
@@ -100,7 +105,7 @@ impl Authenticator {
             }
             Ok(Step::Authenticated(client)) => {
                 tracing::debug!(client = %self.address, principal = ?client.principal, id = ?client.id, "accepted a Kerberos login");
-                self.principal.add_kerberos(&client, settings).map_or_else(|_| failure(settings), |()| Ok(None))
+                self.principal.add_kerberos(&client, settings, access).map_or_else(|_| failure(settings), |()| Ok(None))
             }
             Err(refusal) => {
                 self.log_refusal(&refusal);

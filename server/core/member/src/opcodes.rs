@@ -11,10 +11,13 @@ pub fn is_update(opcode: i32) -> bool {
         || matches!(op, CheckNotExists | CreateIfNotExists | RemoveRecursive | CheckStat | TryRemove)
 }
 
-/// Whether a read can take far more work than the size of its reply shows. Only one such is done at a time.
+/// Whether a read or a login can take far more work than the size of its reply shows. Only one such is done at a time.
 pub fn is_costly(opcode: i32) -> bool {
     use OpCode::*;
-    matches!(OpCode::from_code(opcode), Some(GetEphemerals | MultiRead | SetWatches | SetWatches2 | ListRecursive))
+    matches!(
+        OpCode::from_code(opcode),
+        Some(GetEphemerals | MultiRead | SetWatches | SetWatches2 | ListRecursive | Sasl)
+    )
 }
 
 /// Whether a read's reply may be large, and cannot be shared with the tree.

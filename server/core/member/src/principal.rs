@@ -69,10 +69,13 @@ impl Principal {
         &mut self,
         client: &quorate_kerberos::Client,
         settings: &Authentication,
+        access: &Access,
     ) -> Result<(), ErrorCode> {
         let mut added = self.clone();
         Arc::make_mut(&mut added.identities).add_principal(&client.principal)?;
-        added.add_jaas_user(&client.id, settings)?;
+        if access.user(&client.id).is_none() {
+            added.add_jaas_user(&client.id, settings)?;
+        }
         *self = added;
         Ok(())
     }

@@ -116,7 +116,7 @@ impl Identities {
 
     /// Whether it has proved a password of the JAAS file, for a name that no managed user has taken over.
     pub fn is_jaas_user(&self, access: &Access) -> bool {
-        self.sasl.iter().any(|(name, proved)| proved.is_none() && access.user(name).is_none())
+        self.sasl.iter().any(|(name, proved)| proved.is_none() && self.counts_unmanaged(name, access))
     }
 
     /// The one tenant to which the connection is confined. A superuser is confined to none.
@@ -135,16 +135,24 @@ impl Identities {
         });
         let by_principal = self.principals().filter_map(|principal| tenants.principal(principal));
         let by_certificate = self.subject.iter().filter_map(|subject| tenants.subject(subject));
-        let is_allowed = |TenantUser { tenant, .. }: &TenantUser<'_>| {
-            tenant.networks.is_empty()
-                || self.address.is_some_and(|address| tenant.networks.iter().any(|network| network.holds(address)))
-        };
         by_digest
             .chain(by_sasl)
             .chain(by_principal)
             .chain(by_certificate)
-            .find(is_allowed)
+            .find(|user| self.is_on_network_of(user))
             .filter(|_| !self.is_super(access))
+    }
+
+    fn is_on_network_of(&self, TenantUser { tenant, .. }: &TenantUser<'_>) -> bool {
+        tenant.networks.is_empty()
+            || self.address.is_some_and(|address| tenant.networks.iter().any(|network| network.holds(address)))
+    }
+
+    /// Whether a name from the JAAS file or from Kerberos counts. A tenant's principal gets nothing from outside the
+    /// tenant's networks, or it would escape its root and its limits there.
+    fn counts_unmanaged(&self, name: &str, access: &Access) -> bool {
+        let mut bound = self.principals().filter_map(|principal| access.tenants().principal(principal));
+        access.user(name).is_none() && bound.all(|user| self.is_on_network_of(&user))
     }
 
     /// The identity that says most about the connection, and its address. It holds no secret.
@@ -217,7 +225,10 @@ impl Identities {
         let counts = |(name, proved): (&'a String, &Option<[u8; 16]>)| {
             access
                 .user(name)
-                .map_or(proved.is_none(), |user| accepts_sasl(&user.credentials, proved))
+                .map_or_else(
+                    || proved.is_none() && self.counts_unmanaged(name, access),
+                    |user| accepts_sasl(&user.credentials, proved),
+                )
                 .then_some(name.as_str())
         };
         self.sasl.iter().filter_map(counts)
@@ -244,7 +255,7 @@ impl Identities {
     }
 
     pub(crate) fn matches_sasl(&self, name: &str, access: &Access) -> bool {
-        let from_jaas = |name| access.user(name).is_none() && self.sasl.get(name) == Some(&None);
+        let from_jaas = |name| self.sasl.get(name) == Some(&None) && self.counts_unmanaged(name, access);
         // ZooKeeper lets a SASL user of this name match every SASL entry.
         from_jaas("super") || from_jaas(name) || access.user(name).is_some_and(|user| self.is(user))
     }

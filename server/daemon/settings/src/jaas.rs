@@ -63,7 +63,8 @@ pub(crate) fn read_section(
                 parser.expect('=')?;
                 let value = parser.text("a value in quotes")?;
                 let Some(Section { users, kerberos }) = ours.as_deref_mut() else { continue };
-                if let Some(user) = option.strip_prefix("user_") {
+                // Apache takes no password beside Kerberos, so one left in that module has never been able to log in.
+                if let Some(user) = option.strip_prefix("user_").filter(|_| !is_kerberos) {
                     let password = expand(&value, system_properties).ok_or_else(|| {
                         parser
                             .error("a password cites a ${property} that is not set; set it with -D in SERVER_JVMFLAGS")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use quorate_kerberos::testing::{self, Login};
 use quorate_kerberos::{Mapping, Rules};
 use quorate_member::{Command, CommandError, Settings};
-use quorate_tree::{Declaration, Tenant, TenantConflict, TenantRequest};
+use quorate_tree::{Declaration, Network, Tenant, TenantConflict, TenantRequest, User};
 use quorate_wire::{Acl, Perms, Request};
 use quorate_zab::Level;
 
@@ -100,4 +100,34 @@ fn no_principal_is_logged_while_a_member_could_go_back_to_the_first_release() {
     let mut ensemble = with_kerberos(1, |settings| settings.zab.allowed_level = Level::FIRST);
     assert_eq!(ensemble.command(1, bind("a", &[], &["ann@R"])), Err(CommandError::PrincipalsNeedLevel));
     assert_eq!(ensemble.command(1, bind("a", &[], &[])), Ok(()));
+}
+
+#[test]
+fn a_bound_principal_has_no_id_outside_its_tenants_networks() {
+    let mut ensemble = with_kerberos(1, |settings| settings.authentication.required_schemes = vec!["sasl".into()]);
+    ensemble.command(1, Command::RaiseLevel(Level::HIGHEST)).unwrap();
+    let networks = vec![Network::parse("192.0.2.0/24").unwrap()];
+    let mut tenant = Tenant { name: "hbase".into(), root: "/hbase".into(), networks, ..Tenant::default() };
+    tenant.writer.principals.push("hbase/*@R".into());
+    let declaration = Declaration { tenant, ..Declaration::default() };
+    ensemble.command(1, Command::Tenant(TenantRequest::Declare(declaration.into()))).unwrap();
+
+    let clients = ["hbase/a@R", "ann@R"].map(|principal| log_in(&mut ensemble, 1, principal));
+
+    let outcomes = clients.map(|client| ensemble.ask(client, [create("/public", "")]).join(" "));
+    assert_eq!(outcomes, ["SessionClosedRequireAuth", "/public"]);
+}
+
+#[test]
+fn a_managed_user_hides_a_superusers_id() {
+    let mut ensemble = with_kerberos(1, |settings| settings.authentication.sasl_superusers = vec!["admin".into()]);
+    ensemble.command(1, Command::Acls(vec![("/ann".into(), vec![Acl::new(Perms::ALL, "sasl", "ann")])])).unwrap();
+    let before = log_in(&mut ensemble, 1, "admin@R");
+    assert_eq!(ensemble.ask(before, [set("/ann", "1")]), ["version 1"]);
+
+    let users = vec![User { name: "admin".into(), superuser: false, credentials: Vec::new() }];
+    ensemble.command(1, Command::Access { users, require_authentication: false }).unwrap();
+
+    let after = log_in(&mut ensemble, 1, "admin@R");
+    assert_eq!(ensemble.ask(after, [set("/ann", "2")]), ["NoAuth"]);
 }

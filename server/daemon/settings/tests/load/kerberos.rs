@@ -102,3 +102,9 @@ fn each_mistake_is_named_with_its_place() {
         assert_refused(load(&home, lines), beginning);
     }
 }
+
+#[test]
+fn a_password_left_in_the_kerberos_module_logs_nobody_in() {
+    let settings = site(&format!("{OPTIONS} user_super=forgotten")).load(ALONE).unwrap();
+    assert_eq!(Vec::from_iter(settings.security.sasl_users.unwrap().into_keys()), ["a"]);
+}
