@@ -93,9 +93,11 @@ pub fn failed_exit(pod: &Pod) -> Option<&ContainerStateTerminated> {
     last_exit(pod).filter(|exit| exit.exit_code != 0)
 }
 
-/// The kubelet puts the end of the log in the message. A start that cannot go on gives its reason in the last line.
+/// The kubelet puts the end of the log in the message. A start that cannot go on gives its reason in the last line of
+/// standard error. The audit trail is on standard output, and the runtime merges the two in no certain order.
 pub fn describe_exit(exit: &ContainerStateTerminated) -> String {
-    let last_line = exit.message.as_deref().and_then(|log| log.lines().rfind(|line| !line.trim().is_empty()));
+    let is_logged = |line: &&str| !line.trim().is_empty() && !line.starts_with(r#"{"audit":"#);
+    let last_line = exit.message.as_deref().and_then(|log| log.lines().rfind(is_logged));
     let kubelet_reason = exit.reason.as_deref();
     let cause = kubelet_reason.filter(|reason| *reason == "OOMKilled").or(last_line).or(kubelet_reason);
     format!("it exited with code {}: {}", exit.exit_code, cause.unwrap_or_default())
@@ -111,6 +113,13 @@ mod tests {
         let own = json!({"name": "quorate", "state": {"waiting": {"reason": "PodInitializing"}}});
         let status = json!({"initContainerStatuses": [{"name": "mesh", "state": state}], "containerStatuses": [own]});
         serde_json::from_value(json!({"spec": {"initContainers": [{"name": "mesh"}]}, "status": status})).unwrap()
+    }
+
+    #[test]
+    fn an_exit_is_never_explained_by_the_audit_trail() {
+        let log = "quorate: /data is newer\n{\"audit\":1,\"operation\":\"serverStop\"}\n";
+        let exit = ContainerStateTerminated { exit_code: 1, message: Some(log.into()), ..Default::default() };
+        assert_eq!(describe_exit(&exit), "it exited with code 1: quorate: /data is newer");
     }
 
     #[test]
