@@ -70,7 +70,7 @@ fn settings_that_contradict_or_lack_each_other_are_refused() {
 fn a_protection_that_we_would_not_give_stops_the_start() {
     for line in [
         "group.1=1:2",
-        "weight.1=2",
+        "weight.1=0",
         "quorum.auth.enableSasl=true",
         "quorum.auth.learnerRequireSasl=true",
         "quorum.auth.serverRequireSasl=true",
