@@ -35,7 +35,7 @@ pub struct ReplayCache {
     /// The latest time that has aged out in each minute. It matters if the clock is set back. With one time for all,
     /// a clock that had been ahead would shut everyone out until it got there again.
     expired_by_minute: BTreeMap<i64, i64>,
-    /// The latest time of the minutes that no longer fit there.
+    /// The latest time of the minutes that no longer fit there, and of what was evicted from clients that are gone.
     expired_through_us: i64,
 }
 
@@ -68,7 +68,7 @@ impl ReplayCache {
             {
                 self.expired_through_us = self.expired_through_us.max(earliest_us);
             }
-            self.forget_oldest(client);
+            self.forget_oldest(client, i64::MIN);
         }
     }
 
@@ -87,7 +87,8 @@ impl ReplayCache {
         if self.by_client.len() >= self.capacity {
             // A client's last entry must stay, since the record of what was evicted goes with it.
             let Some(&(2.., busiest)) = self.by_count.last() else { return Err(Rejection::Full) };
-            self.forget_oldest(busiest);
+            let (_, oldest_us, _) = self.oldest(busiest).expect("an indexed client has an entry");
+            self.forget_oldest(busiest, oldest_us);
         }
         self.update(client, |by_client, known| {
             by_client.insert(entry);
@@ -96,11 +97,11 @@ impl ReplayCache {
         Ok(())
     }
 
-    fn forget_oldest(&mut self, client: Fingerprint) {
+    fn forget_oldest(&mut self, client: Fingerprint, evicted_us: i64) {
         let oldest = self.oldest(client).expect("an indexed client has an entry");
         self.update(client, |by_client, known| {
             by_client.remove(&oldest);
-            *known = Client { count: known.count - 1, evicted_through_us: known.evicted_through_us.max(oldest.1) };
+            *known = Client { count: known.count - 1, evicted_through_us: known.evicted_through_us.max(evicted_us) };
         });
     }
 
@@ -124,6 +125,8 @@ impl ReplayCache {
             self.by_oldest.insert((time_us, client));
             self.by_count.insert((known.count, client));
             self.clients.insert(client, known);
+        } else {
+            self.expired_through_us = self.expired_through_us.max(known.evicted_through_us);
         }
     }
 }

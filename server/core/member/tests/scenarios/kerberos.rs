@@ -127,6 +127,7 @@ fn a_managed_user_hides_a_superusers_id() {
 
     let users = vec![User { name: "admin".into(), superuser: false, credentials: Vec::new() }];
     ensemble.command(1, Command::Access { users, require_authentication: false }).unwrap();
+    ensemble.pass(10);
 
     let after = log_in(&mut ensemble, 1, "admin@R");
     assert_eq!(ensemble.ask(after, [set("/ann", "2")]), ["NoAuth"]);
