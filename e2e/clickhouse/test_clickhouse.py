@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from e2e.archive.archiving import a_moment_between_writes, archiving, await_archived
+from e2e.archive.command import Quorate, open_admin_ports
+from e2e.archive.trees import dump
 from e2e.clickhouse.server import QueryError, configuration
 from e2e.harness import tools
 from e2e.harness.servers import Server
@@ -46,7 +49,8 @@ def test_an_ordinary_user_gets_the_extensions(service, start_clickhouse):
 
     requests = work(clickhouse, observer, "plain")
 
-    assert requests["MultiRead"] > 0 and requests["RemoveRecursive"] > 0
+    assert requests["MultiRead"] > 0
+    service.await_event(operation="removeRecursive", result="ok", path="/plain/quorum/parallel")
     assert "keeper" not in observer.get_children("/")
 
 
@@ -95,6 +99,39 @@ def test_a_tenants_limit_stops_an_insert_whole(service, start_clickhouse):
     assert clickhouse.query("SELECT count() FROM map") == ["0"]
 
 
+def test_a_table_too_large_for_one_recursive_remove_is_dropped(service, start_clickhouse):
+    clickhouse = start_clickhouse(configuration(service.ensemble.followers()))
+    observer = service.ensemble.client()
+    clickhouse.query(REPLICA.format("large", "large"))
+    observer.sync("/")
+    for batch in range(20):
+        transaction = observer.transaction()
+        for index in range(100):
+            transaction.create(f"/large/temp/{batch}-{index}-{'x' * 5_000}")
+        assert all(isinstance(created, str) for created in transaction.commit())
+
+    clickhouse.query("DROP TABLE large SYNC")
+
+    observer.sync("/")
+    assert not observer.exists("/large")
+    service.await_event(operation="removeRecursive", result="NotEmpty", path="/large/temp")
+
+
+def test_what_it_wrote_is_restored_from_the_archive(make_ensemble, start_clickhouse, tmp_path):
+    ensemble, store = make_ensemble(Server.QUORATE, voters=1), str(tmp_path / "store")
+    quorate = Quorate({"QUORATE_ADMIN": open_admin_ports(ensemble)})
+    client = ensemble.start().client()
+    with archiving(quorate, store):
+        work(start_clickhouse(configuration(ensemble.members)), client, "archived")
+        expected, moment = dump(client), a_moment_between_writes()
+        await_archived(quorate, store, moment)
+    restored = make_ensemble(Server.QUORATE, voters=1)
+
+    quorate.run("restore", "--from", store, "--into", restored.members[0].data_directory)
+
+    assert dump(restored.start().client()) == expected
+
+
 def test_a_watch_brings_one_servers_function_to_another(service, start_clickhouse):
     root = service.ensemble.client().create("/functions-", sequence=True)
     first, second = (
@@ -129,11 +166,11 @@ def test_a_change_of_leader_costs_it_no_session(make_ensemble, start_clickhouse)
     assert clickhouse.requests()["Init"] == 1
 
 
-def test_at_the_first_feature_level_it_is_offered_no_new_write(make_ensemble, start_clickhouse):
+def test_at_the_first_feature_level_it_is_offered_none(make_ensemble, start_clickhouse):
     ensemble = make_ensemble(Server.QUORATE, settings={"quorate.maxFeatureLevel": "1"}).start()
     clickhouse = start_clickhouse(configuration(ensemble.followers()))
 
-    assert "RemoveRecursive" not in work(clickhouse, ensemble.client(), "first")
+    assert "MultiRead" not in work(clickhouse, ensemble.client(), "first")
 
 
 def test_the_manuals_example(service, start_clickhouse):
