@@ -16,7 +16,7 @@ from e2e.kubernetes.support.polling import eventually
 from e2e.kubernetes.support.tenant import Tenant
 from e2e.kubernetes.support.workload import working
 
-KINDS = ["coordinationclusters", "coordinationtenants", "coordinationbackups"]
+KINDS = [f"coordination{kind}" for kind in ("clusters", "tenants", "backups", "restores")]
 
 
 def dry_run(kubectl, objects):

@@ -6,6 +6,7 @@ mod backup;
 mod generated;
 mod migration;
 mod network;
+mod restore;
 mod schedule;
 mod settings;
 mod spec;
@@ -26,6 +27,9 @@ pub use backup::{
 };
 pub use migration::{ApacheServerStatus, DesiredPhase, FenceKind, MigrateFrom, MigrationStatus};
 pub use network::{ExternalType, MemberServices, ServiceType};
+pub use restore::{
+    CoordinationRestore, PlannedNode, RestoreFailure, RestorePhase, RestorePlan, RestoreSpec, RestoreStatus,
+};
 pub use schedule::Schedule;
 pub use settings::LogFormat;
 pub use spec::{CoordinationCluster, NodeSpread, SecurityContext, Spec, WhenDeleted};
@@ -36,8 +40,10 @@ pub use tls::ClientTlsMode;
 pub use validate::validate;
 
 /// Each is marked for Helm, Argo CD and Flux to keep, since deleting it would delete every resource of its kind.
-pub fn definitions() -> [serde_json::Value; 3] {
-    [CoordinationCluster::crd(), CoordinationTenant::crd(), CoordinationBackup::crd()].map(|definition| {
+pub fn definitions() -> [serde_json::Value; 4] {
+    let definitions =
+        [CoordinationCluster::crd(), CoordinationTenant::crd(), CoordinationBackup::crd(), CoordinationRestore::crd()];
+    definitions.map(|definition| {
         let mut definition = serde_json::json!(definition);
         definition["metadata"]["annotations"] = serde_json::json!({
             "helm.sh/resource-policy": "keep",
