@@ -6,6 +6,7 @@ import hmac
 import http.client
 import os
 import secrets
+import signal
 import subprocess
 from contextlib import closing
 from datetime import UTC, datetime
@@ -58,6 +59,11 @@ class Minio:
             self._process.kill()
             self._process.wait(PATIENCE_S)
             self._process = None
+
+    def freeze(self, is_frozen: bool = True) -> None:
+        """Its clients wait, where `stop` would have them refused."""
+        assert self._process is not None
+        self._process.send_signal(signal.SIGSTOP if is_frozen else signal.SIGCONT)
 
     def make_locked_bucket(self, name: str) -> None:
         """With Object Lock, and a default retention that nobody can shorten."""

@@ -219,7 +219,7 @@ def test_a_deleted_tenants_nodes_come_back_only_behind_a_boundary(make_ensemble,
     service.remove(team, "--delete-data")
     restore = ("restore", "--from", store, "--subtree", team.root, "--yes")
 
-    assert f"tenant declare {team.name}" in service.quorate.refusal(*restore)
+    assert f"tenant declare {team.name}" in service.quorate.run(*restore, status=6)
     assert not service.superuser().exists(team.root)
 
     service.declare(team, "--root", team.root)

@@ -15,7 +15,7 @@
 //! | What is deleted with a cluster | `deletion` |
 //! | When a member leaves the Services because its node has gone dark | `endpoints` |
 //! | When a cluster is reconciled | `controller` for watches, `reconcile` for polling |
-//! | CoordinationBackups and CoordinationTenants, which have their own controllers | `backup`, `tenant` |
+//! | CoordinationBackups, CoordinationRestores and CoordinationTenants, which have their own controllers | `backup`, `restore`, `tenant` |
 
 mod api;
 mod backup;
@@ -45,6 +45,7 @@ mod reconcile;
 mod record;
 mod report;
 mod resources;
+mod restore;
 mod summary;
 mod sync;
 mod tenant;
@@ -164,6 +165,7 @@ async fn run(arguments: Arguments) -> Result<(), Failure> {
         tokio::select! {
             () = controller::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
             () = backup::controller::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
+            () = restore::controller::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
             () = tenant::run(context.clone(), arguments.watch_namespace.as_deref()) => Err("the watches ended".into()),
             _ = is_leader.wait_for(|is_leader| !*is_leader) => Err("lost the Lease".into()),
         }

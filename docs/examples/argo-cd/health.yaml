@@ -1,4 +1,4 @@
-# Adds health checks for clusters and tenants to Argo CD. Apply it with:
+# Adds health checks for clusters, tenants and restores to Argo CD. Apply it with:
 #
 #   kubectl --namespace argocd patch configmap argocd-cm --patch-file docs/examples/argo-cd/health.yaml
 data:
@@ -25,3 +25,7 @@ data:
     end
     return {status = "Progressing", message = "Waiting for the operator"}
   resource.customizations.health.quorate.dev_CoordinationTenant: *health
+  resource.customizations.health.quorate.dev_CoordinationRestore: |
+    local health = {Succeeded = "Healthy", Failed = "Degraded", AwaitingApproval = "Suspended"}
+    local status = obj.status or {}
+    return {status = health[status.phase or ""] or "Progressing", message = status.message}

@@ -55,3 +55,8 @@ spec:
       kind: CoordinationTenant
       current: *current
       failed: *failed
+    # One that awaits approval must not hold up the commit that approves it.
+    - apiVersion: quorate.dev/v1alpha1
+      kind: CoordinationRestore
+      current: status.phase in ['Succeeded', 'AwaitingApproval']
+      failed: status.phase == 'Failed'

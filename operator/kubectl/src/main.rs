@@ -4,16 +4,19 @@
 //! reached through the API server's port-forward, so this works wherever kubectl does.
 
 mod backup;
+mod clone;
 mod cluster;
 mod console;
 mod forward;
 mod handover;
 mod kubernetes;
 mod members;
+mod moment;
 mod recover;
 mod replace;
 mod resource;
 mod restart;
+mod restore;
 mod status;
 mod waiting;
 
@@ -47,6 +50,10 @@ enum Command {
     Replace(replace::Replace),
     /// Take a backup now
     Backup(backup::Backup),
+    /// Put one subtree back, as it was at some moment
+    Restore(restore::Restore),
+    /// Make a new cluster with the data that this one had at some moment
+    Clone(clone::CloneCluster),
     /// Show what a recovery from a lost majority would keep, or approve it
     Recover(recover::Recover),
     /// Forward a local port to the web console
@@ -71,6 +78,8 @@ impl Arguments {
             Command::Restart(command) => command.run(&kubernetes).await,
             Command::Replace(command) => command.run(&kubernetes).await,
             Command::Backup(command) => command.run(&kubernetes).await,
+            Command::Restore(command) => command.run(&kubernetes).await,
+            Command::Clone(command) => command.run(&kubernetes).await,
             Command::Recover(command) => command.run(&kubernetes).await,
             Command::Console(command) => command.run(&kubernetes).await,
             Command::Doctor { session, options } => {

@@ -18,10 +18,10 @@ pub struct Waiting {
     timeout: Duration,
 }
 
-pub enum Progress {
+pub enum Progress<T = String> {
     /// With what is happening, if that is known.
     Pending(Option<String>),
-    Done(String),
+    Done(T),
 }
 
 impl Waiting {
@@ -39,14 +39,19 @@ impl Waiting {
     }
 
     pub async fn until(&self, poll: impl AsyncFn() -> anyhow::Result<Progress>) -> anyhow::Result<()> {
+        self.for_value(poll).await?.map_or(Ok(()), output::line)
+    }
+
+    /// `None` with `--no-wait`.
+    pub async fn for_value<T>(&self, poll: impl AsyncFn() -> anyhow::Result<Progress<T>>) -> anyhow::Result<Option<T>> {
         if self.no_wait {
-            return Ok(());
+            return Ok(None);
         }
         let polling = async {
             let mut shown = None;
             loop {
                 let step = match poll().await {
-                    Ok(Progress::Done(line)) => return output::line(line),
+                    Ok(Progress::Done(value)) => return Ok(Some(value)),
                     Ok(Progress::Pending(step)) => step,
                     // An API server that restarts does not stop the operator's work.
                     Err(error) if Exit::of(&error) == Some(Exit::Unreachable) => Some(error.to_string()),

@@ -113,7 +113,6 @@ pub enum RestoreFailure {
     NotAllowed,
     NotFound,
     Conflict,
-    OverLimit,
     OutcomeUnknown,
     Other,
 }

@@ -10,8 +10,8 @@ use crate::cluster::Cluster;
 use crate::digest::short_digest;
 use crate::record::MemberId;
 
-const JOB_DEADLINE_SECONDS: u32 = 6 * 60 * 60;
-const JOB_KEPT_SECONDS: u32 = 24 * 60 * 60;
+pub(super) const JOB_DEADLINE_SECONDS: u32 = 6 * 60 * 60;
+pub(super) const JOB_KEPT_SECONDS: u32 = 24 * 60 * 60;
 
 /// A running ensemble, as its backups need to know it.
 pub struct Source<'a> {
@@ -34,8 +34,8 @@ impl Source<'_> {
 
 /// One run of `quorate`, as it is put together.
 #[derive(Default)]
-struct Invocation {
-    arguments: Vec<String>,
+pub(super) struct Invocation {
+    pub(super) arguments: Vec<String>,
     variables: Vec<Value>,
     secrets: Vec<Value>,
     volumes: Vec<Value>,
@@ -50,12 +50,12 @@ fn escape_variables(text: &str) -> String {
 }
 
 impl Invocation {
-    fn new(words: &[&str]) -> Self {
+    pub(super) fn new(words: &[&str]) -> Self {
         let arguments = words.iter().map(|word| escape_variables(word)).collect();
         Self { arguments, variables: vec![namespace_variable()], ..Self::default() }
     }
 
-    fn flag(&mut self, name: &str, value: &str) {
+    pub(super) fn flag(&mut self, name: &str, value: &str) {
         self.arguments.push(format!("--{name}={}", escape_variables(value)));
     }
 
@@ -76,7 +76,7 @@ impl Invocation {
         format!("{}/{key}", self.mount(name, "secret", source))
     }
 
-    fn add_store_access(&mut self, flag: &str, store: &Store) {
+    pub(super) fn add_store_access(&mut self, flag: &str, store: &Store) {
         self.flag(flag, &store.url);
         if let Some(endpoint) = &store.endpoint {
             let (name, allow_http) = match store.is_azure() {
@@ -106,21 +106,25 @@ impl Invocation {
         self.service_account.clone_from(&store.service_account_name);
     }
 
-    fn add_name(&mut self, cluster: &Cluster) {
+    pub(super) fn add_name(&mut self, cluster: &Cluster) {
         self.arguments.push(format!("--name=$(POD_NAMESPACE)/{}", cluster.name));
     }
 
     fn add_member_access(&mut self, Source { cluster, policy, members, ensemble, folder, .. }: &Source) {
-        let address = |id| format!("{}.{}:{}", cluster.pod_name(id), own_peer_domain(cluster), ports::ADMIN);
-        let addresses: Vec<_> = members.iter().copied().map(address).collect();
-        let tls = self.mount("tls", "secret", json!({"secretName": cluster.child("tls")}));
         self.add_store_access("to", &policy.destination);
         self.add_name(cluster);
-        self.arguments.push(format!("--admin={}", addresses.join(",")));
+        self.add_members(cluster, members);
         if ensemble != folder {
             let number = |id| u64::from_str_radix(id, 16).unwrap_or_default();
             self.variable("QUORATE_TIMELINE", &format!("{:016x}", number(ensemble) ^ number(folder)));
         }
+    }
+
+    pub(super) fn add_members(&mut self, cluster: &Cluster, members: &[MemberId]) {
+        let address = |id| format!("{}.{}:{}", cluster.pod_name(id), own_peer_domain(cluster), ports::ADMIN);
+        let addresses: Vec<_> = members.iter().copied().map(address).collect();
+        let tls = self.mount("tls", "secret", json!({"secretName": cluster.child("tls")}));
+        self.arguments.push(format!("--admin={}", addresses.join(",")));
         for (flag, file) in [("certificate", "tls.crt"), ("key", "tls.key"), ("ca", "ca.crt")] {
             self.flag(flag, &format!("{tls}/{file}"));
         }
@@ -131,7 +135,7 @@ impl Invocation {
         format!("{}/{}", self.mount(name, "persistentVolumeClaim", source), directory.path.trim_start_matches('/'))
     }
 
-    fn template(self, cluster: &Cluster, label: &str, image: &str, resources: Value) -> Value {
+    pub(super) fn template(self, cluster: &Cluster, label: &str, image: &str, resources: Value) -> Value {
         let mut labels = cluster.spec.pod.labels.clone();
         labels.retain(|key, _| !key.starts_with("quorate.dev/"));
         labels.insert(label.into(), cluster.name.clone());
@@ -167,7 +171,7 @@ fn streaming_resources() -> Value {
 }
 
 /// An autoscaler that removed the node would make the Job start again from the beginning.
-fn keep_node(template: &mut Value) {
+pub(super) fn keep_node(template: &mut Value) {
     template["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false".into();
     template["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true".into();
 }

@@ -4,6 +4,7 @@ mod backup;
 mod member;
 mod network;
 mod pod;
+mod subtree;
 mod zoo_cfg;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ pub use member::{claim, image, revision, stateful_set};
 pub use network::{archiver_service, client_service, external_port, member_service, network_policy, peer_service};
 pub use pod::{pinned_zone, zone_probe};
 use serde_json::{Value, json};
+pub use subtree::{SubtreeJob, SubtreeMode, subtree_job};
 
 use crate::cluster::Cluster;
 use crate::plan::quorum;
@@ -31,6 +33,7 @@ pub mod keys {
     pub const ARCHIVER: &str = "quorate.dev/archiver";
     pub const BACKUP_OF: &str = "quorate.dev/backup-of";
     pub const RESTORE_OF: &str = "quorate.dev/restore-of";
+    pub const SUBTREE_RESTORE_OF: &str = "quorate.dev/subtree-restore-of";
     pub const SCHEDULED: &str = "quorate.dev/scheduled-by";
     pub const REVISION: &str = "quorate.dev/revision";
     pub const APPLIED: &str = "quorate.dev/applied";

@@ -159,6 +159,11 @@ impl Client {
         self.get(routes::ARCHIVE, MAX_ANSWER_BYTES).await
     }
 
+    /// For the address of `quorate restore --subtree`.
+    pub async fn restore_progress(&self) -> Result<crate::RestoreProgress, Error> {
+        self.get(routes::RESTORE, MAX_ANSWER_BYTES).await
+    }
+
     async fn get<T: DeserializeOwned>(&self, path: &str, max_bytes: usize) -> Result<T, Error> {
         let body = self.begin(Method::GET, path, Vec::new()).await?.rest(max_bytes).await?;
         serde_json::from_slice(&body).map_err(|cause| self.no_answer(cause))

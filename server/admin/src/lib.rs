@@ -15,6 +15,7 @@ mod client;
 mod history;
 mod refusal;
 mod requests;
+mod restore;
 mod status;
 mod tenants;
 
@@ -29,6 +30,7 @@ pub use history::{History, PathChange};
 pub use quorate_zxid::Zxid;
 pub use refusal::{Code, Refusal};
 pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
+pub use restore::{RestoreProgress, SubtreeNode, SubtreeReport};
 pub use status::{
     Configuration, FeatureLevels, Follower, Memory, QuorumServer, Stall, State, Status, Tls, fingerprint,
 };
@@ -77,4 +79,6 @@ pub mod routes {
     pub const RESUME_BRIDGE: &str = "/v1/bridge/resume";
     /// Of the archiver, not of a member: `GET`, answering an [`ArchiveStatus`](crate::ArchiveStatus).
     pub const ARCHIVE: &str = "/v1/archive";
+    /// Of `quorate restore --subtree --http`: `GET`, answering a [`RestoreProgress`](crate::RestoreProgress).
+    pub const RESTORE: &str = "/v1/restore";
 }

@@ -49,10 +49,10 @@ impl Repository {
     /// Where the log leads to a later backup, replaying it must yield that backup's digest.
     fn replay_to_next_backup(&self, catalog: &Catalog, restored: &mut Restored) -> Result<()> {
         let Some(next) = catalog.backups.iter().find(|next| next.zxid() > restored.zxid) else {
-            return self.replay(catalog, restored, Target::Latest);
+            return self.replay(catalog, restored, Target::Latest, &|_| {});
         };
         let restorable_until = quorate_zab::Zxid(catalog.restorable_until(&restored.backup).zxid);
-        self.replay(catalog, restored, Target::Zxid(restorable_until.min(next.zxid())))?;
+        self.replay(catalog, restored, Target::Zxid(restorable_until.min(next.zxid())), &|_| {})?;
         if restored.zxid != next.zxid() {
             return Ok(());
         }

@@ -91,6 +91,16 @@ impl Selection {
 impl Repository {
     /// Streams into the one tree that it returns, and changes nothing anywhere.
     pub fn restore(&self, selection: &Selection, target: Target) -> Result<Restored> {
+        self.restore_with_progress(selection, target, &|_| {})
+    }
+
+    /// `on_replayed` is told the number of archived entries that have been applied.
+    pub fn restore_with_progress(
+        &self,
+        selection: &Selection,
+        target: Target,
+        on_replayed: &dyn Fn(u64),
+    ) -> Result<Restored> {
         let mut catalogs = self.catalogs()?;
         // What cannot be read may be the newest backup, and an older one must not silently be restored instead.
         let relevant = |catalog: &&mut Catalog| {
@@ -104,7 +114,7 @@ impl Repository {
         let (catalog, backup) = selection.choose(&catalogs, target)?;
         let mut restored = self.load(backup)?;
         restored.latest_epoch = catalogs.iter().map(Catalog::last).max().unwrap_or_default().epoch();
-        self.replay(catalog, &mut restored, target)?;
+        self.replay(catalog, &mut restored, target, on_replayed)?;
         Ok(restored)
     }
 
@@ -116,7 +126,13 @@ impl Repository {
         Ok(Restored { tree, zxid, backup: backup.clone(), replayed: 0, latest_epoch: zxid.epoch() })
     }
 
-    pub(crate) fn replay(&self, catalog: &Catalog, restored: &mut Restored, target: Target) -> Result<()> {
+    pub(crate) fn replay(
+        &self,
+        catalog: &Catalog,
+        restored: &mut Restored,
+        target: Target,
+        on_replayed: &dyn Fn(u64),
+    ) -> Result<()> {
         if target == Target::Backup || target == Target::Zxid(restored.zxid) {
             return Ok(());
         }
@@ -124,6 +140,7 @@ impl Repository {
             if self.replay_segment(catalog.ensemble, segment, restored, target)?.is_break() {
                 return Ok(());
             }
+            on_replayed(restored.replayed);
         }
         let restorable_until = catalog.restorable_until(&restored.backup);
         match target {

@@ -4,9 +4,11 @@ mod backup;
 mod flags;
 mod follow;
 mod live;
+mod progress;
 mod report;
 mod restore;
 mod subtree;
+mod subtree_report;
 
 pub use backup::Backup;
 pub use live::LiveEnsemble;

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use anyhow::Context;
 use chrono::{DateTime, Utc};
 use clap::{ArgGroup, Args};
-use quorate_cli::{Members, say};
+use quorate_admin::RestoreProgress;
+use quorate_cli::say;
 use quorate_storage::Options;
 use quorate_zab::Zxid;
 
 use super::flags::{Filter, Location};
-use super::live::LiveEnsemble;
-use super::subtree;
-use crate::{Error, Newer, Target};
+use super::progress::Progress;
+use super::subtree::{PutBack, parse_top};
+use crate::{Error, Target};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("destination").required(true).args(["into", "subtree"])))]
@@ -33,16 +34,10 @@ pub struct Restore {
     #[command(flatten)]
     target: RestoreTarget,
     /// Show how this subtree of the running ensemble differs, and with --yes put it back
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["into_log_dir", "if_empty"])]
+    #[arg(long, value_name = "PATH", value_parser = parse_top, conflicts_with_all = ["into_log_dir", "if_empty"])]
     subtree: Option<String>,
     #[command(flatten)]
-    members: Members,
-    /// Also undo what was changed or created in the subtree since
-    #[arg(long, requires = "subtree")]
-    revert_newer: bool,
-    /// Make the changes shown
-    #[arg(long, requires = "subtree")]
-    yes: bool,
+    put_back: PutBack,
 }
 
 #[derive(Args)]
@@ -82,21 +77,20 @@ impl Restore {
     pub fn run(self) -> anyhow::Result<()> {
         let default_target = if self.filter.backup.is_some() { Target::Backup } else { Target::Latest };
         let target = self.zxid.map(Target::Zxid).or(self.time.map(Target::Time)).unwrap_or(default_target);
-        let restore = || {
-            let restored = self.location.open()?.restore(&self.filter.selection(), target)?;
-            let (backup, replayed) = (&restored.backup.id, restored.replayed);
-            say!("Read backup {backup} and {replayed} archived entries, through {}.", restored.zxid)?;
-            anyhow::Ok(restored)
+        let read = |progress: &Progress| {
+            let on_replayed = |entries| progress.set(RestoreProgress::Replaying { entries });
+            anyhow::Ok(self.location.open()?.restore_with_progress(&self.filter.selection(), target, &on_replayed)?)
         };
-        if let Some(path) = &self.subtree {
-            let newer = if self.revert_newer { Newer::Revert } else { Newer::Keep };
-            return subtree::restore(&restore()?, &LiveEnsemble::new(self.members.clone()), path, newer, self.yes);
+        if let Some(top) = &self.subtree {
+            return self.put_back.run(top, read);
         }
         let Some(options) = self.target.empty_directories(self.into.clone().expect("clap requires a destination"))?
         else {
             return Ok(());
         };
-        let mut restored = restore()?;
+        let mut restored = read(&Progress::start(None)?)?;
+        let (backup, replayed) = (&restored.backup.id, restored.replayed);
+        say!("Read backup {backup} and {replayed} archived entries, through {}.", restored.zxid)?;
         restored.drop_sessions();
         let revoked = restored.revoke_placeholders();
         let zxid = crate::seed(&options, &restored.tree, restored.latest_epoch)?;

@@ -1,69 +1,165 @@
 //! Shows how a subtree differs from a backup, and writes the difference to the running ensemble.
 
-use anyhow::{Context, bail};
-use quorate_cli::say;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+use quorate_admin::{Code, RestoreProgress, SubtreeReport};
+use quorate_cli::Members;
+use quorate_shell::{Exit, output};
 use quorate_tree::{Kind, Tenant, Tree};
-use quorate_wire::{Create, CreateMode, CreateOp, Request, Write};
+use quorate_wire::{Create, CreateMode, CreateOp, Request, Write, path};
 use tokio::runtime::Handle;
 
 use super::live::LiveEnsemble;
-use crate::{Kept, Newer, Restored, Step};
+use super::progress::Progress;
+use super::subtree_report::{abridged, describe};
+use crate::{Error, Newer, Restored, Step};
 
 /// Steps are sent in atomic batches. A batch ends once it has reached this size.
 const BATCH_BYTES: usize = 128 << 10;
 
-pub fn restore(
-    restored: &Restored,
-    ensemble: &LiveEnsemble,
-    path: &str,
-    newer: Newer,
-    apply: bool,
-) -> anyhow::Result<()> {
-    let (live, _) = ensemble.tree()?;
-    let difference = crate::difference(restored, &live, path, newer)?;
-    check_boundaries(&difference.steps, &restored.tree, &live)?;
-    drop(live);
-    let size = |data: &Option<Vec<u8>>| data.as_ref().map_or(0, Vec::len);
-    for step in &difference.steps {
-        match step {
-            Step::Create { path, data, .. } => say!("create   {path:?} ({} bytes)", size(data)),
-            Step::SetData { path, data, .. } => say!("set      {path:?} ({} bytes)", size(data)),
-            Step::SetAcl { path, .. } => say!("set ACL  {path:?}"),
-            Step::Delete { path, .. } => say!("delete   {path:?}"),
-        }?;
+#[derive(Args)]
+pub struct PutBack {
+    #[command(flatten)]
+    members: Members,
+    /// Also undo what was changed or created in the subtree since
+    #[arg(long, conflicts_with = "into")]
+    revert_newer: bool,
+    /// Make the changes shown
+    #[arg(long, conflicts_with = "into")]
+    yes: bool,
+    /// Change nothing unless the plan is still this one, from an earlier run with --json
+    #[arg(long, value_name = "DIGEST", conflicts_with = "into")]
+    if_plan: Option<String>,
+    /// Print JSON
+    #[arg(long, conflicts_with = "into")]
+    json: bool,
+    /// Also write that JSON to this file, cut down to fit a container's termination log
+    #[arg(long, value_name = "FILE", conflicts_with = "into")]
+    report: Option<PathBuf>,
+    /// Serve the progress at /v1/restore here, over plain HTTP
+    #[arg(long, value_name = "IP:PORT", conflicts_with = "into")]
+    http: Option<SocketAddr>,
+}
+
+pub fn parse_top(text: &str) -> Result<String, &'static str> {
+    if !path::is_valid(text) {
+        return Err("write a node's full path, such as /config, with no slash at its end");
     }
-    for kept in &difference.kept {
-        match kept {
-            Kept::Changed(path) => say!("keep     {path:?} (changed since)"),
-            Kept::Created(path) => say!("keep     {path:?} (created since)"),
-            Kept::InUse(path) => say!("keep     {path:?} (a session holds it, or a node below it)"),
-        }?;
+    if path::is_within(text, "/zookeeper") {
+        return Err("the nodes under /zookeeper are the server's own, and are never put back");
     }
-    let (steps, kept, unchanged) = (difference.steps.len(), difference.kept.len(), difference.unchanged);
-    say!("{steps} to change, {kept} newer and kept, {unchanged} the same.")?;
-    if steps == 0 {
-        return Ok(());
-    }
-    if !apply {
-        return Ok(say!("Nothing was changed. Add --yes to go ahead.")?);
+    Ok(text.to_owned())
+}
+
+impl PutBack {
+    pub fn run(&self, top: &str, read: impl FnOnce(&Progress) -> anyhow::Result<Restored>) -> anyhow::Result<()> {
+        self.members.tls().map_err(with_exit(Exit::Usage))?;
+        let (ensemble, progress) = (LiveEnsemble::new(self.members.clone()), Progress::start(self.http)?);
+        // Worth knowing before a long download.
+        ensemble.client().map_err(with_exit(Exit::Unreachable))?;
+        let restored = read(&progress).map_err(classify)?;
+
+        progress.set(RestoreProgress::Comparing);
+        let (live, _) = ensemble.tree().map_err(with_exit(Exit::Unreachable))?;
+        let newer = if self.revert_newer { Newer::Revert } else { Newer::Keep };
+        let difference = crate::difference(&restored, &live, top, newer).map_err(|error| classify(error.into()))?;
+        check_boundaries(&difference.steps, &restored.tree, &live)?;
+        let mut report = describe(&restored, &live, &difference);
+        drop((restored, live));
+        if !self.json {
+            show_plan(&report)?;
+        }
+
+        let outcome = self.apply(&ensemble, &difference.steps, &mut report, &progress);
+        drop(progress);
+        report.error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        let shown = self.show_outcome(&report);
+        outcome.and(shown)
     }
 
-    let (client, mut done) = (ensemble.client()?, 0);
-    while done < steps {
-        let (mut frames, mut count) = (Vec::new(), 0);
-        for step in &difference.steps[done..] {
-            if frames.len() >= BATCH_BYTES {
-                break;
-            }
-            Request::Write(write(step)).encode(0, &mut frames);
-            count += 1;
+    fn apply(
+        &self,
+        ensemble: &LiveEnsemble,
+        steps: &[Step],
+        report: &mut SubtreeReport,
+        progress: &Progress,
+    ) -> anyhow::Result<()> {
+        if self.if_plan.as_ref().is_some_and(|plan| *plan != report.plan) {
+            return Err(Exit::Conflict.because("the subtree has changed since that plan, so nothing was changed"));
         }
-        let written = Handle::current().block_on(client.put_back(frames));
-        written
-            .with_context(|| format!("stopped after {done} of {steps} changes; run this again to see what is left"))?;
-        done += count;
+        if !self.yes || steps.is_empty() {
+            return Ok(());
+        }
+        let client = ensemble.client().map_err(with_exit(Exit::Unreachable))?;
+        let mut rest = steps.iter().peekable();
+        while rest.peek().is_some() {
+            progress.set(RestoreProgress::Writing { made: report.made, of: report.to_change });
+            let (mut frames, mut count) = (Vec::new(), 0);
+            while let Some(step) = rest.next_if(|_| frames.len() < BATCH_BYTES) {
+                Request::Write(write(step)).encode(0, &mut frames);
+                count += 1;
+            }
+            let written = Handle::current().block_on(client.put_back(frames));
+            written.map_err(|error| explain_stop(&error, report, count))?;
+            report.made += count;
+        }
+        Ok(())
     }
-    Ok(say!("Made {steps} changes.")?)
+
+    fn show_outcome(&self, report: &SubtreeReport) -> anyhow::Result<()> {
+        if let Some(file) = &self.report {
+            std::fs::write(file, abridged(report)).with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        if self.json {
+            output::json(&serde_json::to_value(report)?)
+        } else if report.error.is_some() || report.to_change == 0 {
+            Ok(())
+        } else if self.yes {
+            output::line(format!("Made {} changes.", report.made))
+        } else {
+            output::line("Nothing was changed. Add --yes to go ahead.")
+        }
+    }
+}
+
+fn show_plan(report: &SubtreeReport) -> anyhow::Result<()> {
+    let SubtreeReport { backup, replayed, zxid, nodes, .. } = report;
+    output::line(format!("Read backup {backup} and {replayed} archived entries, through {zxid}."))?;
+    nodes.iter().try_for_each(|node| output::line(node.to_string()))?;
+    output::line(report.summary())
+}
+
+fn with_exit(exit: Exit) -> impl Fn(anyhow::Error) -> anyhow::Error {
+    move |error| exit.because(format!("{error:#}"))
+}
+
+/// Gives a failure to read the backup its exit code.
+fn classify(error: anyhow::Error) -> anyhow::Error {
+    use object_store::Error::{Generic, PermissionDenied, Unauthenticated};
+    let exit = match error.downcast_ref::<Error>() {
+        Some(Error::Location { .. } | Error::Ambiguous(_) | Error::WeakKey { .. } | Error::NoKey) => Exit::Usage,
+        Some(Error::Store(PermissionDenied { .. } | Unauthenticated { .. })) => Exit::Denied,
+        Some(Error::Store(Generic { .. })) => Exit::Unreachable,
+        Some(Error::NoBackup(_) | Error::NoNode(_) | Error::NoSuchEntry(_)) => Exit::NotFound,
+        Some(Error::Gap { .. } | Error::BeyondArchive { .. }) => Exit::NotFound,
+        _ => return error,
+    };
+    exit.because(error.to_string())
+}
+
+/// `batch` is the number of changes in the request that failed.
+fn explain_stop(error: &quorate_admin::Error, report: &SubtreeReport, batch: u64) -> anyhow::Error {
+    let stopped = format!("stopped after {} of {} changes", report.made, report.to_change);
+    let advice = "Compare again to see what is left";
+    match error {
+        quorate_admin::Error::Refused { refusal, .. } if !matches!(refusal.code, Code::Unavailable | Code::Unknown) => {
+            Exit::Conflict.because(format!("{stopped}: {error}. {advice}"))
+        }
+        _ => Exit::Unknown.because(format!("{stopped}, and {batch} more may have been made: {error}. {advice}")),
+    }
 }
 
 /// A tenant's nodes often have open ACLs, so they must not come back where its boundary is gone.
@@ -73,10 +169,10 @@ fn check_boundaries(steps: &[Step], backup: &Tree, live: &Tree) -> anyhow::Resul
             && let Some(Tenant { name, root, .. }) = backup.tenants().at(path)
             && live.is_public(path)
         {
-            bail!(
+            return Err(Exit::Conflict.because(format!(
                 "{path:?} was tenant {name}'s, and no boundary would guard it now; first run `quorate tenant declare \
                  {name} --root {root}`"
-            );
+            )));
         }
     }
     Ok(())
