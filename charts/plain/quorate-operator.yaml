@@ -32,6 +32,8 @@ rules:
   - {apiGroups: [quorate.dev], resources: [coordinationtenants/status], verbs: [patch]}
   - {apiGroups: [quorate.dev], resources: [coordinationbackups], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [quorate.dev], resources: [coordinationbackups/status], verbs: [patch]}
+  - {apiGroups: [quorate.dev], resources: [coordinationrestores], verbs: [get, list, watch]}
+  - {apiGroups: [quorate.dev], resources: [coordinationrestores/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, create, patch, delete]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, patch, delete]}
@@ -61,7 +63,11 @@ rules:
   - {apiGroups: [""], resources: [namespaces, persistentvolumes], verbs: [get]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [coordinationclusters.quorate.dev, coordinationtenants.quorate.dev, coordinationbackups.quorate.dev]
+    resourceNames:
+      - coordinationclusters.quorate.dev
+      - coordinationtenants.quorate.dev
+      - coordinationbackups.quorate.dev
+      - coordinationrestores.quorate.dev
     verbs: [create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
