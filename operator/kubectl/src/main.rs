@@ -8,6 +8,7 @@ mod cluster;
 mod console;
 mod forward;
 mod handover;
+mod history;
 mod kubernetes;
 mod members;
 mod recover;
@@ -49,6 +50,8 @@ enum Command {
     Backup(backup::Backup),
     /// Show what a recovery from a lost majority would keep, or approve it
     Recover(recover::Recover),
+    /// Show who changed a path, and its values before and after
+    History(history::History),
     /// Forward a local port to the web console
     Console(console::Console),
     /// Examine every member, and the tree, for misuse
@@ -72,6 +75,7 @@ impl Arguments {
             Command::Replace(command) => command.run(&kubernetes).await,
             Command::Backup(command) => command.run(&kubernetes).await,
             Command::Recover(command) => command.run(&kubernetes).await,
+            Command::History(command) => command.run(&kubernetes).await,
             Command::Console(command) => command.run(&kubernetes).await,
             Command::Doctor { session, options } => {
                 return session.run(&kubernetes, async |target| options.run(target).await).await;

@@ -126,9 +126,12 @@ impl Client {
         self.call(Method::DELETE, &path, Vec::new()).await.map(drop)
     }
 
-    /// The last `limit` changes to `path`, and with `recursive` to all below it.
-    pub async fn history(&self, path: &str, recursive: bool, limit: usize) -> Result<History, Error> {
-        let route = format!("{}?path={}&recursive={recursive}&limit={limit}", routes::HISTORY, escaped(path));
+    pub async fn history(&self, query: &crate::HistoryQuery) -> Result<History, Error> {
+        let route = if query.values { routes::HISTORY_VALUES } else { routes::HISTORY };
+        let (path, recursive, limit) = (escaped(&query.path), query.recursive, query.limit);
+        let mut route = format!("{route}?path={path}&recursive={recursive}&limit={limit}");
+        route.extend(query.since_ms.map(|since| format!("&sinceMs={since}")));
+        route.extend(query.until_ms.map(|until| format!("&untilMs={until}")));
         self.get(&route, MAX_LISTING_BYTES).await
     }
 

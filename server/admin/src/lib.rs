@@ -25,7 +25,7 @@ pub use archive::{
 pub use bridge::{ApacheServer, ApacheState, Bridge, BridgePhase, CutOver, CutOverProgress, CutOverStep, Fence};
 #[cfg(feature = "client")]
 pub use client::{Client, Download, Error};
-pub use history::{History, PathChange};
+pub use history::{History, HistoryQuery, NodeValue, PathChange, Period};
 pub use quorate_zxid::Zxid;
 pub use refusal::{Code, Refusal};
 pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
@@ -59,8 +59,10 @@ pub mod routes {
     /// `GET` the [`Tenants`](crate::Tenants), `PUT` a [`DeclareTenant`](crate::DeclareTenant), or `DELETE` one, given
     /// `name` and perhaps `manager` and `deleteData=true`.
     pub const TENANTS: &str = "/v1/tenants";
-    /// `GET` a [`History`](crate::History), given `path` and perhaps `recursive=true` and `limit`.
+    /// `GET` a [`History`](crate::History), given a [`HistoryQuery`](crate::HistoryQuery).
     pub const HISTORY: &str = "/v1/history";
+    /// The same, with the values before and after each change. Unlike [`HISTORY`], it shows nodes' data.
+    pub const HISTORY_VALUES: &str = "/v1/history/values";
     /// `GET` the tree as it is now, with a [`SnapshotHead`](crate::SnapshotHead).
     pub const SNAPSHOT: &str = "/v1/snapshot";
     /// `GET` committed entries, given `ensemble` and `after`.

@@ -45,8 +45,8 @@ enum Command {
     Export(quorate_migrate::Export),
     /// List, declare or remove tenants
     Tenant(Box<quorate_ensemble::Tenant>),
-    /// Show who changed a path, from the retained log
-    History(quorate_ensemble::History),
+    /// Show who changed a path, from the retained log or from the archive
+    History(Box<quorate_ensemble::History>),
     /// Examine a live ensemble, quorate's or Apache's, for misuse
     Doctor(Box<quorate_doctor::Arguments>),
     /// Put load on any server of ZooKeeper's protocol, and check its replies
@@ -82,7 +82,7 @@ impl Arguments {
             Command::Export(command) => with_background_runtime(|| command.run()),
             Command::Recover(command) => runtime()?.block_on(command.run()),
             Command::Tenant(command) => runtime()?.block_on(command.run()),
-            Command::History(command) => runtime()?.block_on(command.run()),
+            Command::History(command) => with_background_runtime(|| command.run()),
             Command::Doctor(command) => return runtime()?.block_on(command.run()),
             Command::Bench(command) => command.run(),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -157,6 +158,13 @@ impl StoreHandle {
     /// The log holds every entry after this one.
     pub fn log_begins_after(&self) -> Zxid {
         self.0.catalog.lock().segments[0].previous
+    }
+
+    /// The oldest of the snapshots at these entries. Like a backup, it holds back no purge.
+    pub fn open_oldest_snapshot(&self, among: RangeInclusive<Zxid>) -> Result<Option<Snapshot>> {
+        let Shared { layout, catalog, generation, .. } = &*self.0;
+        let oldest = catalog.lock().snapshots.iter().copied().find(|zxid| among.contains(zxid));
+        oldest.map(|zxid| Snapshot::open(layout.open(layout.path(Name::Snapshot(*generation, zxid)))?)).transpose()
     }
 
     /// Reads for a backup; `None` if the entries are gone. It holds back no purge, so that a backup that cannot keep

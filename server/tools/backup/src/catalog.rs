@@ -6,15 +6,20 @@
 //! ENSEMBLE/backups/ID/proof.json      the last drill that restored it
 //! ENSEMBLE/log/AFTER-THROUGH-TIME     the entries between two zxids
 //! ENSEMBLE/log/head.json              how far the log is archived
+//! ENSEMBLE/log/compacted.json         how far it is compacted
 //! ```
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use object_store::ObjectMeta;
 use quorate_zab::{EnsembleId, Zxid};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Repository, Result};
+use crate::bucket::Wanted;
+use crate::repository::{MAX_RECORD_BYTES, parse_record};
+use crate::segments::Runs;
+use crate::{Error, Repository, Result, Segment};
 
 pub(crate) const TREE: &str = "tree";
 pub(crate) const MANIFEST: &str = "manifest.json";
@@ -90,30 +95,6 @@ pub(crate) fn head_object(ensemble: EnsembleId) -> String {
     format!("{ensemble}/log/head.json")
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Segment {
-    pub after: Zxid,
-    pub through: Zxid,
-    /// Every change up to this time is at or before `through`.
-    pub time: DateTime<Utc>,
-}
-
-impl Segment {
-    pub(crate) fn object(&self, ensemble: EnsembleId) -> String {
-        format!("{ensemble}/log/{:016x}-{:016x}-{}", self.after.0, self.through.0, self.time.timestamp_millis())
-    }
-
-    fn parse(name: &str) -> Option<Self> {
-        let [after, through, time] = name.split('-').collect::<Vec<_>>()[..] else { return None };
-        let zxid = |text| u64::from_str_radix(text, 16).ok().map(Zxid);
-        Some(Self {
-            after: zxid(after)?,
-            through: zxid(through)?,
-            time: DateTime::from_timestamp_millis(time.parse().ok()?)?,
-        })
-    }
-}
-
 /// A range of history in which every point can be restored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
@@ -121,14 +102,18 @@ pub struct Window {
     pub to: Head,
 }
 
-/// A listing of all that one ensemble has in the repository.
+/// What one ensemble has in the repository. Its size does not grow with the number of segments.
 #[derive(Debug)]
 pub struct Catalog {
     pub ensemble: EnsembleId,
     /// Oldest first.
     pub backups: Vec<Backup>,
-    /// In order. They may overlap, if two archivers ran at once.
-    pub segments: Vec<Segment>,
+    /// The stretches that segments hold without a gap, in order. They are no objects.
+    pub(crate) runs: Vec<Segment>,
+    /// The segment that reaches furthest.
+    pub(crate) newest: Option<Segment>,
+    /// How many segments there are.
+    pub segments: usize,
     pub head: Option<Head>,
     /// Objects of backups that have no manifest, and when each was written.
     pub unfinished: Vec<(String, DateTime<Utc>)>,
@@ -137,34 +122,33 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// The segments that continue from this entry without a gap.
-    pub(crate) fn segments_after(&self, mut position: Zxid) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().filter(move |segment| {
-            let continues = segment.after <= position && position < segment.through;
-            position = if continues { segment.through } else { position };
-            continues
-        })
+    pub(crate) fn empty(ensemble: EnsembleId) -> Self {
+        let (backups, runs, unfinished, unreadable) = Default::default();
+        Self { ensemble, backups, runs, newest: None, segments: 0, head: None, unfinished, unreadable }
+    }
+
+    /// The stretch of log that continues from this entry.
+    pub(crate) fn run_after(&self, position: Zxid) -> Option<&Segment> {
+        self.runs.iter().find(|run| run.continues(position))
     }
 
     /// The last entry that anything here mentions.
     pub(crate) fn last(&self) -> Zxid {
-        let (backups, segments) =
-            (self.backups.iter().map(Backup::zxid), self.segments.iter().map(|segment| segment.through));
-        backups.chain(segments).chain(self.head.map(|head| Zxid(head.zxid))).max().unwrap_or_default()
+        let backups = self.backups.iter().map(Backup::zxid);
+        backups.chain(self.log_end().map(|end| Zxid(end.zxid))).max().unwrap_or_default()
     }
 
     /// How far an archiver has taken the log. The head alone may lag behind the segments.
     pub(crate) fn log_end(&self) -> Option<Head> {
-        let segments = self.segments.iter().map(|segment| Head { zxid: segment.through.0, time: segment.time });
-        segments.chain(self.head).max_by_key(|end| (end.zxid, end.time))
+        let newest = self.newest.map(|segment| Head { zxid: segment.through.0, time: segment.time });
+        newest.into_iter().chain(self.head).max_by_key(|end| (end.zxid, end.time))
     }
 
     /// The latest point that can be restored from this backup and the log after it.
     pub(crate) fn restorable_until(&self, backup: &Backup) -> Head {
         let start = Head { zxid: backup.manifest.zxid, time: backup.manifest.time };
         let extend = |end: Head, zxid: u64, time| Head { zxid, time: end.time.max(time) };
-        let end =
-            self.segments_after(backup.zxid()).fold(start, |end, segment| extend(end, segment.through.0, segment.time));
+        let end = self.run_after(backup.zxid()).map_or(start, |run| extend(start, run.through.0, run.time));
         self.head.filter(|head| head.zxid <= end.zxid).map_or(end, |head| extend(end, end.zxid, head.time))
     }
 
@@ -192,35 +176,80 @@ impl Repository {
     pub fn catalog(&self, ensemble: EnsembleId) -> Result<Catalog> {
         // The head is read before the listing, so that it never names a segment that the listing lacks.
         let head = self.read_record::<Head>(&head_object(ensemble));
-        let objects = self.bucket.list(&ensemble.to_string())?;
-        let names: BTreeSet<&str> = objects.iter().map(|object| object.location.as_ref()).collect();
-        let (mut backups, mut segments, mut unfinished, mut unreadable) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let head = match head {
-            Err(_) if !names.contains(head_object(ensemble).as_str()) => None,
-            head => head.map_err(|error| unreadable.push(error)).ok(),
-        };
-        for object in &objects {
-            let name: &str = object.location.as_ref();
-            let has = |id, file| names.contains(backup_object(ensemble, id, file).as_str());
-            match name.split('/').collect::<Vec<_>>()[1..] {
-                ["log", segment] => segments.extend(Segment::parse(segment)),
-                ["backups", id, MANIFEST] => match self.read_backup(ensemble, id, has(id, PROOF)) {
-                    Ok(backup) => backups.push(backup),
-                    Err(error) => unreadable.push(error),
-                },
-                ["backups", id, _] if !has(id, MANIFEST) => unfinished.push((name.to_owned(), object.last_modified)),
+        let (mut catalog, mut runs, mut has_head) = (Catalog::empty(ensemble), Runs::default(), false);
+        let mut backups = BTreeMap::<String, Vec<ObjectMeta>>::new();
+        self.bucket.list(&ensemble.to_string(), |object| {
+            match object.location.as_ref().split('/').collect::<Vec<_>>()[1..] {
+                ["log", "head.json"] => has_head = true,
+                ["log", name] => {
+                    if let Some(segment) = Segment::parse(name) {
+                        runs.add(segment);
+                        catalog.segments += 1;
+                        catalog.newest =
+                            catalog.newest.into_iter().chain([segment]).max_by_key(|it| (it.through, it.time));
+                    }
+                }
+                ["backups", id, _] => backups.entry(id.to_owned()).or_default().push(object.clone()),
                 _ => {}
             }
+        })?;
+        catalog.head = match head {
+            Err(_) if !has_head => None,
+            head => head.map_err(|error| catalog.unreadable.push(error)).ok(),
+        };
+        self.read_backups(&backups, &mut catalog);
+
+        // A listing takes many requests, so it can pass the place of a merged segment before that is written, and reach
+        // the parts after they are deleted. A second listing then has the merged segment.
+        let oldest = catalog.backups.first().map_or(Zxid::MAX, Backup::zxid);
+        let (joined, end) = (runs.join(), catalog.log_end().map_or(0, |end| end.zxid));
+        if joined.iter().any(|run| run.after > oldest) || joined.last().is_some_and(|run| run.through.0 < end) {
+            self.bucket.list(&format!("{ensemble}/log"), |object| {
+                let segment = object.location.filename().and_then(Segment::parse);
+                // The backups are those of the first listing, so nothing newer is taken from this one.
+                segment.into_iter().filter(|it| it.after < catalog.last()).for_each(|segment| runs.add(segment));
+            })?;
         }
-        backups.sort_by_key(|backup| (backup.zxid(), backup.manifest.time));
-        segments.sort();
-        Ok(Catalog { ensemble, backups, segments, head, unfinished, unreadable })
+        catalog.runs = runs.join().to_vec();
+        Ok(catalog)
     }
 
-    fn read_backup(&self, ensemble: EnsembleId, id: &str, has_proof: bool) -> Result<Backup> {
-        let manifest = self.read_record(&backup_object(ensemble, id, MANIFEST))?;
-        let proof = has_proof.then(|| self.read_record::<Proof>(&backup_object(ensemble, id, PROOF))).transpose()?;
-        Ok(Backup { ensemble, id: id.to_owned(), manifest, proven: proof.map(|proof| proof.time) })
+    /// `folders` has the objects of each backup's id.
+    fn read_backups(&self, folders: &BTreeMap<String, Vec<ObjectMeta>>, catalog: &mut Catalog) {
+        let (ensemble, mut wanted) = (catalog.ensemble, Vec::new());
+        for (id, objects) in folders {
+            let find = |file| objects.iter().find(|object| object.location.filename() == Some(file));
+            if find(MANIFEST).is_none() {
+                catalog.unfinished.extend(objects.iter().map(|it| (it.location.to_string(), it.last_modified)));
+                continue;
+            }
+            for (file, meta) in [MANIFEST, PROOF].into_iter().filter_map(|file| Some((file, find(file)?))) {
+                let object = meta.location.to_string();
+                if meta.size > MAX_RECORD_BYTES {
+                    catalog.unreadable.push(Error::read(&object, "it is too large to be a record"));
+                    break;
+                }
+                wanted.push(Wanted { object, bytes: meta.size, tag: (id, file) });
+            }
+        }
+        for ((id, file), fetched) in self.bucket.prefetch(wanted.into_iter()) {
+            let (object, backups) = (backup_object(ensemble, id, file), &mut catalog.backups);
+            let read = fetched.and_then(|bytes| {
+                // It has been pruned since the listing.
+                let Some(bytes) = bytes else { return Ok(()) };
+                if file == MANIFEST {
+                    let manifest = parse_record(&object, &*bytes)?;
+                    backups.push(Backup { ensemble, id: id.clone(), manifest, proven: None });
+                } else if let Some(backup) = backups.last_mut().filter(|backup| backup.id == *id) {
+                    backup.proven = Some(parse_record::<Proof>(&object, &*bytes)?.time);
+                }
+                Ok(())
+            });
+            if let Err(error) = read {
+                backups.pop_if(|backup| backup.id == *id);
+                catalog.unreadable.push(error);
+            }
+        }
+        catalog.backups.sort_by_key(|backup| (backup.zxid(), backup.manifest.time));
     }
 }

@@ -19,7 +19,7 @@ const IDLE_CHECK_INTERVAL: TimeDelta = TimeDelta::seconds(8);
 pub struct Archiver {
     repository: Repository,
     name: Option<String>,
-    /// The last listing, with only the newest segment. Listing again after each election would take too long.
+    /// The last listing, and the newest segment since. Listing again after each election would take too long.
     known: Catalog,
     /// `None` until there is a backup to continue from.
     head: Option<Head>,
@@ -45,13 +45,12 @@ pub enum Archived {
 impl Archiver {
     /// Continues from wherever this ensemble is archived to.
     pub fn resume(repository: Repository, ensemble: EnsembleId, name: Option<String>) -> Result<Self> {
-        let mut catalog = repository.catalog(ensemble)?;
+        let catalog = repository.catalog(ensemble)?;
         // If a backup was taken while no archiver ran, the log before that backup must still be archived.
         let (archived, windows) = (catalog.log_end().map_or(0, |end| end.zxid), catalog.windows());
         let head = windows.iter().find(|window| window.to.zxid >= archived).or(windows.last()).map(|window| window.to);
         let time = head.map(|head| head.time).unwrap_or_default();
         let schedule = HeadSchedule::starting(time);
-        catalog.segments = catalog.segments.iter().max_by_key(|segment| segment.through).into_iter().copied().collect();
         Ok(Self { repository, name, known: catalog, head, schedule, store_checked: time, history_checked: false })
     }
 
@@ -83,13 +82,7 @@ impl Archiver {
     fn archive(&mut self, source: &mut dyn Source) -> Result<Archived> {
         let Some(before) = self.head else { return self.take_backup(source).map(Archived::FirstBackup) };
         if !self.history_checked && source.ensemble().map_err(Error::Source)? == self.known.ensemble {
-            match self.repository.check_history(&self.known, source) {
-                // That segment may have been pruned since.
-                Err(Error::Read { .. }) => {
-                    self.repository.check_history(&self.repository.catalog(self.known.ensemble)?, source)?
-                }
-                outcome => outcome?,
-            }
+            self.repository.check_history(&self.known, source)?;
             self.history_checked = true;
         }
         let (mut head, mut gathered, mut bytes, mut caught_up) = (before, Vec::new(), 0, false);
@@ -142,10 +135,9 @@ impl Archiver {
                 *entry = redacted.map_err(|cause| Error::Redaction { zxid: entry.zxid, cause })?;
             }
         }
-        let encoded = postcard::to_stdvec(&entries).expect("entries always encode");
-        self.repository.write_sealed(&segment.object(self.known.ensemble), |out| out.write_all(&encoded))?;
+        self.repository.write_segment(self.known.ensemble, &segment, &entries)?;
         self.schedule.note_segment(segment.time);
-        self.known.segments = vec![segment];
+        self.known.newest = Some(segment);
         Ok(())
     }
 
@@ -157,9 +149,7 @@ impl Archiver {
 
     fn take_backup(&mut self, source: &mut dyn Source) -> Result<Backup> {
         let backup = self.repository.back_up(source, self.name.as_deref())?;
-        let (ensemble, backups) = (backup.ensemble, vec![backup.clone()]);
-        self.known =
-            Catalog { ensemble, backups, segments: vec![], head: None, unfinished: vec![], unreadable: vec![] };
+        self.known = Catalog { backups: vec![backup.clone()], ..Catalog::empty(backup.ensemble) };
         self.history_checked = true;
         (self.schedule, self.store_checked) = (HeadSchedule::starting(backup.manifest.time), backup.manifest.time);
         self.head = Some(Head { zxid: backup.manifest.zxid, time: backup.manifest.time });

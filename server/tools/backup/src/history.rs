@@ -4,7 +4,6 @@
 //! entries. Only evidence counts here: where the members have purged the log that would tell, the archive continues.
 
 use std::collections::BTreeSet;
-use std::io::{Cursor, Read};
 use std::ops::ControlFlow;
 
 use chrono::TimeDelta;
@@ -12,7 +11,7 @@ use quorate_record::Record;
 use quorate_zab::{Body, EnsembleId, Entry, Epoch, Zxid};
 
 use crate::redaction::Redaction;
-use crate::{Backup, Catalog, Error, Page, Repository, Result, Segment, Source, envelope};
+use crate::{Backup, Catalog, Error, Page, Repository, Result, Segment, Source};
 
 /// A backup's time is by one member's clock, and an entry's by another's.
 const CLOCK_MARGIN: TimeDelta = TimeDelta::seconds(3);
@@ -26,7 +25,11 @@ impl Repository {
         }
         let mut history = History { source, ensemble: catalog.ensemble };
         history.check_reaches(catalog.last())?;
-        let outcome = self.compare(catalog, &mut history);
+        let outcome = match self.compare(catalog, &mut history) {
+            // Its newest segment may have been pruned or compacted since it was listed.
+            Err(Error::Read { .. }) => self.compare(&self.catalog(catalog.ensemble)?, &mut history),
+            outcome => outcome,
+        };
         // A log that ended before the newest backup was taken has no archiver that members should warn about.
         let is_current = |time| catalog.backups.last().is_none_or(|backup| time > backup.manifest.time);
         let through = catalog.log_end().filter(|end| is_current(end.time)).map(|end| Zxid(end.zxid));
@@ -35,7 +38,7 @@ impl Repository {
     }
 
     fn compare(&self, catalog: &Catalog, history: &mut History<'_>) -> Result<()> {
-        if let Some(segment) = catalog.segments.iter().max_by_key(|segment| segment.through) {
+        if let Some(segment) = &catalog.newest {
             let entries = self.entries_if_readable(catalog.ensemble, segment)?;
             if entries.is_empty() || !history.check_entries(segment.after, &entries)? {
                 history.check_contains(segment.after, catalog)?;
@@ -52,13 +55,11 @@ impl Repository {
 
     /// Empty if it is damaged or under another key, since neither may stop new backups.
     fn entries_if_readable(&self, ensemble: EnsembleId, segment: &Segment) -> Result<Vec<Entry>> {
-        let (object, mut sealed, mut encoded) = (segment.object(ensemble), Vec::new(), Vec::new());
-        self.bucket.read(&object)?.read_to_end(&mut sealed).map_err(|cause| Error::read(&object, cause))?;
+        let object = segment.object(ensemble);
+        let sealed = self.bucket.fetch(&object)?.ok_or_else(|| Error::read(&object, "it is gone"))?;
         let mut keys = self.keys.clone();
         keys.allow_unencrypted = true;
-        let opened = envelope::open(Cursor::new(sealed), &keys, &object);
-        let read = opened.and_then(|mut input| input.read_to_end(&mut encoded));
-        Ok(read.ok().and_then(|_| postcard::from_bytes(&encoded).ok()).unwrap_or_default())
+        Ok(segment.open(ensemble, &keys, sealed).unwrap_or_default())
     }
 }
 

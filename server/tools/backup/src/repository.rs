@@ -11,7 +11,7 @@ use crate::bucket::Bucket;
 use crate::{Error, Keys, Result, StoreOptions, envelope};
 
 const RECORD_FORMAT: u32 = 1;
-const MAX_RECORD_BYTES: u64 = 64 << 10;
+pub(crate) const MAX_RECORD_BYTES: u64 = 64 << 10;
 
 /// Where backups and archived logs are kept. Each ensemble writes only below its own id.
 #[derive(Clone)]
@@ -60,15 +60,15 @@ impl Repository {
     }
 
     pub(crate) fn read_record<T: DeserializeOwned>(&self, object: &str) -> Result<T> {
-        let input = io::BufReader::new(self.bucket.read(object)?.take(MAX_RECORD_BYTES));
-        let Versioned { format, record } =
-            serde_json::from_reader(input).map_err(|cause| Error::read(object, cause))?;
-        if format != RECORD_FORMAT {
-            return Err(Error::read(
-                object,
-                format!("it has format {format}, and this release reads only {RECORD_FORMAT}"),
-            ));
-        }
-        serde_json::from_value(record).map_err(|cause| Error::read(object, cause))
+        parse_record(object, io::BufReader::new(self.bucket.read(object)?.take(MAX_RECORD_BYTES)))
     }
+}
+
+pub(crate) fn parse_record<T: DeserializeOwned>(object: &str, input: impl Read) -> Result<T> {
+    let Versioned { format, record } = serde_json::from_reader(input).map_err(|cause| Error::read(object, cause))?;
+    if format != RECORD_FORMAT {
+        let cause = format!("it has format {format}, and this release reads only {RECORD_FORMAT}");
+        return Err(Error::read(object, cause));
+    }
+    serde_json::from_value(record).map_err(|cause| Error::read(object, cause))
 }

@@ -9,7 +9,7 @@ use quorate_tree::{Policy, Tree};
 use quorate_zab::{EnsembleId, Entry, Epoch, Zxid};
 
 use crate::catalog::TREE;
-use crate::{Backup, Catalog, Error, Repository, Result, Segment};
+use crate::{Backup, Catalog, Error, Repository, Result};
 
 /// Narrows down which backups may be started from.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +44,26 @@ impl Restored {
     /// Their owners may since have lost their locks, so no session or ephemeral node may come back.
     pub fn drop_sessions(&mut self) {
         quorate_record::drop_sessions(&mut self.tree, self.zxid, 0);
+    }
+
+    /// Applies the entry unless it is past the target. Breaks once the target is reached.
+    fn advance(&mut self, object: &str, entry: &Entry, target: Target) -> Result<ControlFlow<()>> {
+        if let Target::Zxid(wanted) = target
+            && entry.zxid > wanted
+        {
+            return Err(Error::NoSuchEntry(wanted));
+        }
+        let committed = Committed::decode(entry).map_err(|cause| Error::read(object, cause))?;
+        if let (Content::Record(record), Target::Time(time)) = (&committed.content, target)
+            && record.time_ms > time.timestamp_millis()
+        {
+            return Ok(ControlFlow::Break(()));
+        }
+        if let Some(cause) = committed.apply(&mut self.tree, |_| {}).inconsistency {
+            return Err(Error::Inconsistent { cause, last_good: self.zxid });
+        }
+        (self.zxid, self.replayed) = (entry.zxid, self.replayed + 1);
+        Ok(if target == Target::Zxid(entry.zxid) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     }
 }
 
@@ -89,8 +109,8 @@ impl Selection {
 }
 
 impl Repository {
-    /// Streams into the one tree that it returns, and changes nothing anywhere.
-    pub fn restore(&self, selection: &Selection, target: Target) -> Result<Restored> {
+    /// Fails if a record that may be of the selection cannot be read.
+    pub(crate) fn readable_catalogs(&self, selection: &Selection) -> Result<Vec<Catalog>> {
         let mut catalogs = self.catalogs()?;
         // What cannot be read may be the newest backup, and an older one must not silently be restored instead.
         let relevant = |catalog: &&mut Catalog| {
@@ -101,6 +121,12 @@ impl Repository {
         if let Some(error) = catalogs.iter_mut().filter(relevant).find_map(|catalog| catalog.unreadable.pop()) {
             return Err(error);
         }
+        Ok(catalogs)
+    }
+
+    /// Streams into the one tree that it returns, and changes nothing anywhere.
+    pub fn restore(&self, selection: &Selection, target: Target) -> Result<Restored> {
+        let catalogs = self.readable_catalogs(selection)?;
         let (catalog, backup) = selection.choose(&catalogs, target)?;
         let mut restored = self.load(backup)?;
         restored.latest_epoch = catalogs.iter().map(Catalog::last).max().unwrap_or_default().epoch();
@@ -120,10 +146,9 @@ impl Repository {
         if target == Target::Backup || target == Target::Zxid(restored.zxid) {
             return Ok(());
         }
-        for segment in catalog.segments_after(restored.zxid) {
-            if self.replay_segment(catalog.ensemble, segment, restored, target)?.is_break() {
-                return Ok(());
-            }
+        let start = restored.zxid;
+        if self.read_log(catalog, start, None, |object, entry| restored.advance(object, entry, target))?.is_break() {
+            return Ok(());
         }
         let restorable_until = catalog.restorable_until(&restored.backup);
         match target {
@@ -134,49 +159,6 @@ impl Repository {
                 Err(Error::BeyondArchive { zxid: restored.zxid, time: restorable_until.time })
             }
         }
-    }
-
-    fn replay_segment(
-        &self,
-        ensemble: EnsembleId,
-        segment: &Segment,
-        restored: &mut Restored,
-        target: Target,
-    ) -> Result<ControlFlow<()>> {
-        let object = segment.object(ensemble);
-        let encoded = self.read_sealed(&object, |input| {
-            let mut encoded = Vec::new();
-            input.read_to_end(&mut encoded).map(|_| encoded)
-        })?;
-        let entries: Vec<Entry> = postcard::from_bytes(&encoded).map_err(|cause| Error::read(&object, cause))?;
-        let last =
-            entries.iter().try_fold(segment.after, |last, entry| entry.zxid.may_follow(last).then_some(entry.zxid));
-        if last != Some(segment.through) {
-            return Err(Error::read(&object, "it does not hold the entries that its name says"));
-        }
-
-        let start = restored.zxid;
-        for entry in entries.iter().filter(|entry| entry.zxid > start) {
-            if let Target::Zxid(wanted) = target
-                && entry.zxid > wanted
-            {
-                return Err(Error::NoSuchEntry(wanted));
-            }
-            let committed = Committed::decode(entry).map_err(|cause| Error::read(&object, cause))?;
-            if let (Content::Record(record), Target::Time(time)) = (&committed.content, target)
-                && record.time_ms > time.timestamp_millis()
-            {
-                return Ok(ControlFlow::Break(()));
-            }
-            if let Some(cause) = committed.apply(&mut restored.tree, |_| {}).inconsistency {
-                return Err(Error::Inconsistent { cause, last_good: restored.zxid });
-            }
-            (restored.zxid, restored.replayed) = (entry.zxid, restored.replayed + 1);
-            if target == Target::Zxid(entry.zxid) {
-                return Ok(ControlFlow::Break(()));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
     }
 }
 

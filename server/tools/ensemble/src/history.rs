@@ -1,65 +1,86 @@
-//! `quorate history`: who changed a path.
+//! `quorate history`: who changed a path, from the members' log or from the archive.
 
-use anyhow::bail;
-use quorate_cli::{Members, say, table};
-use quorate_shell::output::or_dash;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use quorate_admin::{Error, HistoryQuery};
+use quorate_backup::commands::Archive;
+use quorate_backup::{Repository, Scanned, Selection};
+use quorate_cli::Members;
+use quorate_history::{Options, ask, longest};
+use quorate_search::Search;
+use quorate_shell::Exit;
+use tokio::runtime::Handle;
+
+/// The archive of an idle ensemble ends up to five minutes ago. One that ends earlier than this has no archiver.
+const MAX_ARCHIVE_LAG_MS: i64 = 6 * 60_000;
 
 #[derive(clap::Args)]
 pub struct History {
-    /// The node's full path, with any chroot
-    path: String,
-    /// Include everything below it
-    #[arg(long, short)]
-    recursive: bool,
-    /// Show the last so many changes
-    #[arg(long, short = 'n', value_name = "COUNT", default_value_t = 100)]
-    limit: usize,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    archive: Archive,
     #[command(flatten)]
     members: Members,
 }
 
 impl History {
-    pub async fn run(self) -> anyhow::Result<()> {
-        let history = self.longest().await?;
-        if self.json {
-            return Ok(say!("{}", serde_json::to_string_pretty(&history)?)?);
+    /// It blocks, and must be run within a multi-threaded runtime's context.
+    pub fn run(self) -> anyhow::Result<()> {
+        let query = self.options.query()?;
+        match self.archive.open()? {
+            Some((repository, selection)) => {
+                self.options.report(&search_archive(&repository, &selection, &query)?, "archive")
+            }
+            None => self.options.report(&Handle::current().block_on(self.ask_members(&query))?, "retained log"),
         }
-        if history.omitted > 0 {
-            eprintln!("{} earlier changes are left out; raise --limit to see them.", history.omitted);
-        } else if history.after.0 > 0 {
-            eprintln!("The retained log begins after {}.", history.after);
-        }
-        if history.changes.is_empty() {
-            return Ok(say!("The retained log holds no change to {}.", self.path.escape_debug())?);
-        }
-        let rows = history.changes.into_iter().map(|change| {
-            let (identity, address, session) =
-                (or_dash(change.identity), or_dash(change.address), or_dash(change.session));
-            [change.time, change.zxid.to_string(), change.operation, change.path, identity, address, session]
-        });
-        Ok(table(["TIME", "ZXID", "OPERATION", "PATH", "IDENTITY", "ADDRESS", "SESSION"], rows)?)
     }
 
-    /// Members purge at different times, and one that was replaced has no old log at all.
-    async fn longest(&self) -> anyhow::Result<quorate_admin::History> {
-        let (mut best, mut failures) = (None::<quorate_admin::History>, Vec::new());
-        // The most advanced member has the latest changes, so it wins a tie.
-        for report in self.members.statuses_most_advanced_first().await? {
-            let found = async { anyhow::Ok(report?.0.history(&self.path, self.recursive, self.limit).await?) };
-            match found.await {
-                // No other member could add to this.
-                Ok(history) if history.after.0 == 0 || history.omitted > 0 => return Ok(history),
-                Ok(history) if best.as_ref().is_none_or(|best| history.after < best.after) => best = Some(history),
-                Ok(_) => {}
-                Err(error) => failures.push(error.to_string()),
-            }
+    async fn ask_members(&self, query: &HistoryQuery) -> anyhow::Result<quorate_admin::History> {
+        if self.members.is_empty() {
+            let message = "name the members with --admin HOST:PORT,... or QUORATE_ADMIN, or an archive with --from";
+            return Err(Exit::Usage.because(message));
         }
-        match best {
-            Some(history) => Ok(history),
-            None => bail!("{}", failures.join("; ")),
-        }
+        let explain = |error: Error| match error {
+            Error::NoAnswer { .. } => Exit::Unreachable.because(error.to_string()),
+            Error::Refused { .. } => error.into(),
+        };
+        let answers = self.members.statuses_most_advanced_first().await?.into_iter().map(|report| async move {
+            let (client, _) = report.map_err(|error| match error.downcast::<Error>() {
+                Ok(error) => explain(error),
+                Err(error) => Exit::Unreachable.because(format!("{error:#}")),
+            })?;
+            ask(&client, query, explain).await
+        });
+        longest(query, answers).await
     }
+}
+
+fn search_archive(
+    repository: &Repository,
+    selection: &Selection,
+    query: &HistoryQuery,
+) -> anyhow::Result<quorate_admin::History> {
+    let mut search = Search::new(query);
+    let range = query.since_ms.unwrap_or(i64::MIN)..=query.until_ms.unwrap_or(i64::MAX);
+    let scanned = repository.scan(selection, range, |item| match item {
+        Scanned::Snapshot(tree) => {
+            search.forget_tree();
+            Ok(search.scan_snapshot(tree)?)
+        }
+        Scanned::Entry(entry) => Ok(search.scan_entry(entry)?),
+    });
+    let coverage = scanned.map_err(|error| match error {
+        quorate_backup::Error::NoBackup(_) => Exit::NotFound.because(error.to_string()),
+        quorate_backup::Error::Ambiguous(_) => Exit::Usage.because(error.to_string()),
+        quorate_backup::Error::Store(_) => Exit::Unreachable.because(error.to_string()),
+        _ => error.into(),
+    })?;
+    let mut history = search.finish(coverage.after, &coverage.periods_ms);
+    // Whoever gives only a start means "until now".
+    if query.since_ms.is_some() && query.until_ms.is_none() {
+        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as i64;
+        history.complete &= coverage.periods_ms.last().is_some_and(|(_, end)| now_ms - end <= MAX_ARCHIVE_LAG_MS);
+    }
+    Ok(history)
 }

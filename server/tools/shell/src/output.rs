@@ -34,12 +34,17 @@ pub fn json_line(value: &Value) -> anyhow::Result<()> {
 }
 
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> anyhow::Result<()> {
+    bytes(aligned(rows)?.as_bytes())
+}
+
+/// What [`table`] prints: one line for each row.
+pub fn aligned<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> anyhow::Result<String> {
     let mut aligned = tabwriter::TabWriter::new(Vec::new()).minwidth(0);
     for row in rows {
         writeln!(aligned, "{}", row.map(printable).join("\t"))?;
     }
     let aligned = String::from_utf8(aligned.into_inner()?)?;
-    bytes(aligned.lines().flat_map(|line| [line.trim_end(), "\n"]).collect::<String>().as_bytes())
+    Ok(aligned.lines().flat_map(|line| [line.trim_end(), "\n"]).collect())
 }
 
 /// For a table's cell.

@@ -60,6 +60,7 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
         .route(routes::ABORT_BRIDGE, post(|server, caller| abort_bridge(server, caller, true)))
         .route(routes::RESUME_BRIDGE, post(|server, caller| abort_bridge(server, caller, false)))
         .route(routes::HISTORY, get(history::of_path).layer(one_at_a_time()))
+        .route(routes::HISTORY_VALUES, get(history::with_values).layer(one_at_a_time()))
         .route(routes::RECOVER, post(recover))
         .route(routes::RESET, post(reset))
         .route(routes::SNAPSHOT, get(backup::snapshot).layer(Extension(ConcurrencyLimit::new(CONCURRENT_SNAPSHOTS))))
@@ -156,6 +157,7 @@ fn audit(server: &Server, caller: &Caller, method: &Method, path: &str, status: 
         routes::RESET => ("reset", false),
         routes::SNAPSHOT => ("downloadSnapshot", false),
         routes::HISTORY => ("readHistory", false),
+        routes::HISTORY_VALUES => ("readHistoryValues", false),
         _ => return,
     };
     if !(has_entry && status.is_success()) {

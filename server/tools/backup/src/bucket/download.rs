@@ -25,16 +25,42 @@ pub struct Download {
 }
 
 impl Download {
-    pub fn start(bucket: Bucket, path: Path) -> object_store::Result<Self> {
-        let found = bucket.runtime.block_on(bucket.store.get(&path))?;
+    pub async fn start(bucket: Bucket, path: Path) -> object_store::Result<Self> {
+        let found = bucket.store.get(&path).await?;
         let (meta, body) = (found.meta.clone(), found.into_stream());
         Ok(Self { bucket, path, meta, body, chunk: Bytes::new(), received: 0, resumed_at: 0 })
     }
 
-    fn resume(&mut self) -> object_store::Result<()> {
+    pub async fn rest(mut self) -> object_store::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        while self.received < self.meta.size {
+            bytes.extend_from_slice(&self.next_chunk().await?);
+        }
+        Ok(bytes)
+    }
+
+    /// There must be more to receive.
+    async fn next_chunk(&mut self) -> object_store::Result<Bytes> {
+        loop {
+            match self.body.next().await {
+                Some(Ok(chunk)) => {
+                    self.received += chunk.len() as u64;
+                    return Ok(chunk);
+                }
+                Some(Err(_)) if self.received > self.resumed_at => self.resume().await?,
+                Some(Err(error)) => return Err(error),
+                None => {
+                    let source = io::Error::from(io::ErrorKind::UnexpectedEof).into();
+                    return Err(object_store::Error::Generic { store: "download", source });
+                }
+            }
+        }
+    }
+
+    async fn resume(&mut self) -> object_store::Result<()> {
         let (range, if_match) = (Some(GetRange::Offset(self.received)), self.meta.e_tag.clone());
         let rest = self.bucket.store.get_opts(&self.path, GetOptions { range, if_match, ..GetOptions::default() });
-        (self.body, self.resumed_at) = (self.bucket.runtime.block_on(rest)?.into_stream(), self.received);
+        (self.body, self.resumed_at) = (rest.await?.into_stream(), self.received);
         Ok(())
     }
 }
@@ -42,12 +68,7 @@ impl Download {
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() && self.received < self.meta.size {
-            match self.bucket.runtime.block_on(self.body.next()) {
-                Some(Ok(chunk)) => (self.received, self.chunk) = (self.received + chunk.len() as u64, chunk),
-                Some(Err(_)) if self.received > self.resumed_at => self.resume().map_err(io::Error::other)?,
-                Some(Err(error)) => return Err(io::Error::other(error)),
-                None => return Err(io::ErrorKind::UnexpectedEof.into()),
-            }
+            self.chunk = self.bucket.runtime.clone().block_on(self.next_chunk()).map_err(io::Error::other)?;
         }
         (&mut self.chunk).reader().read(buffer)
     }

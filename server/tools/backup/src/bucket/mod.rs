@@ -2,6 +2,7 @@
 
 mod cloud;
 mod download;
+mod prefetch;
 mod s3;
 mod transport;
 
@@ -19,6 +20,7 @@ use tokio::runtime::Handle;
 use tokio_util::io::SyncIoBridge;
 
 use self::download::Download;
+pub(crate) use self::prefetch::Wanted;
 use crate::{Error, Result};
 
 /// Parts of 10 MiB each, which bounds an upload's memory.
@@ -71,12 +73,8 @@ impl Bucket {
     }
 
     pub fn read(&self, object: &str) -> Result<impl Read + use<>> {
-        Download::start(self.clone(), Path::from(object)).map_err(|cause| {
-            let cause = cause.to_string();
-            let is_offline = ["InvalidObjectState", "BlobArchived"].iter().any(|code| cause.contains(code));
-            let hint = "it is in an archive storage tier; bring it back with the store's own tools first: ";
-            Error::read(object, format!("{}{cause}", if is_offline { hint } else { "" }))
-        })
+        let download = self.runtime.block_on(Download::start(self.clone(), Path::from(object)));
+        download.map_err(|cause| unreadable(object, &cause))
     }
 
     /// The names of the folders at the top.
@@ -85,8 +83,15 @@ impl Bucket {
         Ok(listing.common_prefixes.into_iter().map(String::from).collect())
     }
 
-    pub fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
-        Ok(self.runtime.block_on(self.store.list(Some(&Path::from(folder))).try_collect())?)
+    /// Holds one page of names at a time. They come in any order, and are no snapshot of one moment.
+    pub fn list(&self, folder: &str, mut visit: impl FnMut(ObjectMeta)) -> Result<()> {
+        self.runtime.block_on(async {
+            let mut objects = self.store.list(Some(&Path::from(folder)));
+            while let Some(object) = objects.try_next().await? {
+                visit(object);
+            }
+            Ok(())
+        })
     }
 
     pub fn delete(&self, objects: Vec<String>) -> Result<()> {
@@ -107,4 +112,11 @@ impl Bucket {
         }
         Ok(())
     }
+}
+
+fn unreadable(object: &str, cause: &object_store::Error) -> Error {
+    let cause = cause.to_string();
+    let is_offline = ["InvalidObjectState", "BlobArchived"].iter().any(|code| cause.contains(code));
+    let hint = "it is in an archive storage tier; bring it back with the store's own tools first: ";
+    Error::read(object, format!("{}{cause}", if is_offline { hint } else { "" }))
 }

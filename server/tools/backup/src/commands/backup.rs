@@ -8,6 +8,7 @@ use chrono::{TimeDelta, Utc};
 use clap::{Args, Subcommand};
 use quorate_cli::say;
 
+use super::compact::Compact;
 use super::flags::{Filter, Location, Origin, StoreFlags};
 use super::follow::Follow;
 use super::report::{self, Output};
@@ -77,6 +78,8 @@ enum Command {
     },
     /// Archive the log continuously, for restores to a zxid or a time
     Follow(Follow),
+    /// Merge the old segments of the archived log, as the archiver does by itself
+    Compact(Compact),
 }
 
 #[derive(Args)]
@@ -111,6 +114,7 @@ impl Backup {
                 one.check(|repository, catalog, backup| repository.drill(catalog, backup, &scratch, Utc::now()))
             }
             Command::Follow(follow) => follow.run(),
+            Command::Compact(compact) => compact.run(),
         }
     }
 }

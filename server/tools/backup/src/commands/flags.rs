@@ -93,14 +93,47 @@ impl Location {
     }
 }
 
+/// An archive that a command may read in place of the members.
 #[derive(Args)]
-pub struct Filter {
+pub struct Archive {
+    /// Read the archive in this directory, or at this s3://, gs:// or az:// URL, and not the members' log
+    #[arg(long, value_name = "LOCATION")]
+    from: Option<String>,
+    #[command(flatten)]
+    store: StoreFlags,
+    #[command(flatten)]
+    owner: Owner,
+}
+
+impl Archive {
+    pub fn open(&self) -> anyhow::Result<Option<(Repository, Selection)>> {
+        match &self.from {
+            Some(location) => Ok(Some((self.store.open(location)?, self.owner.selection()))),
+            None => Ok(None),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Owner {
     /// Only backups taken with this name
-    #[arg(long)]
+    #[arg(long, requires = "from")]
     name: Option<String>,
     /// Only backups of the ensemble with this id
-    #[arg(long, value_name = "ID", value_parser = parse_ensemble)]
+    #[arg(long, value_name = "ID", value_parser = parse_ensemble, requires = "from")]
     ensemble: Option<EnsembleId>,
+}
+
+impl Owner {
+    pub fn selection(&self) -> Selection {
+        Selection { name: self.name.clone(), ensemble: self.ensemble, backup: None }
+    }
+}
+
+#[derive(Args)]
+pub struct Filter {
+    #[command(flatten)]
+    owner: Owner,
     /// Only this backup
     #[arg(long, value_name = "ID")]
     pub backup: Option<String>,
@@ -112,7 +145,7 @@ pub fn parse_ensemble(text: &str) -> anyhow::Result<EnsembleId> {
 
 impl Filter {
     pub fn selection(&self) -> Selection {
-        Selection { name: self.name.clone(), ensemble: self.ensemble, backup: self.backup.clone() }
+        Selection { backup: self.backup.clone(), ..self.owner.selection() }
     }
 }
 

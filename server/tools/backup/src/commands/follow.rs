@@ -20,6 +20,7 @@ use quorate_zab::EnsembleId;
 use tokio::runtime::Handle;
 use tracing::{error, info, warn};
 
+use super::compact::Schedule;
 use super::flags::{Origin, StoreFlags};
 use super::live::LiveEnsemble;
 use super::report::{describe, window};
@@ -48,6 +49,8 @@ pub struct Follow {
     /// How often to list the store, to learn of backups and drills that others have made
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = humantime::parse_duration)]
     survey_every: Duration,
+    #[command(flatten)]
+    compaction: Schedule,
 }
 
 /// What the store held at the last survey, and what has been archived since.
@@ -56,6 +59,7 @@ struct Progress {
     ensemble: Option<EnsembleId>,
     backups: Vec<Backup>,
     windows: Vec<Window>,
+    segments: Option<usize>,
     /// The end of the last window. It is later than the store says, since the head there is seldom rewritten.
     head: Option<Head>,
     trouble: Option<String>,
@@ -65,12 +69,14 @@ type Shared = Arc<Mutex<Progress>>;
 
 impl Follow {
     pub fn run(self) -> anyhow::Result<()> {
-        let Self { to, store, origin, name, http, survey_every } = self;
+        let Self { to, store, origin, name, http, survey_every, compaction } = self;
         let (repository, progress, runtime) = (store.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.
         origin.members.tls()?;
         let source = origin.open();
         runtime.spawn(report_progress(source.clone(), progress.clone()));
+        let shared = progress.clone();
+        compaction.start(repository.clone(), move || shared.lock().ensemble);
         if let Some(address) = http {
             let listener = net::listen("HTTP port", &address.ip().to_string(), address.port())?;
             let router = Router::new().route(routes::ARCHIVE, get(status)).route("/metrics", get(metrics));
@@ -175,6 +181,7 @@ fn survey(repository: &Repository, progress: &Shared) {
     match repository.catalog(ensemble) {
         Ok(catalog) => {
             let mut progress = progress.lock();
+            progress.segments = Some(catalog.segments);
             (progress.windows, progress.backups) = (catalog.windows(), catalog.backups);
             if let Some(head) = progress.head {
                 progress.advance(head);
@@ -227,6 +234,7 @@ async fn metrics(State(progress): State<Shared>) -> String {
         ),
         ("window_end_timestamp_seconds", "How far the log is archived.", seconds(window.map(|window| window.to.time))),
         ("log_gaps", "Gaps in the archived log.", Some(progress.windows.len().saturating_sub(1) as f64)),
+        ("log_segments", "Objects in the archived log.", progress.segments.map(|count| count as f64)),
         (
             "archiving",
             "Whether the last attempt to archive the log succeeded.",

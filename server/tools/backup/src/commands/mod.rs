@@ -1,6 +1,7 @@
 //! `quorate backup` and `quorate restore`. They block, and must be run within a multi-threaded runtime's context.
 
 mod backup;
+mod compact;
 mod flags;
 mod follow;
 mod live;
@@ -9,5 +10,6 @@ mod restore;
 mod subtree;
 
 pub use backup::Backup;
+pub use flags::Archive;
 pub use live::LiveEnsemble;
 pub use restore::{Restore, RestoreTarget};

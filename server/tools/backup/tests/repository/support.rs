@@ -63,6 +63,10 @@ impl Ensemble {
         self.write(Write::Create(Create::new(path, b"", CreateMode::Ephemeral)));
     }
 
+    pub fn create_large(&mut self, path: &str, bytes: usize) {
+        self.write(Write::Create(Create::new(path, &vec![7; bytes], CreateMode::Persistent)));
+    }
+
     pub fn set(&mut self, path: &str) {
         self.write(Write::SetData { path: path.into(), data: Some(b"new"), version: ANY_VERSION });
     }

@@ -1,0 +1,37 @@
+//! `history`: who changed a path.
+
+use std::cmp::Reverse;
+
+use quorate_admin::HistoryQuery;
+use quorate_history::{Options, ask, longest};
+
+use crate::cluster::{Cluster, Name};
+use crate::kubernetes::Kubernetes;
+use crate::members;
+
+#[derive(clap::Args)]
+pub struct History {
+    #[command(flatten)]
+    cluster: Name,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl History {
+    pub async fn run(self, kubernetes: &Kubernetes) -> anyhow::Result<()> {
+        let query = self.options.query()?;
+        let cluster = self.cluster.read(kubernetes).await?;
+        self.options.report(&ask_members(&cluster, &query).await?, "retained log")
+    }
+}
+
+async fn ask_members(cluster: &Cluster, query: &HistoryQuery) -> anyhow::Result<quorate_admin::History> {
+    let admins = cluster.admins().await?;
+    let mut reports: Vec<_> = admins.iter().zip(members::statuses(&admins).await).collect();
+    reports.sort_by_key(|(_, status)| Reverse(status.as_ref().ok().map(|status| status.applied_zxid)));
+    let answers = reports.into_iter().map(|(admin, status)| async move {
+        status?;
+        ask(&admin.client, query, |error| admin.explain(error)).await
+    });
+    longest(query, answers).await
+}
