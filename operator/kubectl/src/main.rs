@@ -9,6 +9,7 @@ mod cluster;
 mod console;
 mod forward;
 mod handover;
+mod history;
 mod kubernetes;
 mod members;
 mod moment;
@@ -56,6 +57,8 @@ enum Command {
     Clone(clone::CloneCluster),
     /// Show what a recovery from a lost majority would keep, or approve it
     Recover(recover::Recover),
+    /// Show who changed a path, and its values before and after
+    History(history::History),
     /// Forward a local port to the web console
     Console(console::Console),
     /// Examine every member, and the tree, for misuse
@@ -81,6 +84,7 @@ impl Arguments {
             Command::Restore(command) => command.run(&kubernetes).await,
             Command::Clone(command) => command.run(&kubernetes).await,
             Command::Recover(command) => command.run(&kubernetes).await,
+            Command::History(command) => command.run(&kubernetes).await,
             Command::Console(command) => command.run(&kubernetes).await,
             Command::Doctor { session, options } => {
                 return session.run(&kubernetes, async |target| options.run(target).await).await;

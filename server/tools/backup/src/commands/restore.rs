@@ -15,6 +15,9 @@ use super::progress::Progress;
 use super::subtree::{PutBack, parse_top};
 use crate::{Error, Target};
 
+/// Progress is noted once in this many entries, since noting it costs about as much as applying one.
+const PROGRESS_ENTRIES: u64 = 100;
+
 #[derive(Args)]
 #[command(group(ArgGroup::new("destination").required(true).args(["into", "subtree"])))]
 pub struct Restore {
@@ -78,7 +81,8 @@ impl Restore {
         let default_target = if self.filter.backup.is_some() { Target::Backup } else { Target::Latest };
         let target = self.zxid.map(Target::Zxid).or(self.time.map(Target::Time)).unwrap_or(default_target);
         let read = |progress: &Progress| {
-            let on_replayed = |entries| progress.set(RestoreProgress::Replaying { entries });
+            let on_replayed = |entries| {
+ if u64::is_multiple_of(entries, PROGRESS_ENTRIES) { progress.set(RestoreProgress::Replaying { entries }); } };
             anyhow::Ok(self.location.open()?.restore_with_progress(&self.filter.selection(), target, &on_replayed)?)
         };
         if let Some(top) = &self.subtree {
