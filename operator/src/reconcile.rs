@@ -26,7 +26,7 @@ use crate::report::{self, Report};
 use crate::summary::summarise;
 use crate::sync::certificates::Bundle;
 use crate::sync::services::Services;
-use crate::sync::{Progress, access, certificates, network, owners, volumes, zone_probe};
+use crate::sync::{self, Progress, access, certificates, network, on_call, owners, volumes, zone_probe};
 use crate::{backup, deletion, platform, resources};
 
 /// Users' Secrets are read rather than watched, which needs no right to list Secrets. This bounds the delay.
@@ -127,6 +127,8 @@ async fn reconcile_cluster(
         let services = Services { objects, observed: &observed, state: &state, nodes: &context.nodes };
         let exposure = services.reconcile(matches!(access, Ok(Progress::Done))).await;
         synced.push(("AccessSynced", access));
+        // Before `certificates` hurries members to load a new one, its tokens must be out.
+        sync_on_call(context, objects, &observed, bundle.as_ref(), status).await;
         let outside = exposure.as_ref().map(|exposure| exposure.hosts.clone()).unwrap_or_default();
         let certificates = certificates::reconcile(objects, &observed, tls_secret.as_ref(), &outside, now).await;
         synced.push(("CertificatesSynced", certificates));
@@ -171,6 +173,25 @@ async fn reconcile_cluster(
         None if !needs_polling => Polling::Unneeded,
         _ => Polling::Usual,
     })
+}
+
+/// A failure leaves `Ready` alone, since it harms no client.
+async fn sync_on_call(
+    context: &Context,
+    objects: &Objects<'_>,
+    observed: &Observed,
+    bundle: Option<&Bundle>,
+    status: &mut Status,
+) {
+    let roles = on_call::reconcile(objects, observed, bundle).await;
+    match roles.and(sync::requests::reconcile(objects, observed).await) {
+        Ok(()) if bundle.is_none() => {}
+        Ok(()) => set_condition(status, "RolesSynced", true, "Synced", ""),
+        Err(error) => {
+            context.metrics.count_error(&error);
+            set_condition(status, "RolesSynced", false, error.reason(), &error);
+        }
+    }
 }
 
 fn desired_state(context: &Context, cluster: &Cluster, observed: &Observed, status: &Status) -> Result<Desired, Error> {

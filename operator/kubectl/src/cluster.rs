@@ -1,8 +1,10 @@
 //! One CoordinationCluster, as it was when read.
 
 use anyhow::Context;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams, ObjectMeta, Patch, PatchParams};
+use quorate_admin::TokenRole;
 use quorate_shell::Exit;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -91,7 +93,10 @@ impl Cluster {
     }
 
     /// Asks the operator for something. A request that depends on what was read is refused if that has changed.
-    pub async fn request(&self, key: &str, value: &str, only_if_unchanged: bool) -> anyhow::Result<()> {
+    ///
+    /// Someone who may not edit the cluster puts `entry` in its ConfigMap of requests, and the operator sets the
+    /// annotation.
+    pub async fn request(&self, key: &str, value: &str, entry: &str, only_if_unchanged: bool) -> anyhow::Result<()> {
         if self.spec.paused {
             return Err(Exit::Conflict.because(format!("{} is paused; set spec.paused to false first", self.name)));
         }
@@ -101,7 +106,16 @@ impl Cluster {
         }
         let parameters = PatchParams { field_manager: Some("kubectl-quorate".to_owned()), ..PatchParams::default() };
         let patch = Patch::Merge(json!({"metadata": metadata}));
-        self.kubernetes.custom_api(KIND).patch(&self.name, &parameters, &patch).await.map(drop).map_err(explain)
+        let is_denied = |error: &anyhow::Error| Exit::of(error) == Some(Exit::Denied);
+        match self.kubernetes.custom_api(KIND).patch(&self.name, &parameters, &patch).await.map_err(explain) {
+            Err(error) if is_denied(&error) => {}
+            outcome => return outcome.map(drop),
+        }
+        let (name, patch) = (format!("{}-requests", self.name), Patch::Merge(json!({"data": {entry: value}})));
+        match self.kubernetes.api::<ConfigMap>().patch(&name, &parameters, &patch).await.map_err(explain) {
+            Err(error) if is_denied(&error) => Err(self.needs_role(TokenRole::Repairer, error)),
+            outcome => outcome.map(drop),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use quorate_admin::{HandOver, Status};
+use quorate_admin::{HandOver, Status, TokenRole};
 use quorate_shell::{Exit, output};
 
 use crate::cluster::{Name, list};
@@ -25,7 +25,7 @@ impl Handover {
     pub async fn run(self, kubernetes: &Kubernetes) -> anyhow::Result<()> {
         let cluster = self.cluster.read(kubernetes).await?;
         let to = self.to.map(|name| cluster.member(&name).map(|member| member.id)).transpose()?;
-        let admins = cluster.admins().await?;
+        let admins = cluster.admins_for(TokenRole::Repairer).await?;
         let answers = members::statuses(&admins).await;
         let Some(leader) = members::leader(&answers).cloned() else {
             let failures: Vec<_> = answers.into_iter().filter_map(Result::err).collect();

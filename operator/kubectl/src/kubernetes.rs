@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use quorate_shell::Exit;
@@ -45,7 +46,8 @@ impl Flags {
             config.auth_info.impersonate = self.as_user;
             config.auth_info.impersonate_groups = Some(self.as_group);
         }
-        Ok(Kubernetes { client: config.try_into().context("cannot use the kubeconfig")?, namespace, flags })
+        let client = config.clone().try_into().context("cannot use the kubeconfig")?;
+        Ok(Kubernetes { client, config, namespace, flags })
     }
 
     async fn config(&self) -> anyhow::Result<Config> {
@@ -66,6 +68,7 @@ impl Flags {
 #[derive(Clone)]
 pub struct Kubernetes {
     client: Client,
+    config: Config,
     pub namespace: String,
     /// For the commands that we suggest, which must reach the same place.
     pub flags: String,
@@ -80,9 +83,34 @@ impl Kubernetes {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
+    /// A member's 503 is its answer, and not the API server's request to try again.
+    pub fn client_without_retries(&self) -> anyhow::Result<Client> {
+        let mut config = self.config.clone();
+        config.default_retry = false;
+        config.try_into().context("cannot use the kubeconfig")
+    }
+
+    pub async fn may_forward_to(&self, pod: &str) -> anyhow::Result<bool> {
+        let mut review = SelfSubjectAccessReview::default();
+        review.spec.resource_attributes = Some(ResourceAttributes {
+            namespace: Some(self.namespace.clone()),
+            verb: Some("get".into()),
+            resource: Some("pods".into()),
+            subresource: Some("portforward".into()),
+            name: Some(pod.into()),
+            ..ResourceAttributes::default()
+        });
+        let review = Api::all(self.client.clone()).create(&PostParams::default(), &review).await.map_err(explain)?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+
     /// For one of the operator's kinds.
     pub fn custom_api(&self, kind: &str) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), &self.namespace, &custom_resource(kind))
+        self.dynamic_api(&custom_resource(kind))
+    }
+
+    pub fn dynamic_api(&self, kind: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &self.namespace, kind)
     }
 
     /// The values of a Secret's keys. Those that it lacks are `None`.

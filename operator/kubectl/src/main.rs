@@ -1,20 +1,24 @@
 //! `kubectl quorate`: inspects a CoordinationCluster, sends requests to its operator, and connects to its members.
 //!
 //! Whatever changes pods or volumes is a request to the operator, which alone knows when a step is safe. Members are
-//! reached through the API server's port-forward, so this works wherever kubectl does.
+//! reached through the API server, so this works wherever kubectl does.
 
+mod admin;
 mod backup;
 mod cluster;
 mod console;
+mod doctor;
 mod forward;
 mod handover;
 mod kubernetes;
 mod members;
+mod proxy;
 mod recover;
 mod replace;
 mod resource;
 mod restart;
 mod status;
+mod support;
 mod waiting;
 
 use std::process::ExitCode;
@@ -52,12 +56,9 @@ enum Command {
     /// Forward a local port to the web console
     Console(console::Console),
     /// Examine every member, and the tree, for misuse
-    Doctor {
-        #[command(flatten)]
-        session: SessionOptions,
-        #[command(flatten)]
-        options: quorate_doctor::Options,
-    },
+    Doctor(doctor::Doctor),
+    /// Collect the resources, events, logs, metrics and the doctor's findings in one file, without secrets
+    SupportBundle(support::SupportBundle),
     #[command(flatten)]
     Znodes(quorate_shell::Command<SessionOptions>),
 }
@@ -73,9 +74,8 @@ impl Arguments {
             Command::Backup(command) => command.run(&kubernetes).await,
             Command::Recover(command) => command.run(&kubernetes).await,
             Command::Console(command) => command.run(&kubernetes).await,
-            Command::Doctor { session, options } => {
-                return session.run(&kubernetes, async |target| options.run(target).await).await;
-            }
+            Command::Doctor(command) => return command.run(&kubernetes).await,
+            Command::SupportBundle(command) => command.run(&kubernetes).await,
             Command::Znodes(command) => {
                 command.connection().clone().run(&kubernetes, async |target| command.run(target).await).await
             }

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use futures_util::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::ConfigMap;
-use quorate_admin::{Client, State, Status};
+use quorate_admin::{State, Status};
 use quorate_shell::{Address, ConnectString, Exit, Login, Mechanism, Target, Tls};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+pub use crate::admin::Admin;
 use crate::cluster::{Cluster, Name};
 use crate::forward::{Destination, Forward};
 use crate::kubernetes::{Kubernetes, explain};
@@ -18,32 +19,8 @@ use crate::resource::Member;
 pub const SUPERUSER: &str = "super";
 const CLIENT_PORT: u16 = 2181;
 const CLIENT_TLS_PORT: u16 = 2281;
-const ADMIN_PORT: u16 = 7443;
-const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than on a network of one's own, since each connection begins with a tunnel.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(20);
-
-/// One member's admin API.
-pub struct Admin {
-    pub client: Client,
-    forward: Forward,
-}
-
-impl Admin {
-    pub async fn status(&self) -> anyhow::Result<Status> {
-        self.client.clone().with_timeout(STATUS_TIMEOUT).status().await.map_err(|error| self.explain(error))
-    }
-
-    /// Without our loopback address, which would mean nothing to the reader.
-    pub fn explain(&self, error: quorate_admin::Error) -> anyhow::Error {
-        match error {
-            quorate_admin::Error::Refused { refusal, .. } => Exit::Conflict.because(refusal.to_string()),
-            quorate_admin::Error::NoAnswer { cause, .. } => {
-                self.forward.first_error().unwrap_or_else(|| Exit::Unreachable.because(format!("no answer: {cause}")))
-            }
-        }
-    }
-}
 
 /// Each member's own status, in the order given.
 pub async fn statuses(admins: &[Admin]) -> Vec<anyhow::Result<Status>> {
@@ -56,23 +33,6 @@ pub fn leader(answers: &[anyhow::Result<Status>]) -> Option<&Status> {
 }
 
 impl Cluster {
-    /// In the order of `status.members`.
-    pub async fn admins(&self) -> anyhow::Result<Vec<Admin>> {
-        let name = format!("{}-tls", self.name);
-        let [Some(authorities), Some(chain), Some(key)] =
-            self.kubernetes.secret(&name, ["ca.crt", "tls.crt", "tls.key"]).await?
-        else {
-            return Err(anyhow!("Secret {name} lacks ca.crt, tls.crt or tls.key"));
-        };
-        let tls = Tls::from_pem(&authorities, Some((chain, key))).with_context(|| format!("Secret {name}"))?;
-        let admin = async |member: &Member| {
-            let forward = Forward::open(self.destination(member, ADMIN_PORT), 0).await?;
-            let client = Client::new(forward.address).with_tls(tls.config(), self.host(member).try_into()?);
-            Ok(Admin { client, forward })
-        };
-        try_join_all(self.status.members.iter().map(admin)).await
-    }
-
     pub fn destination(&self, member: &Member, port: u16) -> Destination {
         Destination { pods: self.kubernetes.api(), pod: member.pod.clone(), port, tls: None }
     }
@@ -91,7 +51,7 @@ impl Cluster {
         self.spec.access.superuser_secret_name.clone().unwrap_or_else(|| format!("{}-superuser", self.name))
     }
 
-    fn host(&self, member: &Member) -> String {
+    pub fn host(&self, member: &Member) -> String {
         format!("{}.{}-peers.{}.svc", member.pod, self.name, self.kubernetes.namespace)
     }
 
@@ -119,13 +79,16 @@ impl Cluster {
         Ok(members.map(destination).collect())
     }
 
+    pub async fn members_authorities(&self) -> anyhow::Result<String> {
+        let name = format!("{}-ca", self.name);
+        let map = self.kubernetes.api::<ConfigMap>().get(&name).await.map_err(explain)?;
+        map.data.and_then(|mut data| data.remove("ca.crt")).with_context(|| format!("ConfigMap {name} has no ca.crt"))
+    }
+
     /// The authorities of the certificate that clients are shown, and its name unless it is the members' own.
     async fn client_trust(&self) -> anyhow::Result<(String, Option<String>)> {
         let Some(secret) = &self.spec.tls.clients.secret_name else {
-            let name = format!("{}-ca", self.name);
-            let map = self.kubernetes.api::<ConfigMap>().get(&name).await.map_err(explain)?;
-            let authorities = map.data.and_then(|mut data| data.remove("ca.crt"));
-            return Ok((authorities.with_context(|| format!("ConfigMap {name} has no ca.crt"))?, None));
+            return Ok((self.members_authorities().await?, None));
         };
         let [authorities, chain] = self.kubernetes.secret(secret, ["ca.crt", "tls.crt"]).await?;
         let chain = chain.unwrap_or_default();
@@ -144,10 +107,10 @@ fn first_name(chain: &str) -> Option<String> {
 #[derive(Clone, clap::Args)]
 pub struct SessionOptions {
     #[command(flatten)]
-    cluster: Name,
+    pub cluster: Name,
     /// Log in with this Secret's username and password, not as the superuser. With a tenant's, / is the tenant's root
     #[arg(long, value_name = "[NAMESPACE/]NAME")]
-    secret: Option<String>,
+    pub secret: Option<String>,
 }
 
 impl SessionOptions {

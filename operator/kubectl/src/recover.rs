@@ -35,7 +35,7 @@ impl Recover {
             let message = "that code is not for the recovery on offer now; look again, without --approve";
             return Err(Exit::Conflict.because(message));
         }
-        cluster.request(ANNOTATION, code, false).await?;
+        cluster.request(ANNOTATION, code, "approve-recovery", false).await?;
         output::remark(format!("Approved the recovery of {} from member {}.", cluster.name, offer.member));
         let outcome = async |now: &Cluster| {
             if now.is("Available") {

@@ -43,7 +43,7 @@ impl Replace {
         let earlier = cluster.annotation(ANNOTATION).unwrap_or_default().split(',');
         let pending = earlier.filter_map(|name| Some(cluster.member(name.trim()).ok()?.id));
         let ids: Vec<_> = pending.filter(|other| *other != id).chain([id]).map(|id| id.to_string()).collect();
-        cluster.request(ANNOTATION, &ids.join(","), true).await?;
+        cluster.request(ANNOTATION, &ids.join(","), &format!("replace-{id}"), true).await?;
         Ok((cluster, id))
     }
 }

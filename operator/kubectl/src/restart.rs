@@ -25,7 +25,7 @@ impl Restart {
         let cluster = self.cluster.read(kubernetes).await?;
         let before = pods(&cluster).await?;
         let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
-        cluster.request(ANNOTATION, &now, false).await?;
+        cluster.request(ANNOTATION, &now, "restart", false).await?;
         output::remark(format!("Asked the operator to restart {}.", cluster.name));
         // An annotation makes no new generation, so Ready alone could still be the old one.
         let outcome = async |now: &Cluster| {

@@ -56,8 +56,14 @@ fn the_reference_is_current_and_describes_every_field() {
 }
 
 fn describe(page: &mut String, prefix: &str, schema: &Value) {
-    const DEFINED_BY_KUBERNETES: [&str; 5] =
-        ["pod.tolerations", "pod.imagePullSecrets", "networkPolicy.clients", "networkPolicy.monitoring", "conditions"];
+    const DEFINED_BY_KUBERNETES: [&str; 6] = [
+        "pod.tolerations",
+        "pod.imagePullSecrets",
+        "networkPolicy.clients",
+        "networkPolicy.monitoring",
+        "networkPolicy.admin",
+        "conditions",
+    ];
     const SAME_AS_DEFAULT_LIMITS: [&str; 3] =
         ["tenants.maxLimits", "tenantPolicy.defaultLimits", "tenantPolicy.maxLimits"];
 

@@ -71,4 +71,6 @@ pub struct NetworkPolicyOptions {
     pub clients: Vec<NetworkPolicyPeer>,
     /// Who else may reach port 7000, such as Prometheus.
     pub monitoring: Vec<NetworkPolicyPeer>,
+    /// Who else may reach the admin port. The Roles for people on call need the API server here.
+    pub admin: Vec<NetworkPolicyPeer>,
 }

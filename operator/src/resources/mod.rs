@@ -4,6 +4,7 @@ mod backup;
 mod member;
 mod network;
 mod pod;
+mod roles;
 mod zoo_cfg;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,7 @@ use k8s_openapi::ByteString;
 pub use member::{claim, image, revision, stateful_set};
 pub use network::{archiver_service, client_service, external_port, member_service, network_policy, peer_service};
 pub use pod::{pinned_zone, zone_probe};
+pub use roles::{role, token_secret_name};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;

@@ -99,6 +99,8 @@ pub fn network_policy(cluster: &Cluster, operator_namespace: &str) -> Value {
     let tcp = |ports: &[u16]| ports.iter().map(|port| json!({"protocol": "TCP", "port": port})).collect::<Value>();
     let options = &cluster.spec.network_policy;
     let http_callers: Vec<_> = options.monitoring.iter().map(|peer| json!(peer)).chain([operator.clone()]).collect();
+    let own_callers = [operator, labelled(keys::ARCHIVER), labelled(keys::BACKUP_OF)];
+    let admin_callers: Vec<_> = own_callers.into_iter().chain(options.admin.iter().map(|peer| json!(peer))).collect();
     json!({
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
@@ -109,7 +111,7 @@ pub fn network_policy(cluster: &Cluster, operator_namespace: &str) -> Value {
             "ingress": [
                 {"ports": tcp(&[ports::CLIENT, ports::CLIENT_TLS, ports::HTTP]), "from": options.clients},
                 {"ports": tcp(&[ports::QUORUM, ports::ELECTION]), "from": [{"podSelector": members}]},
-                {"ports": tcp(&[ports::ADMIN]), "from": [operator, labelled(keys::ARCHIVER), labelled(keys::BACKUP_OF)]},
+                {"ports": tcp(&[ports::ADMIN]), "from": admin_callers},
                 {"ports": tcp(&[ports::HTTP]), "from": http_callers},
             ],
         },

@@ -110,6 +110,12 @@ impl Identity {
         leaf.ok().zip(name.ok()).is_some_and(|(leaf, name)| verify_server_name(&leaf, &name).is_ok())
     }
 
+    /// What a member with this identity accepts for the role.
+    pub fn token(&self, role: quorate_admin::TokenRole) -> Option<String> {
+        let key = PrivateKeyDer::from_pem_slice(without_bom(&self.key_pem)).ok()?;
+        Some(role.token(key.secret_der(), &self.leaf().fingerprint()))
+    }
+
     fn ders(&self) -> Vec<CertificateDer<'static>> {
         self.chain.0.iter().map(|certificate| certificate.der.clone()).collect()
     }

@@ -1,10 +1,11 @@
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
 use hyper::{Method, Request, Response, header};
 use hyper_util::rt::TokioIo;
 use serde::Serialize;
@@ -17,7 +18,8 @@ use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::{
     Access, Acls, ArchiveStatus, COMPLETE_UNTIL_HEADER, ChangeMembers, CutOver, DeclareTenant, Found, HandOver,
-    History, RaiseLevel, Recover, Refusal, Reset, SNAPSHOT_HEADER, SnapshotHead, Status, Tenants, Zxid, routes,
+    History, RaiseLevel, Recover, Refusal, Reset, SNAPSHOT_HEADER, SnapshotHead, Status, TOKEN_HEADER, Tenants, Zxid,
+    routes,
 };
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -26,6 +28,10 @@ const MAX_LISTING_BYTES: usize = 64 << 20;
 const MAX_LOG_BYTES: usize = 1 << 30;
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Takes a request to the member by another way than a connection to its address, and brings back the whole answer.
+pub type Proxy =
+    dyn Fn(Request<Bytes>) -> Pin<Box<dyn Future<Output = Result<Response<Bytes>, Cause>> + Send>> + Send + Sync;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -42,18 +48,30 @@ pub enum Error {
 pub struct Client {
     address: SocketAddr,
     tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
+    token: Option<String>,
+    proxy: Option<Arc<Proxy>>,
     timeout: Duration,
 }
 
 impl Client {
     /// A client that speaks plain HTTP, which members allow on loopback only.
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, tls: None, timeout: Duration::from_secs(30) }
+        Self { address, tls: None, token: None, proxy: None, timeout: Duration::from_secs(30) }
     }
 
     /// Speaks TLS, and expects a certificate for `name`. The name is never resolved.
     pub fn with_tls(self, config: Arc<ClientConfig>, name: ServerName<'static>) -> Self {
         Self { tls: Some((config, name)), ..self }
+    }
+
+    /// Presents this as the [`TOKEN_HEADER`].
+    pub fn with_token(self, token: String) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// The address then appears only in errors.
+    pub fn with_proxy(self, proxy: Arc<Proxy>) -> Self {
+        Self { proxy: Some(proxy), ..self }
     }
 
     /// Bounds the wait for an answer to begin, connecting included, and then the wait for its body.
@@ -63,6 +81,20 @@ impl Client {
 
     pub async fn status(&self) -> Result<Status, Error> {
         self.get(routes::STATUS, MAX_ANSWER_BYTES).await
+    }
+
+    pub async fn metrics(&self) -> Result<Bytes, Error> {
+        self.begin(Method::GET, routes::METRICS, Vec::new()).await?.rest(MAX_LISTING_BYTES).await
+    }
+
+    pub async fn recent_log(&self) -> Result<Bytes, Error> {
+        self.call(Method::GET, routes::RECENT_LOG, Vec::new()).await
+    }
+
+    /// The answer begins only after `window`, and after the visit to at most `nodes` nodes at `rate` a second.
+    pub async fn facts<T: DeserializeOwned>(&self, window: Duration, nodes: usize, rate: u32) -> Result<T, Error> {
+        let route = format!("{}?windowMs={}&nodes={nodes}&rate={rate}", routes::FACTS, window.as_millis());
+        self.get(&route, MAX_LISTING_BYTES).await
     }
 
     pub async fn found(&self, request: &Found) -> Result<(), Error> {
@@ -175,7 +207,8 @@ impl Client {
 
     /// Returns once the head of a successful answer has come.
     async fn begin(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Download, Error> {
-        let request = Request::builder()
+        let request = (self.token.iter())
+            .fold(Request::builder(), |request, token| request.header(TOKEN_HEADER, token))
             .method(method)
             .uri(path)
             .header(header::HOST, self.address.to_string())
@@ -183,7 +216,7 @@ impl Client {
                 header::CONTENT_TYPE,
                 if path == routes::PUT_BACK { "application/octet-stream" } else { "application/json" },
             )
-            .body(Full::from(body))
+            .body(Bytes::from(body))
             .map_err(|cause| self.no_answer(cause))?;
         let (response, connection) = self.in_time(self.connect_and_exchange(request)).await?;
         let status = response.status();
@@ -204,7 +237,12 @@ impl Client {
             .map_err(|cause| self.no_answer(cause))
     }
 
-    async fn connect_and_exchange(&self, request: Request<Full<Bytes>>) -> Answer {
+    async fn connect_and_exchange(&self, request: Request<Bytes>) -> Answer {
+        if let Some(proxy) = &self.proxy {
+            let response = proxy(request).await?.map(|body| Full::new(body).map_err(|never| match never {}).boxed());
+            return Ok((response, Connection::new()));
+        }
+        let request = request.map(Full::new);
         let stream = TcpStream::connect(self.address).await?;
         stream.set_nodelay(true)?;
         match self.tls.clone() {
@@ -226,7 +264,7 @@ fn escaped(text: &str) -> String {
 /// An answer whose body is still arriving.
 pub struct Download {
     client: Client,
-    response: Response<Incoming>,
+    response: Response<Body>,
     _connection: Connection,
 }
 
@@ -248,7 +286,8 @@ impl Download {
 
 /// Dropping it closes the socket, also when a call times out.
 type Connection = tokio::task::JoinSet<hyper::Result<()>>;
-type Answer = Result<(Response<Incoming>, Connection), Cause>;
+type Body = BoxBody<Bytes, hyper::Error>;
+type Answer = Result<(Response<Body>, Connection), Cause>;
 
 async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -257,5 +296,5 @@ async fn exchange(
     let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let mut connection = Connection::new();
     connection.spawn(driver);
-    Ok((sender.send_request(request).await?, connection))
+    Ok((sender.send_request(request).await?.map(BodyExt::boxed), connection))
 }

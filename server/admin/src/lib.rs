@@ -17,6 +17,7 @@ mod refusal;
 mod requests;
 mod status;
 mod tenants;
+mod token;
 
 pub use access::{Access, AclEntry, Acls, Credential, PathAcl, Permission, User};
 pub use archive::{
@@ -24,7 +25,7 @@ pub use archive::{
 };
 pub use bridge::{ApacheServer, ApacheState, Bridge, BridgePhase, CutOver, CutOverProgress, CutOverStep, Fence};
 #[cfg(feature = "client")]
-pub use client::{Client, Download, Error};
+pub use client::{Client, Download, Error, Proxy};
 pub use history::{History, PathChange};
 pub use quorate_zxid::Zxid;
 pub use refusal::{Code, Refusal};
@@ -35,11 +36,18 @@ pub use status::{
 pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
 };
+pub use token::{TOKEN_HEADER, TokenRole};
 
 /// The path of each route.
 pub mod routes {
     /// `GET`, answering a [`Status`](crate::Status).
     pub const STATUS: &str = "/v1/status";
+    /// `GET` the metrics, in Prometheus's text format.
+    pub const METRICS: &str = "/v1/metrics";
+    /// `GET` the last lines that the process has logged.
+    pub const RECENT_LOG: &str = "/v1/recent-log";
+    /// `GET` the doctor's facts about this member, given `windowMs`. With `nodes` and `rate`, about the tree too.
+    pub const FACTS: &str = "/v1/facts";
     /// `POST` a [`Found`](crate::Found).
     pub const FOUND: &str = "/v1/found";
     /// `PUT` a [`ChangeMembers`](crate::ChangeMembers).

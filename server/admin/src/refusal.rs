@@ -13,6 +13,8 @@ pub struct Refusal {
 pub enum Code {
     /// The request can never succeed as written.
     Invalid,
+    /// The caller has no credential, or one that does not allow this.
+    Forbidden,
     /// There is no such route.
     NotFound,
     /// The member is not in the state that the request expects.
@@ -36,6 +38,7 @@ impl Code {
     pub fn http_status(self) -> u16 {
         match self {
             Code::Invalid => 400,
+            Code::Forbidden => 403,
             Code::NotFound => 404,
             Code::Conflict | Code::NotLeader => 409,
             Code::Unavailable => 503,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Unexamined;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Facts {
     pub members: Vec<Member>,
     /// By path.
@@ -20,7 +21,8 @@ pub struct Facts {
     pub unexamined: Vec<Unexamined>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Member {
     pub name: String,
     /// Oldest first, spread over the window. Empty if it never served.
@@ -31,7 +33,8 @@ pub struct Member {
     pub is_down: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Source {
     Metrics,
     Sessions,
@@ -43,7 +46,7 @@ pub enum Source {
 #[serde(rename_all = "camelCase")]
 pub struct Sample {
     /// When it was taken, counted from the start of the window.
-    #[serde(skip)]
+    #[serde(default)]
     pub at_ms: u64,
     pub id: Option<u64>,
     pub is_quorate: bool,
@@ -95,7 +98,8 @@ pub struct Watchers {
 }
 
 /// A node's metadata. Its value and the identities in its ACL are not kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Node {
     pub bytes: u64,
     pub children: u64,
@@ -118,7 +122,7 @@ impl Node {
 }
 
 /// The permission bits of an ACL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rights(pub i32);
 
 impl Rights {

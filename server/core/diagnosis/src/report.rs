@@ -1,6 +1,6 @@
 //! The result of a diagnosis. Its JSON is what `quorate doctor --json` prints.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +44,7 @@ pub enum Severity {
     Serious,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unexamined {
     pub what: String,
     pub why: String,

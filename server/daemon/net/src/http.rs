@@ -87,7 +87,11 @@ async fn serve_connection(
         io::Result::Ok(match transport.choose(&stream).await? {
             None => (Box::new(stream) as Socket, Caller { address, secure: false, subject: None }),
             Some(tls) => {
-                let (stream, subject) = crate::accept_tls(tls, stream).await?;
+                let config = match transport {
+                    Transport::TlsOrToken(_) => tls.server_config_for_tokens(),
+                    _ => tls.server_config(),
+                };
+                let (stream, subject) = crate::accept_with(config.into(), stream).await?;
                 (stream as Socket, Caller { address, secure: true, subject })
             }
         })

@@ -96,6 +96,8 @@ pub enum Transport {
     Tls(Tls),
     /// TLS if the first byte begins a TLS handshake.
     Either(Tls),
+    /// TLS, with or without a client's certificate. The routes must refuse whoever has neither that nor a token.
+    TlsOrToken(Tls),
 }
 
 impl Transport {
@@ -104,7 +106,7 @@ impl Transport {
         const HANDSHAKE_RECORD: u8 = 0x16;
         match self {
             Self::Plain => Ok(None),
-            Self::Tls(tls) => Ok(Some(tls)),
+            Self::Tls(tls) | Self::TlsOrToken(tls) => Ok(Some(tls)),
             Self::Either(tls) => {
                 let mut first = [0];
                 stream.peek(&mut first).await?;
@@ -116,8 +118,15 @@ impl Transport {
 
 /// Completes a handshake, and yields the subject of the other side's certificate too.
 pub async fn accept_tls(tls: &Tls, stream: TcpStream) -> io::Result<(Box<TlsStream<TcpStream>>, Option<String>)> {
+    accept_with(tls.server_config().into(), stream).await
+}
+
+async fn accept_with(
+    acceptor: TlsAcceptor,
+    stream: TcpStream,
+) -> io::Result<(Box<TlsStream<TcpStream>>, Option<String>)> {
     // Boxed, or every plain connection's task would carry room for the handshake's kilobytes.
-    let stream = Box::pin(TlsAcceptor::from(tls.server_config()).accept(stream)).await?;
+    let stream = Box::pin(acceptor.accept(stream)).await?;
     let subject = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).and_then(quorate_tls::subject);
     Ok((Box::new(stream), subject))
 }

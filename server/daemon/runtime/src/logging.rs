@@ -7,6 +7,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::recent_log::RecentLog;
+
 pub fn start_logging(format: LogFormat) -> anyhow::Result<()> {
     let filter = match std::env::var("QUORATE_LOG") {
         Ok(text) if !text.is_empty() => {
@@ -15,7 +17,8 @@ pub fn start_logging(format: LogFormat) -> anyhow::Result<()> {
         _ => Targets::new().with_default(LevelFilter::INFO),
     };
     // Reporting a failure to log would panic when the log is on a full disk.
-    let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let writer = (|| RecentLog).and(io::stderr);
+    let layer = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
     let layer = match format {
         LogFormat::Text => layer.with_ansi(io::stderr().is_terminal()).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),

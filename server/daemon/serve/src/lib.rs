@@ -62,7 +62,7 @@ async fn serve(settings: Settings, voters_file: VotersFile, stop: impl Future<Ou
     let monitor = Monitor::new(server.clone());
     let mut clients = Clients::listen(&server, &monitor)?;
     let network = Network::bind(server.settings(), server.certificates().peers.clone())?;
-    quorate_http::listen_admin(&server)?;
+    quorate_http::listen_admin(&server, &monitor)?;
     monitor.listen().await?;
 
     let mut ended = quorate_runtime::spawn_member(server.clone(), network, calls, voters_file)?;

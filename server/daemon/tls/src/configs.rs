@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pkcs8::PrivateKeyInfoRef;
 use pkcs8::der::Encode;
+use quorate_admin::TokenRole;
 use quorate_settings::{Store, StoreFormat, TlsSettings, TlsVersion};
 use rustls::client::Resumption;
 use rustls::crypto::CryptoProvider;
@@ -21,6 +22,8 @@ use crate::{CertificateInfo, Error, Loaded, certificate};
 
 pub(crate) struct Configs {
     pub server: Arc<ServerConfig>,
+    pub server_for_tokens: Arc<ServerConfig>,
+    pub tokens: [(TokenRole, String); 2],
     pub client: Arc<ClientConfig>,
     pub loaded: Loaded,
 }
@@ -29,7 +32,8 @@ impl Configs {
     pub fn build(settings: &TlsSettings, files: &Files) -> Result<Self, Error> {
         let versions: Vec<_> = settings.versions.iter().map(|&version| protocol(version)).collect();
         let provider = Arc::new(provider(&settings.cipher_suites, &versions)?);
-        let (identity, certificate) = identity(settings, files, &provider)?;
+        let (identity, certificate, key) = identity(settings, files, &provider)?;
+        let tokens = TokenRole::ALL.map(|role| (role, role.token(key.secret_der(), &certificate.fingerprint)));
         let identity = Arc::new(SingleCertAndKey::from(identity));
 
         let mut roots = RootCertStore::empty();
@@ -46,14 +50,18 @@ impl Configs {
         }
         let verifier = Arc::new(Verifier::new(settings, roots, trusted, provider.signature_verification_algorithms));
 
-        // A resumed session would skip the check of a certificate that has since expired.
-        let mut server = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&versions)
-            .expect("the provider has a suite for these versions")
-            .with_client_cert_verifier(verifier.clone())
-            .with_cert_resolver(identity.clone());
-        server.session_storage = Arc::new(NoServerSessionStorage {});
-        server.send_tls13_tickets = 0;
+        let server_with = |verifier: Arc<Verifier>| {
+            let mut server = ServerConfig::builder_with_provider(provider.clone())
+                .with_protocol_versions(&versions)
+                .expect("the provider has a suite for these versions")
+                .with_client_cert_verifier(verifier)
+                .with_cert_resolver(identity.clone());
+            // A resumed session would skip the check of a certificate that has since expired.
+            server.session_storage = Arc::new(NoServerSessionStorage {});
+            server.send_tls13_tickets = 0;
+            Arc::new(server)
+        };
+        let (server, server_for_tokens) = (server_with(verifier.clone()), server_with(Arc::new(verifier.optional())));
 
         let mut client = ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(&versions)
@@ -63,7 +71,8 @@ impl Configs {
             .with_client_cert_resolver(identity);
         client.resumption = Resumption::disabled();
 
-        Ok(Self { server: Arc::new(server), client: Arc::new(client), loaded: Loaded { certificate, authorities } })
+        let loaded = Loaded { certificate, authorities };
+        Ok(Self { server, server_for_tokens, tokens, client: Arc::new(client), loaded })
     }
 }
 
@@ -96,7 +105,7 @@ fn identity(
     settings: &TlsSettings,
     files: &Files,
     provider: &CryptoProvider,
-) -> Result<(CertifiedKey, CertificateInfo), Error> {
+) -> Result<(CertifiedKey, CertificateInfo, PrivateKeyDer<'static>), Error> {
     let store = &settings.key_store;
     let contents = files.open(store)?;
     let (key_path, key) = match &settings.key_file {
@@ -106,11 +115,11 @@ fn identity(
             (path, files.open(&key_store)?.key)
         }
     };
-    let key =
+    let stored =
         key.ok_or_else(|| Error::file(key_path, "holds no private key, or none that the store's password opens"))?;
     let mut pool = parse_all(&store.path, &contents.chain)?;
-    let completed = pool.iter().filter_map(|certificate| with_public_key(&key, certificate));
-    let mut forms = [key.clone_key()].into_iter().chain(completed);
+    let completed = pool.iter().filter_map(|certificate| with_public_key(&stored, certificate));
+    let mut forms = [stored.clone_key()].into_iter().chain(completed);
     let key = forms.find_map(|form| provider.key_provider.load_private_key(form).ok()).ok_or_else(|| {
         let kinds = "RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519";
         Error::file(key_path, format!("holds a key that cannot be used; use {kinds}, with its certificate"))
@@ -129,7 +138,11 @@ fn identity(
         Error::file(&store.path, format!("holds no certificate for the key in {}", key_path.display()))
     })?;
     let info = CertificateInfo::new(leaf);
-    Ok((CertifiedKey::new(chain.iter().map(|certificate| certificate.as_raw().to_vec().into()).collect(), key), info))
+    Ok((
+        CertifiedKey::new(chain.iter().map(|certificate| certificate.as_raw().to_vec().into()).collect(), key),
+        info,
+        stored,
+    ))
 }
 
 /// Java leaves the public half out of an elliptic-curve key. ring needs it, and checks that the halves match.

@@ -17,10 +17,12 @@ use std::time::Duration;
 pub use certificate::{CertificateInfo, subject};
 use configs::Configs;
 use parking_lot::{Mutex, RwLock};
+use quorate_admin::TokenRole;
 use quorate_settings::TlsSettings;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ServerConfig};
 use store::Files;
+use subtle::ConstantTimeEq;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -120,6 +122,17 @@ impl Tls {
 
     pub fn server_config(&self) -> Arc<ServerConfig> {
         self.0.configs.read().server.clone()
+    }
+
+    /// Also admits a client without a certificate, which must then be asked for a token.
+    pub fn server_config_for_tokens(&self) -> Arc<ServerConfig> {
+        self.0.configs.read().server_for_tokens.clone()
+    }
+
+    /// The role that a token has under the certificate in use.
+    pub fn role_of(&self, token: &[u8]) -> Option<TokenRole> {
+        let configs = self.0.configs.read();
+        configs.tokens.iter().find(|(_, own)| own.as_bytes().ct_eq(token).into()).map(|(role, _)| *role)
     }
 
     pub fn client_config(&self) -> Arc<ClientConfig> {

@@ -16,7 +16,7 @@ use x509_parser::prelude::{X509Certificate, X509Version};
 
 use crate::{certificate, version1};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Verifier {
     roots: RootCertStore,
     /// The same as `roots`, whole.
@@ -36,6 +36,11 @@ impl Verifier {
     ) -> Self {
         let TlsSettings { client_auth, verify_hostname, .. } = *settings;
         Self { subjects: roots.subjects(), roots, trusted, algorithms, client_auth, verify_hostname }
+    }
+
+    /// Also admits a client that presents no certificate.
+    pub fn optional(&self) -> Self {
+        Self { client_auth: ClientAuth::Want, ..self.clone() }
     }
 
     fn verify_chain(

@@ -53,6 +53,16 @@ impl Members {
         Ok(reports)
     }
 
+    /// Each address and its client, in the order given. No member is asked anything.
+    pub async fn clients(&self) -> anyhow::Result<Vec<(String, anyhow::Result<Client>)>> {
+        let tls = self.tls()?;
+        let mut clients = Vec::new();
+        for address in self.admin.iter().map(|address| address.trim()) {
+            clients.push((address.to_owned(), client_for(address, tls.clone()).await));
+        }
+        Ok(clients)
+    }
+
     pub async fn leader(&self) -> Report {
         let (answers, failures): (Vec<_>, Vec<_>) = self.statuses().await?.into_iter().partition(Result::is_ok);
         let answers: Vec<_> = answers.into_iter().flatten().collect();
@@ -92,15 +102,20 @@ impl Members {
     }
 }
 
-async fn fetch_status(address: String, tls: Option<Tls>) -> Report {
+async fn client_for(address: &str, tls: Option<Tls>) -> anyhow::Result<Client> {
     let resolved =
-        tokio::net::lookup_host(&address).await.map_err(|error| anyhow!("cannot use {address:?}: {error}"))?;
+        tokio::net::lookup_host(address).await.map_err(|error| anyhow!("cannot use {address:?}: {error}"))?;
     // Prefer IPv4, as a member does when it listens on a name.
     let mut client = Client::new(resolved.min_by_key(SocketAddr::is_ipv6).context("a name has no address")?);
     if let Some(tls) = tls {
-        let host = address.rsplit_once(':').map_or(&*address, |(host, _)| host).trim_matches(['[', ']']);
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         client = client.with_tls(tls.client_config(), quorate_tls::server_name(host)?);
     }
+    Ok(client)
+}
+
+async fn fetch_status(address: String, tls: Option<Tls>) -> Report {
+    let client = client_for(&address, tls).await?;
     let status = client.clone().with_timeout(STATUS_TIMEOUT).status().await?;
     Ok((client.with_timeout(CHANGE_TIMEOUT), status))
 }

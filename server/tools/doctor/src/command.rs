@@ -4,7 +4,9 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use quorate_diagnosis::{Budget, Severity, diagnose};
+use quorate_admin::{Client, Status};
+use quorate_diagnosis::exam::MAX_MEMBER_WINDOW;
+use quorate_diagnosis::{Budget, Facts, Severity, Unexamined, diagnose};
 use quorate_shell::{Connection, Exit, Target};
 
 use crate::gather;
@@ -72,8 +74,29 @@ impl Arguments {
 
 impl Options {
     pub async fn run(self, target: &Target) -> anyhow::Result<ExitCode> {
-        let budget = Budget { nodes: self.max_nodes as usize, requests_per_second: self.rate };
-        let report = diagnose(&gather::from_outside(target, self.window, budget).await?);
+        self.report(&gather::from_outside(target, self.window, self.budget()).await?)
+    }
+
+    /// Through the admin API. `silent` says, by a member's id, why it gave no status.
+    pub async fn run_inside(self, members: &[(Client, Status)], silent: &[(u64, String)]) -> anyhow::Result<ExitCode> {
+        if self.window > MAX_MEMBER_WINDOW {
+            let longest = humantime::format_duration(MAX_MEMBER_WINDOW);
+            return Err(Exit::Usage.because(format!("a --window of more than {longest} needs a superuser's password")));
+        }
+        let mut facts = gather::from_inside(members, self.window, self.budget()).await;
+        if let (true, Some(Unexamined { what, why })) = (facts.members.is_empty(), facts.unexamined.first()) {
+            return Err(Exit::Unreachable.because(format!("cannot examine {what}: {why}")));
+        }
+        facts.unexamined.extend(silent.iter().map(|(id, why)| Unexamined::new(format!("member {id}"), why)));
+        self.report(&facts)
+    }
+
+    fn budget(&self) -> Budget {
+        Budget { nodes: self.max_nodes as usize, requests_per_second: self.rate }
+    }
+
+    fn report(&self, facts: &Facts) -> anyhow::Result<ExitCode> {
+        let report = diagnose(facts);
         let text = if self.json { serde_json::to_string_pretty(&report)? + "\n" } else { Text(&report).to_string() };
         std::io::stdout().write_all(text.as_bytes())?;
         let fails = report.findings.iter().any(|finding| finding.severity >= self.fail_on.into());

@@ -6,3 +6,5 @@ mod gather;
 mod text;
 
 pub use command::{Arguments, Options};
+pub use gather::from_inside;
+pub use text::Text;

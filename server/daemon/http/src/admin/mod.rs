@@ -1,5 +1,6 @@
 //! The admin API. `docs/administration.md` describes it, and `quorate-admin` has its types.
 
+mod authorization;
 mod backup;
 mod body_budget;
 mod history;
@@ -28,6 +29,7 @@ use quorate_settings::Settings;
 use quorate_tree::{Actor, Identity, Scheme};
 use tracing::{debug, info};
 
+use crate::monitor::{Monitor, diagnostics};
 use crate::response::{ConcurrencyLimit, limit_concurrency};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,10 +37,10 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 /// Each may come to need a file as large as the tree.
 const CONCURRENT_SNAPSHOTS: usize = 2;
 
-pub fn listen(server: &Server) -> anyhow::Result<()> {
+pub fn listen(server: &Server, monitor: &Monitor) -> anyhow::Result<()> {
     let Some(address) = &server.settings().admin_address else { return Ok(()) };
     let listener = net::listen("admin port", &address.host, address.port)?;
-    let transport = server.certificates().admin.clone().map_or(Transport::Plain, Transport::Tls);
+    let transport = server.certificates().admin.clone().map_or(Transport::Plain, Transport::TlsOrToken);
     // Room for the largest node that a client could have written.
     let max_put_back_bytes = server.settings().clients.max_request_bytes + MAX_BODY_BYTES;
     let one_at_a_time = || middleware::from_fn_with_state(ConcurrencyLimit::new(1), limit_concurrency);
@@ -66,17 +68,19 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
         .route(routes::LOG, get(backup::log).layer(Extension(ConcurrencyLimit::new(1))))
         .route(routes::ARCHIVED, put(backup::note_archived))
         .route(routes::PUT_BACK, post(put_back).layer(DefaultBodyLimit::max(max_put_back_bytes)))
+        .merge(diagnostics::router(monitor.clone()))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(body_budget::Budget::new(max_put_back_bytes), body_budget::admit))
         .layer(middleware::from_fn_with_state(server.clone(), check_origin_and_log))
+        .layer(middleware::from_fn_with_state(server.clone(), authorization::authorize))
         .with_state(server.clone());
     tokio::spawn(http::serve(listener, router, transport, IDLE_TIMEOUT));
     Ok(())
 }
 
-struct Refused(Refusal);
+pub(crate) struct Refused(Refusal);
 
 type Body<T> = Result<Json<T>, JsonRejection>;
 type Outcome = Result<StatusCode, Refused>;

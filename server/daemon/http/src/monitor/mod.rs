@@ -9,6 +9,7 @@ mod authorization;
 mod commands;
 mod connections;
 mod console;
+pub mod diagnostics;
 mod environment;
 mod four_letter_words;
 mod json;

@@ -2,6 +2,7 @@
 //!
 //! That order keeps the doctor's own session and reads out of the samples.
 
+mod inside;
 mod members;
 mod parse;
 
@@ -10,6 +11,8 @@ use std::time::{Duration, Instant};
 use quorate_diagnosis::{Budget, Clock, Facts, Node, ReadError, Rights, TreeReader, Unexamined, walk};
 use quorate_shell::Target;
 use quorate_shell::zookeeper_client::{AuthId, Client, Error, Permission};
+
+pub use self::inside::from_inside;
 
 struct TokioClock;
 

@@ -26,6 +26,7 @@ use crate::response::{BodyWriter, Permit, ResponseBody};
 const LOCAL_WINDOW: Duration = Duration::from_secs(5);
 /// A request in this process is one lookup, with no socket.
 const LOCAL_REQUESTS_PER_SECOND: u32 = 10_000;
+const MAX_WALK_SECONDS: usize = 20;
 const MAX_WATCHED_PATH_BYTES: usize = 1024;
 const MAX_LISTED_NAME_BYTES: usize = 2 << 20;
 
@@ -79,21 +80,41 @@ impl Monitor {
 
     /// Samples this member for a few seconds, then walks the tree. The findings name everyone's paths.
     pub(crate) async fn examine(&self) -> Option<quorate_diagnosis::Report> {
+        let facts = self.facts(LOCAL_WINDOW, Budget { nodes: usize::MAX, requests_per_second: u32::MAX }).await;
+        if facts.members.iter().any(|member| member.is_down) {
+            return None;
+        }
+        Some(self.listings.acquire().await.run(move || diagnose(&facts)).await.ok()?.1)
+    }
+
+    /// It visits no more nodes, and no faster, than `budget` and its own limits allow.
+    pub(crate) async fn facts(&self, window: Duration, budget: Budget) -> Facts {
+        let member = Member { name: format!("member {}", self.server.settings().id), ..Member::default() };
+        let down = Facts { members: vec![Member { is_down: true, ..member.clone() }], ..Facts::default() };
+        self.facts_while_serving(member, window, budget).await.unwrap_or(down)
+    }
+
+    async fn facts_while_serving(&self, mut member: Member, window: Duration, budget: Budget) -> Option<Facts> {
         let shared = self.server.shared()?;
         let scope = Scope::of_all_samples(&shared);
-        let mut member = Member { name: format!("member {}", self.server.settings().id), ..Member::default() };
-        let mut schedule = Schedule::new(TokioClock, LOCAL_WINDOW);
+        let mut schedule = Schedule::new(TokioClock, window);
         while let Some(tick) = schedule.next().await {
             let (_, sample) = self.sample(tick.with_watches, scope).await?;
             member.add(sample, tick, &schedule);
         }
         let configuration = shared.configuration_text();
         let mut facts = Facts { members: vec![member], configuration, ..Facts::default() };
+        if budget.nodes == 0 {
+            return Some(facts);
+        }
+        // It holds a permit that others wait for, so a slow walk is also a short one.
+        let requests_per_second = budget.requests_per_second.min(LOCAL_REQUESTS_PER_SECOND);
+        let nodes = budget.nodes.min(scope.nodes).min(requests_per_second as usize * MAX_WALK_SECONDS);
         // A walk that falls behind its rate limit never yields, so it needs a thread of its own.
         let finish = move || {
-            let budget = Budget { nodes: scope.nodes, requests_per_second: LOCAL_REQUESTS_PER_SECOND };
+            let budget = Budget { nodes, requests_per_second };
             Handle::current().block_on(walk(&OwnTree(shared), &TokioClock, budget, &mut facts));
-            diagnose(&facts)
+            facts
         };
         Some(self.listings.acquire().await.run(finish).await.ok()?.1)
     }
