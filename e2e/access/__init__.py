@@ -1,0 +1,1 @@
+"""Tokens of the admin API, and the support bundle, without Kubernetes."""
