@@ -10,6 +10,7 @@ mod console;
 mod doctor;
 mod forward;
 mod handover;
+mod history;
 mod kubernetes;
 mod members;
 mod proxy;
@@ -53,6 +54,8 @@ enum Command {
     Backup(backup::Backup),
     /// Show what a recovery from a lost majority would keep, or approve it
     Recover(recover::Recover),
+    /// Show who changed a path, and its values before and after
+    History(history::History),
     /// Forward a local port to the web console
     Console(console::Console),
     /// Examine every member, and the tree, for misuse
@@ -73,6 +76,7 @@ impl Arguments {
             Command::Replace(command) => command.run(&kubernetes).await,
             Command::Backup(command) => command.run(&kubernetes).await,
             Command::Recover(command) => command.run(&kubernetes).await,
+            Command::History(command) => command.run(&kubernetes).await,
             Command::Console(command) => command.run(&kubernetes).await,
             Command::Doctor(command) => return command.run(&kubernetes).await,
             Command::SupportBundle(command) => command.run(&kubernetes).await,
