@@ -5,7 +5,7 @@ import hmac
 import json
 import re
 import ssl
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from contextlib import closing
 from http.client import HTTPSConnection
 
@@ -18,7 +18,7 @@ from e2e.harness.waiting import wait_for
 from e2e.upgrade.releases import OLD, install
 
 VIEWERS = {("GET", name) for name in ("status", "metrics", "recent-log", "facts", "history")}
-REPAIRERS = VIEWERS | {("POST", "handover")}
+REPAIRERS = VIEWERS | {("POST", "handover"), ("GET", "history/values")}
 
 
 class Api:
@@ -90,8 +90,9 @@ def test_each_token_opens_its_own_routes_and_no_other(ensemble, api):
 
     status, history = api.call("GET", "history?path=/app", viewer)
     assert status == 200 and len(json.loads(history)["changes"]) == 1
-    assert api.call("GET", "history?path=/app&values=true", viewer)[0] == 403
-    assert api.call("GET", "history?path=/app&values=true", repairer)[0] == 200
+    value = b64encode(b"a value").decode()
+    assert value not in api.call("GET", "history?path=/app&values=true", viewer)[1]
+    assert value in api.call("GET", "history/values?path=/app", repairer)[1]
     assert api.call("GET", "facts?windowMs=3600000", viewer)[0] == 400
 
     refusal = re.compile(r'"admin:viewer".*"downloadSnapshot".*"Forbidden"')

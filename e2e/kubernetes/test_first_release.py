@@ -8,6 +8,9 @@ from e2e.kubernetes.support.operator import IMAGE
 from e2e.kubernetes.support.polling import eventually
 from e2e.kubernetes.support.tenant import Tenant
 from e2e.kubernetes.support.workload import working
+from e2e.kubernetes.test_on_call import bound_to
+from e2e.kubernetes.test_plugin import Plugin
+from e2e.shell.command import Exit
 
 
 @pytest.mark.alone
@@ -75,7 +78,9 @@ def images(cluster):
 def check_takeover(cluster, operator, first_charts):
     def kept():
         stored = cluster.kubectl.all("secrets,configmaps")
-        data = {(each["kind"], each["metadata"]["name"]): each["data"] for each in stored}
+        data = {(each["kind"], each["metadata"]["name"]): each.get("data") for each in stored}
+        added = ("orders-viewer-token", "orders-repairer-token", "orders-requests")
+        data = {key: value for key, value in data.items() if key[1] not in added}
         return cluster.processes(), cluster.status()["ensemble"], data
 
     before = kept()
@@ -85,6 +90,12 @@ def check_takeover(cluster, operator, first_charts):
         cluster.apply_and_wait(service={"annotations": {"example.com/turn": str(turn)}})
         assert kept() == before
     assert cluster.status()["featureLevel"] == 1
+
+    # Its members take no token, so only someone who may read their Secret can ask them.
+    cluster.await_condition("RolesSynced")
+    viewer = bound_to(cluster.kubectl, "viewer")
+    assert "first release takes no token" in viewer("status", "orders", code=Exit.DEGRADED)
+    assert all(member["zxid"] for member in Plugin(cluster.kubectl).members().values())
 
 
 def check_no_way_back(cluster):

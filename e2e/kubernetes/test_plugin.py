@@ -142,7 +142,8 @@ def check_a_reader_with_few_rights(cluster, plugin):
 
     kubectl("create", "role", "secrets", "--verb=get", "--resource=secrets")
     kubectl("create", "rolebinding", "secrets", "--role=secrets", "--user=reader")
-    for command in ("ls", "handover", "console"):
+    assert "pods/proxy" in plugin("handover", "orders", reader, code=Exit.DENIED)
+    for command in ("ls", "console"):
         assert "pods/portforward" in plugin(command, "orders", reader, code=Exit.DENIED)
 
 

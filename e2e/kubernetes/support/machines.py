@@ -116,6 +116,16 @@ class Machines:
         """SIGKILLs the pod's process, which the kubelet then starts again."""
         run(CONTROL, "on", pod["spec"]["nodeName"], "kill", "-KILL", self._pid(pod))
 
+    @contextmanager
+    def frozen(self, *pods: Object) -> Iterator[None]:
+        """SIGSTOPs the pods' processes, whose ports stay open."""
+        with ExitStack() as undo:
+            for pod in pods:
+                kill, pid = (CONTROL, "on", pod["spec"]["nodeName"], "kill"), self._pid(pod)
+                run(*kill, "-STOP", pid)
+                undo.callback(run, *kill, "-CONT", pid)
+            yield
+
     def process_status(self, pod: Object, field: str) -> int:
         """The first number of a line in /proc/PID/status."""
         status = run(

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use quorate_admin::HistoryQuery;
+use quorate_admin::{HistoryQuery, TokenRole};
 use quorate_history::{Options, ask, longest};
 
 use crate::cluster::{Cluster, Name};
@@ -26,7 +26,7 @@ impl History {
 }
 
 async fn ask_members(cluster: &Cluster, query: &HistoryQuery) -> anyhow::Result<quorate_admin::History> {
-    let admins = cluster.admins().await?;
+    let admins = cluster.admins_for(if query.values { TokenRole::Repairer } else { TokenRole::Viewer }).await?;
     let mut reports: Vec<_> = admins.iter().zip(members::statuses(&admins).await).collect();
     reports.sort_by_key(|(_, status)| Reverse(status.as_ref().ok().map(|status| status.applied_zxid)));
     let answers = reports.into_iter().map(|(admin, status)| async move {

@@ -11,7 +11,7 @@ pub struct Status {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// `Ready`, `Available`, `MembersServing`, `Progressing`, `FaultTolerant`, `ZoneTolerant`, `MemoryAvailable`,
-    /// `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `Exposed`, `BackedUp` and `Migrated`.
+    /// `AccessSynced`, `CertificatesSynced`, `StorageSynced`, `RolesSynced`, `Exposed`, `BackedUp` and `Migrated`.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
