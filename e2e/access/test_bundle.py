@@ -32,9 +32,9 @@ def test_a_bundle_is_whole_and_holds_nothing_that_was_planted(make_ensemble, out
     client = ensemble.client(first, **digest("app", "planted-password"))
     client.create("/closed", b"planted-value", acl=[acl])
     client.create("/large", b"planted-large" * 50_000)
-    # Without a colon, all of a credential passes for the user's name.
-    ensemble.client(first, auth_data=[("digest", "planted-bare-password")]).create("/careless")
-    wait_for("the audit trail", lambda: "/careless" in first.log.read_text())
+    # The audit trail repeats whatever a client gives as its name.
+    ensemble.client(first, auth_data=[("digest", "planted-name:password")]).create("/careless")
+    wait_for("the audit trail", lambda: "planted-name" in first.log.read_text())
     with first.log.open("a") as log:
         log.write("launcher: using http://me:planted-proxy@proxy.example/ password=planted-flag\n")
 

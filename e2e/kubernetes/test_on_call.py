@@ -65,8 +65,8 @@ def plant_secrets(cluster, minio):
     )
     cluster.await_condition("RolesSynced")
     cluster.await_condition("BackedUp")
-    bare = [("digest", "planted-bare-password")]
-    with connected(cluster.service_address(), auth_data=bare) as client:
+    audited = [("digest", "planted-name:password")]
+    with connected(cluster.service_address(), auth_data=audited) as client:
         client.create("/app", VALUE.encode())
 
     # As a webhook would add them.

@@ -13,7 +13,7 @@ const REDACTED: &str = "REDACTED";
 /// Each pattern, and what replaces it.
 static RULES: LazyLock<[(Regex, &str); 8]> = LazyLock::new(|| {
     [
-        // The audit trail names whoever logged in by digest, which is the password if the client gave nothing else.
+        // The audit trail has every path that was written, and whatever a client gave as its name.
         // A container's last words may begin in the middle of such a line.
         (r#"(?m)^.*(?:\\?"audit\\?":\d|Slf4jAuditLogger|\\?"result\\?":\\?"\w+\\?"[,}]|\tresult=).*\n?"#, ""),
         (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\z)", REDACTED),
