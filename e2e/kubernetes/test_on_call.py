@@ -150,7 +150,7 @@ def check_out_of_reach(kubectl, role, plugin):
     create = ("create", "--filename=-", "--validate=false", "--output=json", "--as", role)
     rules = json.loads(kubectl(*create, stdin=json.dumps(review)))["status"]["resourceRules"]
     rights = {
-        (verb, resource, re.sub(r"-\d-", "-N-", name))
+        (verb, resource, re.sub(r"archiver-[-\w]+", "archiver", re.sub(r"-\d-", "-N-", name)))
         for rule in rules
         for verb in rule["verbs"]
         for resource in rule["resources"]
@@ -161,12 +161,14 @@ def check_out_of_reach(kubectl, role, plugin):
     allowed = {
         ("get", "secrets", f"orders-{role}-token"),
         ("get", "pods/proxy", "https:orders-N-0:7443"),
+        ("get", "pods/proxy", "https:orders-archiver:7443"),
     }
     if role == "repairer":
         allowed |= {
             ("create", "pods/proxy", "https:orders-N-0:7443"),
             ("patch", "configmaps", "orders-requests"),
             ("create", "coordinationbackups", "*"),
+            *((verb, "coordinationrestores", "*") for verb in ("create", "patch", "delete")),
         }
     assert rights == allowed
 

@@ -14,19 +14,12 @@ from e2e.kubernetes.support.clients import connected
 from e2e.kubernetes.support.cluster import Cluster
 from e2e.kubernetes.support.kubectl import CommandError
 from e2e.kubernetes.support.polling import PATIENCE_S, eventually
+from e2e.kubernetes.test_on_call import bound_to
 from e2e.kubernetes.test_plugin import Plugin
 from e2e.shell.command import Exit
 
 KIND = "coordinationrestore"
 VALUE = "a value that only a repairer may see"
-
-
-def bound_to(kubectl, role):
-    """The plugin, as a user who has this Role and no other."""
-    kubectl("create", "rolebinding", role, f"--role=orders-{role}", f"--user={role}")
-    plugin = Plugin(kubectl)
-    plugin.flags += ["--as", role]
-    return plugin
 
 
 def have_an_accident(cluster, minio, **fields):

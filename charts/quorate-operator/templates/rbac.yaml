@@ -26,6 +26,7 @@
 - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], verbs: [get, create, patch, delete]}
 - {apiGroups: [""], resources: [pods, pods/log], verbs: [get]}
 - {apiGroups: [""], resources: [pods/proxy], verbs: [get, create]}
+- {apiGroups: [quorate.dev], resources: [coordinationrestores], verbs: [create, patch, delete]}
 {{- end -}}
 
 {{- define "quorate.rules.nodes" -}}

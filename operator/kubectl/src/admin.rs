@@ -66,7 +66,10 @@ impl Cluster {
     }
 
     pub async fn admins_for(&self, role: TokenRole) -> anyhow::Result<Vec<Admin>> {
-        let members = &self.status.members;
+        self.admins_of(&self.status.members, role).await
+    }
+
+    pub async fn admins_of(&self, members: &[Member], role: TokenRole) -> anyhow::Result<Vec<Admin>> {
         let Some(first) = members.first() else { return Ok(Vec::new()) };
         let (token, may_forward) = tokio::join!(self.token(role), self.kubernetes.may_forward_to(&first.pod));
         let may_forward = may_forward?;

@@ -4,6 +4,7 @@
 //! reached through the API server, so this works wherever kubectl does.
 
 mod admin;
+mod archive;
 mod backup;
 mod clone;
 mod cluster;

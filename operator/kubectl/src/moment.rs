@@ -1,11 +1,13 @@
 //! The flags that choose a moment in a cluster's backups.
 
+use anyhow::ensure;
 use k8s_openapi::jiff::Timestamp;
 use quorate_admin::Zxid;
+use quorate_history::parse_moment;
 
 #[derive(clap::Args)]
 pub struct Moment {
-    /// The moment, such as 2026-03-01T14:01:30Z
+    /// The moment, such as 2026-03-01T14:01:30Z, or 2h for two hours ago
     #[arg(long, value_parser = parse_time)]
     pub time: Option<String>,
     /// The last entry to include, such as 0x100000a2c
@@ -19,12 +21,10 @@ pub struct Moment {
 /// A clock that is a little ahead of ours is no mistake, but a wrong time zone is.
 const CLOCK_SKEW_SECONDS: i64 = 60;
 
-fn parse_time(text: &str) -> Result<String, &'static str> {
-    let time = text.parse::<Timestamp>();
-    let time = time.map_err(|_| "write it with its time zone, as 2026-03-01T14:01:30Z or 2026-03-01T15:01:30+01:00")?;
-    if time.as_second() > Timestamp::now().as_second() + CLOCK_SKEW_SECONDS {
-        return Err("that is in the future; check its time zone");
-    }
+fn parse_time(text: &str) -> anyhow::Result<String> {
+    let time = Timestamp::from_millisecond(parse_moment(text)?.timestamp_millis())?;
+    let is_past = time.as_second() <= Timestamp::now().as_second() + CLOCK_SKEW_SECONDS;
+    ensure!(is_past, "that is in the future; check its time zone");
     Ok(time.to_string())
 }
 

@@ -19,8 +19,13 @@ use crate::cluster::{Cluster, Name};
 use crate::kubernetes::{Kubernetes, custom_resource, explain};
 
 /// The labels whose value is the name of the cluster that an object belongs to.
-const LABELS: [&str; 4] =
-    ["quorate.dev/cluster", "quorate.dev/archiver", "quorate.dev/backup-of", "quorate.dev/restore-of"];
+const LABELS: [&str; 5] = [
+    "quorate.dev/cluster",
+    "quorate.dev/archiver",
+    "quorate.dev/backup-of",
+    "quorate.dev/restore-of",
+    "quorate.dev/subtree-restore-of",
+];
 const CONTAINER: &str = "quorate";
 /// The audit trail shares the stream and is then dropped, so this is far more than will be kept of a busy member.
 const LOG_LINES: i64 = 20_000;
@@ -73,6 +78,7 @@ impl Collector<'_> {
         let kinds = [
             (custom_resource("CoordinationCluster"), vec![name.clone()]),
             (custom_resource("CoordinationBackup"), vec![]),
+            (custom_resource("CoordinationRestore"), vec![]),
             (custom_resource("CoordinationTenant"), vec![]),
             (kind::<Pod>(), vec![]),
             (kind::<StatefulSet>(), vec![]),

@@ -183,9 +183,12 @@ pub fn archiver(source: &Source, certificates: &str) -> Value {
     let mut run = Invocation::new(&["backup", "follow"]);
     run.add_member_access(source);
     run.flag("http", &format!("[::]:{}", ports::HTTP));
+    // A variable, because an older image would refuse the flag.
+    run.variable("QUORATE_HISTORY_ADDRESS", &format!("[::]:{}", ports::ADMIN));
     let mut template = run.template(cluster, keys::ARCHIVER, source.image, streaming_resources());
     template["metadata"]["annotations"][keys::CERTIFICATES] = certificates.into();
-    template["spec"]["containers"][0]["ports"] = json!([{"name": "http", "containerPort": ports::HTTP}]);
+    template["spec"]["containers"][0]["ports"] =
+        json!([{"name": "http", "containerPort": ports::HTTP}, {"name": "admin", "containerPort": ports::ADMIN}]);
     // By default a pod stays on a lost node for five minutes, in which nothing would be archived.
     let briefly = ["unreachable", "not-ready"].map(|state| {
         let key = format!("node.kubernetes.io/{state}");

@@ -15,7 +15,7 @@ use k8s_openapi::ByteString;
 pub use member::{claim, image, revision, stateful_set};
 pub use network::{archiver_service, client_service, external_port, member_service, network_policy, peer_service};
 pub use pod::{pinned_zone, zone_probe};
-pub use roles::{role, token_secret_name};
+pub use roles::{PodNames, role, token_secret_name};
 use serde_json::{Value, json};
 pub use subtree::{SubtreeJob, SubtreeMode, subtree_job};
 

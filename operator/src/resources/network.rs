@@ -84,7 +84,7 @@ pub fn peer_service(cluster: &Cluster) -> Value {
 }
 
 pub fn archiver_service(cluster: &Cluster) -> Value {
-    let mut service = headless(cluster, "archiver", &[("http", ports::HTTP)]);
+    let mut service = headless(cluster, "archiver", &[("http", ports::HTTP), ("admin", ports::ADMIN)]);
     service["spec"]["selector"] = json!({keys::ARCHIVER: cluster.name});
     service
 }

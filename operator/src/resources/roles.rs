@@ -12,8 +12,15 @@ pub fn token_secret_name(cluster: &Cluster, role: TokenRole) -> String {
     cluster.child(format!("{}-token", role.name()))
 }
 
-/// `members` and `others` are the names of the cluster's pods.
-pub fn role(cluster: &Cluster, role: TokenRole, members: &BTreeSet<String>, others: &BTreeSet<String>) -> Value {
+/// The names of a cluster's pods.
+#[derive(Default)]
+pub struct PodNames {
+    pub members: BTreeSet<String>,
+    pub archivers: BTreeSet<String>,
+    pub jobs: BTreeSet<String>,
+}
+
+pub fn role(cluster: &Cluster, role: TokenRole, PodNames { members, archivers, jobs }: &PodNames) -> Value {
     let all = |group, resources: &[&str], verbs: &[&str]| {
         Some(json!({"apiGroups": [group], "resources": resources, "verbs": verbs}))
     };
@@ -23,27 +30,29 @@ pub fn role(cluster: &Cluster, role: TokenRole, members: &BTreeSet<String>, othe
             .then(|| json!({"apiGroups": [group], "resources": [resource], "verbs": [verb], "resourceNames": names}))
     };
     // Unlike a port-forward, the proxy can be limited to one port. The client port may serve anonymous clients.
-    let admin_ports = || members.iter().map(|pod| format!("https:{pod}:{}", ports::ADMIN)).collect();
-    let kinds = ["coordinationclusters", "coordinationbackups", "coordinationtenants"];
+    let admin_ports = |pods: &BTreeSet<_>| pods.iter().map(|pod| format!("https:{pod}:{}", ports::ADMIN)).collect();
+    let kinds = ["coordinationclusters", "coordinationbackups", "coordinationrestores", "coordinationtenants"];
     let mut rules = vec![
         all("quorate.dev", &kinds, &["get", "list", "watch"]),
         all("", &["pods"], &["get", "list", "watch"]),
         all("", &["events", "persistentvolumeclaims", "services"], &["list"]),
         all("apps", &["statefulsets"], &["list"]),
-        all("batch", &["jobs"], &["list"]),
+        all("batch", &["jobs"], &["get", "list"]),
         named("apps", "deployments", "get", vec![cluster.child("archiver")]),
         named("policy", "poddisruptionbudgets", "get", vec![cluster.name.clone()]),
         named("networking.k8s.io", "networkpolicies", "get", vec![cluster.name.clone()]),
         named("", "configmaps", "get", ["ca", "record", "migration"].map(|it| cluster.child(it)).into()),
         named("", "secrets", "get", vec![token_secret_name(cluster, role)]),
-        named("", "pods/log", "get", members.union(others).cloned().collect()),
-        named("", "pods/proxy", "get", admin_ports()),
+        named("", "pods/log", "get", members.iter().chain(archivers).chain(jobs).cloned().collect()),
+        named("", "pods/proxy", "get", admin_ports(&(members | archivers))),
     ];
     if role == TokenRole::Repairer {
         rules.extend([
-            named("", "pods/proxy", "create", admin_ports()),
+            named("", "pods/proxy", "create", admin_ports(members)),
             named("", "configmaps", "patch", vec![cluster.child("requests")]),
             all("quorate.dev", &["coordinationbackups"], &["create"]),
+            // The patch is the approval. The rest of the spec is immutable.
+            all("quorate.dev", &["coordinationrestores"], &["create", "patch", "delete"]),
         ]);
     }
     json!({
@@ -61,7 +70,7 @@ mod tests {
 
     #[test]
     fn a_cluster_without_pods_grants_nothing_on_other_pods() {
-        let role = role(&example(json!({})), TokenRole::Repairer, &BTreeSet::new(), &BTreeSet::new());
+        let role = role(&example(json!({})), TokenRole::Repairer, &PodNames::default());
         assert!(!role.to_string().contains("pods/"), "{role}");
     }
 }

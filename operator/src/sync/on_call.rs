@@ -1,7 +1,5 @@
 //! A Role and a token for each kind of person on call. Members derive the tokens themselves, so none is told anything.
 
-use std::collections::BTreeSet;
-
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use k8s_openapi::api::rbac::v1::Role;
 use kube::ResourceExt;
@@ -12,7 +10,7 @@ use super::certificates::Bundle;
 use crate::error::Error;
 use crate::objects::{Objects, secret_key};
 use crate::observe::Observed;
-use crate::resources::{self, keys};
+use crate::resources::{self, PodNames, keys};
 
 const TOKEN_KEY: &str = "token";
 /// Members are at most one renewal apart, unless one cannot load its certificate at all.
@@ -26,8 +24,7 @@ pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, bundle: Optio
     let fingerprint = identity.leaf().fingerprint();
     let is_loaded = (observed.statuses.values())
         .all(|status| status.iter().flat_map(|it| &it.peer_tls).any(|tls| tls.certificate == fingerprint));
-    let members = observed.sets.keys().map(|id| cluster.pod_name(*id)).collect();
-    let others = other_pods(objects, observed).await?;
+    let pods = pod_names(objects, observed).await?;
 
     for role in TokenRole::ALL {
         let Some(token) = identity.token(role) else { continue };
@@ -40,7 +37,7 @@ pub async fn reconcile(objects: &Objects<'_>, observed: &Observed, bundle: Optio
         objects.ensure(live.as_ref(), secret).await?;
 
         let live = objects.get::<Role>(&cluster.child(role.name())).await?;
-        objects.ensure(live.as_ref(), resources::role(cluster, role, &members, &others)).await?;
+        objects.ensure(live.as_ref(), resources::role(cluster, role, &pods)).await?;
     }
     Ok(())
 }
@@ -51,12 +48,18 @@ fn with_former(current: &str, former: &str) -> String {
     [current].into_iter().chain(former).take(MAX_TOKENS).collect::<Vec<_>>().join(",")
 }
 
-/// Those whose logs tell why a backup or a restore fails.
-async fn other_pods(objects: &Objects<'_>, observed: &Observed) -> Result<BTreeSet<String>, Error> {
-    let mut names: BTreeSet<_> = observed.restore.iter().flat_map(|it| &it.pod).map(ResourceExt::name_any).collect();
-    for label in [keys::ARCHIVER, keys::BACKUP_OF].iter().filter(|_| objects.cluster.spec.backup.is_some()) {
-        let selector = ListParams::default().labels(&format!("{label}={}", objects.cluster.name));
-        names.extend(objects.api::<Pod>().list_metadata(&selector).await?.iter().map(ResourceExt::name_any));
+async fn pod_names(objects: &Objects<'_>, observed: &Observed) -> Result<PodNames, Error> {
+    let cluster = objects.cluster;
+    let mut names = PodNames {
+        members: observed.sets.keys().map(|id| cluster.pod_name(*id)).collect(),
+        jobs: observed.restore.iter().flat_map(|it| &it.pod).map(ResourceExt::name_any).collect(),
+        ..PodNames::default()
+    };
+    if cluster.spec.backup.is_some() {
+        for (label, names) in [(keys::ARCHIVER, &mut names.archivers), (keys::BACKUP_OF, &mut names.jobs)] {
+            let selector = ListParams::default().labels(&format!("{label}={}", cluster.name));
+            names.extend(objects.api::<Pod>().list_metadata(&selector).await?.iter().map(ResourceExt::name_any));
+        }
     }
     Ok(names)
 }

@@ -1,9 +1,8 @@
 //! Searches a running member's retained log, away from the member's thread and in bounded memory.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use quorate_admin::{Code, History, HistoryQuery, Period, Refusal};
 use quorate_member::{Inspection, Service};
 use quorate_runtime::{Server, rfc3339};
@@ -12,7 +11,6 @@ use quorate_zab::Zxid;
 use tokio::sync::Semaphore;
 
 use crate::Search;
-use crate::values::Values;
 
 const PAGE_BYTES: usize = 1 << 20;
 /// The fraction of the memory budget that a search may spend on remembering ephemeral nodes.
@@ -57,13 +55,8 @@ struct RetainedLog {
 
 impl RetainedLog {
     fn search(&self, query: &HistoryQuery, now_ms: i64) -> anyhow::Result<History> {
-        // A subtree's values could take as much memory as the tree, so a first pass finds which nodes matter.
-        let paths = match (query.values, query.recursive) {
-            (false, _) => None,
-            (true, false) => Some(BTreeSet::from([query.path.clone()])),
-            (true, true) => Some(self.scan(query, None)?.paths_found()),
-        };
-        let search = self.scan(query, paths.map(|paths| Values::new(query.limit, Some(paths))))?;
+        let mut search = Search::within(query, self.max_ephemeral_bytes, |first| self.scan(first))?;
+        self.scan(&mut search)?;
         let begins_ms = (self.after != Zxid::ZERO).then(|| search.first_ms.unwrap_or(now_ms));
         let from_ms = search.reloaded_ms.or(begins_ms);
         // The log has no end to fall short of: it goes on to the present.
@@ -72,26 +65,19 @@ impl RetainedLog {
         Ok(search.into_history(self.after, vec![covered], complete))
     }
 
-    fn scan<'a>(&self, query: &'a HistoryQuery, values: Option<Values>) -> anyhow::Result<Search<'a>> {
-        let mut search = Search::bounded(query, self.max_ephemeral_bytes, values);
+    fn scan(&self, search: &mut Search<'_>) -> anyhow::Result<()> {
         let mut position = self.after;
         // Only a snapshot tells of the nodes that are older than the log. A log that begins at the founding needs none.
         if self.after != Zxid::ZERO {
             let snapshot = self.store.open_oldest_snapshot(self.after..=self.through);
             if let Some(snapshot) = snapshot.inspect_err(warn_unreadable).ok().flatten() {
-                self.scan_entries(&mut search, position, snapshot.checkpoint.zxid)?;
+                self.scan_entries(search, position, snapshot.checkpoint.zxid)?;
                 position = snapshot.checkpoint.zxid;
                 let _ = search.scan_snapshot(snapshot).inspect_err(warn_unreadable);
             }
         }
-        self.scan_entries(&mut search, position, self.through)?;
-        ensure!(
-            !search.has_overflowed,
-            "{} ephemeral nodes were alive there at once, more than this member has memory to follow; ask about a \
-             path further down",
-            search.ephemerals()
-        );
-        Ok(search)
+        self.scan_entries(search, position, self.through)?;
+        search.check_memory()
     }
 
     fn scan_entries(&self, search: &mut Search<'_>, mut after: Zxid, through: Zxid) -> anyhow::Result<()> {

@@ -48,7 +48,37 @@ impl<'a> Search<'a> {
         Self::bounded(query, usize::MAX, query.values.then(|| Values::new(query.limit, None)))
     }
 
-    pub(crate) fn bounded(query: &'a HistoryQuery, max_ephemeral_bytes: usize, values: Option<Values>) -> Self {
+    /// A search whose memory does not grow with the tree. A subtree's values could take as much as the tree, so for
+    /// those `first_pass` must feed another search the same log, to find which nodes matter.
+    pub fn within(
+        query: &'a HistoryQuery,
+        max_ephemeral_bytes: usize,
+        first_pass: impl FnOnce(&mut Search<'a>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Self> {
+        let paths = match (query.values, query.recursive) {
+            (false, _) => None,
+            (true, false) => Some(BTreeSet::from([query.path.clone()])),
+            (true, true) => {
+                let mut first = Self::bounded(query, max_ephemeral_bytes, None);
+                first_pass(&mut first)?;
+                Some(first.found.into_iter().map(|change| change.path).collect())
+            }
+        };
+        Ok(Self::bounded(query, max_ephemeral_bytes, paths.map(|paths| Values::new(query.limit, Some(paths)))))
+    }
+
+    /// Fails once the search has outgrown its bound, and its result would be wrong.
+    pub fn check_memory(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            !self.has_overflowed,
+            "{} ephemeral nodes were alive there at once, more than there is memory to follow; ask about a path \
+             further down",
+            self.ephemerals.count()
+        );
+        Ok(())
+    }
+
+    fn bounded(query: &'a HistoryQuery, max_ephemeral_bytes: usize, values: Option<Values>) -> Self {
         Self {
             query,
             ephemerals: Ephemerals::default(),
@@ -123,14 +153,6 @@ impl<'a> Search<'a> {
 
     pub(crate) fn into_history(self, after: Zxid, covered: Vec<Period>, complete: bool) -> History {
         History { after, covered, complete, omitted: self.omitted, changes: self.found.into() }
-    }
-
-    pub(crate) fn paths_found(&self) -> BTreeSet<String> {
-        self.found.iter().map(|change| change.path.clone()).collect()
-    }
-
-    pub(crate) fn ephemerals(&self) -> usize {
-        self.ephemerals.count()
     }
 
     fn matches(&self, path: &str) -> bool {

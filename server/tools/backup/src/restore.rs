@@ -130,7 +130,12 @@ impl Repository {
     }
 
     /// `on_replayed` is told the number of archived entries that have been applied.
-    pub fn restore_with_progress(&self, selection: &Selection, target: Target, on_replayed: &dyn Fn(u64)) -> Result<Restored> {
+    pub fn restore_with_progress(
+        &self,
+        selection: &Selection,
+        target: Target,
+        on_replayed: &dyn Fn(u64),
+    ) -> Result<Restored> {
         let catalogs = self.readable_catalogs(selection)?;
         let (catalog, backup) = selection.choose(&catalogs, target)?;
         let mut restored = self.load(backup)?;
@@ -147,7 +152,13 @@ impl Repository {
         Ok(Restored { tree, zxid, backup: backup.clone(), replayed: 0, latest_epoch: zxid.epoch() })
     }
 
-    pub(crate) fn replay(&self, catalog: &Catalog, restored: &mut Restored, target: Target, on_replayed: &dyn Fn(u64)) -> Result<()> {
+    pub(crate) fn replay(
+        &self,
+        catalog: &Catalog,
+        restored: &mut Restored,
+        target: Target,
+        on_replayed: &dyn Fn(u64),
+    ) -> Result<()> {
         if target == Target::Backup || target == Target::Zxid(restored.zxid) {
             return Ok(());
         }

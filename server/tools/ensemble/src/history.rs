@@ -1,18 +1,11 @@
 //! `quorate history`: who changed a path, from the members' log or from the archive.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use quorate_admin::{Error, HistoryQuery};
-use quorate_backup::commands::Archive;
-use quorate_backup::{Repository, Scanned, Selection};
+use quorate_backup::commands::{Archive, search_archive};
 use quorate_cli::Members;
 use quorate_history::{Options, ask, longest};
-use quorate_search::Search;
 use quorate_shell::Exit;
 use tokio::runtime::Handle;
-
-/// The archive of an idle ensemble ends up to five minutes ago. One that ends earlier than this has no archiver.
-const MAX_ARCHIVE_LAG_MS: i64 = 6 * 60_000;
 
 #[derive(clap::Args)]
 pub struct History {
@@ -30,7 +23,7 @@ impl History {
         let query = self.options.query()?;
         match self.archive.open()? {
             Some((repository, selection)) => {
-                self.options.report(&search_archive(&repository, &selection, &query)?, "archive")
+                self.options.report(&search_archive(&repository, &selection, &query, None)?, "archive")
             }
             None => self.options.report(&Handle::current().block_on(self.ask_members(&query))?, "retained log"),
         }
@@ -54,33 +47,4 @@ impl History {
         });
         longest(query, answers).await
     }
-}
-
-fn search_archive(
-    repository: &Repository,
-    selection: &Selection,
-    query: &HistoryQuery,
-) -> anyhow::Result<quorate_admin::History> {
-    let mut search = Search::new(query);
-    let range = query.since_ms.unwrap_or(i64::MIN)..=query.until_ms.unwrap_or(i64::MAX);
-    let scanned = repository.scan(selection, range, |item| match item {
-        Scanned::Snapshot(tree) => {
-            search.forget_tree();
-            Ok(search.scan_snapshot(tree)?)
-        }
-        Scanned::Entry(entry) => Ok(search.scan_entry(entry)?),
-    });
-    let coverage = scanned.map_err(|error| match error {
-        quorate_backup::Error::NoBackup(_) => Exit::NotFound.because(error.to_string()),
-        quorate_backup::Error::Ambiguous(_) => Exit::Usage.because(error.to_string()),
-        quorate_backup::Error::Store(_) => Exit::Unreachable.because(error.to_string()),
-        _ => error.into(),
-    })?;
-    let mut history = search.finish(coverage.after, &coverage.periods_ms);
-    // Whoever gives only a start means "until now".
-    if query.since_ms.is_some() && query.until_ms.is_none() {
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as i64;
-        history.complete &= coverage.periods_ms.last().is_some_and(|(_, end)| now_ms - end <= MAX_ARCHIVE_LAG_MS);
-    }
-    Ok(history)
 }

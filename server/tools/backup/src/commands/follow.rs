@@ -22,9 +22,10 @@ use tracing::{error, info, warn};
 
 use super::compact::Schedule;
 use super::flags::{Origin, StoreFlags};
+use super::history_server::HistoryServer;
 use super::live::LiveEnsemble;
 use super::report::{describe, window};
-use crate::{Archived, Archiver, Backup, Error, Head, Repository, Source, Window};
+use crate::{Archived, Archiver, Backup, Error, Head, Repository, Selection, Source, Window};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// How long a stop waits for the head to be written.
@@ -46,6 +47,9 @@ pub struct Follow {
     /// Serve /metrics and /v1/archive here, over plain HTTP
     #[arg(long, value_name = "IP:PORT")]
     http: Option<SocketAddr>,
+    /// Answer /v1/history from the archive here, over TLS, to whoever has a member's certificate or a token
+    #[arg(long, env = "QUORATE_HISTORY_ADDRESS", value_name = "IP:PORT", requires = "certificate")]
+    history_address: Option<SocketAddr>,
     /// How often to list the store, to learn of backups and drills that others have made
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = humantime::parse_duration)]
     survey_every: Duration,
@@ -69,10 +73,19 @@ type Shared = Arc<Mutex<Progress>>;
 
 impl Follow {
     pub fn run(self) -> anyhow::Result<()> {
-        let Self { to, store, origin, name, http, survey_every, compaction } = self;
+        let Self { to, store, origin, name, http, history_address, survey_every, compaction } = self;
         let (repository, progress, runtime) = (store.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.
-        origin.members.tls()?;
+        let tls = origin.members.tls()?;
+        if let Some((address, tls)) = history_address.zip(tls) {
+            let (name, progress) = (name.clone(), progress.clone());
+            // A name also finds the time before a recovery, and needs no member to answer.
+            let selection = Box::new(move || match &name {
+                Some(_) => Some(Selection { name: name.clone(), ..Selection::default() }),
+                None => Some(Selection { ensemble: Some(progress.lock().ensemble?), ..Selection::default() }),
+            });
+            HistoryServer { repository: repository.clone(), tls, selection }.start(address)?;
+        }
         let source = origin.open();
         runtime.spawn(report_progress(source.clone(), progress.clone()));
         let shared = progress.clone();

@@ -4,10 +4,12 @@ mod backup;
 mod compact;
 mod flags;
 mod follow;
+mod history_server;
 mod live;
 mod progress;
 mod report;
 mod restore;
+mod search;
 mod subtree;
 mod subtree_report;
 
@@ -15,3 +17,4 @@ pub use backup::Backup;
 pub use flags::Archive;
 pub use live::LiveEnsemble;
 pub use restore::{Restore, RestoreTarget};
+pub use search::{SearchLimits, search_archive};

@@ -82,7 +82,10 @@ impl Restore {
         let target = self.zxid.map(Target::Zxid).or(self.time.map(Target::Time)).unwrap_or(default_target);
         let read = |progress: &Progress| {
             let on_replayed = |entries| {
- if u64::is_multiple_of(entries, PROGRESS_ENTRIES) { progress.set(RestoreProgress::Replaying { entries }); } };
+                if u64::is_multiple_of(entries, PROGRESS_ENTRIES) {
+                    progress.set(RestoreProgress::Replaying { entries });
+                }
+            };
             anyhow::Ok(self.location.open()?.restore_with_progress(&self.filter.selection(), target, &on_replayed)?)
         };
         if let Some(top) = &self.subtree {
