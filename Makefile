@@ -103,6 +103,7 @@ bench: python binaries
 
 bench-archive: python binaries
 	python -m e2e.archive.benchmark
+	python -m e2e.archive.benchmark_log
 
 bench-clickhouse: python binaries
 	python -m e2e.clickhouse.benchmark

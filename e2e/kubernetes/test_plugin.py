@@ -93,6 +93,10 @@ def check_data(cluster, plugin):
         client.delete("/app/big")
         assert watch.communicate()[0].split()[1:] == ["deleted", "/app/big"]
 
+    flags = ["--since=1h", "--values", "--limit=1", "--json"]
+    (deletion,) = json.loads(plugin("history", "orders", "/app/big", *flags))["changes"]
+    assert (deletion["operation"], deletion["before"]["text"]) == ("delete", value)
+
 
 def check_status(cluster, plugin):
     with connected(cluster.service_address()) as client:

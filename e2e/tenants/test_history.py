@@ -63,5 +63,5 @@ def test_it_tells_a_closed_session_from_an_expired_one(make_service):
 
 def test_it_says_when_there_is_nothing_or_the_question_is_wrong(service):
     assert "holds no change to /never" in service.quorate.run("history", "/never")
-    assert "is not a node's path" in service.quorate.refusal("history", "relative")
-    assert "from 1 to" in service.quorate.refusal("history", "/", "--limit=0")
+    assert "is not a node's path" in service.quorate.run("history", "relative", status=2)
+    assert "from 1 to" in service.quorate.run("history", "/", "--limit=0", status=2)

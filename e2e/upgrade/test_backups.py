@@ -56,6 +56,9 @@ def test_one_archive_spans_the_upgrade_and_restores_to_either_side_of_it(
     client.restart()
     with archiving(old, store):
         before = write_and_archive(ensemble, old, store, seed=2)
+    assert "/after-2" in new.run("history", "/after-2")
+    for flag in ("--since=1h", "--values"):
+        assert "upgrade it" in new.refusal("history", "/after-2", flag)
     assert "digest matches" in new.run("backup", "drill", "--from", store)
 
     with archiving(new, store):
@@ -65,6 +68,8 @@ def test_one_archive_spans_the_upgrade_and_restores_to_either_side_of_it(
         raise_level(ensemble, new)
         after = write_and_archive(ensemble, new, store, seed=4)
 
+    # Going back must stay possible, so the old release has to read what the new one has merged.
+    assert "Wrote 0" not in new.run("backup", "compact", "--from", store, "--older-than=0s")
     found = listing(new, store)
     assert (len(found["backups"]), len(found["windows"])) == (1, 1)
     new.run("backup", "verify", "--from", store)

@@ -31,9 +31,16 @@ pub struct Compaction {
 pub struct Compacted {
     pub written: usize,
     pub deleted: usize,
-    /// Segments that are damaged, or under another key. They stay as they are.
+    /// Segments that are damaged, under another key, or contradicted by another. They stay as they are.
     pub unreadable: usize,
     pub first_unreadable: Option<Error>,
+}
+
+impl Compacted {
+    fn skip(&mut self, cause: Error) {
+        self.unreadable += 1;
+        self.first_unreadable.get_or_insert(cause);
+    }
 }
 
 /// Only saves work: without it, each start would read every merged segment that has a neighbour in its period.
@@ -59,18 +66,25 @@ impl Merge {
         Self { merged: segment, parts: vec![segment], bytes: memory_bytes(&entries), entries }
     }
 
-    /// Returns whether the segment belongs here. Its entries are then taken.
-    fn absorb(&mut self, segment: Segment, entries: &mut Vec<Entry>) -> bool {
-        let (known, new) = entries.split_at(entries.partition_point(|entry| entry.zxid <= self.merged.through));
+    /// How many of the next segment's entries this already reaches past.
+    fn overlap(&self, entries: &[Entry]) -> usize {
+        entries.partition_point(|entry| entry.zxid <= self.merged.through)
+    }
+
+    fn contradicts(&self, segment: Segment, entries: &[Entry]) -> bool {
         let ours = &self.entries[self.entries.partition_point(|entry| entry.zxid <= segment.after)..];
-        // Where they overlap they must agree, or they are of different histories and both must stay.
-        let joins = known.last().map_or(segment.after, |entry| entry.zxid) == self.merged.through;
-        let agrees = segment.after >= self.merged.after && ours.starts_with(known) && (joins || new.is_empty());
+        !ours.starts_with(&entries[..self.overlap(entries)])
+    }
+
+    /// Returns whether the next segment, which must not contradict this, belongs here. Its entries are then taken.
+    fn absorb(&mut self, segment: Segment, entries: &mut Vec<Entry>) -> bool {
+        let (known, new) = entries.split_at(self.overlap(entries));
+        let joins = new.is_empty() || known.last().map_or(segment.after, |entry| entry.zxid) == self.merged.through;
         // The feature level rises in a configuration. An earlier release cannot decode a segment that holds that entry,
         // and must still be able to restore all that came before it.
         let may_raise_level = new.iter().any(|entry| matches!(entry.body, Body::Configuration(_)));
         let (start, bytes) = (known.len(), memory_bytes(new));
-        if !agrees || may_raise_level || bytes > 0 && self.bytes + bytes > MAX_BYTES {
+        if !joins || may_raise_level || bytes > 0 && self.bytes + bytes > MAX_BYTES {
             return false;
         }
         self.merged.through = self.merged.through.max(segment.through);
@@ -119,16 +133,18 @@ impl Repository {
             // Another compactor is at work on this period, or it is being pruned.
             let Some(sealed) = fetched? else { return Ok(()) };
             match segment.open(ensemble, &self.keys, sealed) {
+                // Nothing here says which is right, and a merged segment might even take the other's name.
+                Ok(entries) if merge.as_ref().is_some_and(|merge| merge.contradicts(segment, &entries)) => {
+                    compacted.skip(Error::read(&segment.object(ensemble), "another segment has other entries there"));
+                    return Ok(());
+                }
                 Ok(mut entries) => {
                     if !merge.as_mut().is_some_and(|merge| merge.absorb(segment, &mut entries)) {
                         let full = merge.replace(Merge::new(segment, entries));
                         full.map_or(Ok(()), |full| self.replace_parts(ensemble, full, compacted))?;
                     }
                 }
-                Err(error) => {
-                    compacted.unreadable += 1;
-                    compacted.first_unreadable.get_or_insert(error);
-                }
+                Err(error) => compacted.skip(error),
             }
         }
         merge.map_or(Ok(()), |merge| self.replace_parts(ensemble, merge, compacted))

@@ -22,6 +22,8 @@ pub struct Coverage {
     pub after: Zxid,
     /// In Unix milliseconds, in order and apart.
     pub periods_ms: Vec<(i64, i64)>,
+    /// The time of the last segment. It is later than the periods if one before it is missing.
+    pub end_ms: i64,
 }
 
 impl Repository {
@@ -58,7 +60,9 @@ impl Repository {
                     visit(Scanned::Entry(entry)).map(ControlFlow::Continue).map_err(|cause| Error::read(object, cause))
                 })?;
         }
-        Ok(Coverage { after: windows.first().map_or(Zxid::ZERO, |(_, window)| Zxid(window.from.zxid)), periods_ms })
+        let after = windows.first().map_or(Zxid::ZERO, |(_, window)| Zxid(window.from.zxid));
+        let ends = catalogs.iter().filter_map(Catalog::log_end).map(|end| end.time.timestamp_millis());
+        Ok(Coverage { after, end_ms: ends.max().unwrap_or(i64::MIN), periods_ms })
     }
 }
 

@@ -77,10 +77,11 @@ fn search_archive(
         _ => error.into(),
     })?;
     let mut history = search.finish(coverage.after, &coverage.periods_ms);
-    // Whoever gives only a start means "until now".
-    if query.since_ms.is_some() && query.until_ms.is_none() {
+    if query.until_ms.is_none() {
+        // With only a start, the range goes on until now. With neither end, it is all that was ever archived.
         let now_ms = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as i64;
-        history.complete &= coverage.periods_ms.last().is_some_and(|(_, end)| now_ms - end <= MAX_ARCHIVE_LAG_MS);
+        let wanted_ms = coverage.end_ms.max(query.since_ms.map_or(i64::MIN, |_| now_ms - MAX_ARCHIVE_LAG_MS));
+        history.complete &= coverage.periods_ms.last().is_some_and(|&(_, end_ms)| end_ms >= wanted_ms);
     }
     Ok(history)
 }

@@ -170,8 +170,7 @@ fn overlapping_segments_of_different_histories_both_stay() {
     fs::copy(&theirs, store.path(&ensemble, "log").join(theirs.file_name().unwrap())).unwrap();
     let before = files(&store, &ensemble);
 
-    compact(&store, &ensemble);
-
+    assert_eq!(compact(&store, &ensemble).unreadable, 1);
     assert_eq!(files(&store, &ensemble), before);
 }
 
