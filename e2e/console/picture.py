@@ -63,7 +63,7 @@ def take_screenshots(site: Site, directory: Path) -> None:
         page.goto(f"http://127.0.0.1:{site.port()}/")
         save("login")
         submit_login(page, SUPER)
-        for tab in ["Ensemble", "Tree", "Sessions", "Locks", "Tenants", "Doctor"]:
+        for tab in ["Ensemble", "Activity", "Tree", "Sessions", "Locks", "Tenants", "Doctor"]:
             page.get_by_role("link", name=tab, exact=True).click()
             if tab == "Tree":
                 go_to_path(page, "/checkout")

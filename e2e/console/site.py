@@ -80,16 +80,18 @@ class Site:
         }
         self._administer("/v1/tenants", {"name": name, "root": root, **logins, **fields})
 
-    def try_login(self, user: str, secret: str | None = None) -> tuple[int, Any]:
+    def try_login(
+        self, user: str, secret: str | None = None, member: Member | None = None
+    ) -> tuple[int, Any]:
         body = {"user": user, "password": secret or password(user)}
-        return request(self.port(), "POST", "/console/api/login", body)
+        return request(self.port(member), "POST", "/console/api/login", body)
 
-    def api(self, user: str) -> Callable[[str], tuple[int, Any]]:
+    def api(self, user: str, member: Member | None = None) -> Callable[[str], tuple[int, Any]]:
         """Logs in without a browser, to see what is sent and not only what is drawn."""
-        status, answer = self.try_login(user)
+        status, answer = self.try_login(user, member=member)
         assert status == 200, answer
         token = answer["token"]
-        return lambda route: request(self.port(), "GET", f"/console/api/{route}", token=token)
+        return lambda route: request(self.port(member), "GET", f"/console/api/{route}", token=token)
 
     def _administer(self, route: str, body: object) -> None:
         status, answer = request(self.port(of="admin"), "PUT", route, body)

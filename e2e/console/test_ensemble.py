@@ -39,10 +39,10 @@ def test_a_follower_draws_the_ensemble_by_zone_through_the_loss_of_its_leader(ma
     expect_zones()
 
     other.kill()
-    expect(page.get_by_role("heading", level=1)).to_have_text("Not serving")
+    expect(page.get_by_role("heading", level=1)).to_have_text("No quorum")
     expect(page.get_by_role("status")).to_contain_text("may be out of date")
     asked.kill()
-    expect(page.get_by_role("alert")).to_have_text("This member does not answer.")
+    expect(page.get_by_role("alert")).to_contain_text("serves this page, does not answer")
 
 
 def test_a_follower_shows_how_far_another_lags(make_ensemble, page):

@@ -15,12 +15,14 @@ import pytest
 import yaml
 
 from e2e.harness import tools
+from e2e.harness.clients import session_of
 from e2e.kubernetes.support.certificates import Identity
 from e2e.kubernetes.support.clients import connected
 from e2e.kubernetes.support.polling import PATIENCE_S, eventually
 from e2e.kubernetes.support.proxy import tunnelling_proxy
 from e2e.kubernetes.support.workload import working
 from e2e.shell.command import Exit
+from e2e.top.load import running
 
 
 class Plugin:
@@ -65,6 +67,7 @@ def test_a_cluster_is_inspected_and_used_from_outside(cluster, plugin, tmp_path)
 
     check_data(cluster, plugin)
     check_status(cluster, plugin)
+    check_top(cluster, plugin)
     check_handover(cluster, plugin)
     check_console_and_doctor(plugin)
     assert "nothing to recover" in plugin("recover", "orders", code=Exit.CONFLICT)
@@ -111,6 +114,14 @@ def check_status(cluster, plugin):
     for phrase in ("is ready: 3 of 3", "1 of the 3 voters may fail", "nothing to do"):
         assert phrase in shown
     assert re.search(rf"^Feature level: +{cluster.status()['featureLevel']}$", shown, re.MULTILINE)
+
+
+def check_top(cluster, plugin):
+    with connected(cluster.service_address()) as client, running(lambda: client.set("/app", b"")):
+        report = json.loads(plugin("top", "orders", "--json", "--seconds", 2, "--sort", "writes"))
+        assert report["sessions"][0]["session"] == session_of(client)
+    assert [member["id"] for member in report["members"]] == [1, 2, 3]
+    assert report["paths"][0]["name"] == "/app"
 
 
 def check_handover(cluster, plugin):

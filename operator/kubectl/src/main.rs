@@ -15,6 +15,7 @@ mod replace;
 mod resource;
 mod restart;
 mod status;
+mod top;
 mod waiting;
 
 use std::process::ExitCode;
@@ -39,6 +40,8 @@ struct Arguments {
 enum Command {
     /// Show the members by zone, the losses that are survivable, the backups and the operator's next step
     Status(status::Show),
+    /// Show the busiest sessions, tenants and paths, and where a write's time goes
+    Top(top::Top),
     /// Transfer leadership to another member, without disconnecting clients
     Handover(handover::Handover),
     /// Restart the members one at a time, the leader last
@@ -67,6 +70,7 @@ impl Arguments {
         let kubernetes = self.flags.connect().await?;
         match self.command {
             Command::Status(command) => command.run(&kubernetes).await,
+            Command::Top(command) => command.run(&kubernetes).await,
             Command::Handover(command) => command.run(&kubernetes).await,
             Command::Restart(command) => command.run(&kubernetes).await,
             Command::Replace(command) => command.run(&kubernetes).await,

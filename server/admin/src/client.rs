@@ -65,6 +65,11 @@ impl Client {
         self.get(routes::STATUS, MAX_ANSWER_BYTES).await
     }
 
+    /// Answers after `seconds`, which the timeout must allow for.
+    pub async fn activity(&self, seconds: u64) -> Result<crate::Activity, Error> {
+        self.get(&format!("{}?seconds={seconds}", routes::ACTIVITY), MAX_LISTING_BYTES).await
+    }
+
     pub async fn found(&self, request: &Found) -> Result<(), Error> {
         self.send(Method::POST, routes::FOUND, request).await
     }

@@ -8,6 +8,7 @@
 //! different times.
 
 mod access;
+mod activity;
 mod archive;
 mod bridge;
 #[cfg(feature = "client")]
@@ -17,8 +18,10 @@ mod refusal;
 mod requests;
 mod status;
 mod tenants;
+mod top;
 
 pub use access::{Access, AclEntry, Acls, Credential, PathAcl, Permission, User};
+pub use activity::{Activity, Busiest, Load, NamedLoad, SessionLoad, Waits};
 pub use archive::{
     ArchiveStatus, ArchivedThrough, BackupReport, COMPLETE_UNTIL_HEADER, Point, SNAPSHOT_HEADER, SnapshotHead, Window,
 };
@@ -35,11 +38,14 @@ pub use status::{
 pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
 };
+pub use top::{Bottleneck, Top, WriteTime};
 
 /// The path of each route.
 pub mod routes {
     /// `GET`, answering a [`Status`](crate::Status).
     pub const STATUS: &str = "/v1/status";
+    /// `GET` an [`Activity`](crate::Activity), measured for `seconds` from now.
+    pub const ACTIVITY: &str = "/v1/activity";
     /// `POST` a [`Found`](crate::Found).
     pub const FOUND: &str = "/v1/found";
     /// `PUT` a [`ChangeMembers`](crate::ChangeMembers).

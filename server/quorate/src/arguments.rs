@@ -49,6 +49,8 @@ enum Command {
     History(quorate_ensemble::History),
     /// Examine a live ensemble, quorate's or Apache's, for misuse
     Doctor(Box<quorate_doctor::Arguments>),
+    /// Show the busiest sessions, tenants and paths, and where a write's time goes
+    Top(quorate_ensemble::Top),
     /// Put load on any server of ZooKeeper's protocol, and check its replies
     Bench(Box<quorate_bench::Arguments>),
     /// Print a script that completes these commands in a shell
@@ -84,6 +86,7 @@ impl Arguments {
             Command::Tenant(command) => runtime()?.block_on(command.run()),
             Command::History(command) => runtime()?.block_on(command.run()),
             Command::Doctor(command) => return runtime()?.block_on(command.run()),
+            Command::Top(command) => runtime()?.block_on(command.run()),
             Command::Bench(command) => command.run(),
         }
         .map(|()| ExitCode::SUCCESS)

@@ -37,6 +37,11 @@ pub struct Traffic {
     pub bytes_received: u64,
     /// Requests for a node's children.
     pub listings: u64,
+    /// Pings that were answered. They count as reads too.
+    pub pings: u64,
+    /// The sum of the times for which requests had arrived and were not taken, as under a rate limit. It is
+    /// counted only during a [`Recording`](crate::Recording).
+    pub held_ms: u64,
     /// The size of each reply and event; its count is the packets sent.
     pub packet_sizes: Summary,
     /// From taking a request to having its reply, for those that this member answers alone.
@@ -60,6 +65,8 @@ impl Traffic {
         self.packets_received += later.packets_received;
         self.bytes_received += later.bytes_received;
         self.listings += later.listings;
+        self.pings += later.pings;
+        self.held_ms += later.held_ms;
         self.packet_sizes.merge(later.packet_sizes);
         self.read_latency_ms.merge(later.read_latency_ms);
         self.update_latency_ms.merge(later.update_latency_ms);

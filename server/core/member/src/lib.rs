@@ -42,6 +42,7 @@
 //!    Stat from `stat_for`, and add a write that returns a Stat to `hide_in_reply`. `redact.rs` strips any secret.
 //! 3. Here, classify it in `opcodes.rs`, by which `connection/requests.rs` routes it; the default is a local read.
 //!    `reads.rs` answers those and sets their watches. Name it for the audit trail there, or in `audit.rs` if it writes.
+//!    Find its path in `activity.rs`.
 //! 4. Older members cannot decode a new write or `Op`. Raise `quorate_zab::Level::HIGHEST`. Until the applied
 //!    configuration is at that level, answer `Unimplemented` in `local_reply` (`member/requests.rs`), so that the
 //!    request is not forwarded. If a multi may hold it, look inside multis too, as `is_keeper_write` does.
@@ -49,6 +50,7 @@
 //! 6. Add it to the simulator's `model/` and `client/workload.rs`, the fuzzer's `samples.rs`, and
 //!    `docs/compatibility.md` and `docs/audit.md`.
 
+mod activity;
 pub mod audit;
 mod auth;
 mod backlog;
@@ -83,8 +85,10 @@ mod shared;
 mod silence;
 mod supervisor;
 mod tenant_limits;
+mod waits;
 mod watches;
 
+pub use activity::{Activity, Client, Counts, Heaviest, Recording};
 pub use command::{Command, CommandError, CommandId};
 pub use connection::{Connection, Flow};
 pub use counters::{Counters, Summary, Traffic};
@@ -101,4 +105,5 @@ pub use settings::{Authentication, Settings};
 pub use shared::{Service, Shared, TooManyConnections};
 pub use supervisor::{Failure, Supervisor, log_archive_gap, log_space_purge};
 pub use tenant_limits::TenantActivity;
+pub use waits::{Occupancy, Waits};
 pub use watches::{WatchInfo, WatchKind, WatchTotals};

@@ -99,6 +99,7 @@ impl Output {
         let listings =
             [OpCode::GetChildren, OpCode::GetChildren2, OpCode::FilteredList, OpCode::FilteredListWithStatsAndData];
         self.traffic.listings += u64::from(listings.map(OpCode::code).contains(&opcode));
+        self.traffic.pings += u64::from(opcode == OpCode::Ping.code());
         let Traffic { read_latency_ms, update_latency_ms, .. } = &mut self.traffic;
         let latency_ms = if is_update(opcode) { update_latency_ms } else { read_latency_ms };
         latency_ms.record(context.now.since(context.received));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use quorate_tree::{Access, Actor, Identities, Scheme, Tenant, Tree};
 use quorate_wire::{ErrorCode, Read, SessionId, path};
+use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use crate::{Authentication, ConnectionInfo, Shared};
@@ -17,7 +18,7 @@ const MAX_CHECKED_BYTES: usize = 1 << 20;
 
 /// What a caller has presented. It is checked against the [`Access`] of the moment, so a retired password stops working
 /// on open connections and console logins too.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Principal {
     pub(crate) identities: Arc<Identities>,
 }
@@ -138,6 +139,11 @@ impl Principal {
 
     /// Whether the connection is its own, or it is a superuser. Anyone can claim a digest name, so that proves nothing.
     pub fn may_inspect(&self, access: &Access, connection: &ConnectionInfo) -> bool {
+        self.may_inspect_identity(access, connection.identity.as_deref())
+    }
+
+    /// The same, for a connection that had this [`ConnectionInfo::identity`].
+    pub fn may_inspect_identity(&self, access: &Access, identity: Option<&str>) -> bool {
         let is_own = |identity: &str| match (self.tenant(access), identity.split_once(':')) {
             (Some(tenant), Some(("tenant" | "reader", name))) => name == tenant.name,
             _ => self
@@ -145,7 +151,7 @@ impl Principal {
                 .identity
                 .is_some_and(|own| own.scheme != Scheme::Digest && own.to_string() == identity),
         };
-        self.is_super(access) || connection.identity.as_deref().is_some_and(is_own)
+        self.is_super(access) || identity.is_some_and(is_own)
     }
 
     /// Whether it could read this node's data, Stat and children.

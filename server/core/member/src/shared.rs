@@ -17,6 +17,7 @@ use quorate_zab::{Body, Entry, Level, Time, Zxid};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::RngCore;
 
+use crate::activity::Recorder;
 use crate::buffers::{Buffers, Waiters};
 use crate::congestion::SendWindow;
 use crate::fairness::{Account, ProtectedTenants};
@@ -74,6 +75,7 @@ pub struct Shared {
     outstanding_bytes: AtomicUsize,
     pub(crate) counters: Mutex<Counters>,
     pub(crate) traffic: Mutex<Traffic>,
+    pub(crate) recorder: Arc<Recorder>,
     pub(crate) meters: Meters,
     pub(crate) sequence_warnings: SequenceWarnings,
     /// The wall clock less the monotonic one, as of the last heartbeat.
@@ -129,6 +131,8 @@ pub(crate) enum ConnectionEvent {
         identities: Arc<Identities>,
         identity_bytes: usize,
         received: Time,
+        /// How long the connection had held them by then.
+        held_ms: u64,
     },
     Closed,
 }
@@ -180,6 +184,7 @@ impl Shared {
             outstanding_bytes: 0.into(),
             counters: Mutex::default(),
             traffic: Mutex::default(),
+            recorder: Arc::default(),
             meters: Meters::default(),
             sequence_warnings: SequenceWarnings::default(),
             wall_offset_ms: 0.into(),
@@ -203,6 +208,11 @@ impl Shared {
     /// Whether the tree holds all that was committed a failure timeout ago. Service may go on without that.
     pub(crate) fn is_current(&self, now: Time) -> bool {
         now.0 < self.current_until.load(Relaxed)
+    }
+
+    /// The tree holds all that was committed by this time, as a quorum has confirmed. `None` until one has.
+    pub fn confirmed_at(&self) -> Option<Time> {
+        self.current_until.load(Relaxed).checked_sub(self.settings.zab.failure_timeout_ms).map(Time)
     }
 
     /// No write is applied while this is held, and it must not be taken twice.

@@ -50,6 +50,10 @@ impl FailureDetector {
         self.0.get(&member).map(|peer| &peer.ballot)
     }
 
+    pub fn ages_ms(&self, now: Time) -> impl Iterator<Item = (MemberId, u64)> {
+        self.0.iter().map(move |(member, peer)| (*member, now.since(peer.heard_at)))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (MemberId, &Ballot)> {
         self.0.iter().map(|(member, peer)| (*member, &peer.ballot))
     }

@@ -388,6 +388,29 @@ impl Zab {
         self.local.peers.iter().filter(|(_, ballot)| !self.local.is_foreign(ballot.ensemble))
     }
 
+    /// How long ago each peer's latest ballot came, without the pauses of this process.
+    pub fn ballot_ages_ms(&self) -> impl Iterator<Item = (MemberId, u64)> {
+        self.local.peers.ages_ms(self.local.now)
+    }
+
+    pub fn is_disk_hung(&self) -> bool {
+        self.local.has_hung_disk(self.local.id())
+    }
+
+    /// How many forwards wait for `next_forward`.
+    pub fn unproposed(&self) -> u64 {
+        match &self.state {
+            State::Leading(leader) => leader.inbox.len() as u64,
+            _ => 0,
+        }
+    }
+
+    /// How many entries of the latest epoch wait for `next_committed`.
+    pub fn undelivered_commits(&self) -> u64 {
+        let (committed, delivered) = (self.local.log.committed(), self.local.log.delivered());
+        committed.0.saturating_sub(delivered.0).min(u64::from(committed.counter()) + 1)
+    }
+
     fn leader(&mut self) -> Result<(&mut Leader, &mut LocalMember), Refusal> {
         match &mut self.state {
             State::Leading(leader) if self.ready => Ok((leader, &mut self.local)),

@@ -2,6 +2,8 @@
 
 const TOKEN = "quorate-token";
 const TIMEOUT_MS = 60_000;
+/** A connection to a machine that has gone would otherwise hide that the member is back. */
+const PROMPT_TIMEOUT_MS = 10_000;
 
 export class Failure extends Error {
   constructor(status, message) {
@@ -10,9 +12,9 @@ export class Failure extends Error {
   }
 }
 
-async function call(method, route, body) {
+async function call(method, route, body, timeoutMs = TIMEOUT_MS) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}`, "Content-Type": "application/json" };
-  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const signal = AbortSignal.timeout(timeoutMs);
   const response = await fetch(`api/${route}`, { method, headers, signal, body: JSON.stringify(body) }).catch(() => {
     throw new Failure(0, "This member does not answer.");
   });
@@ -24,10 +26,12 @@ async function call(method, route, body) {
 
 export const get = (route, query = {}) => call("GET", `${route}?${new URLSearchParams(query)}`);
 
+export const getViewer = () => call("GET", "login", undefined, PROMPT_TIMEOUT_MS);
+
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
 export async function logIn(user, password) {
-  sessionStorage.setItem(TOKEN, (await call("POST", "login", { user, password })).token);
+  sessionStorage.setItem(TOKEN, (await call("POST", "login", { user, password }, PROMPT_TIMEOUT_MS)).token);
 }
 
 export function logOut() {

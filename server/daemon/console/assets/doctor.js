@@ -19,11 +19,8 @@ function drawFinding({ id, severity, summary, evidence, consequence, fix }) {
 
 export function doctor() {
   const body = h("div.stack.findings", h("section.card", empty("Examining this member. That takes a few seconds…")));
-  let isExamined = false;
   const refresh = async (get, viewer) => {
-    if (isExamined) return;
     const { atMs, report } = await get("doctor");
-    isExamined = true;
     fill(
       body,
       report.findings.length ? report.findings.map(drawFinding) : h("section.card", empty("The doctor found nothing wrong.")),
@@ -31,5 +28,5 @@ export function doctor() {
       note(`Examined ${plural(report.examined.nodes, "znode")} and the clients of member ${viewer.member} at ${time(atMs)}.`),
     );
   };
-  return { frame: [h("div.title", h("h1", "Doctor")), body], refresh };
+  return { frame: [h("div.title", h("h1", "Doctor")), body], refresh, isOneOff: true };
 }

@@ -25,14 +25,21 @@ export const h = (selector, ...children) => build((tag) => document.createElemen
 export const svg = (selector, ...children) =>
   build((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, children);
 
-/** Changes only what differs, so that a refresh keeps the focus, the selection and the scroll. */
+/** Changes only what differs, so that a refresh keeps the selection and the scroll. The focus follows a link that moves. */
 export function fill(parent, ...children) {
-  const fresh = nodes(children);
+  const focused = document.activeElement;
+  patch(parent, nodes(children));
+  if (!focused?.href || focused.isConnected) return;
+  const links = [...parent.querySelectorAll("a")].filter((link) => link.href === focused.href);
+  links[0]?.focus({ preventScroll: true });
+}
+
+function patch(parent, fresh) {
   const present = [...parent.childNodes];
   fresh.forEach((node, index) => {
     const old = present[index];
     if (!old) parent.append(node);
-    else if (old.cloneNode().isEqualNode(node.cloneNode())) fill(old, [...node.childNodes]);
+    else if (old.cloneNode().isEqualNode(node.cloneNode())) patch(old, [...node.childNodes]);
     else old.replaceWith(node);
   });
   present.slice(fresh.length).forEach((old) => old.remove());
@@ -49,6 +56,10 @@ export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 export const empty = (text) => h("p.empty", text);
 
 export const note = (...text) => h("p.note", text);
+
+/** For the members that could not be asked for their part of a page. */
+export const unansweredNotice = (unanswered, consequence) =>
+  unanswered.length > 0 && h("p.notice.warn", unanswered.map(({ member, why }) => `Member ${member} ${why}, so ${consequence}. `));
 
 export const card = (title, aside, ...body) => h("section.card", h("div.heading", h("h2", title), aside), body);
 

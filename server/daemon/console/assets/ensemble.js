@@ -2,21 +2,27 @@
 
 import { chart } from "./chart.js";
 import { badge, fill, h, note } from "./dom.js";
-import { bytes, count, plural } from "./format.js";
+import { bytes, count, duration, plural } from "./format.js";
 
-const isUp = (member) => member.state === "leading" || member.state === "following";
+const isUp = ({ state, diskHung }) => (state === "leading" || state === "following") && !diskHung;
 
-function condition({ state, lag }) {
-  if (state === "silent") return ["not heard", "bad"];
+const behind = (lag) => `${plural(lag, "entry", "entries")} behind`;
+
+function condition({ state, lag, heardAgoMs, diskHung }) {
+  if (state === "unknown") return ["unknown", "plain"];
+  if (state === "silent") return [heardAgoMs === null ? "not heard" : `not heard for ${duration(heardAgoMs)}`, "bad"];
+  if (diskHung) return ["its disk hangs", "bad"];
   if (state === "looking") return ["has no leader", "warn"];
   if (state === "apart") return ["sees another leader", "warn"];
   if (state === "leading") return ["leading", "good"];
   if (lag === null) return ["catching up", "warn"];
-  return lag > 0 ? [`${plural(lag, "entry", "entries")} behind`, "warn"] : ["in step", "good"];
+  return lag > 0 ? [behind(lag), "warn"] : ["in step", "good"];
 }
 
 function drawMember(member, viewer) {
-  const [text, tone] = condition(member);
+  const [text, claimed] = condition(member);
+  // Members may go on naming a leader for the whole failure timeout after it has lost its quorum.
+  const tone = claimed === "good" && !viewer.current ? "warn" : claimed;
   return h(
     `div.member.${member.state}`,
     { "data-member": member.id, title: member.host ?? "" },
@@ -28,6 +34,7 @@ function drawMember(member, viewer) {
       member.role !== "voter" && badge(member.role),
       member.id === viewer.member && badge("this one"),
       h("div.quiet.name", member.zxid ?? "–"),
+      member.state === "silent" && member.lag > 0 && h("div.quiet", behind(member.lag)),
     ),
     h(`span.condition.${tone}`, text),
   );
@@ -56,15 +63,22 @@ function margin(up, quorum) {
   return vital.length ? `${members}, but losing ${vital.join(" or ")} would stop writes.` : `${members}, or any one zone.`;
 }
 
-function drawSummary({ leader, epoch, members, totals }, viewer) {
+function verdict({ leader, epoch, members }, viewer) {
   const voters = members.filter((member) => member.role === "voter");
-  const up = voters.filter(isUp);
-  const tone = !viewer.serving ? "bad" : up.length < voters.length ? "warn" : "good";
-  const title = !viewer.serving ? "Not serving" : `Serving with ${up.length} of ${plural(voters.length, "voter")}`;
-  const detail =
-    leader === null || !viewer.serving
-      ? `Member ${viewer.member} cannot reach a leader that has a quorum.`
-      : `Member ${leader} leads epoch ${epoch}. ${margin(up, Math.floor(voters.length / 2) + 1)}`;
+  const [up, heard] = [voters.filter(isUp), voters.filter((member) => member.state !== "silent")];
+  const [quorum, own] = [Math.floor(voters.length / 2) + 1, `Member ${viewer.member}`];
+  if (leader !== null && viewer.current && members.some(({ state }) => state === "leading")) {
+    const title = `Serving with ${up.length} of ${plural(voters.length, "voter")}`;
+    return [title, up.length < voters.length ? "warn" : "good", `Member ${leader} leads epoch ${epoch}. ${margin(up, quorum)}`];
+  }
+  if (heard.length < quorum) {
+    return ["No quorum", "bad", `${own} hears ${heard.length} of ${plural(voters.length, "voter")}, and a quorum is ${quorum}.`];
+  }
+  const title = viewer.serving ? "Not keeping up" : "Not serving";
+  return [title, "bad", `${own} hears enough voters for a quorum, but is not in step with a leader.`];
+}
+
+function drawSummary([title, tone, detail], totals) {
   const figure = (label, value) => h("div.figure", h("strong", value), h("span.quiet", label));
   return h(
     "div.summary",
@@ -82,14 +96,24 @@ function drawTraffic(traffic, viewer) {
 
 export function ensemble() {
   const body = h("div.stack");
-  const refresh = async (get, viewer) => {
-    const view = await get("ensemble");
+  let last = null;
+  const draw = (summary, members, { view, viewer }) =>
     fill(
       body,
-      drawSummary(view, viewer),
-      h("div.zones", drawZones(view.members, viewer)),
+      drawSummary(summary, view.totals),
+      h("div.zones", drawZones(members, viewer)),
       view.traffic ? drawTraffic(view.traffic, viewer) : note("This ensemble has tenants, so only a superuser sees its traffic."),
     );
+  const refresh = async (get, viewer) => {
+    last = { view: await get("ensemble"), viewer };
+    draw(verdict(last.view, viewer), last.view.members, last);
   };
-  return { frame: [body], refresh };
+  // All that the page knows came from the member that is now silent, so it claims nothing of the others.
+  const drawSilence = (heardAgoMs) => {
+    if (!last) return;
+    const own = last.viewer.member;
+    const members = last.view.members.map((it) => ({ ...it, state: it.id === own ? "silent" : "unknown", heardAgoMs, lag: null }));
+    draw([`Member ${own} does not answer`, "bad", "Whether the others have a quorum cannot be seen from here."], members, last);
+  };
+  return { frame: [body], refresh, drawSilence, isLocal: true };
 }

@@ -4,6 +4,8 @@ export const count = (number) => number.toLocaleString("en");
 
 export const plural = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 
+export const members = (ids) => `${ids.length === 1 ? "member" : "members"} ${ids.join(", ")}`;
+
 export const rounded = (number) => number.toLocaleString("en", { maximumFractionDigits: number < 1 ? 2 : number < 10 ? 1 : 0 });
 
 export function bytes(number) {

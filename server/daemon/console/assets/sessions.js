@@ -1,14 +1,14 @@
 // The list of sessions, and one session with its ephemerals and watches.
 
-import { badge, card, empty, facts, fill, h, note, pathLink, sessionLink, table } from "./dom.js";
+import { badge, card, empty, facts, fill, h, note, pathLink, sessionLink, table, unansweredNotice } from "./dom.js";
 import { count, duration, plural } from "./format.js";
 
 const client = ({ address, secure }) => [h("span.name", address), secure && badge("TLS")];
 
 export function sessions({ query, filter }) {
   const body = h("div.stack");
-  const refresh = async (get, viewer) => {
-    const { total, sessions } = await get("sessions", query);
+  const refresh = async (get) => {
+    const { total, sessions, unanswered } = await get("sessions", query);
     const unknown = () => h("span.quiet", "–");
     const rows = sessions.map(({ id, member, timeoutMs, ephemerals, connection }) => [
       sessionLink(id),
@@ -23,19 +23,17 @@ export function sessions({ query, filter }) {
     const headings = ["Session", "Client", "Identity", ">Member", ">Timeout", ">Ephemerals", ">Watched paths", ">Requests"];
     fill(
       body,
+      h("div.optional", unansweredNotice(unanswered, "its sessions show no client")),
       h("section.card", total ? table(headings, rows) : empty(query.filter ? "No session matches." : "No sessions.")),
-      note(
-        total > rows.length && `These are ${rows.length} of ${count(total)}; filter to find the rest. `,
-        `Member ${viewer.member} knows the clients and watches of its own connections only.`,
-      ),
+      total > rows.length && note(`These are ${rows.length} of ${count(total)}; filter to find the rest.`),
     );
   };
   return { frame: [h("div.title", h("h1", "Sessions"), filter("Filter by id, address or identity")), body], refresh };
 }
 
-function drawWatches({ watches, connection, member }, viewer) {
+function drawWatches({ watches, connection, member, unanswered }) {
   if (!watches) {
-    const why = member === viewer.member ? "It has no connection that you may inspect." : `Only member ${member} knows them.`;
+    const why = unanswered.length ? `Only member ${member} knows them.` : "It has no connection that you may inspect.";
     return card("Watches", null, empty(why));
   }
   const rows = watches.map(({ path, kind }) => [pathLink(path), kind]);
@@ -70,7 +68,8 @@ export function session({ query }) {
       connection && ["Connected for", duration(viewer.nowMs - connection.establishedMs)],
       connection && ["Requests", count(connection.requests)],
     ]);
-    fill(body, h("section.card", about), h("div.halves", drawEphemerals(view), drawWatches(view, viewer)));
+    const notice = h("div.optional", unansweredNotice(view.unanswered, "the client is not shown"));
+    fill(body, notice, h("section.card", about), h("div.halves", drawEphemerals(view), drawWatches(view)));
   };
   return { frame: [h("div.title", h("h1", "Session ", h("span.name", query.id))), body], refresh };
 }

@@ -1,6 +1,6 @@
 // Each tenant's usage against its limits.
 
-import { badge, card, empty, fill, h, note, pathLink, svg, table } from "./dom.js";
+import { badge, card, empty, fill, h, note, pathLink, svg, table, unansweredNotice } from "./dom.js";
 import { bytes, count, rounded } from "./format.js";
 
 const MAX_TENANTS = 100;
@@ -23,13 +23,13 @@ function bar(used, max) {
   return svg("svg.bar", frame, svg(`rect.${tone}`, { width: `${100 * share}%`, height: "100%" }));
 }
 
-function drawTenant({ name, root, owner, purpose, removed, limits, usage }) {
+function drawTenant({ name, root, owner, purpose, removed, limits, usage, sums }) {
   const rows = MEASURES.filter(([key]) => key in usage || key in limits).map(([key, label, format]) => {
     const [used, limit] = [usage[key] ?? null, limits[key]];
     const refusal = key === "requestsPerSecond" ? "delayed" : "refused";
     return [
       label,
-      used === null ? h("span.quiet", "–") : format(used),
+      used === null ? h("span.quiet", "–") : [format(used), sums[key] > used && h("span.quiet", ` (${format(sums[key])} in all)`)],
       limit && used !== null && bar(used, limit.max),
       limit ? [limit.action === "warn" && h("span.quiet", "warns at "), format(limit.max)] : h("span.quiet", "none"),
       [
@@ -50,23 +50,32 @@ function drawTenant({ name, root, owner, purpose, removed, limits, usage }) {
 
 export function tenants({ query, filter }) {
   const body = h("div.stack");
-  let earlier = { nowMs: 0, requests: new Map() };
+  let earlier = { nowMs: 0, members: new Map() };
   const refresh = async (get, viewer) => {
-    const { tenants } = await get("tenants");
-    for (const { name, usage } of tenants) {
-      const rate = (1000 * (usage.requests - earlier.requests.get(name))) / (viewer.nowMs - earlier.nowMs);
-      usage.requestsPerSecond = Number.isFinite(rate) && rate >= 0 ? rate : null;
+    const { tenants, unanswered } = await get("tenants");
+    for (const tenant of tenants) {
+      const members = Object.entries(tenant.members).map(([id, counts]) => {
+        const before = earlier.members.get(tenant.name)?.[id]?.requests;
+        return { ...counts, requestsPerSecond: (1000 * (counts.requests - before)) / (viewer.nowMs - earlier.nowMs) };
+      });
+      tenant.sums = {};
+      for (const key of ["connections", "watches", "requestsPerSecond"]) {
+        const values = members.map((counts) => counts[key]).filter((value) => Number.isFinite(value) && value >= 0);
+        tenant.usage[key] = values.length ? Math.max(...values) : null;
+        tenant.sums[key] = values.reduce((sum, value) => sum + value, 0);
+      }
     }
-    earlier = { nowMs: viewer.nowMs, requests: new Map(tenants.map(({ name, usage }) => [name, usage.requests])) };
+    earlier = { nowMs: viewer.nowMs, members: new Map(tenants.map(({ name, members }) => [name, members])) };
 
     const matching = tenants.filter(({ name, root, owner }) => [name, root, owner].some((it) => it.includes(query.filter ?? "")));
     const none = query.filter ? "No tenant matches." : "No tenants.";
     fill(
       body,
+      h("div.optional", unansweredNotice(unanswered, "its clients are left out")),
       matching.length ? h("div.halves", matching.slice(0, MAX_TENANTS).map(drawTenant)) : h("section.card", empty(none)),
       note(
         matching.length > MAX_TENANTS && `These are ${MAX_TENANTS} of ${count(matching.length)}; filter to find the rest. `,
-        `Znodes and data are the whole ensemble's. The rest is counted on member ${viewer.member} alone.`,
+        "Connections, watches and requests are limited on each member, so the busiest member's are shown.",
       ),
     );
   };

@@ -85,12 +85,16 @@ export function tree({ query, filter }) {
     event.preventDefault();
     location.hash = address("tree", { path: jump.elements.path.value });
   });
+  const past = h("div");
   const refresh = async (get, viewer) => {
-    fill(crumbs, drawCrumbs(query.path ?? viewer.home, viewer.home));
+    const path = query.path ?? viewer.home;
+    fill(crumbs, drawCrumbs(path, viewer.home));
+    // Before the node is read, since a node that is gone has a history too.
+    fill(past, h("a.button", { href: address("history", { path }) }, "History"));
     const node = await get("node", query);
     fill(children, drawChildren(node, query));
     fill(side, drawData(node.data), drawStat(node), drawAcl(node));
   };
   const browser = h("div.browser", card("Children", filter("Filter by name"), children), side);
-  return { frame: [h("div.title", crumbs, jump), browser], refresh };
+  return { frame: [h("div.title", crumbs, h("div.actions", past, jump)), browser], refresh };
 }

@@ -20,8 +20,8 @@ pub fn router() -> Router {
     let files = files! {
         "text/css; charset=utf-8": "console.css";
         "image/svg+xml": "icon.svg";
-        "text/javascript; charset=utf-8": "api.js", "chart.js", "doctor.js", "dom.js", "ensemble.js", "format.js",
-            "locks.js", "main.js", "sessions.js", "tenants.js", "tree.js";
+        "text/javascript; charset=utf-8": "activity.js", "api.js", "chart.js", "doctor.js", "dom.js", "ensemble.js", "format.js",
+            "freshness.js", "history.js", "locks.js", "main.js", "sessions.js", "tenants.js", "tree.js";
     };
     let page = ("/console/", "text/html; charset=utf-8", include_str!("../assets/index.html"));
     // Relative, like every address in the page, so that a proxy may put it all under a prefix.

@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quorate_member::Inspection;
-use quorate_zab::{Configuration, DiskId, MemberId, PeerState, Role, Zxid};
+use quorate_zab::{Ballot, Configuration, DiskId, MemberId, PeerState, Role, Time, Zxid, voters};
 use serde_json::{Value, json};
+
+/// Twenty heartbeats or more. The failure timeout would not do, since it may be set to minutes.
+const SILENT_AFTER_MS: u64 = 2_000;
 
 /// What a member knows, at one moment, of itself and of each peer whose ballots it receives.
 pub struct EnsembleSample {
+    own: MemberId,
     configuration: Option<Arc<Configuration>>,
     leader: Option<MemberId>,
     members: BTreeMap<MemberId, MemberSample>,
@@ -20,10 +24,12 @@ struct MemberSample {
     /// Whom it follows; itself if it leads.
     leader: Option<MemberId>,
     durable: Zxid,
+    heard_ago_ms: u64,
+    is_disk_hung: bool,
 }
 
 impl EnsembleSample {
-    pub fn new(Inspection { shared, status, ballots, .. }: Inspection) -> Self {
+    pub fn new(Inspection { shared, status, ballots, ballot_ages_ms, is_disk_hung, .. }: Inspection) -> Self {
         let (zone, own) = (shared.settings().zab.zone.clone(), status.zab);
         let peers = ballots.into_iter().map(|(id, ballot)| {
             let leader = match ballot.state {
@@ -31,11 +37,37 @@ impl EnsembleSample {
                 PeerState::Following { leader } => Some(leader),
                 PeerState::Leading { .. } => Some(id),
             };
-            (id, MemberSample { zone: ballot.zone.clone(), disk: ballot.disk, leader, durable: ballot.durable })
+            let Ballot { zone, disk, durable, disk_hung: is_disk_hung, .. } = ballot;
+            (id, MemberSample { zone, disk, leader, durable, heard_ago_ms: ballot_ages_ms[&id], is_disk_hung })
         });
         let mut members: BTreeMap<_, _> = peers.collect();
-        members.insert(own.id, MemberSample { zone, disk: own.disk, leader: own.leader, durable: own.durable });
-        Self { configuration: own.configuration, leader: own.leader, members }
+        members.insert(
+            own.id,
+            MemberSample {
+                zone,
+                disk: own.disk,
+                leader: own.leader,
+                durable: own.durable,
+                heard_ago_ms: 0,
+                is_disk_hung,
+            },
+        );
+        Self { own: own.id, configuration: own.configuration, leader: own.leader, members }
+    }
+
+    /// The other members of the configuration.
+    pub fn peers(&self) -> impl Iterator<Item = MemberId> {
+        self.configuration.iter().flat_map(|it| it.members.keys().copied()).filter(|id| *id != self.own)
+    }
+
+    pub fn hears(&self, id: MemberId) -> bool {
+        self.members.get(&id).is_some_and(|member| member.heard_ago_ms < SILENT_AFTER_MS)
+    }
+
+    pub fn hears_quorum(&self) -> bool {
+        let Some(configuration) = &self.configuration else { return false };
+        let voters = voters(&configuration.members);
+        voters.clone().filter(|(id, _)| self.hears(*id)).count() > voters.count() / 2
     }
 
     fn leader_zxid(&self) -> Option<Zxid> {
@@ -43,22 +75,23 @@ impl EnsembleSample {
     }
 }
 
-/// The last known zone of each member of the configuration, so that an unreachable one is still drawn in its zone.
+/// When each member of the configuration was last heard, and its zone, so that a silent one is still drawn there.
 #[derive(Default)]
-pub struct Zones(BTreeMap<MemberId, Option<Arc<str>>>);
+pub struct LastSeen(BTreeMap<MemberId, (Time, Option<Arc<str>>)>);
 
-impl Zones {
-    pub fn learn(&mut self, sample: &EnsembleSample) {
+impl LastSeen {
+    pub fn learn(&mut self, sample: &EnsembleSample, now: Time) {
         let is_configured =
             |id| sample.configuration.as_ref().is_some_and(|configuration| configuration.server(id).is_some());
         self.0.retain(|&id, _| is_configured(id));
-        self.0.extend(sample.members.iter().map(|(&id, reported)| (id, reported.zone.clone())));
+        let heard_at = |member: &MemberSample| Time(now.0.saturating_sub(member.heard_ago_ms));
+        self.0.extend(sample.members.iter().map(|(&id, member)| (id, (heard_at(member), member.zone.clone()))));
     }
 }
 
 /// Ballots are up to a heartbeat old, so under load a single sample would show every healthy peer as behind. Each
 /// member is therefore measured against where the leader was at the `earlier` sample, more than a heartbeat before.
-pub fn view(earlier: &EnsembleSample, sample: &EnsembleSample, zones: &Zones) -> Value {
+pub fn view(earlier: &EnsembleSample, sample: &EnsembleSample, last_seen: &LastSeen, now: Time) -> Value {
     let configuration = sample.configuration.as_deref();
     let configured = configuration.into_iter().flat_map(|configuration| configuration.members.keys());
     let ids: BTreeSet<MemberId> = configured.chain(sample.members.keys()).copied().collect();
@@ -71,7 +104,7 @@ pub fn view(earlier: &EnsembleSample, sample: &EnsembleSample, zones: &Zones) ->
             Some(entry) if reported.is_none_or(|reported| entry.disk == Some(reported.disk)) => "voter",
             _ => "joiner",
         };
-        let state = match reported.map(|reported| reported.leader) {
+        let state = match reported.filter(|_| sample.hears(id)).map(|reported| reported.leader) {
             None => "silent",
             Some(None) => "looking",
             Some(leader) if leader != sample.leader => "apart",
@@ -81,7 +114,9 @@ pub fn view(earlier: &EnsembleSample, sample: &EnsembleSample, zones: &Zones) ->
         json!({
             "id": id.to_string(),
             "host": entry.map(|entry| &entry.address.host),
-            "zone": zones.0.get(&id),
+            "zone": last_seen.0.get(&id).map(|(_, zone)| zone),
+            "heardAgoMs": last_seen.0.get(&id).map(|(at, _)| now.since(*at)),
+            "diskHung": reported.is_some_and(|reported| reported.is_disk_hung),
             "role": role,
             "state": state,
             "zxid": reported.map(|reported| reported.durable.to_string()),
@@ -107,8 +142,16 @@ mod tests {
     /// Member 1 leads, and the others follow it.
     fn sample(positions: &[u64]) -> EnsembleSample {
         let leader = Some(MemberId(1));
-        let reported = |&zxid| MemberSample { zone: None, disk: DiskId(0), leader, durable: Zxid(zxid) };
+        let reported = |&zxid| MemberSample {
+            zone: None,
+            disk: DiskId(0),
+            leader,
+            durable: Zxid(zxid),
+            heard_ago_ms: 0,
+            is_disk_hung: false,
+        };
         EnsembleSample {
+            own: MemberId(1),
             configuration: None,
             leader,
             members: (1..).map(MemberId).zip(positions.iter().map(reported)).collect(),
@@ -119,7 +162,7 @@ mod tests {
     fn lag_is_what_a_member_lacks_of_what_the_leader_had_at_the_earlier_sample() {
         let earlier = sample(&[0x2_0000_0100]);
         let later = sample(&[0x2_0000_0200, 0x2_0000_0180, 0x2_0000_00f0, 0x1_0000_0900]);
-        let view = view(&earlier, &later, &Zones::default());
+        let view = view(&earlier, &later, &LastSeen::default(), Time(0));
         let lags: Value = view["members"].as_array().unwrap().iter().map(|member| member["lag"].clone()).collect();
         assert_eq!(lags, json!([0, 0, 16, null]));
     }

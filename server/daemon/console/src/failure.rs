@@ -18,6 +18,11 @@ impl Failure {
         Self { status, message: message.into() }
     }
 
+    pub fn no_path() -> Self {
+        let fault = "That is no path. Write it as /a/b, with no final slash and no control characters.";
+        Self::new(StatusCode::BAD_REQUEST, fault)
+    }
+
     pub fn unavailable() -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "This member is loading its data, or stopping.")
     }

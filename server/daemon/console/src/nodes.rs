@@ -2,7 +2,6 @@
 
 use std::collections::BinaryHeap;
 
-use axum::http::StatusCode;
 use quorate_member::{NodeContents, NodeInfo, Shared};
 use quorate_tree::Kind;
 use quorate_wire::{Acl, Stat, path};
@@ -32,8 +31,7 @@ pub struct Query {
 pub fn view(shared: &Shared, viewer: &Viewer, query: Query) -> Result<Value, Failure> {
     let path = query.path.unwrap_or_else(|| viewer.principal.home(&shared.access()).to_owned());
     if !path::is_valid(&path) {
-        let fault = "That is no path. Write it as /a/b, with no final slash and no control characters.";
-        return Err(Failure::new(StatusCode::BAD_REQUEST, fault));
+        return Err(Failure::no_path());
     }
     let NodeContents { info: NodeInfo { stat, kind, .. }, data, acl, children } =
         shared.read_node(&viewer.principal, &path)?;

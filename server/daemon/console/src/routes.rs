@@ -11,59 +11,48 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Json, Router, middleware};
-use parking_lot::Mutex;
 use quorate_member::{Service, Shared};
 use quorate_tree::Actor;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, oneshot};
 
-use crate::ensemble::{self, EnsembleSample, Zones};
 use crate::failure::Failure;
-use crate::login_limiter::LoginLimiter;
-use crate::logins::Logins;
 use crate::viewer::Viewer;
-use crate::{Host, assets, locks, nodes, sessions, traffic};
+use crate::{Console, Host, activity, assets, ensemble, history, locks, nodes, sessions, tenants, traffic};
 
 const MAX_LOGIN_BYTES: usize = 4 << 10;
-/// Each search is followed by a pause this many times as long, so that all viewers together take a quarter of one core.
-const PAUSE_FACTOR: u32 = 3;
+/// A quorum confirms each member at every heartbeat. Its lease may outlast that by minutes.
+const BEHIND_AFTER_MS: u64 = 2_500;
 const FINDINGS_LIFETIME: Duration = Duration::from_secs(30);
-
-struct Console<H> {
-    host: H,
-    login_limiter: Mutex<LoginLimiter>,
-    logins: Mutex<Logins>,
-    traffic: Mutex<traffic::History>,
-    zones: Mutex<Zones>,
-    searches: Arc<Semaphore>,
-    findings: tokio::sync::Mutex<Option<(Instant, Value)>>,
-}
 
 type Context<H> = State<Arc<Console<H>>>;
 type JsonResult = Result<Json<Value>, Failure>;
 
-/// Serves `/console`, and sends `/` there. Each request needs its sender's [`SocketAddr`] as an extension.
-///
-/// It starts a task that samples the member for as long as the runtime lasts.
-pub fn router<H: Host>(host: H) -> Router {
-    let (login_limiter, logins, traffic, zones, findings) = Default::default();
-    let searches = Arc::new(Semaphore::new(1));
-    let console = Arc::new(Console { host, login_limiter, logins, traffic, zones, searches, findings });
-    tokio::spawn(sample_forever(console.clone()));
-    let api = Router::new()
-        .route("/login", post(log_in).get(describe_login).delete(log_out))
-        .route("/ensemble", get(ensemble))
-        .route("/node", search(nodes::view))
-        .route("/sessions", search(|shared, viewer, query| Ok(sessions::list(shared, viewer, query))))
-        .route("/session", search(sessions::one))
-        .route("/locks", search(locks::view))
-        .route("/tenants", get(tenants))
-        .route("/doctor", get(doctor))
-        .layer(DefaultBodyLimit::max(MAX_LOGIN_BYTES))
-        .with_state(console);
-    assets::router().nest("/console/api", api).layer(middleware::map_response(assets::confine))
+impl<H: Host> Console<H> {
+    /// The routes by which a page tells whether the member is frozen. Their answers are small, and must not queue.
+    pub const PROMPT_ROUTES: [&str; 2] = ["/console/api/login", "/console/api/ensemble"];
+
+    /// Serves `/console`, and sends `/` there. Each request needs its sender's [`SocketAddr`] as an extension.
+    ///
+    /// It starts a task that samples the member for as long as the runtime lasts.
+    pub fn router(self: Arc<Self>) -> Router {
+        tokio::spawn(sample_forever(self.clone()));
+        let api = Router::new()
+            .route("/login", post(log_in).get(describe_login).delete(log_out))
+            .route("/ensemble", get(ensemble))
+            .route("/activity", view(activity::view))
+            .route("/node", search(nodes::view))
+            .route("/history", view(history::view))
+            .route("/sessions", view(sessions::view_all))
+            .route("/session", view(sessions::view_one))
+            .route("/locks", search(locks::view))
+            .route("/tenants", view(tenants::view))
+            .route("/doctor", get(doctor))
+            .layer(DefaultBodyLimit::max(MAX_LOGIN_BYTES))
+            .with_state(self);
+        assets::router().nest("/console/api", api).layer(middleware::map_response(assets::confine))
+    }
 }
 
 async fn sample_forever<H: Host>(console: Arc<Console<H>>) {
@@ -71,9 +60,8 @@ async fn sample_forever<H: Host>(console: Arc<Console<H>>) {
         if let Some(shared) = console.host.shared() {
             console.traffic.lock().record(console.host.now(), shared.traffic());
         }
-        if let Some(sample) = console.host.inspect().await.map(EnsembleSample::new) {
-            console.zones.lock().learn(&sample);
-        }
+        // A member that is loading knows of no peers.
+        let _ = console.sample().await;
         tokio::time::sleep(traffic::INTERVAL).await;
     }
 }
@@ -134,34 +122,34 @@ async fn log_out<H: Host>(State(console): Context<H>, headers: HeaderMap) -> Jso
 async fn describe_login<H: Host>(
     State(console): Context<H>,
     Authenticated { shared, viewer }: Authenticated,
-) -> Json<Value> {
-    let now = console.host.now();
-    Json(json!({
+) -> JsonResult {
+    let (sample, now) = (console.sample().await?, console.host.now());
+    let is_serving = shared.service(now.monotonic) == Service::Full;
+    let confirmed_ago_ms = shared.confirmed_at().map(|at| now.monotonic.since(at));
+    // Apache's leader is asked less often than at every heartbeat.
+    let allowance_ms = if shared.is_bridged() { shared.settings().zab.failure_timeout_ms } else { 0 };
+    Ok(Json(json!({
         "user": viewer.name,
         "superuser": viewer.is_super(&shared),
         "tenant": viewer.tenant_name(&shared),
         "home": viewer.principal.home(&shared.access()),
         "member": shared.settings().zab.id.to_string(),
-        "serving": shared.service(now.monotonic) == Service::Full,
+        "serving": is_serving,
+        "confirmedAgoMs": confirmed_ago_ms,
+        "current": is_serving && confirmed_ago_ms.is_some_and(|ago_ms| ago_ms < BEHIND_AFTER_MS + allowance_ms),
+        "silent": sample.peers().filter(|&id| !sample.hears(id)).map(|id| id.to_string()).collect::<Value>(),
+        "hearsQuorum": sample.hears_quorum(),
         "nowMs": now.wall_ms,
-    }))
+    })))
 }
 
 async fn ensemble<H: Host>(State(console): Context<H>, Authenticated { shared, viewer }: Authenticated) -> JsonResult {
-    // Shares the searches' permit, so that many viewers cannot keep the member's thread busy.
-    let take_sample = async || {
-        let _permit = console.searches.acquire().await;
-        console.host.inspect().await.map(EnsembleSample::new).ok_or_else(Failure::unavailable)
-    };
-    let earlier = take_sample().await?;
+    let earlier = console.sample().await?;
     tokio::time::sleep(Duration::from_millis(2 * shared.settings().zab.heartbeat_ms)).await;
-    let sample = take_sample().await?;
+    let sample = console.sample().await?;
 
-    let mut zones = console.zones.lock();
-    zones.learn(&sample);
-    let mut view = ensemble::view(&earlier, &sample, &zones);
-    // A tenant could subtract its own requests, and watch the others'.
-    if viewer.is_super(&shared) || shared.access().tenants().is_empty() {
+    let mut view = ensemble::view(&earlier, &sample, &console.last_seen.lock(), console.host.now().monotonic);
+    if viewer.sees_all_traffic(&shared) {
         view["traffic"] = json!(console.traffic.lock().samples);
     }
     if viewer.is_super(&shared) {
@@ -171,40 +159,21 @@ async fn ensemble<H: Host>(State(console): Context<H>, Authenticated { shared, v
     Ok(Json(view))
 }
 
-/// Serves a view whose cost grows with the tree: one at a time, away from the clients' threads.
-fn search<H: Host, Q: DeserializeOwned + Send + 'static>(
-    view: fn(&Shared, &Viewer, Q) -> Result<Value, Failure>,
+fn view<H: Host, Q: DeserializeOwned + Send + 'static, F: Future<Output = Result<Value, Failure>> + Send + 'static>(
+    view: impl Fn(Arc<Console<H>>, Arc<Shared>, Viewer, Q) -> F + Clone + Send + Sync + 'static,
 ) -> MethodRouter<Arc<Console<H>>> {
-    get(
-        async move |State(console): Context<H>,
-                    request: Authenticated,
-                    query: Result<Query<Q>, QueryRejection>|
-                    -> JsonResult {
-            let Query(query) = query?;
-            let permit = console.searches.clone().acquire_owned().await;
-            let (sender, receiver) = oneshot::channel();
-            tokio::task::spawn_blocking(move || {
-                let began = Instant::now();
-                // The viewer may have left, but the pause is still due.
-                let _ = sender.send(view(&request.shared, &request.viewer, query));
-                std::thread::sleep(PAUSE_FACTOR * began.elapsed());
-                drop(permit);
-            });
-            receiver.await.map_err(|_| Failure::unavailable())?.map(Json)
-        },
-    )
+    get(move |State(console): Context<H>, request: Authenticated, query: Result<Query<Q>, QueryRejection>| async move {
+        view(console, request.shared, request.viewer, query?.0).await.map(Json)
+    })
 }
 
-async fn tenants<H: Host>(State(console): Context<H>, Authenticated { shared, viewer }: Authenticated) -> JsonResult {
-    let permit = console.searches.clone().acquire_owned().await;
-    let view = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        let mut reports = console.host.tenants(&shared);
-        let (is_super, own) = (viewer.is_super(&shared), viewer.tenant_name(&shared));
-        reports.retain(|report| is_super || own.as_ref() == Some(&report.tenant.name));
-        json!({"tenants": reports})
-    });
-    view.await.map(Json).map_err(|_| Failure::unavailable())
+/// Serves a view that is one [`Console::search`].
+fn search<H: Host, Q: DeserializeOwned + Send + 'static>(
+    work: fn(&Shared, &Viewer, Q) -> Result<Value, Failure>,
+) -> MethodRouter<Arc<Console<H>>> {
+    view(
+        move |console, shared, viewer, query| async move { console.search(move || work(&shared, &viewer, query)).await },
+    )
 }
 
 async fn doctor<H: Host>(State(console): Context<H>, Authenticated { shared, viewer }: Authenticated) -> JsonResult {

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 
 use quorate_member::{Principal, Shared};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Viewer {
     pub name: String,
     pub principal: Principal,
@@ -25,6 +26,11 @@ impl Viewer {
 
     pub fn is_super(&self, shared: &Shared) -> bool {
         self.principal.is_super(&shared.access())
+    }
+
+    /// A tenant could subtract its own requests, and watch the others'.
+    pub fn sees_all_traffic(&self, shared: &Shared) -> bool {
+        self.is_super(shared) || shared.access().tenants().is_empty()
     }
 
     pub fn tenant_name(&self, shared: &Shared) -> Option<String> {

@@ -3,6 +3,7 @@
 //! [`spawn_member`] runs the member and its peers' sockets on one thread, with the disk on others. [`Clients`] serves
 //! the client ports on a pool of threads. The rest of the process reaches the member through a [`Server`].
 
+mod activity;
 pub mod apache;
 mod audit;
 mod bridge_status;
@@ -25,7 +26,7 @@ pub use core_settings::{bridge as bridge_settings, has_static_membership, superv
 pub use driver::{OPENED, spawn as spawn_member};
 pub use kerberos::watch_keytab;
 pub use logging::start_logging;
-pub use peers::Network;
+pub use peers::{Network, PeerClient, PeerQuery};
 pub use process_metrics::{BUCKET_BOUNDS_US, Histogram, ProcessMetrics, millis};
 pub use server::{Call, Certificates, Server, StoredSnapshot};
 pub use voters_file::VotersFile;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use quorate_member::Summary;
+use quorate_member::{Occupancy, Summary};
 use quorate_zab::Zxid;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,6 +13,10 @@ pub struct ProcessMetrics {
     pub slow_syncs: u64,
     /// How many entries each sync made durable.
     pub sync_entries: Summary,
+    /// Entries, from when they are given to the log's thread until they are durable.
+    pub unsynced_us: Occupancy,
+    /// The time that the member's thread has spent on its turns.
+    pub busy_ms: u64,
     pub snapshot_ms: Summary,
     /// Each loading of the snapshot and the log.
     pub open_ms: Summary,

@@ -1,21 +1,22 @@
 //! The handle by which the rest of the process reaches its member. It stays valid while the member is reopened.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use quorate_admin::{Code, Refusal};
 use quorate_kerberos::Acceptor;
-use quorate_member::{Authentication, Command, Inspection, Shared, Snapshot};
+use quorate_member::{Authentication, Command, Inspection, Occupancy, Shared, Snapshot};
 use quorate_net::http::Caller;
 use quorate_settings::Settings;
 use quorate_storage::StoreHandle;
 use quorate_tls::Tls;
 use quorate_wire::SessionId;
-use quorate_zab::{Membership, Time, Zxid};
+use quorate_zab::{MemberId, Membership, Time, Zxid};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::peers::{PeerClient, PeerQuery};
 use crate::process_metrics::ProcessMetrics;
 use crate::{clock, core_settings};
 
@@ -31,6 +32,7 @@ pub enum Call {
     /// The tree as it is now, in memory only, with the state of the member at that moment.
     Capture(ReplySender<(Inspection, Option<Snapshot>)>),
     SessionDeadlines(ReplySender<Vec<(Time, SessionId)>>),
+    Peer(MemberId, ReplySender<PeerClient>),
     Status(ReplySender<quorate_admin::Status>),
     Command(Command, Caller, ReplySender<()>),
     Found {
@@ -87,6 +89,7 @@ struct Inner {
     holds_copy: AtomicBool,
     metrics: Mutex<ProcessMetrics>,
     last_alive_ms: AtomicU64,
+    peer_queries: OnceLock<mpsc::Sender<PeerQuery>>,
 }
 
 impl Server {
@@ -109,6 +112,7 @@ impl Server {
             holds_copy,
             metrics,
             last_alive_ms,
+            peer_queries: OnceLock::new(),
         };
         (Self(Arc::new(inner)), receiver)
     }
@@ -156,7 +160,20 @@ impl Server {
     }
 
     pub fn metrics(&self) -> ProcessMetrics {
-        *self.0.metrics.lock()
+        let mut metrics = self.0.metrics.lock();
+        metrics.unsynced_us.advance(self.uptime_us());
+        *metrics
+    }
+
+    /// Changes the count of entries that wait for the disk.
+    pub(crate) fn count_unsynced(&self, change: impl FnOnce(&mut Occupancy)) {
+        let unsynced = &mut self.0.metrics.lock().unsynced_us;
+        unsynced.advance(self.uptime_us());
+        change(unsynced);
+    }
+
+    fn uptime_us(&self) -> u64 {
+        self.0.started.elapsed().as_micros() as u64
     }
 
     pub(crate) fn metrics_mut(&self) -> MutexGuard<'_, ProcessMetrics> {
@@ -166,6 +183,15 @@ impl Server {
     /// `None` while there is no member.
     pub async fn inspect(&self) -> Option<Inspection> {
         self.call(Call::Inspect).await.ok()
+    }
+
+    /// Where the queries of peers go. Call it once, before the member is spawned.
+    pub fn set_peer_queries(&self, queries: mpsc::Sender<PeerQuery>) {
+        self.0.peer_queries.set(queries).expect("it is set once");
+    }
+
+    pub(crate) fn peer_queries(&self) -> Option<mpsc::Sender<PeerQuery>> {
+        self.0.peer_queries.get().cloned()
     }
 
     /// Sends a call, and waits for its reply.

@@ -46,7 +46,16 @@ impl Members {
         Ok(reports)
     }
 
-    /// The same, starting with the member that has applied the most.
+    /// Each address that was given, with a client unless its name does not resolve. No member is asked anything.
+    pub async fn clients(&self) -> anyhow::Result<Vec<(String, anyhow::Result<Client>)>> {
+        let (tls, mut clients) = (self.tls()?, Vec::new());
+        for address in self.admin.iter().map(|address| address.trim()) {
+            clients.push((address.to_owned(), client(address, tls.clone()).await));
+        }
+        Ok(clients)
+    }
+
+    /// The statuses, starting with the member that has applied the most.
     pub async fn statuses_most_advanced_first(&self) -> anyhow::Result<Vec<Report>> {
         let mut reports = self.statuses().await?;
         reports.sort_by_key(|report| std::cmp::Reverse(report.as_ref().ok().map(|(_, status)| status.applied_zxid)));
@@ -92,15 +101,20 @@ impl Members {
     }
 }
 
-async fn fetch_status(address: String, tls: Option<Tls>) -> Report {
+async fn client(address: &str, tls: Option<Tls>) -> anyhow::Result<Client> {
     let resolved =
-        tokio::net::lookup_host(&address).await.map_err(|error| anyhow!("cannot use {address:?}: {error}"))?;
+        tokio::net::lookup_host(address).await.map_err(|error| anyhow!("cannot use {address:?}: {error}"))?;
     // Prefer IPv4, as a member does when it listens on a name.
     let mut client = Client::new(resolved.min_by_key(SocketAddr::is_ipv6).context("a name has no address")?);
     if let Some(tls) = tls {
-        let host = address.rsplit_once(':').map_or(&*address, |(host, _)| host).trim_matches(['[', ']']);
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
         client = client.with_tls(tls.client_config(), quorate_tls::server_name(host)?);
     }
+    Ok(client)
+}
+
+async fn fetch_status(address: String, tls: Option<Tls>) -> Report {
+    let client = client(&address, tls).await?;
     let status = client.clone().with_timeout(STATUS_TIMEOUT).status().await?;
     Ok((client.with_timeout(CHANGE_TIMEOUT), status))
 }

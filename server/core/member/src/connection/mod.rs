@@ -59,6 +59,8 @@ pub struct Connection {
     session_ended: bool,
     /// The client has sent something, or made room in its socket, since the last poll.
     was_active: bool,
+    /// When input last arrived; `None` until the poll that follows. The socket is not read while a request waits.
+    input_at: Option<Time>,
     backlog: Backlog,
     state: ConnectionState,
 }
@@ -92,6 +94,7 @@ impl Connection {
             spare_bytes: 0,
             is_awaiting_memory: false,
             removal: state::Removal::None,
+            sampled: 0,
             load: Load::default(),
         };
         Ok(Self {
@@ -105,6 +108,7 @@ impl Connection {
             may_send: false,
             session_ended: false,
             was_active: false,
+            input_at: None,
             backlog: Backlog::new(shared.settings.slowest_read_bytes_per_ms, now.monotonic),
             state,
         })
@@ -126,6 +130,7 @@ impl Connection {
 
     pub fn handle_input(&mut self, bytes: &[u8]) {
         self.input.push(bytes);
+        self.input_at = None;
         self.was_active = true;
         self.state.output.traffic.bytes_received += bytes.len() as u64;
         if self.state.session != SessionId::NONE {
@@ -193,6 +198,7 @@ impl Connection {
         if std::mem::take(&mut self.was_active) {
             self.handle.silence.record_activity(now);
         }
+        let held_ms = now.since(*self.input_at.get_or_insert(now));
         let load = self.state.load;
         let may_answer = self.shared.may_answer(now) && self.handle.has_lease(now);
         let waiting = self.state.collect(&self.shared, &self.handle, may_answer, waker);
@@ -205,7 +211,7 @@ impl Connection {
         let unread = self.input.unread().len();
         match self.state.stage {
             Stage::AwaitingHandshake => self.take_handshake(),
-            Stage::Serving if may_answer && self.has_frame() => self.take_requests(now, waker),
+            Stage::Serving if may_answer && self.has_frame() => self.take_requests(now, held_ms, waker),
             _ => {}
         }
         if self.handle.lost_watches.load(Relaxed) && self.state.stage == Stage::Serving {
@@ -351,6 +357,9 @@ impl Connection {
             info.traffic.merge(&traffic);
             info.last = output.last.take().or(info.last);
             info.outstanding_requests = load.requests;
+            if self.shared.recorder.is_on() && !traffic.is_empty() {
+                self.shared.recorder.count_traffic(&info, &traffic);
+            }
         }
     }
 }

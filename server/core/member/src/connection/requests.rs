@@ -9,6 +9,7 @@ use quorate_zab::Time;
 use super::state::{ConnectionState, Removal, Stage};
 use super::{Connection, load_of};
 use crate::Shared;
+use crate::activity::PathSampler;
 use crate::handle::ConnectionHandle;
 use crate::keeper::removes_recursively;
 use crate::limits::{self, Load};
@@ -18,7 +19,7 @@ use crate::reads::Reader;
 use crate::shared::ConnectionEvent;
 
 impl Connection {
-    pub(super) fn take_requests(&mut self, now: Time, waker: &Waker) {
+    pub(super) fn take_requests(&mut self, now: Time, held_ms: u64, waker: &Waker) {
         let Self { shared, handle, input, state, .. } = self;
         let applied = shared.applied.read();
         // Every event for what this lock shows is in the outbox by now, and must go before any reply that reveals it.
@@ -32,6 +33,7 @@ impl Connection {
         state.refresh_tenant(shared, handle, &applied, now);
         let dialect = state.output.dialect;
         let is_memory_low = !state.charge.has_room() || shared.are_outboxes_filling();
+        let mut sampler = PathSampler::new(&shared.recorder, state.sampled ^ handle.id.0.rotate_right(24));
 
         while state.stage == Stage::Serving && !state.is_full(shared) {
             let Some(frame) = split_frame(&unread[taken..], state.max_frame_bytes(shared)).transpose() else {
@@ -107,12 +109,17 @@ impl Connection {
             }
             if op == Some(OpCode::Ping) {
                 handle.silence.record_ping(now);
+            } else if let Some(sampler) = sampler.as_mut().filter(|_| is_ordinary) {
+                sampler.offer(header.opcode, body);
+                state.output.traffic.held_ms += held_ms;
+                state.sampled += 1;
             }
             state.output.traffic.packets_received += 1;
             state.limiter.record_request(frame.body.len(), now);
             taken = end;
         }
         drop(applied);
+        sampler.iter_mut().for_each(PathSampler::flush);
 
         if taken > 0 {
             shared.touch(handle);
@@ -123,7 +130,7 @@ impl Connection {
             let (identities, identity_bytes) = (state.authenticator.principal.identities.clone(), state.identity_bytes);
             shared.submit(
                 handle.id,
-                ConnectionEvent::Requests { frames, dialect, identities, identity_bytes, received: now },
+                ConnectionEvent::Requests { frames, dialect, identities, identity_bytes, received: now, held_ms },
             );
         }
         input.take(taken);

@@ -38,6 +38,8 @@ pub struct ConnectionState {
     /// Requests given to the member whose replies have not reached `output`.
     pub load: Load,
     pub removal: Removal,
+    /// How many requests were offered for sampling. It seeds the choice among the next.
+    pub sampled: u64,
 }
 
 /// The size of a recursive remove says nothing of its work, so a pipeline of them could keep the leader from everyone

@@ -43,6 +43,8 @@ impl Member {
         }
         if let Some(zxid) = lock.map(|applied| applied.zxid) {
             shared.counters.lock().commits += commits;
+            self.waits.unproposed.entered += commits;
+            self.waits.unapplied.entered += commits;
             if let Role::Leading(leadership) = &mut self.role {
                 leadership.planner.forget_applied(zxid);
             }

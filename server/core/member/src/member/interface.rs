@@ -1,5 +1,6 @@
 //! The member's interface to its driver: inputs, effects and status.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +11,7 @@ use quorate_wire::SessionId;
 use quorate_zab::{Ballot, Configuration, MemberId, Message, ReadOutcome, Stall, StreamId, Time, WriteId, Zxid};
 
 use super::{BridgeStatus, Lifecycle, Member, Now, Role, Snapshot};
-use crate::{Command, CommandError, CommandId, Service, Shared};
+use crate::{Command, CommandError, CommandId, Service, Shared, Waits};
 
 /// Something that has happened outside the member.
 #[derive(Debug)]
@@ -124,6 +125,10 @@ pub struct Inspection {
     pub digests: Vec<(Zxid, u64)>,
     /// The latest ballot of each peer in this ensemble whose ballots are arriving.
     pub ballots: Vec<(MemberId, Ballot)>,
+    /// How old each of those ballots is.
+    pub ballot_ages_ms: BTreeMap<MemberId, u64>,
+    pub is_disk_hung: bool,
+    pub waits: Waits,
 }
 
 impl Member {
@@ -235,6 +240,9 @@ impl Member {
             applied: self.shared.last_zxid(),
             digests: self.digests.own(),
             ballots: self.zab.ballots().map(|(id, ballot)| (id, ballot.clone())).collect(),
+            ballot_ages_ms: self.zab.ballot_ages_ms().collect(),
+            is_disk_hung: self.zab.is_disk_hung(),
+            waits: self.waits,
         }
     }
 }

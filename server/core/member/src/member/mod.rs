@@ -43,7 +43,7 @@ use crate::forward::{Forward, ForwardedRequest};
 use crate::handle::ConnectionId;
 use crate::outbox::CloseState;
 use crate::replay::Replay;
-use crate::{CommandId, OpenError, Settings, Shared, limits, supervisor};
+use crate::{CommandId, OpenError, Settings, Shared, Waits, limits, supervisor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {
@@ -74,6 +74,7 @@ pub struct Member {
     digests: Digests,
     snapshots: Schedule,
     stalls: Stalls,
+    waits: Waits,
     memory_budget: MemoryBudget,
     /// Makes the passwords of read-only sessions.
     secret: [u8; 16],
@@ -191,6 +192,7 @@ impl Member {
             digests,
             snapshots: Schedule::new(&shared, growth),
             stalls: Stalls::new(now.monotonic),
+            waits: Waits::default(),
             memory_budget: MemoryBudget::default(),
             secret: shared.random(),
             lifecycle: Lifecycle::Running,
@@ -206,6 +208,7 @@ impl Member {
     fn advance(&mut self, now: Now) -> Time {
         self.now = Now { monotonic: now.monotonic.max(self.now.monotonic), ..now };
         let now = self.now.monotonic;
+        self.waits.advance(now.0);
         let mut unfinished = false;
         for phase in [Self::catch_up, Self::serve, Self::lead] {
             if matches!(self.lifecycle, Lifecycle::AwaitingReopen) {
@@ -213,6 +216,7 @@ impl Member {
             }
             unfinished |= phase(self);
         }
+        self.measure_queues();
         self.maybe_finish_stopping();
         self.clients.outbox_writer.wake_all();
         if unfinished || self.clients.has_runnable() {
@@ -220,6 +224,12 @@ impl Member {
         } else {
             self.next_heartbeat.min(self.zab.next_deadline()).min(self.bridging.deadline)
         }
+    }
+
+    fn measure_queues(&mut self) {
+        let Waits { forwarded, unproposed, unapplied, .. } = &mut self.waits;
+        (forwarded.depth, forwarded.entered) = (self.forwards.len() as u64, self.last_sequence);
+        (unproposed.depth, unapplied.depth) = (self.zab.unproposed(), self.zab.undelivered_commits());
     }
 
     fn stop(&mut self) {

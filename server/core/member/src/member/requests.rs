@@ -43,8 +43,11 @@ impl Member {
                     }
                 }
                 ConnectionEvent::Handshake(handshake) => self.take_handshake(id, handshake),
-                ConnectionEvent::Requests { frames, dialect, identities, identity_bytes, received } => {
-                    self.take_requests(id, &frames, dialect, (identities, identity_bytes), received)
+                ConnectionEvent::Requests { frames, dialect, identities, identity_bytes, received, held_ms } => {
+                    let before = self.last_sequence;
+                    self.take_requests(id, &frames, dialect, (identities, identity_bytes), received);
+                    let waited_ms = held_ms + self.now.monotonic.since(received);
+                    self.waits.admission += (self.last_sequence - before) * waited_ms;
                 }
                 ConnectionEvent::Closed => {
                     self.clients.abort(id);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
-use quorate_admin::{History, PathChange};
+use quorate_admin::{History, PathChange, Refusal};
 use quorate_member::audit::{Line, session_ending};
 use quorate_record::Record;
 use quorate_runtime::{Server, rfc3339};
@@ -41,7 +41,13 @@ pub struct Parameters {
     limit: Option<usize>,
 }
 
-pub async fn of_path(
+/// For the console.
+pub async fn latest(server: &Server, path: String, recursive: bool, limit: usize) -> Result<History, Refusal> {
+    let query = Query(Parameters { path, recursive, limit: Some(limit) });
+    of_path(State(server.clone()), Ok(query)).await.map(|history| history.0).map_err(|refused| refused.0)
+}
+
+pub(super) async fn of_path(
     State(server): State<Server>,
     query: Result<Query<Parameters>, QueryRejection>,
 ) -> Result<Json<History>, Refused> {

@@ -1,8 +1,9 @@
 //! The admin API. `docs/administration.md` describes it, and `quorate-admin` has its types.
 
+mod activity;
 mod backup;
 mod body_budget;
-mod history;
+pub mod history;
 mod requests;
 mod spool;
 pub mod tenants;
@@ -44,6 +45,7 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
     let one_at_a_time = || middleware::from_fn_with_state(ConcurrencyLimit::new(1), limit_concurrency);
     let router = Router::new()
         .route(routes::STATUS, get(status))
+        .route(routes::ACTIVITY, get(activity::measure))
         .route(routes::FOUND, post(found))
         .route(routes::MEMBERS, put(|server, caller, body| command(server, caller, body, requests::members)))
         .route(routes::HANDOVER, post(|server, caller, body| command(server, caller, body, requests::hand_over)))

@@ -67,13 +67,14 @@ impl Monitor {
         let as_for_clients = self.server.certificates().clients.clone().map_or(Transport::Plain, Transport::Either);
         let provider = settings.metrics_provider.as_ref().filter(|&provider| settings.http.as_ref() != Some(provider));
         let ports = [("HTTP port", settings.http.as_ref(), settings.console), ("metrics port", provider, false)];
+        let console = console::start(self.clone());
         for (what, endpoint, has_console) in ports {
             let Some(endpoint) = endpoint else { continue };
             let listener = net::listen(what, &endpoint.host, endpoint.port)?;
             debug!(address = %listener.local_addr()?, has_console, "serving /livez, /readyz and /metrics");
             let mut router = probes::router(self.clone());
             if has_console {
-                router = router.merge(console::router(self.clone()));
+                router = router.merge(console::router(self.clone(), console.clone()));
             }
             tokio::spawn(http::serve(listener, router, as_for_clients.clone(), PROBE_IDLE_TIMEOUT));
         }

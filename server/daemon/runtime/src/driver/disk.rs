@@ -54,6 +54,10 @@ impl DiskWorker {
     pub fn write(&mut self, write_id: WriteId, write: Write) {
         if let Write::Append { entries, .. } = &write {
             self.logged_bytes += entries.iter().map(Entry::memory_bytes).sum::<usize>();
+            self.server.count_unsynced(|unsynced| {
+                unsynced.depth += entries.len() as u64;
+                unsynced.entered += entries.len() as u64;
+            });
         }
         if self.logged_bytes >= BYTES_BETWEEN_SPACE_CHECKS {
             self.make_room();
@@ -145,6 +149,8 @@ impl DiskWorker {
     pub fn close(self) {
         drop(self.writes);
         self.writer.join().expect("a panic ends the process");
+        // A writer that failed has left some behind.
+        self.server.count_unsynced(|unsynced| unsynced.depth = 0);
     }
 }
 
@@ -172,6 +178,7 @@ fn write_log(
 
         let took = started.elapsed();
         if entries > 0 {
+            server.count_unsynced(|unsynced| unsynced.depth -= entries);
             let mut metrics = server.metrics_mut();
             metrics.sync_us.record(took.as_micros() as u64);
             record(&mut metrics.sync_entries, entries);

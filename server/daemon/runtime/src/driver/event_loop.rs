@@ -106,7 +106,10 @@ impl EventLoop<'_> {
                     MemberPoll::Wait(deadline) => break deadline,
                 }
             };
-            let now = clock::now().monotonic;
+            let (began, now) = (now, clock::now().monotonic);
+            if now > began {
+                self.server.metrics_mut().busy_ms += now.since(began);
+            }
             self.store_snapshots();
             if now >= next_maintenance {
                 next_maintenance = now + MAINTENANCE_INTERVAL_MS;
@@ -150,6 +153,7 @@ impl EventLoop<'_> {
             Call::Inspect(reply) => drop(reply.send(Ok(self.member.inspect(clock::now())))),
             Call::Capture(reply) => drop(reply.send(Ok((self.member.inspect(clock::now()), self.member.snapshot())))),
             Call::SessionDeadlines(reply) => drop(reply.send(Ok(self.member.session_deadlines()))),
+            Call::Peer(id, reply) => drop(reply.send(Ok(self.peers.client(id, self.member)))),
             Call::Status(reply) => {
                 let mut status = status::report(self.server, self.member);
                 if let Some(stall) = &mut status.stall {

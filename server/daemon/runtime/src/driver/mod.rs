@@ -109,7 +109,7 @@ impl Driver {
         info!(member = id, version, disk, %last_zxid, took_ms = millis(took), "{OPENED}");
 
         let (mut disk, completions) = DiskWorker::start(server.clone(), store)?;
-        let mut peers = Peers::start(&self.network, server.settings())?;
+        let mut peers = Peers::start(&self.network, server.settings(), server.peer_queries())?;
         let event_loop = EventLoop {
             server: &server,
             calls: &mut self.calls,

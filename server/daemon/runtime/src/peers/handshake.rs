@@ -29,6 +29,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 pub enum PortKind {
     Election,
     Quorum,
+    /// On the election port, from feature level 2.
+    Query,
 }
 
 /// Chosen at random each time a member is opened, so that a connection to an earlier incarnation is known to be dead.
@@ -72,7 +74,7 @@ impl Handshaker {
         address: &Address,
         last_seen: Option<IpAddr>,
     ) -> io::Result<PeerConnection> {
-        let port = if kind == PortKind::Election { address.election_port } else { address.quorum_port };
+        let port = if kind == PortKind::Quorum { address.quorum_port } else { address.election_port };
         let stream = timeout(CONNECT_TIMEOUT, dial::connect(&address.host, port, last_seen)).await??;
         self.set_dead_peer_timeout(&stream)?;
         let ip = stream.peer_addr()?.ip();
@@ -122,7 +124,7 @@ impl Handshaker {
             )))
         } else if request.from == self.id {
             Err(invalid(format!("two members have the id {}", self.id)))
-        } else if request.kind != kind {
+        } else if (request.kind == PortKind::Quorum) != (kind == PortKind::Quorum) {
             Err(invalid(format!("member {} has the quorum and election ports the wrong way round", request.from)))
         } else {
             Ok(request)

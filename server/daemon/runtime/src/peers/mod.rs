@@ -8,6 +8,7 @@ mod ballots;
 pub(crate) mod dial;
 mod frames;
 mod handshake;
+mod queries;
 mod streams;
 
 use std::collections::{BTreeMap, HashMap};
@@ -31,6 +32,7 @@ use tracing::warn;
 use self::address_book::AddressBook;
 use self::ballots::Outgoing;
 use self::handshake::{Handshaker, Incarnation, PeerConnection, PortKind};
+pub use self::queries::{PeerClient, PeerQuery};
 use crate::core_settings;
 
 const QUEUED_EVENTS: usize = 64;
@@ -85,6 +87,7 @@ struct Context {
     /// operator sets are never out of date.
     tries_announced_address: bool,
     failures: Mutex<BTreeMap<MemberId, String>>,
+    queries: queries::Answerer,
 }
 
 /// One inbound connection on the election port.
@@ -139,6 +142,7 @@ impl Context {
             let context = self.clone();
             connections.spawn(async move {
                 match context.handshaker.accept(kind, stream).await {
+                    Ok((request, socket)) if request.kind == PortKind::Query => context.queries.serve(socket).await,
                     Ok((request, socket)) if kind == PortKind::Election => {
                         context.address_book.record_inbound(request.from, request.address.clone(), from.ip(), own);
                         ballots::receive(&context, request, serial, socket).await;
@@ -199,7 +203,7 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn start(network: &Network, settings: &Settings) -> io::Result<Self> {
+    pub fn start(network: &Network, settings: &Settings, queries: Option<mpsc::Sender<PeerQuery>>) -> io::Result<Self> {
         let id = MemberId(settings.id);
         let dead_after = (2 * settings.ensemble.failure_timeout).max(Duration::from_secs(1));
         let (sender, events) = mpsc::channel(QUEUED_EVENTS);
@@ -218,6 +222,7 @@ impl Peers {
             next_refusal_log: Mutex::new(Instant::now()),
             tries_announced_address: settings.ensemble.founding != Founding::Explicit,
             failures: Mutex::default(),
+            queries: queries::Answerer::new(queries),
         });
         let mut listeners = Vec::new();
         for (kind, listener) in &network.listeners {

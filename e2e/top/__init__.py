@@ -1,0 +1,1 @@
+"""`quorate top` under real load, slow disks and frozen members."""
