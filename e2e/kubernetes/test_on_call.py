@@ -1,4 +1,7 @@
-"""Every command of the plugin under each of the two Roles, and what those cannot reach."""
+"""The plugin's commands under each of the two Roles, and what those cannot reach.
+
+test_restore.py has them search the archive and restore.
+"""
 
 import json
 import re
@@ -42,6 +45,7 @@ def test_each_role_runs_its_commands_and_reaches_nothing_more(
         refusal = viewer(command[0], "orders", *command[1:], code=Exit.DENIED)
         assert "Role orders-repairer" in refusal
     viewer("backup", "orders", code=Exit.DENIED)
+    viewer("restore", "orders", "--subtree=/app", "--zxid=0x1", code=Exit.DENIED)
 
     assert VALUE in repairer("history", "orders", "/app", "--values")
     assert repairer("handover", "orders") == f"Member {cluster.leader()} leads.\n"
@@ -98,6 +102,9 @@ def check_looking(plugin):
     assert all(member["zxid"] for member in plugin.members().values())
     examined = json.loads(plugin("doctor", "orders", "--json", "--window=1s"))["examined"]
     assert len(examined["members"]) == 3 and examined["nodes"] > 0
+    assert VALUE not in plugin("top", "orders", "--json")
+    assert "restoreFrom" in plugin("clone", "orders", "past", "--print")
+    assert "forbidden" in plugin("clone", "orders", "past", code=Exit.DENIED)
     history = plugin("history", "orders", "/app")
     assert "create" in history and VALUE not in history
     assert "nothing to recover" in plugin("recover", "orders", code=Exit.CONFLICT)

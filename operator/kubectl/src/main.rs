@@ -24,6 +24,7 @@ mod restart;
 mod restore;
 mod status;
 mod support;
+mod top;
 mod waiting;
 
 use std::process::ExitCode;
@@ -48,6 +49,8 @@ struct Arguments {
 enum Command {
     /// Show the members by zone, the losses that are survivable, the backups and the operator's next step
     Status(status::Show),
+    /// Show the busiest sessions, tenants and paths, and where a write's time goes
+    Top(top::Top),
     /// Transfer leadership to another member, without disconnecting clients
     Handover(handover::Handover),
     /// Restart the members one at a time, the leader last
@@ -79,6 +82,7 @@ impl Arguments {
         let kubernetes = self.flags.connect().await?;
         match self.command {
             Command::Status(command) => command.run(&kubernetes).await,
+            Command::Top(command) => command.run(&kubernetes).await,
             Command::Handover(command) => command.run(&kubernetes).await,
             Command::Restart(command) => command.run(&kubernetes).await,
             Command::Replace(command) => command.run(&kubernetes).await,

@@ -51,6 +51,8 @@ enum Command {
     Doctor(Box<quorate_doctor::Arguments>),
     /// Collect the members' status, logs, metrics and the doctor's findings in one file, without secrets
     SupportBundle(Box<quorate_support::Command>),
+    /// Show the busiest sessions, tenants and paths, and where a write's time goes
+    Top(quorate_ensemble::Top),
     /// Put load on any server of ZooKeeper's protocol, and check its replies
     Bench(Box<quorate_bench::Arguments>),
     /// Print a script that completes these commands in a shell
@@ -87,6 +89,7 @@ impl Arguments {
             Command::History(command) => with_background_runtime(|| command.run()),
             Command::Doctor(command) => return runtime()?.block_on(command.run()),
             Command::SupportBundle(command) => runtime()?.block_on(command.run()),
+            Command::Top(command) => runtime()?.block_on(command.run()),
             Command::Bench(command) => command.run(),
         }
         .map(|()| ExitCode::SUCCESS)

@@ -46,21 +46,20 @@ impl Members {
         Ok(reports)
     }
 
-    /// The same, starting with the member that has applied the most.
+    /// Each address that was given, with a client unless its name does not resolve. No member is asked anything.
+    pub async fn clients(&self) -> anyhow::Result<Vec<(String, anyhow::Result<Client>)>> {
+        let (tls, mut clients) = (self.tls()?, Vec::new());
+        for address in self.admin.iter().map(|address| address.trim()) {
+            clients.push((address.to_owned(), client(address, tls.clone()).await));
+        }
+        Ok(clients)
+    }
+
+    /// The statuses, starting with the member that has applied the most.
     pub async fn statuses_most_advanced_first(&self) -> anyhow::Result<Vec<Report>> {
         let mut reports = self.statuses().await?;
         reports.sort_by_key(|report| std::cmp::Reverse(report.as_ref().ok().map(|(_, status)| status.applied_zxid)));
         Ok(reports)
-    }
-
-    /// Each address and its client, in the order given. No member is asked anything.
-    pub async fn clients(&self) -> anyhow::Result<Vec<(String, anyhow::Result<Client>)>> {
-        let tls = self.tls()?;
-        let mut clients = Vec::new();
-        for address in self.admin.iter().map(|address| address.trim()) {
-            clients.push((address.to_owned(), client_for(address, tls.clone()).await));
-        }
-        Ok(clients)
     }
 
     pub async fn leader(&self) -> Report {
@@ -102,7 +101,7 @@ impl Members {
     }
 }
 
-async fn client_for(address: &str, tls: Option<Tls>) -> anyhow::Result<Client> {
+async fn client(address: &str, tls: Option<Tls>) -> anyhow::Result<Client> {
     let resolved =
         tokio::net::lookup_host(address).await.map_err(|error| anyhow!("cannot use {address:?}: {error}"))?;
     // Prefer IPv4, as a member does when it listens on a name.
@@ -115,7 +114,7 @@ async fn client_for(address: &str, tls: Option<Tls>) -> anyhow::Result<Client> {
 }
 
 async fn fetch_status(address: String, tls: Option<Tls>) -> Report {
-    let client = client_for(&address, tls).await?;
+    let client = client(&address, tls).await?;
     let status = client.clone().with_timeout(STATUS_TIMEOUT).status().await?;
     Ok((client.with_timeout(CHANGE_TIMEOUT), status))
 }

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
-use quorate_admin::{History, HistoryQuery};
+use quorate_admin::{History, HistoryQuery, Refusal};
 use quorate_runtime::Server;
 use quorate_search::search_member;
 
@@ -18,6 +18,11 @@ pub async fn of_path(State(server): State<Server>, parameters: Parameters) -> Re
 
 pub async fn with_values(State(server): State<Server>, parameters: Parameters) -> Result<Json<History>, Refused> {
     search(&server, parameters, true).await
+}
+
+/// For the console.
+pub async fn latest(server: &Server, path: String, recursive: bool, limit: usize) -> Result<History, Refusal> {
+    search_member(server, HistoryQuery { recursive, limit, ..HistoryQuery::new(path) }).await
 }
 
 async fn search(server: &Server, parameters: Parameters, values: bool) -> Result<Json<History>, Refused> {
