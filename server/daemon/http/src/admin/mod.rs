@@ -1,8 +1,10 @@
 //! The admin API. `docs/administration.md` describes it, and `quorate-admin` has its types.
 
+mod activity;
+mod authorization;
 mod backup;
 mod body_budget;
-mod history;
+pub mod history;
 mod requests;
 mod spool;
 pub mod tenants;
@@ -28,6 +30,7 @@ use quorate_settings::Settings;
 use quorate_tree::{Actor, Identity, Scheme};
 use tracing::{debug, info};
 
+use crate::monitor::{Monitor, diagnostics};
 use crate::response::{ConcurrencyLimit, limit_concurrency};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,15 +38,16 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 /// Each may come to need a file as large as the tree.
 const CONCURRENT_SNAPSHOTS: usize = 2;
 
-pub fn listen(server: &Server) -> anyhow::Result<()> {
+pub fn listen(server: &Server, monitor: &Monitor) -> anyhow::Result<()> {
     let Some(address) = &server.settings().admin_address else { return Ok(()) };
     let listener = net::listen("admin port", &address.host, address.port)?;
-    let transport = server.certificates().admin.clone().map_or(Transport::Plain, Transport::Tls);
+    let transport = server.certificates().admin.clone().map_or(Transport::Plain, Transport::TlsOrToken);
     // Room for the largest node that a client could have written.
     let max_put_back_bytes = server.settings().clients.max_request_bytes + MAX_BODY_BYTES;
     let one_at_a_time = || middleware::from_fn_with_state(ConcurrencyLimit::new(1), limit_concurrency);
     let router = Router::new()
         .route(routes::STATUS, get(status))
+        .route(routes::ACTIVITY, get(activity::measure))
         .route(routes::FOUND, post(found))
         .route(routes::MEMBERS, put(|server, caller, body| command(server, caller, body, requests::members)))
         .route(routes::HANDOVER, post(|server, caller, body| command(server, caller, body, requests::hand_over)))
@@ -60,23 +64,26 @@ pub fn listen(server: &Server) -> anyhow::Result<()> {
         .route(routes::ABORT_BRIDGE, post(|server, caller| abort_bridge(server, caller, true)))
         .route(routes::RESUME_BRIDGE, post(|server, caller| abort_bridge(server, caller, false)))
         .route(routes::HISTORY, get(history::of_path).layer(one_at_a_time()))
+        .route(routes::HISTORY_VALUES, get(history::with_values).layer(one_at_a_time()))
         .route(routes::RECOVER, post(recover))
         .route(routes::RESET, post(reset))
         .route(routes::SNAPSHOT, get(backup::snapshot).layer(Extension(ConcurrencyLimit::new(CONCURRENT_SNAPSHOTS))))
         .route(routes::LOG, get(backup::log).layer(Extension(ConcurrencyLimit::new(1))))
         .route(routes::ARCHIVED, put(backup::note_archived))
         .route(routes::PUT_BACK, post(put_back).layer(DefaultBodyLimit::max(max_put_back_bytes)))
+        .merge(diagnostics::router(monitor.clone()))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(body_budget::Budget::new(max_put_back_bytes), body_budget::admit))
         .layer(middleware::from_fn_with_state(server.clone(), check_origin_and_log))
+        .layer(middleware::from_fn_with_state(server.clone(), authorization::authorize))
         .with_state(server.clone());
     tokio::spawn(http::serve(listener, router, transport, IDLE_TIMEOUT));
     Ok(())
 }
 
-struct Refused(Refusal);
+pub(crate) struct Refused(Refusal);
 
 type Body<T> = Result<Json<T>, JsonRejection>;
 type Outcome = Result<StatusCode, Refused>;
@@ -156,6 +163,7 @@ fn audit(server: &Server, caller: &Caller, method: &Method, path: &str, status: 
         routes::RESET => ("reset", false),
         routes::SNAPSHOT => ("downloadSnapshot", false),
         routes::HISTORY => ("readHistory", false),
+        routes::HISTORY_VALUES => ("readHistoryValues", false),
         _ => return,
     };
     if !(has_entry && status.is_success()) {
