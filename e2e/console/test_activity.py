@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_digest_acl
 from playwright.sync_api import expect
 
@@ -10,6 +11,13 @@ from e2e.console.site import SUPER, Site, password
 from e2e.harness.clients import session_of
 from e2e.harness.waiting import wait_for
 from e2e.top.load import running
+
+
+def type_login(page):
+    expect(page.get_by_label("User")).to_be_focused()
+    for text, key in [(SUPER, "Tab"), (password(SUPER), "Enter")]:
+        page.keyboard.type(text)
+        page.keyboard.press(key)
 
 
 def follow(page, control):
@@ -31,8 +39,7 @@ def test_the_keyboard_alone_leads_from_a_busy_path_to_who_deleted_its_child(make
     client.delete("/jobs/<b>lost")
 
     page.goto(f"http://127.0.0.1:{site.port()}/")
-    expect(page.get_by_label("User")).to_be_focused()
-    page.keyboard.type(f"{SUPER}\t{password(SUPER)}\n")
+    type_login(page)
     with running(lambda: client.get("/jobs")):
         follow(page, page.get_by_role("link", name="Activity"))
         row = page.get_by_role("row", name=session_of(client))
@@ -53,12 +60,12 @@ def test_the_keyboard_alone_leads_from_a_busy_path_to_who_deleted_its_child(make
     expect(newest).to_contain_text("setData")
 
 
+@pytest.mark.full
 def test_the_focus_stays_on_a_link_whose_row_moves(site, page):
     client = site.client()
     client.create("/b")
     page.goto(f"http://127.0.0.1:{site.port()}/#tree")
-    expect(page.get_by_label("User")).to_be_focused()
-    page.keyboard.type(f"{SUPER}\t{password(SUPER)}\n")
+    type_login(page)
     link = page.get_by_role("link", name="b", exact=True)
     link.focus()
     client.create("/a")

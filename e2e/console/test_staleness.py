@@ -26,6 +26,7 @@ def test_frozen_peers_are_named_on_every_page_with_the_state_of_the_quorum(make_
 
     leader.freeze()
     expect(heading).to_have_text("No quorum")
+    assert "cannot reach a quorum" in status.inner_text()
     expect(page.locator(".good")).to_have_count(0)
     page.get_by_role("link", name="Tree").click()
     expect(status).to_contain_text("cannot reach a quorum")

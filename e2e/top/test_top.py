@@ -22,10 +22,10 @@ def quorate(site, *members):
     return Quorate({"QUORATE_ADMIN": ",".join(addresses)})
 
 
-def top(site, *arguments, members=(), status=0):
+def top(site, *arguments, seconds=1, members=(), status=0):
     """The report, and what was said on standard error."""
     program = quorate(site, *members)
-    command = [program.binary, "top", "--json", "--seconds=1", *arguments]
+    command = [program.binary, "top", "--json", f"--seconds={seconds}", *arguments]
     ran = subprocess.run(
         command, env=program.environment, capture_output=True, text=True, timeout=PATIENCE_S
     )
@@ -69,7 +69,7 @@ def test_the_busiest_session_tenant_and_path_are_found_on_any_member(make_ensemb
 
     with running(read, enqueue):
         report = wait_for("both clients to be counted", both_at_work)
-        by_writes, _ = top(site, "--sort=writes", "--limit=1", "--seconds=2")
+        by_writes, _ = top(site, "--sort=writes", "--limit=1", seconds=2)
         text = quorate(site).run("top", "--seconds=1")
 
     sessions = {row["session"]: row for row in report["sessions"]}
@@ -98,25 +98,26 @@ def test_slow_disks_are_blamed_only_when_the_quorum_needs_one(make_ensemble, tmp
     client = site.client(member=leader)
 
     with running(lambda: client.set("/", b"")):
-        report, _ = top(site, "--seconds=2")
+        report, _ = top(site, seconds=2)
         disks_ms = [member["waits"]["diskMs"] for member in report["members"]]
         assert report["write"]["diskMs"] <= max(disks_ms[1:])
         assert disks_ms[0] > 100
 
         fast.kill()
-        report, said = top(site, "--seconds=2", status=DEGRADED)
+        report, said = top(site, seconds=2, status=DEGRADED)
     write = report["write"]
     assert (write["bottleneck"], write["slowestDisks"]) == ("disk", [slow.id])
     assert f"{fast.settings['quorate.admin.address']}: no answer" in said
 
 
+@pytest.mark.full
 def test_a_slow_network_is_blamed_on_the_quorum(make_ensemble, tmp_path):
     hosts = [delaying("sendto", 150, tmp_path / f"trace-{id}") for id in (1, 2)]
     site = Site(make_ensemble, ZONES, hosts=[*hosts, Host()], settings=PATIENT)
     lead_with(site, site.ensemble.members[2])
     client = site.client(member=site.ensemble.members[2])
     with running(lambda: client.set("/", b"")):
-        assert top(site, "--seconds=2")[0]["write"]["bottleneck"] == "quorum"
+        assert top(site, seconds=2)[0]["write"]["bottleneck"] == "quorum"
 
 
 def test_a_rate_limit_is_blamed_on_a_queue(make_ensemble):
@@ -126,11 +127,12 @@ def test_a_rate_limit_is_blamed_on_a_queue(make_ensemble):
     for _ in range(4):
         client.set("/shop", b"")
     with running(lambda: client.set("/shop", b"")):
-        report, _ = top(site, "--seconds=2")
+        report, _ = top(site, seconds=2)
     assert report["write"]["bottleneck"] == "queue"
     assert report["tenants"][0]["latencyMs"] > report["write"]["totalMs"] / 2
 
 
+@pytest.mark.full
 def test_frozen_members_are_named_and_so_is_the_write_that_waits_for_them(make_ensemble):
     site = Site(make_ensemble, ZONES, settings=PATIENT)
     leader, followers = site.ensemble.leader(), site.ensemble.followers()

@@ -106,6 +106,8 @@ export function ensemble() {
     );
   const refresh = async (get, viewer) => {
     last = { view: await get("ensemble"), viewer };
+    // The notices above the page then speak of the same moment as the page does.
+    Object.assign(viewer, last.view.health);
     draw(verdict(last.view, viewer), last.view.members, last);
   };
   // All that the page knows came from the member that is now silent, so it claims nothing of the others.

@@ -6,7 +6,7 @@ import { fill } from "./dom.js";
 import { duration, members } from "./format.js";
 
 /** How long the member may take over a request that costs it nothing. */
-const SILENT_AFTER_MS = 2500;
+const SILENT_AFTER_MS = 2000;
 const ASK_AFTER_MS = 2500;
 const STALE_AFTER_MS = 6000;
 

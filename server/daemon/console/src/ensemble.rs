@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use quorate_member::Inspection;
+use quorate_member::{Inspection, Service, Shared};
 use quorate_zab::{Ballot, Configuration, DiskId, MemberId, PeerState, Role, Time, Zxid, voters};
 use serde_json::{Value, json};
 
 /// Twenty heartbeats or more. The failure timeout would not do, since it may be set to minutes.
 const SILENT_AFTER_MS: u64 = 2_000;
+/// A quorum confirms each member at every heartbeat. This is the shorter, so that no quorum is claimed of silent peers.
+const BEHIND_AFTER_MS: u64 = 1_500;
 
 /// What a member knows, at one moment, of itself and of each peer whose ballots it receives.
 pub struct EnsembleSample {
@@ -87,6 +89,21 @@ impl LastSeen {
         let heard_at = |member: &MemberSample| Time(now.0.saturating_sub(member.heard_ago_ms));
         self.0.extend(sample.members.iter().map(|(&id, member)| (id, (heard_at(member), member.zone.clone()))));
     }
+}
+
+/// What every page needs, to say whether it can be believed.
+pub fn health(shared: &Shared, sample: &EnsembleSample, now: Time) -> Value {
+    let is_serving = shared.service(now) == Service::Full;
+    let confirmed_ago_ms = shared.confirmed_at().map(|at| now.since(at));
+    // Apache's leader is asked less often than at every heartbeat.
+    let allowance_ms = if shared.is_bridged() { shared.settings().zab.failure_timeout_ms } else { 0 };
+    json!({
+        "serving": is_serving,
+        "confirmedAgoMs": confirmed_ago_ms,
+        "current": is_serving && confirmed_ago_ms.is_some_and(|ago_ms| ago_ms < BEHIND_AFTER_MS + allowance_ms),
+        "silent": sample.peers().filter(|&id| !sample.hears(id)).map(|id| id.to_string()).collect::<Value>(),
+        "hearsQuorum": sample.hears_quorum(),
+    })
 }
 
 /// Ballots are up to a heartbeat old, so under load a single sample would show every healthy peer as behind. Each

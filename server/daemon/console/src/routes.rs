@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Json, Router, middleware};
-use quorate_member::{Service, Shared};
+use quorate_member::Shared;
 use quorate_tree::Actor;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -22,8 +22,6 @@ use crate::viewer::Viewer;
 use crate::{Console, Host, activity, assets, ensemble, history, locks, nodes, sessions, tenants, traffic};
 
 const MAX_LOGIN_BYTES: usize = 4 << 10;
-/// A quorum confirms each member at every heartbeat. Its lease may outlast that by minutes.
-const BEHIND_AFTER_MS: u64 = 2_500;
 const FINDINGS_LIFETIME: Duration = Duration::from_secs(30);
 
 type Context<H> = State<Arc<Console<H>>>;
@@ -124,23 +122,14 @@ async fn describe_login<H: Host>(
     Authenticated { shared, viewer }: Authenticated,
 ) -> JsonResult {
     let (sample, now) = (console.sample().await?, console.host.now());
-    let is_serving = shared.service(now.monotonic) == Service::Full;
-    let confirmed_ago_ms = shared.confirmed_at().map(|at| now.monotonic.since(at));
-    // Apache's leader is asked less often than at every heartbeat.
-    let allowance_ms = if shared.is_bridged() { shared.settings().zab.failure_timeout_ms } else { 0 };
-    Ok(Json(json!({
-        "user": viewer.name,
-        "superuser": viewer.is_super(&shared),
-        "tenant": viewer.tenant_name(&shared),
-        "home": viewer.principal.home(&shared.access()),
-        "member": shared.settings().zab.id.to_string(),
-        "serving": is_serving,
-        "confirmedAgoMs": confirmed_ago_ms,
-        "current": is_serving && confirmed_ago_ms.is_some_and(|ago_ms| ago_ms < BEHIND_AFTER_MS + allowance_ms),
-        "silent": sample.peers().filter(|&id| !sample.hears(id)).map(|id| id.to_string()).collect::<Value>(),
-        "hearsQuorum": sample.hears_quorum(),
-        "nowMs": now.wall_ms,
-    })))
+    let mut view = ensemble::health(&shared, &sample, now.monotonic);
+    view["user"] = json!(viewer.name);
+    view["superuser"] = json!(viewer.is_super(&shared));
+    view["tenant"] = json!(viewer.tenant_name(&shared));
+    view["home"] = json!(viewer.principal.home(&shared.access()));
+    view["member"] = json!(shared.settings().zab.id.to_string());
+    view["nowMs"] = json!(now.wall_ms);
+    Ok(Json(view))
 }
 
 async fn ensemble<H: Host>(State(console): Context<H>, Authenticated { shared, viewer }: Authenticated) -> JsonResult {
@@ -148,7 +137,9 @@ async fn ensemble<H: Host>(State(console): Context<H>, Authenticated { shared, v
     tokio::time::sleep(Duration::from_millis(2 * shared.settings().zab.heartbeat_ms)).await;
     let sample = console.sample().await?;
 
-    let mut view = ensemble::view(&earlier, &sample, &console.last_seen.lock(), console.host.now().monotonic);
+    let now = console.host.now().monotonic;
+    let mut view = ensemble::view(&earlier, &sample, &console.last_seen.lock(), now);
+    view["health"] = ensemble::health(&shared, &sample, now);
     if viewer.sees_all_traffic(&shared) {
         view["traffic"] = json!(console.traffic.lock().samples);
     }
