@@ -96,6 +96,10 @@ def check_data(cluster, plugin):
         client.delete("/app/big")
         assert watch.communicate()[0].split()[1:] == ["deleted", "/app/big"]
 
+    flags = ["--since=1h", "--values", "--limit=1", "--json"]
+    (deletion,) = json.loads(plugin("history", "orders", "/app/big", *flags))["changes"]
+    assert (deletion["operation"], deletion["before"]["text"]) == ("delete", value)
+
 
 def check_status(cluster, plugin):
     with connected(cluster.service_address()) as client:
@@ -153,7 +157,8 @@ def check_a_reader_with_few_rights(cluster, plugin):
 
     kubectl("create", "role", "secrets", "--verb=get", "--resource=secrets")
     kubectl("create", "rolebinding", "secrets", "--role=secrets", "--user=reader")
-    for command in ("ls", "handover", "console"):
+    assert "pods/proxy" in plugin("handover", "orders", reader, code=Exit.DENIED)
+    for command in ("ls", "console"):
         assert "pods/portforward" in plugin(command, "orders", reader, code=Exit.DENIED)
 
 

@@ -20,10 +20,12 @@ use quorate_zab::EnsembleId;
 use tokio::runtime::Handle;
 use tracing::{error, info, warn};
 
+use super::compact::Schedule;
 use super::flags::{Origin, StoreFlags};
+use super::history_server::HistoryServer;
 use super::live::LiveEnsemble;
 use super::report::{describe, window};
-use crate::{Archived, Archiver, Backup, Error, Head, Repository, Source, Window};
+use crate::{Archived, Archiver, Backup, Error, Head, Repository, Selection, Source, Window};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// How long a stop waits for the head to be written.
@@ -45,9 +47,14 @@ pub struct Follow {
     /// Serve /metrics and /v1/archive here, over plain HTTP
     #[arg(long, value_name = "IP:PORT")]
     http: Option<SocketAddr>,
+    /// Answer /v1/history from the archive here, over TLS, to whoever has a member's certificate or a token
+    #[arg(long, env = "QUORATE_HISTORY_ADDRESS", value_name = "IP:PORT", requires = "certificate")]
+    history_address: Option<SocketAddr>,
     /// How often to list the store, to learn of backups and drills that others have made
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = humantime::parse_duration)]
     survey_every: Duration,
+    #[command(flatten)]
+    compaction: Schedule,
 }
 
 /// What the store held at the last survey, and what has been archived since.
@@ -56,6 +63,7 @@ struct Progress {
     ensemble: Option<EnsembleId>,
     backups: Vec<Backup>,
     windows: Vec<Window>,
+    segments: Option<usize>,
     /// The end of the last window. It is later than the store says, since the head there is seldom rewritten.
     head: Option<Head>,
     trouble: Option<String>,
@@ -65,12 +73,23 @@ type Shared = Arc<Mutex<Progress>>;
 
 impl Follow {
     pub fn run(self) -> anyhow::Result<()> {
-        let Self { to, store, origin, name, http, survey_every } = self;
+        let Self { to, store, origin, name, http, history_address, survey_every, compaction } = self;
         let (repository, progress, runtime) = (store.open(&to)?, Shared::default(), Handle::current());
         // Later failures are retried for ever, so a mistake in the flags must show now.
-        origin.members.tls()?;
+        let tls = origin.members.tls()?;
+        if let Some((address, tls)) = history_address.zip(tls) {
+            let (name, progress) = (name.clone(), progress.clone());
+            // A name also finds the time before a recovery, and needs no member to answer.
+            let selection = Box::new(move || match &name {
+                Some(_) => Some(Selection { name: name.clone(), ..Selection::default() }),
+                None => Some(Selection { ensemble: Some(progress.lock().ensemble?), ..Selection::default() }),
+            });
+            HistoryServer { repository: repository.clone(), tls, selection }.start(address)?;
+        }
         let source = origin.open();
         runtime.spawn(report_progress(source.clone(), progress.clone()));
+        let shared = progress.clone();
+        compaction.start(repository.clone(), move || shared.lock().ensemble);
         if let Some(address) = http {
             let listener = net::listen("HTTP port", &address.ip().to_string(), address.port())?;
             let router = Router::new().route(routes::ARCHIVE, get(status)).route("/metrics", get(metrics));
@@ -175,6 +194,7 @@ fn survey(repository: &Repository, progress: &Shared) {
     match repository.catalog(ensemble) {
         Ok(catalog) => {
             let mut progress = progress.lock();
+            progress.segments = Some(catalog.segments);
             (progress.windows, progress.backups) = (catalog.windows(), catalog.backups);
             if let Some(head) = progress.head {
                 progress.advance(head);
@@ -227,6 +247,7 @@ async fn metrics(State(progress): State<Shared>) -> String {
         ),
         ("window_end_timestamp_seconds", "How far the log is archived.", seconds(window.map(|window| window.to.time))),
         ("log_gaps", "Gaps in the archived log.", Some(progress.windows.len().saturating_sub(1) as f64)),
+        ("log_segments", "Objects in the archived log.", progress.segments.map(|count| count as f64)),
         (
             "archiving",
             "Whether the last attempt to archive the log succeeded.",
