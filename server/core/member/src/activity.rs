@@ -19,7 +19,7 @@ use crate::{ConnectionInfo, Shared, Traffic};
 
 const MAX_ROWS: usize = 512;
 const MAX_PATH_BYTES: usize = 256;
-/// Of requests that arrive together, one in this many is sampled.
+/// Of reads that arrive together, one in this many is sampled.
 const REQUESTS_PER_SAMPLE: u64 = 32;
 /// A write costs every member a log entry, so many cheap reads must not push a writer out of a table.
 const READS_PER_WRITE: u64 = 10;
@@ -225,7 +225,8 @@ impl<'a> PathSampler<'a> {
         if self.below(self.offered) == 0 {
             self.picked = (opcode, body);
         }
-        if self.offered == REQUESTS_PER_SAMPLE {
+        // Beside what a write costs anyway, a sample is cheap.
+        if self.offered == REQUESTS_PER_SAMPLE || is_update(opcode) {
             self.flush();
         }
     }

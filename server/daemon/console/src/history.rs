@@ -77,7 +77,8 @@ fn may_see(shared: &Shared, viewer: &Viewer, change: &PathChange) -> bool {
     };
     let is_in_listing = || {
         let parent = path::parent(&change.path).and_then(readable_since);
-        let changes_listing = change.operation == "create" || change.operation.starts_with("delete");
+        let changes_listing =
+            matches!(&*change.operation, "create" | "removeRecursive") || change.operation.starts_with("delete");
         changes_listing && parent.is_some_and(|stat| stat.aversion == 0)
     };
     shared.may_find(&viewer.principal, &change.path) && (readable_since(&change.path).is_some() || is_in_listing())

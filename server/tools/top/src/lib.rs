@@ -56,7 +56,7 @@ impl Source<'_> {
     /// For a member that is reached at the address that the user gave.
     pub fn direct(address: String, client: anyhow::Result<Client>) -> Self {
         let explain = |error| match error {
-            Error::Refused { refusal, .. } if refusal.code.http_status() == 403 => {
+            Error::Refused { refusal, .. } if refusal.code == Code::Forbidden => {
                 Exit::Denied.because(refusal.to_string())
             }
             Error::Refused { refusal, .. } => Exit::Unreachable.because(refusal.to_string()),
