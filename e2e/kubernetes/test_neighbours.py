@@ -182,7 +182,7 @@ def test_azure_gets_its_account_and_label_and_a_mesh_every_port(cluster):
         "containers"
     ][0]["env"]
 
-    for suffix, numbers in [("peers", {2888, 3888, 7000, 7443}), ("archiver", {7000})]:
+    for suffix, numbers in [("peers", {2888, 3888, 7000, 7443}), ("archiver", {7000, 7443})]:
         spec = kubectl.get("service", f"orders-{suffix}")["spec"]
         assert spec["clusterIP"] == "None"
         assert {port["port"] for port in spec["ports"] if port["appProtocol"] == "tcp"} == numbers

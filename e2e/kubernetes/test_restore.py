@@ -8,6 +8,8 @@ import yaml
 
 from e2e.archive.archiving import a_moment_between_writes
 from e2e.archive.minio import BUCKET
+from e2e.examples.health import argo_cd_health, flux_health
+from e2e.harness import tools
 from e2e.kubernetes.support import restoring
 from e2e.kubernetes.support.backups import store
 from e2e.kubernetes.support.clients import connected
@@ -181,3 +183,27 @@ def test_a_restore_names_its_failures_and_outlives_the_operator(cluster, kubectl
     assert await_phase(kubectl, "lost", "Failed")["failure"] == "OutcomeUnknown"
     assert await_phase(kubectl, "kept", "Succeeded")["made"] == 1
     assert job not in [each["metadata"]["name"] for each in kubectl.all("jobs")]
+
+    with flux_health(kubectl) as flux:
+        for name, expected in [("kept", ("Healthy", "current")), ("lost", ("Degraded", "failed"))]:
+            assert (argo_cd_health(kubectl.get(KIND, name)), flux(f"{KIND}/{name}")) == expected
+
+
+@pytest.mark.full
+def test_a_subtree_is_put_back_into_the_first_release(cluster, kubectl, minio, machines):
+    image = machines.load_image(tools.install("first-release"), "first-release")
+    moment, plugin = have_an_accident(cluster, minio, image=image), Plugin(kubectl)
+    refusal = plugin("history", "orders", "/config", "--archive", code=Exit.UNREACHABLE)
+    assert "first release's archiver" in refusal
+
+    restore = ("restore", "orders", "--subtree", "/config", "--time", moment, "--yes")
+
+    def is_restored():
+        with plugin.started(*restore) as process:
+            _, errors = process.communicate()
+        # The archiver may have yet to reach the moment.
+        assert process.returncode in (0, Exit.NOT_FOUND), errors
+        return process.returncode == 0
+
+    eventually("the restore to succeed", is_restored)
+    assert value(cluster) == VALUE
