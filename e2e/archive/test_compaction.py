@@ -98,6 +98,13 @@ def test_a_listing_that_a_compaction_overtakes_shows_no_gap(store, quorate, asse
     assert len(store.segments()) == 2
 
 
+def test_a_head_that_is_first_written_during_a_listing_is_no_damage(store, assert_whole):
+    head, pages = f"{store.segments()[0].partition('/')[0]}/log/head.json", itertools.count()
+    record = json.dumps({"format": 1, "zxid": "1", "time": "2026-01-01T00:00:00Z"}).encode()
+    store.intercept = lambda _, key: not key and next(pages) == 1 and store.put(head, record)
+    assert_whole()
+
+
 def test_a_damaged_segment_is_reported_and_kept(store, quorate, assert_whole):
     damaged = store.segments()[50]
     store.put(damaged, b"damaged, and long enough")

@@ -175,7 +175,8 @@ impl Repository {
 
     pub fn catalog(&self, ensemble: EnsembleId) -> Result<Catalog> {
         // The head is read before the listing, so that it never names a segment that the listing lacks.
-        let head = self.read_record::<Head>(&head_object(ensemble));
+        let parse = |bytes: Vec<u8>| parse_record::<Head>(&head_object(ensemble), &*bytes);
+        let head = self.bucket.fetch(&head_object(ensemble)).and_then(|bytes| bytes.map(parse).transpose());
         let (mut catalog, mut runs, mut has_head) = (Catalog::empty(ensemble), Runs::default(), false);
         let mut backups = BTreeMap::<String, Vec<ObjectMeta>>::new();
         self.bucket.list(&ensemble.to_string(), |object| {
@@ -195,7 +196,7 @@ impl Repository {
         })?;
         catalog.head = match head {
             Err(_) if !has_head => None,
-            head => head.map_err(|error| catalog.unreadable.push(error)).ok(),
+            head => head.map_err(|error| catalog.unreadable.push(error)).ok().flatten(),
         };
         self.read_backups(&backups, &mut catalog);
 
