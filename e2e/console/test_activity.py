@@ -7,6 +7,7 @@ import pytest
 from kazoo.security import OPEN_ACL_UNSAFE, make_digest_acl
 from playwright.sync_api import expect
 
+from e2e.archive.command import Quorate
 from e2e.console.site import SUPER, Site, password
 from e2e.harness.clients import session_of
 from e2e.harness.waiting import wait_for
@@ -110,6 +111,22 @@ def test_each_viewer_is_sent_only_its_own_activity(make_ensemble):
             own = sum(row["writesPerSecond"] for row in view["sessions"])
             assert abs(view["total"]["writesPerSecond"] - own) < 0.01
             assert (view["write"] is not None) == (user == SUPER)
+
+
+def test_a_history_does_not_name_a_purged_tenant(site):
+    site.set_users("bob")
+    site.add_tenant("acme", "/acme")
+    site.client("acme").create("/acme/secret")
+    quorate = Quorate({"QUORATE_ADMIN": f"127.0.0.1:{site.port(of='admin')}"})
+    quorate.run("tenant", "remove", "acme", "--delete-data")
+    superuser = site.client(SUPER)
+    wait_for("the purge", lambda: not superuser.exists("/acme"))
+    wait_for("the tenant to go", lambda: "acme" not in quorate.run("tenant", "list"))
+    superuser.create("/public")
+
+    status, view = site.api("bob")("history?path=/&recursive=true")
+
+    assert (status, [change["path"] for change in view["changes"]]) == (200, ["/public"])
 
 
 def test_a_history_holds_only_what_its_viewer_could_have_seen(site):

@@ -22,6 +22,7 @@ pub enum SubtreeMode<'a> {
 pub struct SubtreeJob<'a> {
     pub cluster: &'a Cluster,
     pub store: &'a Store,
+    pub folder: &'a str,
     pub image: &'a str,
     pub members: Vec<MemberId>,
     pub name: String,
@@ -35,8 +36,9 @@ pub fn subtree_job(job: &SubtreeJob) -> Value {
     let SubtreeJob { cluster, spec, .. } = *job;
     let mut run = Invocation::new(&["restore"]);
     run.add_store_access("from", job.store);
-    // By name and not by folder, so that backups from before a recovery are found too.
+    // The name finds backups from before a recovery. The folder tells ours from those of a namesake elsewhere.
     run.add_name(cluster);
+    run.flag("own-folder", job.folder);
     run.add_members(cluster, &job.members);
     run.flag("subtree", &spec.path);
     for (flag, value) in [("time", &spec.to.time), ("zxid", &spec.to.zxid), ("backup", &spec.to.backup)] {
@@ -93,6 +95,7 @@ mod tests {
         subtree_job(&SubtreeJob {
             cluster: &example(json!({})),
             store: &typed(json!({"url": "s3://b"})),
+            folder: "0f",
             image: "quorate:1",
             members: vec![1],
             name: "job".into(),

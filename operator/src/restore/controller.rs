@@ -177,6 +177,7 @@ impl Restore<'_> {
             None => Err("has no spec.backup".into()),
             _ if cluster.spec.paused => Err("is paused".into()),
             _ if !is_available => Err("does not serve; see its condition Available".into()),
+            _ if status.backup_folder.is_none() => Err("has no folder of backups; see its condition BackedUp".into()),
             Some(policy) => {
                 let checked = policy.destination.check("spec.backup.destination");
                 checked.map(|()| (cluster, status)).map_err(|cause| format!("is invalid: {cause}"))
@@ -198,6 +199,7 @@ impl Restore<'_> {
         let job = resources::subtree_job(&SubtreeJob {
             cluster,
             store: &cluster.spec.backup.as_ref().expect("a target has a backup policy").destination,
+            folder: status.backup_folder.as_deref().expect("a target has a folder"),
             image,
             members: status.members.iter().map(|member| member.id as u64).collect(),
             name: self.job_name(verb),

@@ -77,8 +77,10 @@ fn may_see(shared: &Shared, viewer: &Viewer, change: &PathChange) -> bool {
     };
     let is_in_listing = || {
         let parent = path::parent(&change.path).and_then(readable_since);
-        let changes_listing =
-            matches!(&*change.operation, "create" | "removeRecursive") || change.operation.starts_with("delete");
+        // Without a session, it is the declaration or the purge of a tenant, whose root was in no listing.
+        let is_a_clients = change.session.is_some();
+        let changes_listing = is_a_clients && matches!(&*change.operation, "create" | "delete" | "removeRecursive")
+            || change.operation.starts_with("deleteOn");
         changes_listing && parent.is_some_and(|stat| stat.aversion == 0)
     };
     shared.may_find(&viewer.principal, &change.path) && (readable_since(&change.path).is_some() || is_in_listing())

@@ -10,7 +10,7 @@ use quorate_zab::{Body, EnsembleId, Entry, Zxid};
 use serde::{Deserialize, Serialize};
 
 use crate::segments::Listed;
-use crate::{Error, Repository, Result, Segment};
+use crate::{Catalog, Error, Repository, Result, Segment};
 
 /// Segments are merged within periods of the clock, so that two compactors, or two attempts, make the same objects.
 pub(crate) const PERIOD: TimeDelta = TimeDelta::minutes(10);
@@ -97,6 +97,13 @@ impl Merge {
 }
 
 impl Repository {
+    /// Merged segments are sealed with our first key. Unless the archiver's is the same, they could be lost to it.
+    pub fn check_key_is_archivers(&self, catalog: &Catalog) -> Result<()> {
+        let Some(newest) = catalog.newest else { return Ok(()) };
+        let Some(sealed) = self.bucket.fetch(&newest.object(catalog.ensemble))? else { return Ok(()) };
+        newest.open(catalog.ensemble, &self.keys.sealing(), sealed).map(drop)
+    }
+
     /// Touches only this ensemble's log, and never the newest segment, which an archiver compares with the members'.
     pub fn compact(&self, ensemble: EnsembleId, compaction: Compaction) -> Result<Compacted> {
         let mark = format!("{ensemble}/log/compacted.json");

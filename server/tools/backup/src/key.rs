@@ -27,6 +27,11 @@ impl Keys {
         if keys.is_empty() { Err(Error::NoKey) } else { Ok(Self { keys, allow_unencrypted: false }) }
     }
 
+    /// Opens only what these keys would have sealed.
+    pub(crate) fn sealing(&self) -> Self {
+        Self { keys: self.keys.iter().take(1).cloned().collect(), allow_unencrypted: false }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.keys.is_empty()
     }

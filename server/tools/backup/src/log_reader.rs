@@ -23,21 +23,31 @@ impl Repository {
     ) -> Result<ControlFlow<()>> {
         let ensemble = catalog.ensemble;
         let end = catalog.run_after(position).map_or(position, |run| run.through);
-        let mut listings = 0;
+        // A compaction that failed can leave a damaged segment beside the intact ones that it was to replace.
+        let (mut listings, mut damaged, mut cause) = (0, Vec::new(), None);
         while position < end {
             if listings == LISTINGS_WITHOUT_PROGRESS {
-                return Err(Error::Gap { after: position });
+                return Err(cause.unwrap_or(Error::Gap { after: position }));
             }
             listings += 1;
             let (listing, mut planned) = (self.list_segments(ensemble, position)?, position);
+            let known_damaged = damaged.clone();
             let chain = listing.segments.iter().filter(|Listed { segment, .. }| {
-                let continues = planned < end && segment.continues(planned);
+                let continues = planned < end && segment.continues(planned) && !known_damaged.contains(segment);
                 planned = if continues { segment.through } else { planned };
                 continues
             });
             for (segment, fetched) in self.bucket.prefetch(chain.map(|listed| listed.wanted(ensemble))) {
                 let Some(sealed) = fetched? else { break };
-                let (object, entries) = (segment.object(ensemble), segment.open(ensemble, &self.keys, sealed)?);
+                let entries = match segment.open(ensemble, &self.keys, sealed) {
+                    Ok(entries) => entries,
+                    Err(error) => {
+                        damaged.push(segment);
+                        (cause, listings) = (Some(error), 0);
+                        break;
+                    }
+                };
+                let object = segment.object(ensemble);
                 for entry in entries.iter().filter(|entry| position < entry.zxid && entry.zxid <= end) {
                     if visit(&object, entry)?.is_break() {
                         return Ok(ControlFlow::Break(()));

@@ -17,6 +17,8 @@ pub struct Selection {
     pub name: Option<String>,
     pub ensemble: Option<EnsembleId>,
     pub backup: Option<String>,
+    /// The running ensemble that is being restored into. Another of the same name may be archived in the same store.
+    pub destination: Option<EnsembleId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,13 +81,24 @@ impl Selection {
         if owners.len() > 1 && ensembles.len() > 1 {
             return Err(Error::Ambiguous(Vec::from_iter(owners).join(", ")));
         }
-        if let Target::Zxid(zxid) = target {
-            // Separately founded ensembles use the same zxids.
-            let spans = |(catalog, backup): &&(&Catalog, &Backup)| (backup.zxid()..=catalog.last()).contains(&zxid);
-            let holders: BTreeSet<_> = selected.iter().filter(spans).map(|(_, it)| it.ensemble.to_string()).collect();
-            if holders.len() > 1 {
-                return Err(Error::Ambiguous(Vec::from_iter(holders).join(", ")));
-            }
+        let fits = |backup: &Backup| match target {
+            Target::Backup | Target::Latest => true,
+            Target::Zxid(zxid) => backup.zxid() <= zxid,
+            Target::Time(time) => backup.manifest.time <= time,
+        };
+        let own = || selected.iter().filter(|(_, backup)| Some(backup.ensemble) == self.destination);
+        if let Some(found) = own().filter(|(_, backup)| fits(backup)).max_by_key(|(_, backup)| backup.manifest.time) {
+            return Ok(*found);
+        }
+        // Separately founded ensembles use the same zxids, and may run at the same time.
+        let spans = |(catalog, backup): &&(&Catalog, &Backup)| match target {
+            Target::Backup | Target::Latest => false,
+            Target::Zxid(zxid) => (backup.zxid()..=catalog.last()).contains(&zxid),
+            Target::Time(time) => (backup.manifest.time..=catalog.restorable_until(backup).time).contains(&time),
+        };
+        let holders: BTreeSet<_> = selected.iter().filter(spans).map(|(_, it)| it.ensemble.to_string()).collect();
+        if holders.len() > 1 {
+            return Err(Error::Ambiguous(Vec::from_iter(holders).join(", ")));
         }
         let earliest = selected.iter().map(|(_, backup)| backup).min_by_key(|backup| backup.manifest.time);
         let hint = match (earliest, catalogs.iter().find_map(|catalog| catalog.unreadable.first())) {
@@ -93,12 +106,15 @@ impl Selection {
             (None, Some(unreadable)) => format!("; {unreadable}"),
             (None, None) => String::new(),
         };
-        let fitting = selected.into_iter().filter(|(_, backup)| match target {
-            Target::Backup | Target::Latest => true,
-            Target::Zxid(zxid) => backup.zxid() <= zxid,
-            Target::Time(time) => backup.manifest.time <= time,
-        });
-        fitting.max_by_key(|(_, backup)| backup.manifest.time).ok_or(Error::NoBackup(hint))
+        let fitting = selected.iter().filter(|(_, backup)| fits(backup));
+        let &(catalog, backup) = fitting.max_by_key(|(_, backup)| backup.manifest.time).ok_or(Error::NoBackup(hint))?;
+        // One that the destination was recovered or restored from has stopped before the destination's first backup.
+        let last_backup = catalog.backups.iter().map(|backup| backup.manifest.time);
+        let last_seen = last_backup.chain(catalog.log_end().map(|end| end.time)).max();
+        match own().find(|(_, own)| Some(own.manifest.time) < last_seen) {
+            Some((_, own)) => Err(Error::Ambiguous(format!("{}, {}", own.ensemble, backup.ensemble))),
+            None => Ok((catalog, backup)),
+        }
     }
 
     pub(crate) fn matches(&self, backup: &Backup) -> bool {

@@ -47,6 +47,7 @@ impl Compact {
         let compaction = Compaction { before: Utc::now() - self.older_than, resume: false };
         let (mut written, mut deleted, mut unreadable, mut cause) = (0, 0, 0, None);
         for catalog in catalogs.iter().filter(|catalog| catalog.backups.iter().any(|it| selection.matches(it))) {
+            repository.check_key_is_archivers(catalog).context("the first key must be that of the newest segment")?;
             let done = repository.compact(catalog.ensemble, compaction).context("it is safe to run this again")?;
             (written, deleted, unreadable) =
                 (written + done.written, deleted + done.deleted, unreadable + done.unreadable);

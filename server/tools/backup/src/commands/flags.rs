@@ -126,7 +126,7 @@ pub struct Owner {
 
 impl Owner {
     pub fn selection(&self) -> Selection {
-        Selection { name: self.name.clone(), ensemble: self.ensemble, backup: None }
+        Selection { name: self.name.clone(), ensemble: self.ensemble, ..Selection::default() }
     }
 }
 

@@ -13,7 +13,7 @@ use quorate_zab::Zxid;
 use super::flags::{Filter, Location};
 use super::progress::Progress;
 use super::subtree::{PutBack, parse_top};
-use crate::{Error, Target};
+use crate::{Error, Selection, Target};
 
 /// Progress is noted once in this many entries, since noting it costs about as much as applying one.
 const PROGRESS_ENTRIES: u64 = 100;
@@ -80,13 +80,14 @@ impl Restore {
     pub fn run(self) -> anyhow::Result<()> {
         let default_target = if self.filter.backup.is_some() { Target::Backup } else { Target::Latest };
         let target = self.zxid.map(Target::Zxid).or(self.time.map(Target::Time)).unwrap_or(default_target);
-        let read = |progress: &Progress| {
+        let read = |progress: &Progress, destination| {
             let on_replayed = |entries| {
                 if u64::is_multiple_of(entries, PROGRESS_ENTRIES) {
                     progress.set(RestoreProgress::Replaying { entries });
                 }
             };
-            anyhow::Ok(self.location.open()?.restore_with_progress(&self.filter.selection(), target, &on_replayed)?)
+            let selection = Selection { destination, ..self.filter.selection() };
+            anyhow::Ok(self.location.open()?.restore_with_progress(&selection, target, &on_replayed)?)
         };
         if let Some(top) = &self.subtree {
             return self.put_back.run(top, read);
@@ -95,7 +96,7 @@ impl Restore {
         else {
             return Ok(());
         };
-        let mut restored = read(&Progress::start(None)?)?;
+        let mut restored = read(&Progress::start(None)?, None)?;
         let (backup, replayed) = (&restored.backup.id, restored.replayed);
         say!("Read backup {backup} and {replayed} archived entries, through {}.", restored.zxid)?;
         restored.drop_sessions();

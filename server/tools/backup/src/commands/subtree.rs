@@ -10,11 +10,14 @@ use quorate_cli::Members;
 use quorate_shell::{Exit, output};
 use quorate_tree::{Kind, Tenant, Tree};
 use quorate_wire::{Create, CreateMode, CreateOp, Request, Write, path};
+use quorate_zab::EnsembleId;
 use tokio::runtime::Handle;
 
+use super::flags::parse_ensemble;
 use super::live::LiveEnsemble;
 use super::progress::Progress;
 use super::subtree_report::{abridged, describe};
+use crate::Source;
 use crate::{Error, Newer, Restored, Step};
 
 /// Steps are sent in atomic batches. A batch ends once it has reached this size.
@@ -33,6 +36,9 @@ pub struct PutBack {
     /// Change nothing unless the plan is still this one, from an earlier run with --json
     #[arg(long, value_name = "DIGEST", conflicts_with = "into")]
     if_plan: Option<String>,
+    /// The running ensemble's own folder in the store, if that is not named by its id
+    #[arg(long, value_name = "ID", value_parser = parse_ensemble, conflicts_with = "into")]
+    own_folder: Option<EnsembleId>,
     /// Print JSON
     #[arg(long, conflicts_with = "into")]
     json: bool,
@@ -55,12 +61,16 @@ pub fn parse_top(text: &str) -> Result<String, &'static str> {
 }
 
 impl PutBack {
-    pub fn run(&self, top: &str, read: impl FnOnce(&Progress) -> anyhow::Result<Restored>) -> anyhow::Result<()> {
+    pub fn run(
+        &self,
+        top: &str,
+        read: impl FnOnce(&Progress, Option<EnsembleId>) -> anyhow::Result<Restored>,
+    ) -> anyhow::Result<()> {
         self.members.tls().map_err(with_exit(Exit::Usage))?;
-        let (ensemble, progress) = (LiveEnsemble::new(self.members.clone()), Progress::start(self.http)?);
+        let (mut ensemble, progress) = (LiveEnsemble::new(self.members.clone()), Progress::start(self.http)?);
         // Worth knowing before a long download.
-        ensemble.client().map_err(with_exit(Exit::Unreachable))?;
-        let restored = read(&progress).map_err(classify)?;
+        let id = ensemble.ensemble().map_err(|error| Exit::Unreachable.because(error.to_string()))?;
+        let restored = read(&progress, self.own_folder.or(Some(id))).map_err(classify)?;
 
         progress.set(RestoreProgress::Comparing);
         let (live, _) = ensemble.tree().map_err(with_exit(Exit::Unreachable))?;
@@ -162,17 +172,23 @@ fn explain_stop(error: &quorate_admin::Error, report: &SubtreeReport, batch: u64
     }
 }
 
-/// A tenant's nodes often have open ACLs, so they must not come back where its boundary is gone.
+/// A tenant's nodes often have open ACLs, so they must not come back where its boundary is gone, or is now another's.
 fn check_boundaries(steps: &[Step], backup: &Tree, live: &Tree) -> anyhow::Result<()> {
     for step in steps {
         if let Step::Create { path, .. } | Step::SetData { path, .. } | Step::SetAcl { path, .. } = step
             && let Some(Tenant { name, root, .. }) = backup.tenants().at(path)
-            && live.is_public(path)
         {
-            return Err(Exit::Conflict.because(format!(
-                "{path:?} was tenant {name}'s, and no boundary would guard it now; first run `quorate tenant declare \
-                 {name} --root {root}`"
-            )));
+            if live.is_public(path) {
+                return Err(Exit::Conflict.because(format!(
+                    "{path:?} was tenant {name}'s, and no boundary would guard it now; first run `quorate tenant declare \
+                     {name} --root {root}`"
+                )));
+            }
+            if let Some(Tenant { name: other, .. }) = live.tenants().at(path).filter(|now| now.name != *name) {
+                return Err(Exit::Conflict.because(format!(
+                    "{path:?} was tenant {name}'s, and is now tenant {other}'s; restore it into a new ensemble instead"
+                )));
+            }
         }
     }
     Ok(())
