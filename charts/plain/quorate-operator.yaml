@@ -49,6 +49,11 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  # The Roles for people on call. Kubernetes lets the operator put into a Role only what it may do itself.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], verbs: [get, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods, pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/proxy], verbs: [get, create]}
+  - {apiGroups: [quorate.dev], resources: [coordinationrestores], verbs: [create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

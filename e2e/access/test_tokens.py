@@ -62,11 +62,16 @@ class Api:
             return response.status, response.read().decode()
 
     def open_to(self, token):
-        """Every route that there is, and one that there is not, with no body or parameter."""
+        """Every route that there is, and one that there is not, with no body."""
         source = (REPOSITORY / "server/admin/src/lib.rs").read_text()
         routes = [*re.findall(r'"/v1/(.+)"', source), "added-later"]
         calls = [(method, it) for method in ("GET", "PUT", "POST", "DELETE") for it in routes]
-        return {call for call in calls if self.call(*call, token)[0] != 403}
+        # With no valid time to measure, `activity` answers at once.
+        return {
+            (method, route)
+            for method, route in calls
+            if self.call(method, f"{route}?seconds=x", token)[0] != 403
+        }
 
 
 @pytest.fixture
@@ -85,9 +90,8 @@ def test_each_token_opens_its_own_routes_and_no_other(ensemble, api):
 
     assert api.open_to(viewer) == VIEWERS
     assert api.open_to(repairer) == REPAIRERS
-    assert api.open_to(None) == set()
-    for wrong in ("", ",", viewer[:-1], api.token("member")):
-        assert api.call("GET", "status", wrong)[0] == 403
+    for wrong in (None, "", ",", viewer[:-1], api.token("member")):
+        assert {api.call("GET", it, wrong)[0] for it in ("status", "snapshot", "absent")} == {403}
     assert api.call("GET", "tenants", as_member=True)[0] == 200
 
     status, history = api.call("GET", "history?path=/app", viewer)
