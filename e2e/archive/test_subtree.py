@@ -68,15 +68,22 @@ def test_each_failure_has_its_exit_code(ensemble, quorate, tmp_path):
     assert "no member serves" in quorate.run(*restore, "/config", status=Exit.UNREACHABLE)
 
 
-def test_a_refused_batch_says_how_much_was_made(ensemble, quorate, tmp_path):
+def test_a_clients_write_stops_it_and_is_kept(ensemble, quorate, tmp_path):
     store, client = tmp_path / "store", ensemble.client()
-    for name in "abc":
-        client.create(f"/config/{name}", bytes(200_000), makepath=True)
+    # Each fills a batch, and the plan that lists them overfills a pipe.
+    paths = [f"/config/{name * 140_000}" for name in "ab"]
+    for path in paths:
+        client.create(path, b"old", makepath=True)
     quorate.run("backup", "--to", store)
-    client.delete("/config", recursive=True)
-    restore = ("restore", "--from", store, "--subtree", "/config", "--yes")
-    quorate.run("tenant", "declare", "team", "--root", "/config", "--limit", "bytes=300000")
+    for path in paths:
+        client.delete(path)
 
-    stopped = report_of(quorate, *restore, status=Exit.CONFLICT)
+    with quorate.start("restore", "--from", store, "--subtree", "/config", "--yes") as restore:
+        next(line for line in restore.stdout if line.startswith("Read backup"))
+        client.create(paths[1], b"newer")
+        output = restore.stdout.read()
 
-    assert 0 < stopped["made"] == len(client.get_children("/config")) < stopped["toChange"]
+    assert restore.returncode == Exit.CONFLICT
+    made = int(client.exists(paths[0]) is not None)
+    assert f"stopped after {made} of 2 changes" in output
+    assert client.get(paths[1])[0] == b"newer"
