@@ -17,7 +17,9 @@ from e2e.harness.tools import REPOSITORY
 from e2e.harness.waiting import wait_for
 from e2e.upgrade.releases import OLD, install
 
-VIEWERS = {("GET", name) for name in ("status", "metrics", "recent-log", "facts", "history")}
+VIEWERS = {
+    ("GET", name) for name in ("status", "metrics", "recent-log", "facts", "activity", "history")
+}
 REPAIRERS = VIEWERS | {("POST", "handover"), ("GET", "history/values")}
 
 

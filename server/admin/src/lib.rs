@@ -8,6 +8,7 @@
 //! different times.
 
 mod access;
+mod activity;
 mod archive;
 mod bridge;
 #[cfg(feature = "client")]
@@ -19,8 +20,10 @@ mod restore;
 mod status;
 mod tenants;
 mod token;
+mod top;
 
 pub use access::{Access, AclEntry, Acls, Credential, PathAcl, Permission, User};
+pub use activity::{Activity, Busiest, Load, NamedLoad, SessionLoad, Waits};
 pub use archive::{
     ArchiveStatus, ArchivedThrough, BackupReport, COMPLETE_UNTIL_HEADER, Point, SNAPSHOT_HEADER, SnapshotHead, Window,
 };
@@ -39,6 +42,7 @@ pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
 };
 pub use token::{TOKEN_HEADER, TokenRole};
+pub use top::{Bottleneck, Top, WriteTime};
 
 /// The path of each route.
 pub mod routes {
@@ -50,6 +54,8 @@ pub mod routes {
     pub const RECENT_LOG: &str = "/v1/recent-log";
     /// `GET` the doctor's facts about this member, given `windowMs`. With `nodes` and `rate`, about the tree too.
     pub const FACTS: &str = "/v1/facts";
+    /// `GET` an [`Activity`](crate::Activity), measured for `seconds` from now.
+    pub const ACTIVITY: &str = "/v1/activity";
     /// `POST` a [`Found`](crate::Found).
     pub const FOUND: &str = "/v1/found";
     /// `PUT` a [`ChangeMembers`](crate::ChangeMembers).

@@ -15,9 +15,10 @@ use super::{Refused, audit};
 /// The least role that may make this request. `None` leaves it to members.
 fn least_role(method: &Method, path: &str) -> Option<TokenRole> {
     match (method, path) {
-        (&Method::GET, routes::STATUS | routes::METRICS | routes::RECENT_LOG | routes::FACTS | routes::HISTORY) => {
-            Some(TokenRole::Viewer)
-        }
+        (
+            &Method::GET,
+            routes::STATUS | routes::METRICS | routes::RECENT_LOG | routes::FACTS | routes::ACTIVITY | routes::HISTORY,
+        ) => Some(TokenRole::Viewer),
         (&Method::GET, routes::HISTORY_VALUES) | (&Method::POST, routes::HANDOVER) => Some(TokenRole::Repairer),
         _ => None,
     }
