@@ -39,7 +39,9 @@ def have_an_accident(cluster, minio, **fields):
 def await_deletion_in_archive(plugin):
     def found():
         with plugin.started("history", "orders", "/config/database", "--archive", "--json") as it:
-            output, _ = it.communicate()
+            output, errors = it.communicate()
+        # A Role names a new archiver only after the operator's next check.
+        assert it.returncode in (0, Exit.DENIED), errors
         changes = json.loads(output)["changes"] if it.returncode == 0 else []
         return [change["operation"] for change in changes] == ["create", "delete"]
 

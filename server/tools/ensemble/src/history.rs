@@ -7,7 +7,9 @@ use quorate_history::{Options, ask, longest};
 use quorate_shell::Exit;
 use tokio::runtime::Handle;
 
+// In the plugin, which shares these options, -n is the namespace.
 #[derive(clap::Args)]
+#[command(mut_arg("limit", |limit| limit.short('n')))]
 pub struct History {
     #[command(flatten)]
     options: Options,

@@ -23,7 +23,7 @@ pub struct Options {
     #[arg(long)]
     pub values: bool,
     /// Show the last so many changes
-    #[arg(long, short = 'n', value_name = "COUNT", default_value_t = HistoryQuery::DEFAULT_LIMIT)]
+    #[arg(long, value_name = "COUNT", default_value_t = HistoryQuery::DEFAULT_LIMIT)]
     pub limit: usize,
     /// Print JSON
     #[arg(long)]
