@@ -56,7 +56,7 @@ def test_retiring_a_password_ends_its_logins(site, page):
     site.set_users("ann")
     log_in(page, site.port(), "ann")
     expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(
-        ["Ensemble", "Tree", "Sessions", "Locks"]
+        ["Ensemble", "Activity", "Tree", "Sessions", "Locks"]
     )
     site.set_users("ann", secret="a new one")
     expect(page.get_by_role("alert")).to_have_text("Your login has ended. Log in again.")

@@ -120,6 +120,7 @@ def test_a_slow_network_is_blamed_on_the_quorum(make_ensemble, tmp_path):
         assert top(site, seconds=2)[0]["write"]["bottleneck"] == "quorum"
 
 
+@pytest.mark.full
 def test_a_rate_limit_is_blamed_on_a_queue(make_ensemble):
     site = Site(make_ensemble)
     site.add_tenant("shop", "/shop", limits={"requestsPerSecond": {"max": 2}})
