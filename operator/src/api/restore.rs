@@ -1,5 +1,7 @@
 //! The resource that puts one subtree back into a running cluster.
 
+#![expect(clippy::duplicated_attributes, reason = "it takes the keys of different columns for repeats")]
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
