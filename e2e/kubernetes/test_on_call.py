@@ -10,7 +10,7 @@ import pytest
 
 from e2e.access.bundle import Bundle
 from e2e.kubernetes.support.backups import store
-from e2e.kubernetes.support.clients import connected
+from e2e.kubernetes.support.clients import connected, mode
 from e2e.kubernetes.support.kubectl import CommandError
 from e2e.kubernetes.support.polling import eventually
 from e2e.kubernetes.test_plugin import Plugin
@@ -198,7 +198,7 @@ def check_renewal(cluster, viewer):
 def check_bundle_without_a_quorum(cluster, viewer, machines, file):
     pods = cluster.pods()
     with machines.frozen(pods[2], pods[3]):
-        eventually("member 1 to stop serving", lambda: cluster.modes()[1] is None)
+        eventually("member 1 to stop serving", lambda: mode(pods[1]["status"]["podIP"]) is None)
         said = viewer("support-bundle", "orders", "-o", file, "--timeout=3s", code=Exit.DEGRADED)
     bundle = Bundle(file)
     assert "Missing members/orders-2-0/status.json" in said
