@@ -1,7 +1,5 @@
 //! The resource that puts one subtree back into a running cluster.
 
-#![allow(clippy::duplicated_attributes, reason = "each printcolumn has a type of its own")]
-
 #![expect(clippy::duplicated_attributes, reason = "it takes the keys of different columns for repeats")]
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
