@@ -70,6 +70,8 @@ def test_each_alert_links_to_its_entry_in_the_runbook(chart):
     for name, alert in chart.alerts.items():
         assert alert["annotations"]["runbook_url"] == f"docs/alerts.md#{name.lower()}"
         assert f"### {name}\n\n{alert['labels']['severity'].title()}" in runbook
+        entry = runbook.split(f"### {name}\n")[1].split("\n#")[0]
+        assert re.search(r"```sh\nkubectl .*\n```\n\n\S", entry), f"{name}: no command and fix"
 
 
 def test_the_values_choose_what_is_rendered(chart):
