@@ -70,11 +70,14 @@ struct Contents {
     fingerprint: u64,
     cached: Vec<u8>,
     durable: Vec<u8>,
+    /// The rest of a sector that reached the disk before the file's new size did. A sector is written whole.
+    past_durable_end: Vec<u8>,
     dirty: Vec<Range<usize>>,
 }
 
 impl Contents {
     fn write_back(&mut self) {
+        self.past_durable_end.clear();
         self.durable.resize(self.cached.len(), 0);
         for range in self.dirty.drain(..) {
             let range = range.start.min(self.cached.len())..range.end.min(self.cached.len());
@@ -85,6 +88,7 @@ impl Contents {
     /// Writes back none, some or all of the dirty sectors, and forgets that the rest were dirty.
     fn tear(&mut self, random: &mut Rng) {
         if random.bool() {
+            self.durable.append(&mut self.past_durable_end);
             self.durable.resize(self.cached.len(), 0);
         }
         let survivors_in_four = [0, 0, 2, 3, 4, 4][random.usize(..6)];
@@ -93,6 +97,10 @@ impl Contents {
             for sector in range.start / SECTOR_BYTES..range.end.min(size).div_ceil(SECTOR_BYTES) {
                 if random.u8(..4) < survivors_in_four {
                     let bytes = sector * SECTOR_BYTES..size.min((sector + 1) * SECTOR_BYTES);
+                    if bytes.end == self.durable.len() {
+                        let sector_end = self.cached.len().min((sector + 1) * SECTOR_BYTES);
+                        self.past_durable_end = self.cached[bytes.end..sector_end].to_vec();
+                    }
                     self.durable[bytes.clone()].copy_from_slice(&self.cached[bytes]);
                 }
             }
@@ -213,6 +221,7 @@ impl MemoryDisk {
             if let Node::File(contents) = node {
                 let contents = &mut *contents.lock();
                 contents.tear(&mut file_system.random);
+                contents.past_durable_end.clear();
                 contents.cached.clone_from(&contents.durable);
             }
         }
@@ -241,7 +250,7 @@ impl MemoryDisk {
         for (name, mut node) in originals {
             if let Node::File(original) = &node {
                 let (fingerprint, cached) = (file_system.random.u64(..), original.lock().cached.clone());
-                let copy = Contents { fingerprint, durable: cached.clone(), cached, dirty: Vec::new() };
+                let copy = Contents { fingerprint, durable: cached.clone(), cached, ..Contents::default() };
                 node = Node::File(Arc::new(copy.into()));
             }
             file_system.durable_names.insert(name.clone(), node.clone());
