@@ -112,7 +112,8 @@ def test_a_stateful_set_behind_a_service_is_taken_over_under_a_lock(cluster, apa
 
         cut_over(cluster, workload.client)
 
-        assert (apache.stateful_set()["spec"]["replicas"], apache.pods()) == (0, {})
+        assert apache.stateful_set()["spec"]["replicas"] == 0
+        eventually("Apache's last pod to go", lambda: not apache.pods())
         assert len(cluster.kubectl.all("pvc", f"app={NAME}")) == REPLICAS
         migration = cluster.status()["migration"]
         assert (migration["phase"], migration["guessableSessions"]) == ("Leading", 1)
