@@ -127,18 +127,16 @@ def test_a_full_volume(cluster, kubectl, machines, start):
         def grow():
             value = os.urandom(1_000_000)
             created = client.create_async("/reports/r-", value, sequence=True, makepath=True)
-            with suppress(KazooException):
-                acknowledged.append(created.get(timeout=30))
+            with suppress(KazooException, KazooTimeoutError):
+                acknowledged.append(created.get(timeout=10))
 
         while headroom() > 0.08:
             grow()
         runbook.run("doctor", Exit.DEGRADED)
-        # At first a snapshot frees the log's space, and the member comes back.
-        with pytest.raises(KazooTimeoutError):
-            while True:
-                grow()
+        # A snapshot may free the log's space, and the member then comes back until the next write.
+        with running(grow):
+            runbook.run("status", Exit.DEGRADED, until="(?s)is not serving.*No space left")
 
-    runbook.run("status", Exit.DEGRADED, until="No space left")
     runbook.run("patch", deployer=True)
 
     # The local cluster has no storage driver, so this does a driver's part.
