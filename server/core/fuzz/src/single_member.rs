@@ -34,7 +34,8 @@ impl SingleMember {
         let now = Now { monotonic: Time(0), wall_ms: 1_000_000 };
         let (member, store) = Member::open(settings(), recovery, [seed; 32], now).ok()?;
         let mut single = Self { member, store, now };
-        for _ in 0..5 {
+        // A sole voter listens for an existing ensemble before it founds one. With a damaged disk it may never serve.
+        while single.now.monotonic < Time(10_000) && !single.member.status().ready {
             single.now.monotonic.0 += 100;
             single.run_until_idle();
         }
