@@ -18,7 +18,8 @@ targets=("$@")
 [ $# -gt 0 ] || mapfile -t targets < <(cargo fuzz list --fuzz-dir .)
 
 # The server has no unsafe code for a sanitizer to check, and without one the stable toolchain will do.
+# The path is absolute because one target changes its working directory.
 for target in "${targets[@]}"; do
-  cargo fuzz run --fuzz-dir . --sanitizer none "$target" \
+  cargo fuzz run --fuzz-dir "$PWD" --sanitizer none "$target" \
     -- -max_total_time="$seconds" -timeout=20 -len_control=0 -max_len=512
 done
