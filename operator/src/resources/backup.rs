@@ -10,8 +10,8 @@ use crate::cluster::Cluster;
 use crate::digest::short_digest;
 use crate::record::MemberId;
 
-pub(super) const JOB_DEADLINE_SECONDS: u32 = 6 * 60 * 60;
-pub(super) const JOB_KEPT_SECONDS: u32 = 24 * 60 * 60;
+const JOB_DEADLINE_SECONDS: u32 = 6 * 60 * 60;
+const JOB_KEPT_SECONDS: u32 = 24 * 60 * 60;
 
 /// A running ensemble, as its backups need to know it.
 pub struct Source<'a> {
@@ -171,7 +171,7 @@ fn streaming_resources() -> Value {
 }
 
 /// An autoscaler that removed the node would make the Job start again from the beginning.
-pub(super) fn keep_node(template: &mut Value) {
+fn keep_node(template: &mut Value) {
     template["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false".into();
     template["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true".into();
 }
@@ -214,7 +214,7 @@ pub fn archiver(source: &Source, certificates: &str) -> Value {
 /// The Job of a CoordinationBackup. It reports through its termination message.
 pub fn backup_job(source: &Source, action: Action, owner: &OwnerReference) -> Value {
     let Source { cluster, policy, image, .. } = *source;
-    let (mut run, resources) = match action {
+    let (run, resources) = match action {
         Action::Backup => {
             let mut run = Invocation::new(&["backup"]);
             run.add_member_access(source);
@@ -232,21 +232,35 @@ pub fn backup_job(source: &Source, action: Action, owner: &OwnerReference) -> Va
             (run, json!(cluster.spec.resources))
         }
     };
+    let metadata = json!({
+        "name": owner.name,
+        "labels": {keys::BACKUP_OF: cluster.name, keys::NOT_FOR_VELERO: "true"},
+        "annotations": {keys::APPLIED: source.digest()},
+        "ownerReferences": [owner],
+    });
+    reporting_job(run, cluster, image, resources, metadata, 1)
+}
+
+/// A Job whose pod reports through its termination message.
+pub(super) fn reporting_job(
+    mut run: Invocation,
+    cluster: &Cluster,
+    image: &str,
+    resources: Value,
+    metadata: Value,
+    retries: u32,
+) -> Value {
     run.flag("report", "/dev/termination-log");
+    // The members' NetworkPolicy admits this label to the admin port.
     let mut template = run.template(cluster, keys::BACKUP_OF, image, resources);
     template["spec"]["restartPolicy"] = "Never".into();
     keep_node(&mut template);
     json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": {
-            "name": owner.name,
-            "labels": {keys::BACKUP_OF: cluster.name, keys::NOT_FOR_VELERO: "true"},
-            "annotations": {keys::APPLIED: source.digest()},
-            "ownerReferences": [owner],
-        },
+        "metadata": metadata,
         "spec": {
-            "backoffLimit": 1,
+            "backoffLimit": retries,
             "activeDeadlineSeconds": JOB_DEADLINE_SECONDS,
             "ttlSecondsAfterFinished": JOB_KEPT_SECONDS,
             "template": template,

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube_quantity::ParsedQuantity;
 use serde_json::{Value, json};
 
-use super::backup::{Invocation, JOB_DEADLINE_SECONDS, JOB_KEPT_SECONDS, keep_node};
+use super::backup::{Invocation, reporting_job};
 use super::{keys, ports};
 use crate::api::{RestoreSpec, Store};
 use crate::cluster::Cluster;
@@ -50,28 +50,15 @@ pub fn subtree_job(job: &SubtreeJob) -> Value {
         plan.iter().for_each(|plan| run.flag("if-plan", plan));
     }
     run.flag("http", &format!("[::]:{}", ports::HTTP));
-    run.flag("report", "/dev/termination-log");
 
-    // The members' NetworkPolicy admits this label to the admin port.
-    let mut template = run.template(cluster, keys::BACKUP_OF, job.image, resources_for_two_trees(cluster));
-    template["spec"]["restartPolicy"] = "Never".into();
-    keep_node(&mut template);
-    json!({
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {
-            "name": job.name,
-            "labels": {keys::SUBTREE_RESTORE_OF: cluster.name, keys::NOT_FOR_VELERO: "true"},
-            "ownerReferences": [job.owner],
-        },
-        "spec": {
-            "suspend": matches!(job.mode, SubtreeMode::Write { .. }),
-            "backoffLimit": 0,
-            "activeDeadlineSeconds": JOB_DEADLINE_SECONDS,
-            "ttlSecondsAfterFinished": JOB_KEPT_SECONDS,
-            "template": template,
-        },
-    })
+    let metadata = json!({
+        "name": job.name,
+        "labels": {keys::SUBTREE_RESTORE_OF: cluster.name, keys::NOT_FOR_VELERO: "true"},
+        "ownerReferences": [job.owner],
+    });
+    let mut object = reporting_job(run, cluster, job.image, resources_for_two_trees(cluster), metadata, 0);
+    object["spec"]["suspend"] = matches!(job.mode, SubtreeMode::Write { .. }).into();
+    object
 }
 
 /// It holds the backup's tree and the running one, and each may fill more than half of a member's memory.
