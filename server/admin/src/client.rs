@@ -126,6 +126,10 @@ impl Client {
         self.send(Method::POST, routes::RESET, request).await
     }
 
+    pub async fn restart(&self, request: &crate::Restart) -> Result<(), Error> {
+        self.send(Method::POST, routes::RESTART, request).await
+    }
+
     pub async fn cut_over(&self, request: &CutOver) -> Result<(), Error> {
         self.send(Method::POST, routes::CUT_OVER, request).await
     }

@@ -33,10 +33,10 @@ pub use client::{Client, Download, Error, Proxy};
 pub use history::{History, HistoryQuery, NodeValue, PathChange, Period};
 pub use quorate_zxid::Zxid;
 pub use refusal::{Code, Refusal};
-pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Role};
+pub use requests::{ChangeMembers, Found, HandOver, Member, RaiseLevel, Recover, Reset, Restart, Role};
 pub use restore::{RestoreProgress, SubtreeNode, SubtreeReport};
 pub use status::{
-    Configuration, FeatureLevels, Follower, Memory, QuorumServer, Stall, State, Status, Tls, fingerprint,
+    Configuration, FeatureLevels, Follower, Memory, Process, QuorumServer, Stall, State, Status, Tls, fingerprint,
 };
 pub use tenants::{
     DeclareTenant, Limit, LimitAction, Measure, Tenant, TenantReport, TenantUsage, Tenants, is_tenant_name, reader_name,
@@ -68,6 +68,8 @@ pub mod routes {
     pub const RECOVER: &str = "/v1/recover";
     /// `POST` a [`Reset`](crate::Reset).
     pub const RESET: &str = "/v1/reset";
+    /// `POST` a [`Restart`](crate::Restart).
+    pub const RESTART: &str = "/v1/restart";
     /// `PUT` an [`Access`](crate::Access).
     pub const ACCESS: &str = "/v1/access";
     /// `PUT` an [`Acls`](crate::Acls).

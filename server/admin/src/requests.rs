@@ -75,3 +75,14 @@ pub struct Reset {
     /// The disk that is given up.
     pub disk: String,
 }
+
+/// Makes a member start its binary again, with the settings that are now in its files, and keep its clients'
+/// connections. It answers once the new binary has accepted those settings, and before the restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restart {
+    /// The process that the caller saw. Any other refuses, so a repeated request restarts nothing twice.
+    pub process: Option<String>,
+    /// Refused as unavailable while the files have another `quorate.revision`.
+    pub revision: Option<String>,
+}

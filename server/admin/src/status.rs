@@ -52,6 +52,20 @@ pub struct Status {
     pub peer_tls: Option<Tls>,
     /// What it has loaded for its clients.
     pub client_tls: Option<Tls>,
+    /// Absent on a member of the first release, which cannot restart in place.
+    pub process: Option<Process>,
+}
+
+/// One run of the member's binary.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Process {
+    /// New at every start. Opaque.
+    pub id: String,
+    /// `quorate.revision` in the settings that it read.
+    pub revision: Option<String>,
+    /// The connections that it took over from the process before it.
+    pub resumed_connections: u64,
 }
 
 impl Status {
