@@ -28,13 +28,11 @@ def test_a_rotated_password_opens_the_old_nodes_and_the_old_one_stops(cluster):
     kubectl.apply_secret("root", {"password": "a superuser's own"})
     root = digest("super", "a superuser's own")
     old, new = digest("billing", "first pass:wörd"), digest("billing", "second")
-    cluster.apply_and_wait(
-        access={
-            "superuserSecretName": "root",
-            "rotationOverlapSeconds": 25,
-            "users": [{"name": "billing", "secretName": "billing"}],
-        }
-    )
+    access = {
+        "superuserSecretName": "root",
+        "users": [{"name": "billing", "secretName": "billing"}],
+    }
+    cluster.apply_and_wait(access=access)
     cluster.await_condition("AccessSynced")
     before = cluster.processes()
 
@@ -47,6 +45,7 @@ def test_a_rotated_password_opens_the_old_nodes_and_the_old_one_stops(cluster):
         kubectl.apply_secret("billing", {"password": "second"})
         eventually("the new password to work", lambda: can_read(cluster, "/own", **new))
         assert can_read(cluster, "/own", **old)
+        cluster.apply(access={**access, "rotationOverlapSeconds": 1})
         eventually("the old password to stop", lambda: not can_read(cluster, "/own", **old))
         assert can_read(cluster, "/own", **new)
         assert can_read(cluster, "/own", **sasl("billing", "second"))

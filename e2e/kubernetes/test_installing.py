@@ -85,21 +85,21 @@ def test_helm_upgrades_the_definitions_and_leaves_them_at_uninstall(kubectl, tmp
         file.write_text(text)
         kubectl.helm("upgrade", "--install", "copy", str(chart), "--set=replicas=0")
 
-    def is_accepted():
+    def refusal():
         try:
             kubectl.apply(resource)
-        except CommandError:
-            return False
-        return True
+        except CommandError as error:
+            return str(error)
+        return ""
 
     try:
         install(newer.replace("observers:", "onlookers:"))
         kubectl("wait", "--for=condition=Established", "crd", *definitions)
-        with pytest.raises(CommandError, match=r"unknown field .*observers"):
-            kubectl.apply(resource)
+        # Discovery lists a kind only some time after it is established.
+        eventually("the field's refusal", lambda: re.search("unknown field .*observers", refusal()))
 
         install(newer)
-        eventually("the new field to be accepted", is_accepted)
+        eventually("the new field to be accepted", lambda: not refusal())
 
         kubectl.helm("uninstall", "copy", "--wait")
         assert kubectl.get(definitions[0], "orders")["spec"]["observers"] == 1

@@ -117,7 +117,13 @@ def test_a_refused_pod_is_explained_and_stalls_the_roll(cluster):
 
     def set_quota(memory):
         kind = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "small"}}
-        kubectl.apply({**kind, "spec": {"hard": {"requests.memory": memory}}})
+        hard = {"requests.memory": memory}
+        kubectl.apply({**kind, "spec": {"hard": hard}})
+        # Admission goes by the status, which a controller writes later.
+        eventually(
+            "the quota to be in force",
+            lambda: kubectl.get("resourcequota", "small").get("status", {}).get("hard") == hard,
+        )
 
     set_quota("1Mi")
     cluster.apply()

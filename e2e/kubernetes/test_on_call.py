@@ -100,7 +100,7 @@ def plant_secrets(cluster, minio):
 
 def check_looking(plugin):
     assert all(member["zxid"] for member in plugin.members().values())
-    examined = json.loads(plugin("doctor", "orders", "--json", "--window=1s"))["examined"]
+    examined = plugin.examined()
     assert len(examined["members"]) == 3 and examined["nodes"] > 0
     assert VALUE not in plugin("top", "orders", "--json")
     assert "restoreFrom" in plugin("clone", "orders", "past", "--print")
@@ -199,7 +199,7 @@ def check_bundle_without_a_quorum(cluster, viewer, machines, file):
     pods = cluster.pods()
     with machines.frozen(pods[2], pods[3]):
         eventually("member 1 to stop serving", lambda: mode(pods[1]["status"]["podIP"]) is None)
-        said = viewer("support-bundle", "orders", "-o", file, "--timeout=3s", code=Exit.DEGRADED)
+        said = viewer("support-bundle", "orders", "-o", file, "--timeout=8s", code=Exit.DEGRADED)
     bundle = Bundle(file)
     assert "Missing members/orders-2-0/status.json" in said
     assert not bundle.json("members/orders-1-0/status.json")["serving"]

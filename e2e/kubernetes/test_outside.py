@@ -73,7 +73,8 @@ def test_a_client_outside_keeps_its_lock_through_a_roll_and_a_scale(cluster, mac
         grown = outside_addresses(cluster, 5)
         assert grown[:3] == first
         eventually("every address to answer under its own name", lambda: all(map(answers, grown)))
-        cluster.apply_and_wait(replicas=1)
+        cluster.apply(replicas=1)
+        cluster.await_members(1)
         assert outside_addresses(cluster, 1) == first[:1]
 
         workload.await_writes()

@@ -48,10 +48,23 @@ class Plugin:
         assert process.returncode == code, out + errors
         return out + errors if code else out
 
+    def report(self, *arguments):
+        """Its JSON, which is whole even if the verdict is that something is degraded."""
+        with self.started(*arguments, "--json") as process:
+            out, errors = process.communicate(timeout=PATIENCE_S)
+        assert process.returncode in (0, Exit.DEGRADED), out + errors
+        return json.loads(out)
+
     def members(self):
-        return {
-            each["id"]: each for each in json.loads(self("status", "orders", "--json"))["members"]
-        }
+        """A cluster is not ready for a moment whenever a follower falls behind a write."""
+        return {each["id"]: each for each in self.report("status", "orders")["members"]}
+
+    def examined(self):
+        """What the doctor examined. Only this machine's disk may give it a serious finding."""
+        report = self.report("doctor", "orders", "--window=1s")
+        serious = {each["id"] for each in report["findings"] if each["severity"] == "serious"}
+        assert serious <= {"low-disk", "slow-fsync"}, report["findings"]
+        return report["examined"]
 
 
 @pytest.fixture
@@ -101,12 +114,19 @@ def check_data(cluster, plugin):
     assert (deletion["operation"], deletion["before"]["text"]) == ("delete", value)
 
 
+def await_no_lag(plugin, through=0):
+    def is_caught_up(member):
+        return member["lag"] == 0 and int(member["zxid"], 16) >= through
+
+    eventually("no lag", lambda: sum(map(is_caught_up, plugin.members().values())) == 3)
+
+
 def check_status(cluster, plugin):
     with connected(cluster.service_address()) as client:
         written = client.set("/app", b"").mzxid
-    eventually("no lag", lambda: [each["lag"] for each in plugin.members().values()] == [0, 0, 0])
+    await_no_lag(plugin, through=written)
+    cluster.await_ready()
     members = plugin.members()
-    assert all(int(member["zxid"], 16) >= written for member in members.values())
     assert [id for id, member in members.items() if member["state"] == "Leading"] == [
         cluster.leader()
     ]
@@ -129,12 +149,14 @@ def check_top(cluster, plugin):
 
 
 def check_handover(cluster, plugin):
+    await_no_lag(plugin)
     successor = min(set(cluster.pods()) - {cluster.leader()})
     assert plugin("handover", "orders", "--to", successor) == f"Member {successor} leads.\n"
     assert cluster.leader() == successor
     assert plugin("handover", "orders") == f"Member {cluster.leader()} leads.\n"
     assert cluster.leader() != successor
     assert "1, 2, 3" in plugin("handover", "orders", "--to", 9, code=Exit.NOT_FOUND)
+    eventually("every member to serve again", lambda: plugin.report("status", "orders")["ready"])
 
 
 def check_console_and_doctor(plugin):
@@ -143,8 +165,7 @@ def check_console_and_doctor(plugin):
             assert page.headers.get_content_type() == "text/html"
         console.terminate()
         assert console.wait() == 0
-    report = json.loads(plugin("doctor", "orders", "--json", "--window", "1s"))
-    assert len(report["examined"]["members"]) == 3
+    assert len(plugin.examined()["members"]) == 3
 
 
 def check_a_reader_with_few_rights(cluster, plugin):

@@ -67,8 +67,8 @@ def test_a_stuck_roll(cluster, start):
     with working(cluster):
         cluster.apply(image="localhost/quorate:typo")
         cluster.await_reason("RolloutStalled")
-        runbook.run("get")
-        runbook.run("status", Exit.DEGRADED, until="Next:.*ErrImageNeverPull")
+        runbook.run("get", until="RolloutStalled")
+        runbook.run("status", Exit.DEGRADED, until=r"2 of 3 members[\s\S]*Next:.*ErrImageNeverPull")
         runbook.run("patch", deployer=True)
         runbook.run("wait")
     assert len(cluster.processes() & before) == 2

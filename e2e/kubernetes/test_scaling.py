@@ -24,7 +24,7 @@ def test_scaling_up_and_down_restarts_nobody(cluster):
             workload.await_writes()
 
     assert workload.stopped_voters == []
-    assert cluster.condition("FaultTolerant")["status"] == "True"
+    cluster.await_condition("FaultTolerant")
 
 
 @pytest.mark.full

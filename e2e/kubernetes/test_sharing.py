@@ -58,7 +58,7 @@ def test_only_the_owner_learns_of_a_tenant(cluster, operator):
     rival.await_reason("Conflict")
     eventually("the cause in the owner's log", lambda: "/teams/merger" in operator.log())
     told = kubectl("get", KIND, "rival", "--output=yaml") + kubectl("events", f"--for={KIND}/rival")
-    assert "merger" not in told + metrics() + word(cluster.service_address(), "mntr")
+    assert "merger" not in told + metrics() + word(cluster.addresses()[1], "mntr")
     assert "merger" in metrics(Authorization="Bearer for-prometheus")
 
 

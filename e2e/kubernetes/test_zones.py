@@ -36,11 +36,13 @@ def test_members_move_from_three_zones_to_two(cluster):
     assert workload.stopped_voters == []
     assert cluster.members_per_zone() == {"zone-a": 3, "zone-b": 2}
     zones = cluster.zones()
-    assert zones[cluster.leader()] == "zone-a"
+    # Ready does not wait for the leader to hand over to a preferred member.
+    eventually("a leader in the larger zone", lambda: zones[cluster.leader()] == "zone-a")
     for id, address in cluster.addresses().items():
         with connected(address) as client:
             assert client.get("/keeper/availability_zone")[0].decode() == zones[id]
-    assert survivable(cluster) == {"zone-a": False, "zone-b": True}
+    expected = {"zone-a": False, "zone-b": True}
+    eventually("the zones in status", lambda: survivable(cluster) == expected)
     assert "zone-a" in cluster.condition("ZoneTolerant")["message"]
 
 

@@ -45,5 +45,9 @@ def snapshot_claims(cluster: Cluster, machines: Machines) -> list[Object]:
 
 
 def _copy_files(source: Path, target: Path) -> None:
+    """A real snapshot is of one instant, and so never has a sync mark that is ahead of its log."""
+    [mark] = source.glob("**/quorate/mark")
+    earlier = mark.read_bytes()
     shutil.rmtree(target)
     run("cp", "--archive", str(source), str(target))
+    (target / mark.relative_to(source)).write_bytes(earlier)

@@ -29,7 +29,8 @@ VARYING = re.compile(
             r"0x[0-9a-f]+",
             r"\bzone-[a-c]\b",
             r"\b(?:leading|following|leader|follower)\b",
-            r"(?<!\d of )(?<!\d)\d+(?:\.\d+)*(?:m\d+s| ?m?s\b)?(?!\d| of \d\b| to change| changes)",
+            r"(?<!\d of )(?<!\d)\d+(?:\.\d+)*(?:m\d+s|m\b| ?m?s\b)?"
+            r"(?!\d| of \d\b| to change| changes)",
         ]
     )
 )
