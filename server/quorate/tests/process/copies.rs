@@ -50,10 +50,8 @@ fn a_copy_leaves_the_running_original_alone_and_becomes_an_ensemble_of_its_own()
     let mut holder = original.client(leader);
     holder.create("/copied", "value");
     holder.create_ephemeral("/lock");
+    original.await_synced();
     let before = original.status(leader);
-    for id in 1..=3 {
-        original.await_status(id, "the writes are on its disk", |status| status.last_zxid == before.last_zxid);
-    }
     (1..=3).for_each(|id| original.signal(id, Signal::STOP));
     let mut copy = copy_of(&original);
     (1..=3).for_each(|id| original.signal(id, Signal::CONT));

@@ -115,7 +115,9 @@ fn with_one_voter_down_forty_kills_during_large_writes_all_recover() {
         let (victim, survivor) = if round % 2 == 0 { (1, 2) } else { (2, 1) };
         let mut client = ensemble.client(survivor);
         let acknowledged = client.call(&set("/large", &data)).stat().version;
-        let newest_log = || ensemble.files(victim, "log-").pop().and_then(|path| Some(path.metadata().ok()?.len()));
+        // With its name, since the next segment may be just as long by the time that it is seen.
+        let newest_log =
+            || ensemble.files(victim, "log-").pop().and_then(|path| Some((path.metadata().ok()?.len(), path)));
         let (before, sent) = (newest_log(), Instant::now());
         (0..2).for_each(|_| client.send(&set("/large", &data)).unwrap());
         // The write is over within a millisecond, which a pause between two polls would miss.

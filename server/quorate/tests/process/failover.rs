@@ -70,11 +70,11 @@ fn a_handover_on_request_cuts_off_nobody() {
     let writers = [1, 2, 3].map(|id| Writer::start(ensemble.client_address(id), &format!("/{id}")));
     let transferee = ensemble.others(ensemble.settle())[0];
 
-    let output = ensemble.command(&["ensemble", "handover", "--to", &transferee.to_string()], &[1, 2, 3]);
+    let output = ensemble.command_once_caught_up(&["ensemble", "handover", "--to", &transferee.to_string()]);
     assert_eq!(printed(output), format!("member {transferee} leads\n"));
     assert_eq!(ensemble.settle(), transferee);
 
-    printed(ensemble.command(&["ensemble", "handover"], &[1, 2, 3]));
+    printed(ensemble.command_once_caught_up(&["ensemble", "handover"]));
     assert_ne!(ensemble.settle(), transferee);
 
     assert_contains(&error_line(ensemble.command(&["ensemble", "handover", "--to", "9"], &[1, 2, 3])), "no such voter");

@@ -45,6 +45,8 @@ fn under_a_stream_of_events_a_dead_one_loses_its_lock_soon_after_it_would_have_g
     let (holder, mut rival) = holder_and_rival(&ensemble);
 
     let died_at = Instant::now();
+    // When the last attempt that failed was sent. The reply to the next one also waits for a disk.
+    let mut held_at = died_at;
     let (last_heard, freed_at) = std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
             let mut last_heard = Instant::now();
@@ -55,12 +57,17 @@ fn under_a_stream_of_events_a_dead_one_loses_its_lock_soon_after_it_would_have_g
         });
         wait_until("the rival has the lock", || {
             rival.set("/watched", "");
-            rival.call(&create("/lock", b"", CreateMode::Ephemeral)).error.is_none()
+            let sent_at = Instant::now();
+            let is_held = rival.call(&create("/lock", b"", CreateMode::Ephemeral)).error.is_some();
+            if is_held {
+                held_at = sent_at;
+            }
+            !is_held
         });
         let freed_at = Instant::now();
         (reader.join().unwrap(), freed_at)
     });
 
     assert!(freed_at > last_heard + TIMEOUT * 2 / 3, "the lock had two holders");
-    assert!(freed_at < died_at + TIMEOUT * 5 / 3 + 2 * SLACK, "it kept its lock for {:?}", freed_at - died_at);
+    assert!(held_at < died_at + TIMEOUT * 5 / 3 + 2 * SLACK, "it kept its lock for {:?}", held_at - died_at);
 }

@@ -36,6 +36,7 @@ fn the_level_rises_on_request_once_every_member_allows_it_the_observer_too() {
     assert_contains(&printed(raise(&ensemble)), "level 2");
     ensemble.await_status(3, "it has the level", |status| status.feature_levels().current == 2);
     ensemble.client(3).create("/after", "");
+    ensemble.await_synced();
     assert_eq!(state_version(&ensemble, 3), 2);
     let table = printed(ensemble.command(&["ensemble", "status"], &[3]));
     let last_column: Vec<_> = table.lines().filter_map(|line| line.split_whitespace().last()).collect();

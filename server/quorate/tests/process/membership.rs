@@ -20,7 +20,7 @@ fn change(ensemble: &Ensemble, arguments: &[&str], operands: impl IntoIterator<I
     let operands: Vec<_> = operands.into_iter().collect();
     let operands: Vec<_> = operands.iter().map(String::as_str).collect();
     ensemble.settle();
-    printed(ensemble.command(&[&["ensemble", "members"], arguments, &operands].concat(), &ensemble.running()))
+    printed(ensemble.command_once_caught_up(&[&["ensemble", "members"], arguments, &operands].concat()))
 }
 
 fn add(ensemble: &mut Ensemble, ids: &[u64]) {
@@ -57,7 +57,7 @@ fn the_admin_api_grows_one_voter_to_seven_and_back_under_a_client_that_never_rec
         add(&mut ensemble, &joiners);
         assert_eq!(listed(&mut reader, "participant"), ensemble.voters);
     }
-    printed(ensemble.command(&["ensemble", "handover", "--to", "7"], &ensemble.running()));
+    printed(ensemble.command_once_caught_up(&["ensemble", "handover", "--to", "7"]));
     for leavers in [[6, 7], [4, 5], [2, 3]] {
         remove(&mut ensemble, &leavers);
         assert_eq!(listed(&mut reader, "participant"), ensemble.voters);
@@ -97,6 +97,8 @@ fn reconfig_adds_members_and_removes_the_leader() {
     client.call(&reconfig(Some(&lines.join(",")), None)).response();
     assert_eq!(client.next_event(), (EventType::DataChanged, "/zookeeper/config".into()));
     assert_eq!(listed(&mut client, "participant"), [1, 2, 3, 4, 5]);
+    // A joiner that lagged gets its vote by a further entry.
+    ensemble.settle();
 
     client.call(&reconfig(None, Some(&format!("{leader},{leaves}")))).response();
     ensemble.kill(leader);

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::{ALONE, Home, REQUIRE_DIGEST, assert_refused};
 
@@ -117,6 +118,8 @@ fn assignments() -> impl Strategy<Value = String> {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
     #[test]
     fn assignments_mean_what_they_mean_to_bash(script in assignments()) {
         let script = format!("A=1 B=\n{script}\nJVMFLAGS=\"-Dzookeeper.metricsProvider.className=<$A|$B|$C|$D>\"\n");

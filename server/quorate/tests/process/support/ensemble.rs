@@ -58,6 +58,8 @@ impl Ensemble {
         let mut ensemble = Self::new(size, settings);
         ensemble.start_all();
         ensemble.settle();
+        // A member that is killed next must have the founding on its own disk.
+        ensemble.await_synced();
         ensemble
     }
 
@@ -218,6 +220,18 @@ impl Ensemble {
     pub fn command(&self, arguments: &[&str], ids: &[u64]) -> Output {
         let addresses: Vec<_> = ids.iter().map(|&id| self.admin_address(id).to_string()).collect();
         quorate().args(arguments).args(["--admin", &addresses.join(",")]).stdin(Stdio::null()).output().unwrap()
+    }
+
+    /// Runs a command that needs followers to have caught up, against every running member.
+    ///
+    /// Under writes, a follower that is a heartbeat behind does not count, and the refusal changes nothing.
+    #[track_caller]
+    pub fn command_once_caught_up(&self, arguments: &[&str]) -> Output {
+        eventually("the followers that the command needs have caught up", || {
+            let output = self.command(arguments, &self.running());
+            let is_early = String::from_utf8_lossy(&output.stderr).contains("connected and caught up");
+            (!is_early).then_some(output)
+        })
     }
 
     #[track_caller]
