@@ -22,6 +22,15 @@ enum Command {
         /// Its settings. With none it runs alone on 127.0.0.1:2181, with its data in ./data
         #[arg(value_name = "ZOO.CFG")]
         file: Option<PathBuf>,
+        /// Only check the settings and the keys that they name, and print their quorate.revision
+        #[arg(long)]
+        check: bool,
+    },
+    /// Hold a member's client connections while it restarts
+    Keeper {
+        /// The Unix socket to listen on. Give the member this path in QUORATE_KEEPER_SOCKET
+        #[arg(long, value_name = "PATH")]
+        socket: Option<PathBuf>,
     },
     #[command(flatten)]
     Znodes(Box<quorate_shell::Command<Connection>>),
@@ -66,7 +75,13 @@ impl Arguments {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
         match self.command {
-            Command::Serve { file } => quorate_serve::run(file.as_deref(), quorate_shell::stop_signal),
+            Command::Serve { file, check: true } => quorate_serve::check(file.as_deref()),
+            Command::Serve { file, check: false } => quorate_serve::run(file.as_deref(), quorate_shell::stop_signal),
+            Command::Keeper { socket: None } => runtime()?.block_on(quorate_keeper::serve_parent()),
+            Command::Keeper { socket: Some(socket) } => {
+                quorate_runtime::start_logging(LogFormat::Text)?;
+                runtime()?.block_on(async { quorate_keeper::serve(&socket, quorate_shell::stop_signal()?).await })
+            }
             Command::Znodes(command) => {
                 let target = command.connection().target()?;
                 runtime()?.block_on(command.run(&target))

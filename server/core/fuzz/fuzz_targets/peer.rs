@@ -10,6 +10,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         encode(&ballot, &mut again);
         assert_eq!(decode::<Ballot>(&again).unwrap(), ballot);
     }
+    assert_eq!(Message::decode(bytes).ok(), decode(bytes).ok());
     if let Ok(message) = decode::<Message>(bytes) {
         let mut again = Vec::new();
         encode(&message, &mut again);

@@ -49,6 +49,10 @@ impl Authenticator {
         }
     }
 
+    pub fn is_logging_in(&self) -> bool {
+        self.challenge.is_some()
+    }
+
     /// Handles an auth packet.
     pub fn handle_auth(&mut self, scheme: &str, credential: &[u8], settings: &Authentication) -> Result<(), ErrorCode> {
         let accepted = match (scheme, &settings.ensemble_names) {

@@ -4,9 +4,12 @@
 //! buffer. The protocol has no acknowledgements, so this assumes the worst of any reader: that it is very slow.
 
 use quorate_zab::Time;
+use serde::{Deserialize, Serialize};
 
 use crate::limits;
 
+/// A frozen connection holds it, so its fields are a format.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Backlog {
     read_bytes_per_ms: u64,
     unread_bytes: u64,

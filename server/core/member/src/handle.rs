@@ -90,6 +90,7 @@ impl ConnectionHandle {
             output: Output::default(),
             answered: Load::default(),
             close_state: CloseState::Open,
+            frozen: None,
             identities,
             waker: None,
         };

@@ -18,7 +18,8 @@
 //!
 //! Each lives on its socket's task. Make it with [`Connection::accept`], then repeat:
 //!
-//! 1. Call [`Connection::poll`]. If it says [`Flow::Closed`] or [`Flow::Reset`], drop it and the socket.
+//! 1. Call [`Connection::poll`]. If it says [`Flow::Closed`] or [`Flow::Reset`], drop it and the socket. If it says
+//!    [`Flow::Frozen`], pass the result of [`Connection::freeze`] on with the socket, for [`Member::resume`].
 //! 2. Offer the socket [`Connection::output`], and call [`Connection::handle_sent`] or [`Connection::handle_blocked`].
 //!    If that changed anything, start again.
 //! 3. Wait for the first of: the waker; the socket having room, if [`Connection::is_blocked`] (then call `handle_sent`,
@@ -63,6 +64,7 @@ mod divergence;
 mod expiry;
 mod fairness;
 mod forward;
+mod frozen;
 mod handle;
 mod keeper;
 mod limits;
@@ -92,6 +94,7 @@ pub use activity::{Activity, Client, Counts, Heaviest, Recording};
 pub use command::{Command, CommandError, CommandId};
 pub use connection::{Connection, Flow};
 pub use counters::{Counters, Summary, Traffic};
+pub use frozen::{FrozenConnection, FrozenMember, ResumeError};
 pub use handle::{ConnectionId, ConnectionInfo, Peer};
 pub use keeper::KeeperFeatures;
 pub use limits::READ_BYTES;

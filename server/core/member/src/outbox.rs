@@ -8,6 +8,7 @@ use std::task::Waker;
 use quorate_tree::Identities;
 
 use crate::Shared;
+use crate::frozen::FrozenSession;
 use crate::handle::ConnectionHandle;
 use crate::limits::{self, Load};
 use crate::output::Output;
@@ -20,6 +21,8 @@ pub enum CloseState {
     Draining,
     /// The last reply, which says that there is no session, is in the outbox. It needs no lease.
     SessionEnded,
+    /// Neither read nor send. The connection passes to a successor.
+    Frozen,
     /// Close at once. What is unsent might let the client believe in a session that it no longer has.
     Aborted,
 }
@@ -29,6 +32,8 @@ pub struct Outbox {
     /// The requests whose replies are in `output`.
     pub answered: Load,
     pub close_state: CloseState,
+    /// Set with [`CloseState::Frozen`].
+    pub(crate) frozen: Option<FrozenSession>,
     /// Events are filtered by these.
     pub identities: Arc<Identities>,
     pub waker: Option<Waker>,
@@ -96,6 +101,7 @@ impl OutboxWriter {
     pub fn set_close_state(&mut self, handle: &ConnectionHandle, close_state: CloseState) {
         let mut outbox = handle.outbox.lock();
         match close_state {
+            _ if outbox.close_state == CloseState::Frozen => {}
             CloseState::Aborted => outbox.abort(&self.shared.outbox_bytes),
             _ => outbox.close_state = outbox.close_state.max(close_state),
         }

@@ -66,6 +66,11 @@ impl Output {
         self.frame(xid::NOTIFICATION.into(), |_, out| Notification { event, path }.encode(zxid, out));
     }
 
+    /// A standard frame that was encoded once for many connections.
+    pub fn encoded_event(&mut self, frame: &[u8]) {
+        self.frame(xid::NOTIFICATION.into(), |_, out| out.extend_from_slice(frame));
+    }
+
     pub fn reply(&mut self, context: RequestContext, zxid: Zxid, result: &Result<Response<'_>, ErrorCode>) {
         self.frame(context.header.xid, |xid, out| encode_reply(xid, zxid.0.cast_signed(), result, out));
         self.count_reply(context, zxid);
@@ -149,6 +154,17 @@ impl Output {
             self.values.iter_mut().for_each(|(offset, _)| *offset -= sent);
         }
         self.bytes.is_empty()
+    }
+
+    /// All that is unsent, in one piece.
+    pub fn take_unsent(&mut self) -> Vec<u8> {
+        let mut unsent = Vec::with_capacity(self.unsent_bytes());
+        while self.unsent_bytes() > 0 {
+            let piece = self.next_piece();
+            unsent.extend_from_slice(piece);
+            self.consume(piece.len());
+        }
+        unsent
     }
 
     /// Moves everything from `later`, of which nothing is sent, to the end of this.

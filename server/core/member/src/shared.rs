@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use std::task::Waker;
 
@@ -27,7 +27,7 @@ use crate::memory::SnapshotCopies;
 use crate::sequences::SequenceWarnings;
 use crate::tenant_limits::Meters;
 use crate::watches::Watches;
-use crate::{Counters, MemoryUse, Now, Settings, Shares, Traffic};
+use crate::{Counters, MemoryUse, Settings, Shares, Traffic};
 
 /// Which clients a member serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +59,11 @@ pub struct Shared {
     pub(crate) current_until: AtomicU64,
     pub(crate) read_only: AtomicBool,
     pub(crate) stopping: AtomicBool,
+    /// Connections take no more requests. It is set under the write lock of `applied`.
+    pub(crate) is_freezing: AtomicBool,
+    pub(crate) frozen_connections: AtomicUsize,
+    /// What the frozen connections have copied of their buffers.
+    pub(crate) frozen_bytes: AtomicUsize,
     pub(crate) shares: Shares,
     pub(crate) tree_ceiling: AtomicUsize,
     pub(crate) buffers: Arc<Buffers>,
@@ -178,6 +183,9 @@ impl Shared {
             current_until: 0.into(),
             read_only: false.into(),
             stopping: false.into(),
+            is_freezing: false.into(),
+            frozen_connections: 0.into(),
+            frozen_bytes: 0.into(),
             outbox_bytes: 0.into(),
             outbox_limit: shares.outboxes.into(),
             outstanding_requests: 0.into(),
@@ -245,6 +253,11 @@ impl Shared {
 
     pub fn connection_count(&self) -> usize {
         self.registry.lock().handles.len()
+    }
+
+    /// After [`Effect::Frozen`](crate::Effect::Frozen), how many of the frozen connections have not been dropped yet.
+    pub fn frozen_connections(&self) -> usize {
+        self.frozen_connections.load(Acquire)
     }
 
     /// Resets [`Shared::traffic`] and the sizes of proposals.
@@ -332,7 +345,7 @@ impl Shared {
         &self,
         peer: Peer,
         identities: Arc<Identities>,
-        now: Now,
+        established_ms: i64,
     ) -> Result<Arc<ConnectionHandle>, TooManyConnections> {
         let address = peer.address.ip().to_canonical();
         let mut registry = self.registry.lock();
@@ -353,7 +366,7 @@ impl Shared {
             peer,
             identities,
             account.clone(),
-            now.wall_ms,
+            established_ms,
         ));
         if registry.closed {
             handle.outbox.lock().abort(&self.outbox_bytes);

@@ -26,6 +26,14 @@ impl Silence {
         self.since.store(now.0, Relaxed);
     }
 
+    pub fn since(&self) -> Time {
+        Time(self.since.load(Relaxed))
+    }
+
+    pub fn duration_ms(&self, now: Time) -> u64 {
+        now.since(self.since())
+    }
+
     pub fn record_ping(&self, now: Time) {
         let previous = self.last_ping.swap(now.0, Relaxed);
         if previous > 0 {
@@ -38,6 +46,6 @@ impl Silence {
         let (third_ms, lease_ms) = (u64::from(timeout_ms.unsigned_abs()) / 3, settings.lease_ms(timeout_ms));
         // Pings that arrive together were held up on the way, and say nothing of the client's timer.
         let pings_in_time = (settings.zab.heartbeat_ms..=lease_ms).contains(&self.ping_interval_ms.load(Relaxed));
-        !pings_in_time && (third_ms..third_ms + lease_ms).contains(&now.since(Time(self.since.load(Relaxed))))
+        !pings_in_time && (third_ms..third_ms + lease_ms).contains(&self.duration_ms(now))
     }
 }

@@ -8,10 +8,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::fast::FixedState;
 use indexmap::{IndexMap, IndexSet};
 use quorate_tree::{Event, PermissionCache, work};
-use quorate_wire::{EventType, SessionId, WatcherType};
+use quorate_wire::{EventType, Notification, SessionId, WatcherType};
 use quorate_zab::Zxid;
+use serde::{Deserialize, Serialize};
 
 use crate::handle::{ConnectionHandle, ConnectionId};
 use crate::limits;
@@ -19,7 +21,8 @@ use crate::outbox::OutboxWriter;
 use crate::recursive_watches::RecursiveWatches;
 use crate::tenant_limits::Meter;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A frozen connection holds these by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WatchKind {
     /// Fires once, for `getData` or `exists`.
     Data,
@@ -104,17 +107,17 @@ impl Hash for Interned {
 pub struct Watches {
     paths: IndexMap<Arc<str>, BTreeMap<ConnectionId, Kinds>>,
     recursive: RecursiveWatches,
-    watchers: HashMap<ConnectionId, Watcher>,
+    watchers: HashMap<ConnectionId, Watcher, FixedState>,
     counts: [usize; WatchKind::ALL.len()],
     bytes: usize,
     /// Closed connections, with the paths that still name them.
-    closed: Vec<(ConnectionId, IndexSet<Interned>)>,
+    closed: Vec<(ConnectionId, IndexSet<Interned, FixedState>)>,
 }
 
 struct Watcher {
     handle: Arc<ConnectionHandle>,
     session: SessionId,
-    paths: IndexSet<Interned>,
+    paths: IndexSet<Interned, FixedState>,
     watches: u64,
     bytes: usize,
     meter: Option<Arc<Meter>>,
@@ -139,8 +142,10 @@ impl Drop for Watcher {
 
 impl Watches {
     pub fn add(&mut self, handle: &Arc<ConnectionHandle>, session: SessionId, path: &str, kind: WatchKind) {
-        let path = self.paths.get_key_value(path).map_or_else(|| path.into(), |(known, _)| known.clone());
-        let kinds = self.paths.entry(path.clone()).or_default().entry(handle.id).or_default();
+        let index = self.paths.get_index_of(path);
+        let index = index.unwrap_or_else(|| self.paths.insert_full(path.into(), BTreeMap::new()).0);
+        let (path, watchers) = self.paths.get_index_mut(index).expect("it was just found");
+        let (path, kinds) = (path.clone(), watchers.entry(handle.id).or_default());
         if *kinds & kind.bit() != 0 {
             return;
         }
@@ -148,7 +153,7 @@ impl Watches {
         let new = || Watcher {
             handle: handle.clone(),
             session,
-            paths: IndexSet::new(),
+            paths: IndexSet::default(),
             watches: 0,
             bytes: 0,
             meter: meter(),
@@ -280,6 +285,10 @@ impl Watches {
         if !self.closed.is_empty() {
             connections.retain(|connection| self.watchers.contains_key(connection));
         }
+        let mut frame = Vec::new();
+        if !connections.is_empty() {
+            Notification { event: event.kind, path: event.path }.encode(zxid.0.cast_signed(), &mut frame);
+        }
         for &connection in &connections {
             let Watcher { handle, permission_cache, .. } = self.watchers.get_mut(&connection).expect("it has a watch");
             if permission_cache.0 != zxid {
@@ -288,7 +297,7 @@ impl Watches {
             let mut is_hidden = false;
             outbox_writer.send_event(handle, event.path.len(), |outbox| {
                 if event.is_visible_to(&outbox.identities, &mut permission_cache.1) {
-                    outbox.output.event(event.kind, event.path, zxid.0.cast_signed());
+                    outbox.output.encoded_event(&frame);
                 } else {
                     is_hidden = event.is_hidden_from(&outbox.identities);
                 }

@@ -207,7 +207,7 @@ impl World {
                     Poll::Effect(Effect::Outcome { id, result }) => self.finish_command(id, result),
                     Poll::Effect(Effect::Reopen(reason)) => exit = Some(Exit::Reopen(reason)),
                     Poll::Effect(Effect::Apache(effect)) => self.handle_apache_effect(process.pid, effect),
-                    Poll::Effect(Effect::Stopped) => exit = Some(Exit::Stopped),
+                    Poll::Effect(Effect::Stopped | Effect::Frozen(_)) => exit = Some(Exit::Stopped),
                     Poll::Wait(deadline) => break deadline,
                 }
                 next = process.member.poll(|| now);

@@ -147,7 +147,7 @@ impl World {
                     }
                     Flow::Read => is_open = !server_end.ended,
                     Flow::ReadWhileSending | Flow::Wait => {}
-                    Flow::Closed | Flow::Reset => is_open = false,
+                    Flow::Closed | Flow::Reset | Flow::Frozen => is_open = false,
                 }
             }
             if !is_open {

@@ -21,6 +21,7 @@
 //! | `stall` | Explaining why there is no leader |
 
 mod ballot_sender;
+mod batch_decoding;
 mod broadcast;
 mod config_file;
 mod configuration;

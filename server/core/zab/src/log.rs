@@ -113,7 +113,16 @@ impl Log {
     }
 
     pub(crate) fn undelivered_after(&self, zxid: Zxid) -> impl Iterator<Item = &Entry> {
-        self.entries.range(self.cached.max(self.entries.partition_point(|entry| entry.zxid <= zxid))..)
+        self.entries.range(self.cached.max(self.index_after(zxid))..)
+    }
+
+    /// Counters are dense within an epoch, which saves a search through memory that has long left the processor's cache.
+    fn index_after(&self, zxid: Zxid) -> usize {
+        if zxid.epoch() == self.last().epoch() {
+            self.entries.len().saturating_sub(self.last().0.saturating_sub(zxid.0) as usize)
+        } else {
+            self.entries.partition_point(|entry| entry.zxid <= zxid)
+        }
     }
 
     pub(crate) fn truncate(&mut self, after: Zxid) {
@@ -170,7 +179,7 @@ impl Log {
         if zxid < self.before {
             return None;
         }
-        let start = self.entries.partition_point(|entry| entry.zxid <= zxid);
+        let start = self.index_after(zxid);
         let mut bytes = 0;
         let fitting = self.entries.range(start..).take_while(|entry| {
             let fits = bytes == 0 || bytes < max_bytes;

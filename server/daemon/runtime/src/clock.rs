@@ -1,12 +1,10 @@
-//! The process's one clock, from which the core gets all its times.
+//! The process's one clock, from which the core gets all its times. Its monotonic part is the machine's, so a time
+//! means the same to the keeper and to a successor.
 
-use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
 use quorate_member::Now;
 use quorate_zab::Time;
-
-static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub fn now() -> Now {
     let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -14,10 +12,11 @@ pub fn now() -> Now {
 }
 
 pub(crate) fn monotonic() -> Time {
-    let elapsed = START.elapsed();
-    Time(elapsed.as_secs() * 1_000 + u64::from(elapsed.subsec_millis()))
+    Time(quorate_keeper::monotonic_ms())
 }
 
+/// No earlier than that time, and at most a millisecond later.
 pub(crate) fn instant(time: Time) -> Instant {
-    *START + Duration::from_millis(time.0)
+    let remaining = Duration::from_millis(time.since(monotonic()));
+    Instant::now() + remaining
 }

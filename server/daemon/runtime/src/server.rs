@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
-use quorate_admin::{Code, Refusal};
+use quorate_admin::{Code, Process, Refusal};
 use quorate_kerberos::Acceptor;
 use quorate_member::{Authentication, Command, Inspection, Occupancy, Shared, Snapshot};
 use quorate_net::http::Caller;
@@ -16,8 +16,10 @@ use quorate_wire::SessionId;
 use quorate_zab::{MemberId, Membership, Time, Zxid};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::clients::ClientTasks;
 use crate::peers::{PeerClient, PeerQuery};
 use crate::process_metrics::ProcessMetrics;
+use crate::restart::KeeperAddress;
 use crate::{clock, core_settings};
 
 const QUEUED_CALLS: usize = 64;
@@ -45,6 +47,8 @@ pub enum Call {
     Recover(quorate_admin::Recover, ReplySender<()>),
     Reset(quorate_admin::Reset, ReplySender<()>),
     Stop,
+    /// Stops, and gives the clients' connections to this keeper.
+    Freeze(KeeperAddress),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +94,9 @@ struct Inner {
     metrics: Mutex<ProcessMetrics>,
     last_alive_ms: AtomicU64,
     peer_queries: OnceLock<mpsc::Sender<PeerQuery>>,
+    clients: ClientTasks,
+    process_id: u64,
+    resumed_connections: AtomicU64,
 }
 
 impl Server {
@@ -113,6 +120,9 @@ impl Server {
             metrics,
             last_alive_ms,
             peer_queries: OnceLock::new(),
+            clients: ClientTasks::default(),
+            process_id: rand::random(),
+            resumed_connections: 0.into(),
         };
         (Self(Arc::new(inner)), receiver)
     }
@@ -131,6 +141,22 @@ impl Server {
 
     pub fn started(&self) -> Instant {
         self.0.started
+    }
+
+    pub fn process(&self) -> Process {
+        Process {
+            id: format!("{:016x}", self.0.process_id),
+            revision: self.0.settings.revision.clone(),
+            resumed_connections: self.0.resumed_connections.load(Ordering::Relaxed),
+        }
+    }
+
+    pub(crate) fn set_resumed_connections(&self, count: u64) {
+        self.0.resumed_connections.store(count, Ordering::Relaxed);
+    }
+
+    pub(crate) fn clients(&self) -> &ClientTasks {
+        &self.0.clients
     }
 
     /// `None` while the member is being opened.

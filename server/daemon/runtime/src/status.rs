@@ -88,6 +88,7 @@ fn with_process(server: &Server, status: Status) -> Status {
         disk_trouble: server.disk_error(),
         peer_tls: certificates.peers.as_ref().map(loaded),
         client_tls: certificates.clients.as_ref().map(loaded),
+        process: Some(server.process()),
         ..status
     }
 }

@@ -63,6 +63,8 @@ pub struct Settings {
     pub tick: Duration,
     /// `quorate.memoryLimitMb`: what the member may take, in place of the limit of its cgroup or machine.
     pub memory_bytes: Option<u64>,
+    /// `quorate.revision`: any text. The status shows it, so that a tool can tell which files a member has read.
+    pub revision: Option<String>,
     pub clients: Clients,
     pub ensemble: Ensemble,
     /// `QUORATE_PEER_DOMAIN`. Data that names no member within it is a copy of another ensemble's.
@@ -148,12 +150,14 @@ impl Settings {
         let audit = Audit::read(properties)?;
         let bridge = Bridge::read(properties)?;
         let memory_bytes = properties.number("quorate.memoryLimitMb", 64..=u64::from(u32::MAX))?.map(|mib| mib << 20);
+        let revision = properties.text("quorate.revision");
         launcher::images::refuse_unmet(environment, properties)?;
         let (given, warnings) = properties.finish()?;
         Ok(Self {
             id,
             tick,
             memory_bytes,
+            revision,
             clients,
             ensemble,
             peer_domain: PeerDomain::read(environment)?,

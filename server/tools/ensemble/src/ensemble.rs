@@ -27,6 +27,11 @@ pub enum Command {
         #[arg(long, value_name = "ID")]
         to: Option<u64>,
     },
+    /// Restart the members in place, with their new binary and settings, one at a time and the leader last
+    Restart {
+        #[command(flatten)]
+        members: Members,
+    },
     /// Show or change the membership
     Members {
         #[command(flatten)]
@@ -97,6 +102,7 @@ impl Command {
                 });
                 Ok(say!("member {} leads", list(transferred.await?.leader))?)
             }
+            Self::Restart { members } => crate::restart::restart(&members).await,
             Self::Members { members, change } => {
                 let (client, mut status) = members.leader().await?;
                 if let Some(change) = change {

@@ -7,6 +7,7 @@ mod ensemble;
 mod history;
 mod local;
 mod recover;
+mod restart;
 mod tenant;
 mod top;
 

@@ -5,10 +5,11 @@
 
 mod input;
 mod requests;
+mod restart;
 mod state;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::task::Waker;
 
 use quorate_wire::{ConnectRequest, SessionId, split_frame, split_handshake};
@@ -40,6 +41,8 @@ pub enum Flow {
     Closed,
     /// Reset the socket, discarding what it holds. A close would reach the client only after all of that.
     Reset,
+    /// Neither read nor send any more, and call [`Connection::freeze`].
+    Frozen,
 }
 
 pub struct Connection {
@@ -75,12 +78,17 @@ pub(crate) const HANDSHAKE_LOAD: Load = Load { requests: 1, reads: 0, bytes: 0 }
 
 impl Connection {
     pub fn accept(shared: &Arc<Shared>, peer: Peer, now: Now) -> Result<Self, TooManyConnections> {
+        let connection = Self::register(shared, peer, now.wall_ms, now.monotonic)?;
+        shared.submit(connection.handle.id, ConnectionEvent::Opened(connection.handle.clone()));
+        Ok(connection)
+    }
+
+    fn register(shared: &Arc<Shared>, peer: Peer, established_ms: i64, now: Time) -> Result<Self, TooManyConnections> {
         let authenticator = Authenticator::new(&peer, &shared.settings.authentication);
         let is_secure = peer.secure;
-        let handle = shared.register(peer, authenticator.principal.identities.clone(), now);
+        let handle = shared.register(peer, authenticator.principal.identities.clone(), established_ms);
         let handle = handle.inspect_err(|_| shared.counters.lock().connections_rejected += 1)?;
         shared.counters.lock().connections_accepted += 1;
-        shared.submit(handle.id, ConnectionEvent::Opened(handle.clone()));
         let account = handle.account.lock().clone();
         let state = ConnectionState {
             stage: Stage::AwaitingHandshake,
@@ -109,7 +117,7 @@ impl Connection {
             session_ended: false,
             was_active: false,
             input_at: None,
-            backlog: Backlog::new(shared.settings.slowest_read_bytes_per_ms, now.monotonic),
+            backlog: Backlog::new(shared.settings.slowest_read_bytes_per_ms, now),
             state,
         })
     }
@@ -205,6 +213,10 @@ impl Connection {
         self.backlog.advance(now);
         if waiting.close_state == CloseState::Aborted {
             return self.abort();
+        }
+        if waiting.close_state == CloseState::Frozen {
+            self.may_send = false;
+            return Flow::Frozen;
         }
         self.session_ended = waiting.close_state == CloseState::SessionEnded;
         (self.state.limiter.resume_at, self.state.is_awaiting_memory) = (None, false);
@@ -367,10 +379,15 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         let has_session = self.state.session != SessionId::NONE && self.state.stage != Stage::Closing;
-        if has_session && self.handle.outbox.lock().close_state == CloseState::Open {
-            self.shared.counters.lock().connections_dropped += 1;
+        let mut outbox = self.handle.outbox.lock();
+        let close_state = outbox.close_state;
+        outbox.abort(&self.shared.outbox_bytes);
+        drop(outbox);
+        match close_state {
+            CloseState::Open if has_session => self.shared.counters.lock().connections_dropped += 1,
+            CloseState::Frozen => drop(self.shared.frozen_connections.fetch_sub(1, Release)),
+            _ => {}
         }
-        self.handle.outbox.lock().abort(&self.shared.outbox_bytes);
         self.shared.connection_bytes.fetch_sub(self.footprint, Relaxed);
         self.shared.unregister(&self.handle);
         self.shared.submit(self.handle.id, ConnectionEvent::Closed);

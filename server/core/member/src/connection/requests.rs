@@ -1,5 +1,6 @@
 //! Takes a connection's requests as far as rate limits and the member's memory allow.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use bytes::Bytes;
@@ -22,6 +23,9 @@ impl Connection {
     pub(super) fn take_requests(&mut self, now: Time, held_ms: u64, waker: &Waker) {
         let Self { shared, handle, input, state, .. } = self;
         let applied = shared.applied.read();
+        if shared.is_freezing.load(Relaxed) {
+            return;
+        }
         // Every event for what this lock shows is in the outbox by now, and must go before any reply that reveals it.
         state.collect(shared, handle, true, waker);
         let (unread, mut taken) = (input.unread(), 0);
@@ -118,6 +122,9 @@ impl Connection {
             state.limiter.record_request(frame.body.len(), now);
             taken = end;
         }
+        if !submitted.is_empty() {
+            shared.charge(submitted);
+        }
         drop(applied);
         sampler.iter_mut().for_each(PathSampler::flush);
 
@@ -125,7 +132,6 @@ impl Connection {
             shared.touch(handle);
         }
         if !submitted.is_empty() {
-            shared.charge(submitted);
             let frames = Bytes::copy_from_slice(&unread[submitted_from..taken]);
             let (identities, identity_bytes) = (state.authenticator.principal.identities.clone(), state.identity_bytes);
             shared.submit(

@@ -13,7 +13,7 @@ use crate::buffers::Charge;
 use crate::handle::ConnectionHandle;
 use crate::keeper::VirtualNode;
 use crate::limits::{self, Load};
-use crate::outbox::CloseState;
+use crate::outbox::{CloseState, Outbox};
 use crate::output::Output;
 use crate::reads::Reader;
 use crate::shared::Applied;
@@ -101,10 +101,7 @@ impl ConnectionState {
         }
         let bytes = outbox.output.bytes.len();
         if bytes > 0 && (may_answer || outbox.close_state == CloseState::SessionEnded) && !self.is_full(shared) {
-            shared.outbox_bytes.fetch_sub(bytes, Relaxed);
-            self.output.append(&mut outbox.output);
-            shared.buffers.recycle(&mut outbox.output.bytes);
-            self.load -= std::mem::take(&mut outbox.answered);
+            self.take_output(shared, &mut outbox);
         }
         let has_output = !outbox.output.bytes.is_empty();
         self.spare_bytes = if has_output { 0 } else { outbox.output.bytes.capacity() };
@@ -112,13 +109,20 @@ impl ConnectionState {
             OutboxStatus { close_state: outbox.close_state, has_output, has_replies: !outbox.answered.is_empty() };
         drop(outbox);
 
-        if waiting.close_state != CloseState::Open {
+        if !matches!(waiting.close_state, CloseState::Open | CloseState::Frozen) {
             self.stage = Stage::Closing;
         } else if self.stage == Stage::Paused && self.load.is_empty() {
             self.session = handle.info.lock().session.expect("the handshake was accepted");
             self.stage = Stage::Serving;
         }
         waiting
+    }
+
+    pub fn take_output(&mut self, shared: &Shared, outbox: &mut Outbox) {
+        shared.outbox_bytes.fetch_sub(outbox.output.bytes.len(), Relaxed);
+        self.output.append(&mut outbox.output);
+        shared.buffers.recycle(&mut outbox.output.bytes);
+        self.load -= std::mem::take(&mut outbox.answered);
     }
 
     pub fn end(&mut self, handle: &ConnectionHandle, reason: &str) {

@@ -54,7 +54,10 @@ impl Member {
 
     fn apply(&mut self, applied: &mut Applied, entry: &Entry, budget: &mut WorkBudget) -> Result<(), FormatError> {
         let (committed, zxid) = (Committed::decode(entry)?, entry.zxid);
+        // The predecessor has sent its replies and events, and written its audit lines.
+        let is_repeated = zxid <= self.predecessor.zxid;
         let forwarded = match (&committed.content, &entry.body) {
+            _ if is_repeated => None,
             (Content::Record(record), Body::Payload(payload)) => self.before_record(applied, zxid, payload, record),
             (Content::Configuration(configuration), _) if configuration.version == zxid => {
                 let forwarded = self.take_forwarded(record::decode(&configuration.request_tag).ok(), applied);
@@ -69,8 +72,11 @@ impl Member {
             Content::Record(Record { apache: Some(stamp), .. }) => stamp.zxid,
             _ => applied.tree.client_zxid(zxid),
         };
-        let result =
-            committed.apply(&mut applied.tree, |event| fire(shared, outbox_writer, event, shown, budget)).reply;
+        let notify = |event: Event<'_>| match is_repeated {
+            true => budget.spend_on_event(event, 0),
+            false => fire(shared, outbox_writer, event, shown, budget),
+        };
+        let result = committed.apply(&mut applied.tree, notify).reply;
         applied.advance_to(entry);
         if self.is_bridged() || self.shared.settings.bridge.is_some() || applied.tree.is_bridged() {
             self.update_authority(&applied.tree);
@@ -195,7 +201,8 @@ impl Member {
 
     /// Finds who waits for the entry that is about to be applied, and answers all that they asked before it.
     fn take_forwarded(&mut self, origin: Option<Origin>, applied: &Applied) -> Option<PendingForward> {
-        let sequence = origin.filter(|origin| origin.owner == self.owner)?.sequence;
+        let is_own = |origin: &Origin| origin.owner == self.owner && origin.sequence > self.predecessor.last_sequence;
+        let sequence = origin.filter(is_own)?.sequence;
         // A leader skips only what it cannot read. Nothing that the client asked later may be answered in its place.
         while let Some(skipped) = self.forwards.pop_front_if(|forwarded| forwarded.sequence < sequence) {
             if let Waiter::Client(id) = skipped.waiter {
@@ -217,13 +224,19 @@ impl Member {
     }
 }
 
+impl WorkBudget {
+    /// A small entry may delete many nodes with long paths, or reach many watchers.
+    fn spend_on_event(&mut self, event: Event<'_>, watchers: usize) {
+        self.spend(event.path.len() + watchers * (limits::WORK_PER_EVENT + event.path.len()));
+        if event.was_costly() {
+            self.spend_all();
+        }
+    }
+}
+
 fn fire(shared: &Shared, outbox_writer: &mut OutboxWriter, event: Event<'_>, zxid: Zxid, budget: &mut WorkBudget) {
     let watchers = shared.watches.lock().fire(event, zxid, outbox_writer);
-    // A small entry may delete many nodes with long paths, or reach many watchers.
-    budget.spend(event.path.len() + watchers * (limits::WORK_PER_EVENT + event.path.len()));
-    if event.was_costly() {
-        budget.spend_all();
-    }
+    budget.spend_on_event(event, watchers);
     if watchers > 0 {
         let mut counters = shared.counters.lock();
         let summary = match event.kind {

@@ -10,6 +10,7 @@ use quorate_zab::{Time, Zxid};
 
 use super::WorkBudget;
 use crate::connection::{HANDSHAKE_LOAD, load_of};
+use crate::frozen::FrozenSession;
 use crate::handle::{ConnectionHandle, ConnectionId};
 use crate::limits::{self, Load};
 use crate::opcodes::is_costly;
@@ -35,10 +36,12 @@ pub struct Client {
     pub handle: Arc<ConnectionHandle>,
     pub stage: Stage,
     pub session: SessionId,
-    password: Password,
-    timeout_ms: i32,
+    pub password: Password,
+    pub timeout_ms: i32,
     pub identities: Arc<Identities>,
     pub close_at: Time,
+    /// Set from a restart until its first lease.
+    pub resume_by: Option<Time>,
     queue: VecDeque<Queued>,
 }
 
@@ -93,6 +96,7 @@ impl Client {
     pub fn extend_lease(&mut self, at: Time, settings: &Settings) {
         self.handle.extend_lease(at + settings.lease_ms(self.timeout_ms));
         self.close_at = self.close_at.max(at + self.timeout_ms.unsigned_abs().into());
+        self.resume_by = None;
     }
 
     /// No client waits for longer than its timeout, and an unread socket would hide that it has gone.
@@ -156,9 +160,26 @@ impl Clients {
             timeout_ms: 0,
             identities,
             close_at: now + limits::HANDSHAKE_TIMEOUT_MS,
+            resume_by: None,
             queue: VecDeque::new(),
         };
         self.table.insert(client.handle.id, client);
+    }
+
+    /// Adds a connection of the predecessor's. It has no lease.
+    pub fn resume(&mut self, handle: Arc<ConnectionHandle>, session: FrozenSession, now: Time) -> &Client {
+        let id = handle.id;
+        self.insert(handle, now);
+        self.by_session.insert((session.id, id));
+        let client = self.table.get_mut(&id).expect("it was just inserted");
+        (client.stage, client.session, client.password) = (Stage::Open, session.id, session.password);
+        (client.timeout_ms, client.close_at) = (session.timeout_ms, session.close_at);
+        client.resume_by = Some(session.resume_by);
+        client
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Client> {
+        work::counted(self.table.values())
     }
 
     pub fn wake_later(&mut self, id: ConnectionId) {
@@ -261,7 +282,7 @@ impl Clients {
     }
 
     pub fn close_overdue(&mut self, now: Time) {
-        self.abort_where(|client| client.is_overdue(now));
+        self.abort_where(|client| client.is_overdue(now) || client.resume_by.is_some_and(|time| now >= time));
         for client in self.table.values() {
             // A client's pings go unread while it waits for us, so its session is kept alive for it.
             let is_waiting = !client.queue.is_empty() || client.awaits_memory(now);

@@ -11,7 +11,7 @@ use quorate_wire::SessionId;
 use quorate_zab::{Ballot, Configuration, MemberId, Message, ReadOutcome, Stall, StreamId, Time, WriteId, Zxid};
 
 use super::{BridgeStatus, Lifecycle, Member, Now, Role, Snapshot};
-use crate::{Command, CommandError, CommandId, Service, Shared, Waits};
+use crate::{Command, CommandError, CommandId, FrozenMember, Service, Shared, Waits};
 
 /// Something that has happened outside the member.
 #[derive(Debug)]
@@ -54,6 +54,9 @@ pub enum Input {
     /// Hand leadership over, answer the requests already taken, and close every connection. [`Effect::Stopped`]
     /// follows within three failure timeouts.
     Stop,
+    /// The same, but keep the connections for a successor. [`Effect::Frozen`] follows within that time, or else
+    /// [`Effect::Stopped`] if they cannot be kept.
+    Freeze,
 }
 
 /// What the driver is to do next.
@@ -81,6 +84,8 @@ pub enum Effect {
     Reopen(Reopen),
     /// What [`Input::Stop`] began is done.
     Stopped,
+    /// It applies nothing more. Each connection that may be kept now says [`Flow::Frozen`](crate::Flow::Frozen).
+    Frozen(FrozenMember),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -159,6 +164,7 @@ impl Member {
                 }
             }
             Input::Stop => self.stop(),
+            Input::Freeze => self.freeze(),
         }
     }
 
@@ -183,7 +189,8 @@ impl Member {
     pub fn poll(&mut self, clock: impl FnOnce() -> Now) -> Poll {
         let deadline = self.deadline.take().unwrap_or_else(|| self.advance(clock()));
         let effect = match self.effects.pop_front() {
-            None if !matches!(self.lifecycle, Lifecycle::AwaitingReopen) => self.zab.poll_effect().map(Effect::Zab),
+            // Once frozen, the log must not learn of a later commit.
+            None if !matches!(self.lifecycle, Lifecycle::AwaitingReopen | Lifecycle::Frozen) => self.zab.poll_effect().map(Effect::Zab),
             own => own,
         };
         let Some(effect) = effect else { return Poll::Wait(deadline) };

@@ -72,15 +72,21 @@ impl Lease {
         self.waiters.len()
     }
 
-    pub fn request_report(&mut self) {
+    /// Returns that report.
+    pub fn request_report(&mut self) -> u64 {
         self.urgent = true;
+        self.last_sent + 1
+    }
+
+    pub fn give_up_no_sooner_than(&mut self, time: Time) {
+        self.give_up_at = self.give_up_at.max(time);
     }
 
     /// Returns the report whose confirmation will show all that was committed before now.
     pub fn await_report(&mut self, waiter: Waiter) -> u64 {
-        self.request_report();
-        self.waiters.push_back((self.last_sent + 1, waiter));
-        self.last_sent + 1
+        let report = self.request_report();
+        self.waiters.push_back((report, waiter));
+        report
     }
 }
 
@@ -156,6 +162,10 @@ impl Member {
 
     pub(super) fn grant_lease_early(&mut self) {
         let Some(confirmed) = self.zab.confirmed_barrier().filter(|id| *id > self.lease.granted_early) else { return };
+        // The predecessor's clients have seen more than this tree shows.
+        if self.shared.last_zxid() < self.predecessor.zxid {
+            return;
+        }
         let (scanned, ending) = &mut self.lease.ending;
         for entry in work::counted(self.zab.undelivered_after(*scanned)) {
             if let Body::Payload(payload) = &entry.body {
@@ -188,7 +198,7 @@ impl Member {
     fn extend_lease(&mut self, connections: &[ConnectionId], sent_at: Time) {
         let settings = &self.shared.settings;
         self.shared.lease_until.fetch_max((sent_at + settings.zab.failure_timeout_ms).0, Relaxed);
-        self.lease.give_up_at = self.lease.give_up_at.max(sent_at + settings.grace_ms());
+        self.lease.give_up_no_sooner_than(sent_at + settings.grace_ms());
         self.extend_connection_leases(connections, sent_at);
     }
 

@@ -13,6 +13,7 @@ mod leader;
 mod lease;
 mod memory_budget;
 mod requests;
+mod restart;
 mod snapshots;
 mod stalls;
 
@@ -35,6 +36,7 @@ pub use self::interface::{Effect, Input, Inspection, Poll, Reopen, Status};
 use self::leader::Leadership;
 use self::lease::Lease;
 use self::memory_budget::MemoryBudget;
+use self::restart::{Freeze, Predecessor};
 use self::snapshots::Schedule;
 pub use self::snapshots::Snapshot;
 use self::stalls::Stalls;
@@ -65,6 +67,7 @@ pub struct Member {
     forwards: VecDeque<PendingForward>,
     arena: Arena,
     last_sequence: u64,
+    predecessor: Predecessor,
     /// Who asked for the change of membership that has begun and is not yet final.
     reconfig_waiter: Option<Waiter>,
     clients: Clients,
@@ -98,6 +101,8 @@ enum Lifecycle {
         was_leading: bool,
     },
     Stopped,
+    Freezing(Freeze),
+    Frozen,
     /// It has asked to be reopened.
     AwaitingReopen,
 }
@@ -184,6 +189,7 @@ impl Member {
             forwards: VecDeque::new(),
             arena: Arena::default(),
             last_sequence: 0,
+            predecessor: Predecessor::default(),
             reconfig_waiter: None,
             clients: Clients::new(shared.clone()),
             commands: BTreeMap::new(),
@@ -211,12 +217,13 @@ impl Member {
         self.waits.advance(now.0);
         let mut unfinished = false;
         for phase in [Self::catch_up, Self::serve, Self::lead] {
-            if matches!(self.lifecycle, Lifecycle::AwaitingReopen) {
+            if matches!(self.lifecycle, Lifecycle::AwaitingReopen | Lifecycle::Frozen) {
                 return now + self.shared.settings.zab.heartbeat_ms;
             }
             unfinished |= phase(self);
         }
         self.measure_queues();
+        self.continue_freezing();
         self.maybe_finish_stopping();
         self.clients.outbox_writer.wake_all();
         if unfinished || self.clients.has_runnable() {
@@ -387,18 +394,21 @@ impl Member {
 
     fn maybe_finish_stopping(&mut self) {
         let Lifecycle::Stopping { since, was_leading } = self.lifecycle else { return };
-        let (settings, elapsed_ms) = (&self.shared.settings, self.now.monotonic.since(since));
-        // The transferee may need this member's vote, so it stays until it follows.
+        let is_done = self.has_handed_over(since, was_leading) && self.clients.is_empty();
+        if is_done || self.now.monotonic.since(since) >= self.shared.settings.grace_ms() {
+            self.lifecycle = Lifecycle::Stopped;
+            self.effects.push_back(Effect::Stopped);
+        }
+    }
+
+    /// The transferee may need this member's vote, so it stays until it follows, or for a failure timeout.
+    fn has_handed_over(&self, since: Time, was_leading: bool) -> bool {
         let handed_over = match self.role {
             Role::Following => true,
             Role::Leaderless { .. } => !was_leading,
             Role::Leading(_) => self.zab.status().followers.is_empty(),
         };
-        let handed_over = handed_over || elapsed_ms >= settings.zab.failure_timeout_ms;
-        if handed_over && self.clients.is_empty() || elapsed_ms >= settings.grace_ms() {
-            self.lifecycle = Lifecycle::Stopped;
-            self.effects.push_back(Effect::Stopped);
-        }
+        handed_over || self.now.monotonic.since(since) >= self.shared.settings.zab.failure_timeout_ms
     }
 
     fn reopen(&mut self, reason: Reopen) {
@@ -412,10 +422,13 @@ impl Member {
         self.shared.read_only.store(false, Relaxed);
         let mut registry = self.shared.registry.lock();
         registry.closed = true;
-        registry
-            .handles
-            .values()
-            .for_each(|handle| self.clients.outbox_writer.set_close_state(handle, CloseState::Aborted));
+        for handle in registry.handles.values() {
+            // The reply to closeSession still goes out, as it does in any other stop.
+            let is_ending = handle.outbox.lock().close_state == CloseState::SessionEnded;
+            if !(is_ending && matches!(self.lifecycle, Lifecycle::Frozen)) {
+                self.clients.outbox_writer.set_close_state(handle, CloseState::Aborted);
+            }
+        }
         drop(registry);
         self.clients.outbox_writer.wake_all();
     }

@@ -270,7 +270,7 @@ impl Ensemble {
                     break;
                 }
                 Effect::Apache(effect) => panic!("no scenario has a bridge: {effect:?}"),
-                Effect::Stopped => {
+                Effect::Stopped | Effect::Frozen(_) => {
                     self.kill(id);
                     break;
                 }

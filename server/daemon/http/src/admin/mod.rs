@@ -21,13 +21,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use bytes::Bytes;
-use quorate_admin::{Code, Refusal, Status, routes};
+use quorate_admin::{Code, Refusal, Restart, Status, routes};
 use quorate_member::Command;
 use quorate_net::http::{self, Caller};
 use quorate_net::{self as net, Transport};
 use quorate_runtime::{Call, Server};
 use quorate_settings::Settings;
 use quorate_tree::{Actor, Identity, Scheme};
+use tokio::sync::{mpsc, oneshot};
 use tracing::{debug, info};
 
 use crate::monitor::{Monitor, diagnostics};
@@ -38,7 +39,10 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 /// Each may come to need a file as large as the tree.
 const CONCURRENT_SNAPSHOTS: usize = 2;
 
-pub fn listen(server: &Server, monitor: &Monitor) -> anyhow::Result<()> {
+/// Carries requests for a restart to whoever runs the process.
+pub type Restarts = mpsc::Sender<(Restart, oneshot::Sender<Result<(), Refusal>>)>;
+
+pub fn listen(server: &Server, monitor: &Monitor, restarts: Restarts) -> anyhow::Result<()> {
     let Some(address) = &server.settings().admin_address else { return Ok(()) };
     let listener = net::listen("admin port", &address.host, address.port)?;
     let transport = server.certificates().admin.clone().map_or(Transport::Plain, Transport::TlsOrToken);
@@ -67,6 +71,7 @@ pub fn listen(server: &Server, monitor: &Monitor) -> anyhow::Result<()> {
         .route(routes::HISTORY_VALUES, get(history::with_values).layer(one_at_a_time()))
         .route(routes::RECOVER, post(recover))
         .route(routes::RESET, post(reset))
+        .route(routes::RESTART, post(restart).layer(Extension(restarts)))
         .route(routes::SNAPSHOT, get(backup::snapshot).layer(Extension(ConcurrencyLimit::new(CONCURRENT_SNAPSHOTS))))
         .route(routes::LOG, get(backup::log).layer(Extension(ConcurrencyLimit::new(1))))
         .route(routes::ARCHIVED, put(backup::note_archived))
@@ -161,6 +166,7 @@ fn audit(server: &Server, caller: &Caller, method: &Method, path: &str, status: 
         routes::RESUME_BRIDGE => ("resumeBridge", false),
         routes::RECOVER => ("recover", false),
         routes::RESET => ("reset", false),
+        routes::RESTART => ("restart", false),
         routes::SNAPSHOT => ("downloadSnapshot", false),
         routes::HISTORY => ("readHistory", false),
         routes::HISTORY_VALUES => ("readHistoryValues", false),
@@ -214,6 +220,13 @@ async fn recover(State(server): State<Server>, body: Body<quorate_admin::Recover
 async fn reset(State(server): State<Server>, body: Body<quorate_admin::Reset>) -> Outcome {
     let Json(request) = body?;
     server.call(|reply| Call::Reset(request, reply)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn restart(Extension(restarts): Extension<Restarts>, body: Body<Restart>) -> Outcome {
+    let (reply, outcome) = oneshot::channel();
+    let _ = restarts.send((body?.0, reply)).await;
+    outcome.await.unwrap_or_else(|_| Err(Refusal::new(Code::Conflict, "the member is already stopping")))?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -1,15 +1,18 @@
 //! The options that keep a kernel from feeding a client old bytes, which it would take as proof of a live session.
 
+use std::io;
 use std::time::Duration;
 
-use quorate_net::Duplex;
+use quorate_net::{Duplex, ResumableTls};
 use socket2::SockRef;
 use tokio::net::TcpStream;
-use tokio_rustls::server::TlsStream;
 
 /// Setting an option fails only on a socket that is already reset, which its next read reports.
-pub trait ClientSocket: Duplex {
+pub trait ClientSocket: Duplex + 'static {
     fn tcp(&self) -> &TcpStream;
+
+    /// For another process: the socket, and the state of its TLS.
+    fn suspend(self) -> io::Result<(TcpStream, Option<Vec<u8>>)>;
 
     /// Left alone, the kernel takes megabytes, and sends them even if this process is frozen or has no lease. What is
     /// in flight does not count, so a long, fast link is still filled.
@@ -29,10 +32,18 @@ impl ClientSocket for TcpStream {
     fn tcp(&self) -> &TcpStream {
         self
     }
+
+    fn suspend(self) -> io::Result<(TcpStream, Option<Vec<u8>>)> {
+        Ok((self, None))
+    }
 }
 
-impl ClientSocket for Box<TlsStream<TcpStream>> {
+impl ClientSocket for Box<ResumableTls> {
     fn tcp(&self) -> &TcpStream {
-        self.get_ref().0
+        ResumableTls::tcp(self)
+    }
+
+    fn suspend(self) -> io::Result<(TcpStream, Option<Vec<u8>>)> {
+        ResumableTls::suspend(*self).map(|(stream, state)| (stream, Some(state)))
     }
 }

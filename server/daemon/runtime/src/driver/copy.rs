@@ -44,6 +44,7 @@ impl Driver {
         loop {
             let call = tokio::select! {
                 call = self.calls.recv() => call,
+                never = self.clients.serve() => match never {},
                 never = &mut refusing => match never {},
                 _ = log.tick() => {
                     warn!(reason = REASON, "not serving: {}", stall.message);
@@ -65,7 +66,7 @@ impl Driver {
                 Some(Call::Command(_, _, reply) | Call::Found { reply, .. }) => {
                     let _ = reply.send(Err(Refusal::new(Code::Unavailable, stall.message.clone())));
                 }
-                Some(Call::Stop) | None => return Exit::Stopped,
+                Some(Call::Stop | Call::Freeze(_)) | None => return Exit::Stopped,
                 Some(_) => {}
             }
         }

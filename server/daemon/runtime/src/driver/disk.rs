@@ -25,7 +25,9 @@ pub type Completion = Result<Input, Error>;
 pub struct DiskWorker {
     server: Server,
     store_handle: StoreHandle,
-    writes: mpsc::Sender<(WriteId, Write)>,
+    /// The writes of this turn, which reach the log's thread together.
+    unsubmitted: Vec<(WriteId, Write)>,
+    writes: mpsc::Sender<Vec<(WriteId, Write)>>,
     writer: JoinHandle<()>,
     done: UnboundedSender<Completion>,
     logged_bytes: usize,
@@ -46,7 +48,7 @@ impl DiskWorker {
             }
         })?;
         Ok((
-            Self { server, store_handle, writes, writer, done, logged_bytes: 0, is_making_room: Arc::default() },
+            Self { server, store_handle, unsubmitted: Vec::new(), writes, writer, done, logged_bytes: 0, is_making_room: Arc::default() },
             completions,
         ))
     }
@@ -62,8 +64,14 @@ impl DiskWorker {
         if self.logged_bytes >= BYTES_BETWEEN_SPACE_CHECKS {
             self.make_room();
         }
-        // If the writer has failed, its report is on the way.
-        let _ = self.writes.send((write_id, write));
+        self.unsubmitted.push((write_id, write));
+    }
+
+    pub fn submit(&mut self) {
+        if !self.unsubmitted.is_empty() {
+            // If the writer has failed, its report is on the way.
+            let _ = self.writes.send(std::mem::take(&mut self.unsubmitted));
+        }
     }
 
     pub fn read(&self, stream: StreamId, read: Read) {
@@ -146,7 +154,8 @@ impl DiskWorker {
     }
 
     /// Blocks until the queued writes are done and the directories are unlocked.
-    pub fn close(self) {
+    pub fn close(mut self) {
+        self.submit();
         drop(self.writes);
         self.writer.join().expect("a panic ends the process");
         // A writer that failed has left some behind.
@@ -158,15 +167,13 @@ impl DiskWorker {
 fn write_log(
     server: &Server,
     mut store: Store,
-    queue: &mpsc::Receiver<(WriteId, Write)>,
+    queue: &mpsc::Receiver<Vec<(WriteId, Write)>>,
     done: &UnboundedSender<Completion>,
 ) -> Result<(), Error> {
-    let mut batch = Vec::new();
-    while let Ok(first) = queue.recv() {
-        batch.push(first);
-        batch.extend(queue.try_iter());
+    while let Ok(mut batch) = queue.recv() {
+        batch.extend(queue.try_iter().flatten());
         let (started, mut last, mut entries) = (Instant::now(), WriteId::default(), 0);
-        for (write_id, write) in batch.drain(..) {
+        for (write_id, write) in batch {
             store.write(&write)?;
             last = write_id;
             if let Write::Append { entries: appended, .. } = &write {

@@ -5,12 +5,12 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
 use quorate_admin::{Code, Refusal};
-use quorate_member::{Command, CommandId, Effect, Input, Member, Poll as MemberPoll, Reopen, Snapshot};
+use quorate_member::{Command, CommandId, Effect, FrozenMember, Input, Member, Poll as MemberPoll, Reopen, Snapshot};
 use quorate_net::http::Caller;
 use quorate_storage::Error;
 use quorate_zab::Time;
@@ -19,6 +19,8 @@ use tokio::sync::mpsc;
 use super::disk::{Completion, DiskWorker};
 use crate::apache::Sockets;
 use crate::peers::Peers;
+use crate::restart::KeeperAddress;
+use crate::run_queue::Runner;
 use crate::server::{Call, ReplySender, Server, StoredSnapshot};
 use crate::voters_file::VotersFile;
 use crate::{clock, status};
@@ -28,6 +30,7 @@ const MAINTENANCE_INTERVAL_MS: u64 = 1_000;
 /// Why the event loop ended.
 pub enum Exit {
     Stopped,
+    Frozen(FrozenMember),
     Reopen(Reopen),
     Failed(Error),
     Recover(ReplySender<()>),
@@ -39,12 +42,15 @@ pub struct EventLoop<'a> {
     pub calls: &'a mut mpsc::Receiver<Call>,
     pub member: &'a mut Member,
     pub peers: &'a mut Peers,
+    pub clients: &'a mut Runner,
     pub apache: Sockets,
     pub disk: &'a mut DiskWorker,
     pub completions: mpsc::UnboundedReceiver<Completion>,
     pub voters_file: &'a mut VotersFile,
     /// Set once a stop was requested. The driver owns it, since the loop may then end for another reason.
     pub stopping: &'a mut bool,
+    /// Set with `stopping`, if the connections are to be kept.
+    pub keeper: &'a mut Option<KeeperAddress>,
     pub commands: Commands,
     /// Snapshots that callers asked for, which wait for the log to be durable through them.
     pub snapshots: VecDeque<(Snapshot, ReplySender<StoredSnapshot>)>,
@@ -81,10 +87,10 @@ impl EventLoop<'_> {
         let waker = Arc::<LoopWaker>::default();
         self.member.set_waker(Waker::from(waker.clone()));
         let (mut calls, mut completions, mut from_apache) = (Vec::new(), Vec::new(), Vec::new());
-        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+        let (mut timer, mut timer_at) = (pin!(tokio::time::sleep(Duration::ZERO)), Time(0));
         let (mut next_maintenance, mut last_purge) = (Time(0), Instant::now());
         loop {
-            let now = clock::now().monotonic;
+            let now = clock::monotonic();
             self.peers.deliver(self.member, now);
             from_apache.drain(..).for_each(|input| self.member.handle_input(now, Input::Apache(input)));
             for completion in completions.drain(..) {
@@ -106,7 +112,7 @@ impl EventLoop<'_> {
                     MemberPoll::Wait(deadline) => break deadline,
                 }
             };
-            let (began, now) = (now, clock::now().monotonic);
+            let (began, now) = (now, clock::monotonic());
             if now > began {
                 self.server.metrics_mut().busy_ms += now.since(began);
             }
@@ -118,32 +124,42 @@ impl EventLoop<'_> {
 
             let deadline = deadline.min(next_maintenance);
             let is_busy = deadline <= now;
-            if !is_busy && timer.deadline() != clock::instant(deadline).into() {
+            if !is_busy && std::mem::replace(&mut timer_at, deadline) != deadline {
                 timer.as_mut().reset(clock::instant(deadline).into());
             }
-            let mut has_slept = false;
-            poll_fn(|context| {
+            let mut gather = |context: &mut Context<'_>| {
+                // Waking this task while it runs would only have it polled once more.
+                waker.task.take();
+                // The peers first, since a commit waits for their disks and for the way there and back.
+                let has_messages = self.peers.poll(context);
+                self.disk.submit();
+                self.clients.run();
                 waker.task.register(context.waker());
-                // Every source is polled, so that none can starve another.
                 let ready = [
                     is_busy || timer.as_mut().poll(context).is_ready(),
                     waker.is_woken.swap(false, Ordering::AcqRel),
-                    self.peers.poll(context),
+                    has_messages,
+                    self.clients.has_tasks(context.waker()),
                     self.apache.poll(context, &mut from_apache),
                     self.completions.poll_recv_many(context, &mut completions, usize::MAX).is_ready(),
                     self.calls.poll_recv_many(context, &mut calls, 1).is_ready(),
                 ];
-                if ready.contains(&true) {
+                ready.contains(&true)
+            };
+            let mut has_slept = false;
+            poll_fn(|context| {
+                if gather(context) {
                     return Poll::Ready(());
                 }
                 has_slept = true;
                 Poll::Pending
             })
             .await;
-            // The sockets' tasks run only while this one waits. They must send what was just queued, and read what
-            // has arrived before a peer's failure timeout is checked.
-            if !has_slept || clock::now().monotonic >= deadline {
+            // The runtime learns of ready sockets, and runs the tasks for ballots, only while this one waits. What has
+            // arrived must be read before a peer's failure timeout is checked.
+            if !has_slept || clock::monotonic() >= deadline {
                 tokio::task::yield_now().await;
+                poll_fn(|context| Poll::Ready(gather(context))).await;
             }
         }
     }
@@ -197,6 +213,10 @@ impl EventLoop<'_> {
                 *self.stopping = true;
                 self.member.handle_input(now, Input::Stop);
             }
+            Call::Freeze(keeper) => {
+                (*self.stopping, *self.keeper) = (true, Some(keeper));
+                self.member.handle_input(now, Input::Freeze);
+            }
         }
         None
     }
@@ -237,6 +257,7 @@ impl EventLoop<'_> {
             }
             Effect::Reopen(reason) => return Some(Exit::Reopen(reason)),
             Effect::Stopped => return Some(Exit::Stopped),
+            Effect::Frozen(frozen) => return Some(Exit::Frozen(frozen)),
         }
         None
     }

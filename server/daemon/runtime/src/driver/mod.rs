@@ -5,8 +5,10 @@ mod copy;
 mod disk;
 mod event_loop;
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -14,6 +16,7 @@ use quorate_admin::{Code, Refusal, Stall, Status};
 use quorate_member::{Failure, Member, Reopen, Supervisor};
 use quorate_storage::Store;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::coop::unconstrained;
 use tokio::task::spawn_blocking;
 use tracing::{error, info, warn};
 
@@ -22,6 +25,8 @@ use self::event_loop::{EventLoop, Exit};
 use crate::apache::Sockets;
 use crate::peers::{Network, Peers};
 use crate::process_metrics::{millis, record};
+use crate::restart::{self, KeeperAddress};
+use crate::run_queue::Runner;
 use crate::server::{Call, ReplySender, Server};
 use crate::voters_file::VotersFile;
 use crate::{clock, core_settings, status};
@@ -33,18 +38,22 @@ const MAX_BACKOFF: Duration = Duration::from_secs(5);
 /// A member that ran for this long was not failing in a loop.
 const RESET_BACKOFF_AFTER: Duration = Duration::from_secs(30);
 
-/// The result is `Ok` after [`Call::Stop`], and an error for a failure that only an administrator can repair.
+/// The result is `Ok` after [`Call::Stop`] or [`Call::Freeze`], and an error for a failure that only an administrator
+/// can repair. `predecessor` may hold connections to resume.
 pub fn spawn(
     server: Server,
     network: Network,
     calls: mpsc::Receiver<Call>,
     voters_file: VotersFile,
+    predecessor: Option<KeeperAddress>,
 ) -> std::io::Result<oneshot::Receiver<anyhow::Result<()>>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_name("storage").build()?;
     let (report, ended) = oneshot::channel();
     let kerberos = server.authentication().kerberos.clone();
     let supervisor = Arc::new(core_settings::supervisor(server.settings(), kerberos).into());
-    let driver = Driver {
+    let mut driver = Driver {
+        clients: Runner::start(&server.clients().queue, runtime.handle())?,
+        keeper: predecessor,
         server,
         network,
         calls,
@@ -54,11 +63,15 @@ pub fn spawn(
         backoff: MIN_BACKOFF,
         stopping: false,
     };
-    std::thread::Builder::new().name("member".into()).spawn(move || {
-        let result = runtime.block_on(driver.run());
-        runtime.shutdown_background();
-        let _ = report.send(result);
-    })?;
+    // Tokio's budget for one task would be shared by all the connections that this one runs.
+    runtime.spawn(unconstrained(async move {
+        let _ = report.send(driver.run().await);
+        let Driver { mut clients, calls, network, .. } = driver;
+        drop((calls, network));
+        // Until the process ends, for the connections that are still closing.
+        clients.serve().await
+    }));
+    std::thread::Builder::new().name("member".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(ended)
 }
 
@@ -66,6 +79,9 @@ struct Driver {
     server: Server,
     network: Network,
     calls: mpsc::Receiver<Call>,
+    clients: Runner,
+    /// Until the member is first opened, where to take connections from. Once it freezes, where to give them.
+    keeper: Option<KeeperAddress>,
     /// The member's status when it was last open.
     last_status: Option<Status>,
     /// Its calls block, so they run on another thread, one at a time.
@@ -76,7 +92,7 @@ struct Driver {
 }
 
 impl Driver {
-    async fn run(mut self) -> anyhow::Result<()> {
+    async fn run(&mut self) -> anyhow::Result<()> {
         let mut attempts = 0;
         while !self.stopping {
             attempts += 1;
@@ -102,6 +118,9 @@ impl Driver {
 
     async fn serve(&mut self, mut member: Member, store: Store, took: Duration) -> anyhow::Result<()> {
         let (server, started) = (self.server.clone(), Instant::now());
+        if let Some(keeper) = self.keeper.take() {
+            restart::take(&server, keeper, &mut member).await;
+        }
         server.set_disk_error(None);
         server.set_open(Some((member.shared().clone(), store.handle())));
         record(&mut server.metrics_mut().open_ms, millis(took));
@@ -115,18 +134,27 @@ impl Driver {
             calls: &mut self.calls,
             member: &mut member,
             peers: &mut peers,
+            clients: &mut self.clients,
             apache: Sockets::new(&server),
             disk: &mut disk,
             completions,
             voters_file: &mut self.voters_file,
             stopping: &mut self.stopping,
+            keeper: &mut self.keeper,
             commands: Default::default(),
             snapshots: Default::default(),
         };
         let exit = event_loop.run().await;
-        // Let the sockets' tasks send what was queued last, such as the message that completes a handover.
+        // Send what was queued last, such as the ballot that completes a handover.
+        poll_fn(|context| Poll::Ready(peers.poll(context))).await;
         tokio::task::yield_now().await;
         drop(peers);
+        if let (Exit::Frozen(frozen), Some(keeper)) = (&exit, self.keeper.take()) {
+            tokio::select! {
+                () = restart::give(&server, keeper, *frozen) => {}
+                never = self.clients.serve() => match never {},
+            }
+        }
         self.last_status = Some(status::report(&server, &member));
         // A file is corrupt but the tree is intact, so a new snapshot lets this member keep its data and its vote.
         let replacement =
@@ -134,9 +162,11 @@ impl Driver {
         // Dropping the member closes its connections. The server's handle goes last, since freeing a tree takes long.
         drop(member);
         if self.stopping {
-            // The store records the clean stop.
-            disk.close();
-            return Ok(());
+            // The store records the clean stop. The connections close meanwhile, even if the disk has hung.
+            tokio::select! {
+                closed = spawn_blocking(|| disk.close()) => return Ok(closed?),
+                never = self.clients.serve() => match never {},
+            }
         }
         if started.elapsed() > RESET_BACKOFF_AFTER {
             self.backoff = MIN_BACKOFF;
@@ -174,7 +204,7 @@ impl Driver {
 
     async fn prepare_reopening(&mut self, exit: Exit) {
         match exit {
-            Exit::Stopped => self.stopping = true,
+            Exit::Stopped | Exit::Frozen(_) => self.stopping = true,
             Exit::Reopen(Reopen::Installed) => info!("installed the leader's snapshot"),
             Exit::Reopen(reason @ Reopen::Diverged(_)) => {
                 self.server.metrics_mut().divergences += 1;
@@ -227,6 +257,7 @@ impl Driver {
         loop {
             tokio::select! {
                 result = &mut work => return Some(result),
+                never = self.clients.serve() => match never {},
                 call = self.calls.recv() => match call {
                     Some(Call::Status(reply)) => {
                         // With nothing known, any status would pass for that of an empty member.
@@ -234,7 +265,7 @@ impl Driver {
                             let _ = reply.send(Ok(status::closed(&self.server, last)));
                         }
                     }
-                    Some(Call::Stop) | None => {
+                    Some(Call::Stop | Call::Freeze(_)) | None => {
                         self.stopping = true;
                         return None;
                     }

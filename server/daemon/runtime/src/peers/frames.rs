@@ -1,8 +1,12 @@
 //! Frames between peers: a big-endian length of four bytes, then one encoded value.
 
+use std::future::poll_fn;
 use std::io;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
+use quorate_zab::DecodeError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -40,26 +44,34 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     /// Waits for a frame. Cancelling this loses nothing.
     pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         loop {
-            if let Some(value) = self.next_buffered()? {
+            if let Some(value) = self.next_buffered(quorate_zab::decode)? {
                 return Ok(value);
             }
-            self.buffer.reserve(self.read_bytes);
-            match self.socket.read_buf(&mut self.buffer).await? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                count => self.read_bytes = (2 * count).clamp(MIN_READ_BYTES, MAX_READ_BYTES),
-            }
+            poll_fn(|context| self.poll_read(context)).await?;
         }
     }
 
+    pub fn socket(&mut self) -> &mut R {
+        &mut self.socket
+    }
+
+    /// Reads once.
+    pub fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.buffer.reserve(self.read_bytes);
+        let count = ready!(pin!(self.socket.read_buf(&mut self.buffer)).poll(context))?;
+        self.read_bytes = (2 * count).clamp(MIN_READ_BYTES, MAX_READ_BYTES);
+        Poll::Ready(if count == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) })
+    }
+
     /// A frame that has already arrived whole.
-    pub fn next_buffered<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+    pub fn next_buffered<T>(&mut self, decode: impl FnOnce(&[u8]) -> Result<T, DecodeError>) -> io::Result<Option<T>> {
         let Some((length, rest)) = self.buffer.split_first_chunk() else { return Ok(None) };
         let length = u32::from_be_bytes(*length) as usize;
         if length > self.max_frame_bytes {
             return Err(invalid(format!("a frame of {length} bytes is over the limit of {}", self.max_frame_bytes)));
         }
         let Some(frame) = rest.get(..length) else { return Ok(None) };
-        let value = quorate_zab::decode(frame).map_err(invalid)?;
+        let value = decode(frame).map_err(invalid)?;
         self.buffer.advance(LENGTH_BYTES + length);
         Ok(Some(value))
     }

@@ -1,4 +1,4 @@
-//! The sockets between members. Their tasks run on the member's thread, so clients cannot delay a heartbeat.
+//! The sockets between members. They are served on the member's thread, where clients get only a slice at a time.
 //!
 //! A [`Network`] holds the ports and lasts as long as the process. [`Peers`] holds the connections of one incarnation
 //! of the member, and closes them when dropped.
@@ -27,12 +27,13 @@ use quorate_zab::{Address, Ballot, MemberId, Message, QuorumServers, StreamId, T
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
-use tracing::warn;
+use tracing::{debug, warn};
 
 use self::address_book::AddressBook;
 use self::ballots::Outgoing;
 use self::handshake::{Handshaker, Incarnation, PeerConnection, PortKind};
 pub use self::queries::{PeerClient, PeerQuery};
+use self::streams::Stream;
 use crate::core_settings;
 
 const QUEUED_EVENTS: usize = 64;
@@ -103,8 +104,6 @@ enum PeerEvent {
     Ballot(BallotSource, Box<Ballot>),
     BallotsClosed(BallotSource),
     FollowerConnected(MemberId, Socket),
-    Messages(StreamId, Vec<Message>),
-    StreamClosed(StreamId),
 }
 
 impl Context {
@@ -186,11 +185,6 @@ struct Link {
     _task: Task,
 }
 
-struct Stream {
-    outgoing: mpsc::UnboundedSender<Message>,
-    _task: Task,
-}
-
 pub struct Peers {
     context: Arc<Context>,
     events: mpsc::Receiver<PeerEvent>,
@@ -198,7 +192,9 @@ pub struct Peers {
     links: HashMap<MemberId, Link>,
     /// The connection on which each peer's latest ballot arrived.
     sources: HashMap<MemberId, BallotSource>,
-    streams: HashMap<StreamId, Stream>,
+    streams: BTreeMap<StreamId, Stream>,
+    /// What the streams have yielded, in order. `None` is the end of one.
+    messages: Vec<(StreamId, Option<Message>)>,
     listeners: Vec<Task>,
 }
 
@@ -228,17 +224,34 @@ impl Peers {
         for (kind, listener) in &network.listeners {
             listeners.push(Task::spawn(context.clone().listen(*kind, TcpListener::from_std(listener.try_clone()?)?)));
         }
-        let (links, sources, streams) = Default::default();
-        Ok(Self { context, events, received: Vec::new(), links, sources, streams, listeners })
+        let (links, sources, streams, messages) = Default::default();
+        Ok(Self { context, events, received: Vec::new(), links, sources, streams, messages, listeners })
     }
 
-    /// Whether [`Self::deliver`] has something to pass on.
+    /// Sends what is queued, and reads. Returns whether to call [`Self::deliver`], and then this again.
     pub fn poll(&mut self, waker: &mut std::task::Context<'_>) -> bool {
-        let polled = self.events.poll_recv_many(waker, &mut self.received, QUEUED_EVENTS);
-        polled != Poll::Pending || !self.received.is_empty()
+        let mut is_ready = self.events.poll_recv_many(waker, &mut self.received, QUEUED_EVENTS).is_ready();
+        for (&id, stream) in &mut self.streams {
+            let polled = stream.poll(waker, |message| self.messages.push((id, Some(message))));
+            is_ready |= polled.is_ready();
+            if let Poll::Ready(Err(error)) = polled {
+                debug!(stream = %id, %error, "a stream ended");
+                self.messages.push((id, None));
+            }
+        }
+        is_ready || !self.received.is_empty() || !self.messages.is_empty()
     }
 
     pub fn deliver(&mut self, local: &mut Member, now: Time) {
+        for (stream, message) in self.messages.drain(..) {
+            match message {
+                Some(message) => local.handle_input(now, Input::Message { stream, message }),
+                None => {
+                    self.streams.remove(&stream);
+                    local.handle_input(now, Input::StreamClosed(stream));
+                }
+            }
+        }
         let mut received = std::mem::take(&mut self.received);
         received.extend(std::iter::from_fn(|| self.events.try_recv().ok()));
         for event in received.drain(..) {
@@ -255,19 +268,7 @@ impl Peers {
                     }
                 }
                 PeerEvent::FollowerConnected(member, socket) => {
-                    self.spawn_stream(local.accept_stream(now, member), async { Ok(socket) })
-                }
-                PeerEvent::Messages(stream, messages) => {
-                    if self.streams.contains_key(&stream) {
-                        for message in messages {
-                            local.handle_input(now, Input::Message { stream, message });
-                        }
-                    }
-                }
-                PeerEvent::StreamClosed(stream) => {
-                    if self.streams.remove(&stream).is_some() {
-                        local.handle_input(now, Input::StreamClosed(stream));
-                    }
+                    self.add_stream(local.accept_stream(now, member), async { Ok(socket) })
                 }
             }
         }
@@ -346,7 +347,7 @@ impl Peers {
     pub fn dial(&mut self, stream: StreamId, to: MemberId, local: &Member) {
         let context = self.context.clone();
         let address = self.address(to, local);
-        self.spawn_stream(stream, async move {
+        self.add_stream(stream, async move {
             let address = address.ok_or(io::ErrorKind::AddrNotAvailable)?;
             let dialled = context.dial(PortKind::Quorum, to, &address).await;
             if let Err(error) = &dialled {
@@ -357,17 +358,13 @@ impl Peers {
         });
     }
 
-    fn spawn_stream(&mut self, stream: StreamId, socket: impl Future<Output = io::Result<Socket>> + Send + 'static) {
-        let (outgoing, queue) = mpsc::unbounded_channel();
-        let context = self.context.clone();
-        let task = Task::spawn(async move { streams::run(&context, stream, socket.await, queue).await });
-        self.streams.insert(stream, Stream { outgoing, _task: task });
+    fn add_stream(&mut self, stream: StreamId, socket: impl Future<Output = io::Result<Socket>> + Send + 'static) {
+        self.streams.insert(stream, Stream::new(socket, self.context.max_message_bytes));
     }
 
     pub fn send(&mut self, stream: StreamId, message: Message) {
-        if let Some(stream) = self.streams.get(&stream) {
-            // If the task has ended, its report is on the way.
-            let _ = stream.outgoing.send(message);
+        if let Some(stream) = self.streams.get_mut(&stream) {
+            stream.queue(message);
         }
     }
 

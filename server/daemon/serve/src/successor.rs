@@ -1,0 +1,97 @@
+//! Restarting in place: the process executes its binary again, so it keeps its id, and systemd or a container notices
+//! nothing.
+//!
+//! A keeper of its own holds the sockets meanwhile, and closes them if the new binary hangs. The only way to that keeper
+//! is an unnamed socket, which becomes the successor's standard input.
+
+use std::env;
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use quorate_admin::{Code, Refusal, Restart};
+use quorate_runtime::{KeeperAddress, Server};
+use rustix::process::{Pid, WaitOptions, waitpid};
+
+/// The socket of a keeper that outlives this process.
+const KEEPER_SOCKET: &str = "QUORATE_KEEPER_SOCKET";
+/// Set for a successor, to the id of the keeper that is on its standard input.
+const KEEPER_PROCESS: &str = "QUORATE_KEEPER_PROCESS";
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A binary that has accepted the settings, and the keeper that waits for it.
+pub struct Successor {
+    keeper: OwnedFd,
+    keeper_process: u32,
+}
+
+/// As it was named at the start, so that a replaced file or a moved link is followed.
+fn program() -> OsString {
+    env::args_os().next().unwrap_or_default()
+}
+
+pub fn lasting_keeper() -> Option<KeeperAddress> {
+    env::var_os(KEEPER_SOCKET).filter(|path| !path.is_empty()).map(|path| KeeperAddress::Socket(path.into()))
+}
+
+/// The keeper that may hold the connections of the process before this one.
+pub fn predecessors_keeper() -> io::Result<Option<KeeperAddress>> {
+    let Some(process) = env::var(KEEPER_PROCESS).ok().and_then(|id| Pid::from_raw(id.parse().ok()?)) else {
+        return Ok(lasting_keeper());
+    };
+    std::thread::Builder::new().name("keeper".into()).spawn(move || waitpid(Some(process), WaitOptions::empty()))?;
+    Ok(Some(KeeperAddress::Connected(io::stdin().as_fd().try_clone_to_owned()?)))
+}
+
+impl Successor {
+    /// Changes nothing in the member, which serves on if this fails.
+    pub async fn prepare(server: &Server, file: Option<&Path>, request: Restart) -> Result<Self, Refusal> {
+        if request.process.is_some_and(|process| process != server.process().id) {
+            return Err(Refusal::new(Code::Conflict, "the member has been restarted since"));
+        }
+        let revision = check(file).await.map_err(|cause| {
+            Refusal::new(Code::Invalid, format!("`{} serve --check` failed: {cause}", program().display()))
+        })?;
+        if let Some(wanted) = request.revision.filter(|wanted| *wanted != revision) {
+            let cause = format!("its settings still have the revision {revision:?}, and not {wanted:?}");
+            return Err(Refusal::new(Code::Unavailable, cause));
+        }
+        Self::start_keeper().map_err(|error| Refusal::new(Code::Unavailable, format!("cannot start a keeper: {error}")))
+    }
+
+    fn start_keeper() -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let keeper = Command::new(program()).arg("keeper").stdin(OwnedFd::from(theirs)).spawn()?;
+        Ok(Self { keeper: ours.into(), keeper_process: keeper.id() })
+    }
+
+    pub fn keeper(&self) -> io::Result<KeeperAddress> {
+        self.keeper.try_clone().map(KeeperAddress::Connected)
+    }
+
+    /// Returns only if that failed.
+    pub fn exec(self) -> anyhow::Error {
+        let mut command = Command::new(program());
+        command.args(env::args_os().skip(1)).env(KEEPER_PROCESS, self.keeper_process.to_string()).stdin(self.keeper);
+        anyhow!("cannot run {}: {}", program().display(), command.exec())
+    }
+}
+
+/// Returns the revision of the settings, as the binary that is now installed reads them.
+async fn check(file: Option<&Path>) -> Result<String, String> {
+    let mut command = tokio::process::Command::new(program());
+    command.args(["serve", "--check", "--"]).args(file).stdin(Stdio::null()).kill_on_drop(true);
+    let output = tokio::time::timeout(CHECK_TIMEOUT, command.output()).await.map_err(|_| "it did not finish")?;
+    let output = output.map_err(|error| error.to_string())?;
+    let first_line = |bytes: &[u8]| String::from_utf8_lossy(bytes).lines().next().unwrap_or_default().to_owned();
+    match output.status.success() {
+        true => Ok(first_line(&output.stdout)),
+        false => Err(format!("{} ({})", first_line(&output.stderr), output.status)),
+    }
+}
