@@ -1,7 +1,7 @@
 import os
 import secrets
 import signal
-import time
+import subprocess
 
 import pytest
 from kazoo.protocol.states import KazooState
@@ -11,7 +11,7 @@ from e2e.archive.archiving import a_moment_between_writes, archiving, await_arch
 from e2e.archive.command import Quorate, open_admin_ports
 from e2e.archive.minio import BUCKET, Minio
 from e2e.archive.trees import churn, dump
-from e2e.harness.waiting import wait_for
+from e2e.harness.waiting import PATIENCE_S, wait_for
 from e2e.tenants.service import Service
 
 
@@ -138,14 +138,11 @@ def test_a_backup_killed_half_way_is_no_backup(ensemble, quorate, tmp_path):
     for member in ensemble.members:
         ensemble.client(member).sync("/")
 
-    with quorate.start("backup", "--to", store) as backup:
-        # It runs only in steps, so that it cannot finish between two checks.
-        while not any(store.glob("*/backups/*/tree#*")):
-            assert backup.poll() is None
-            backup.send_signal(signal.SIGCONT)
-            time.sleep(0.002)
-            backup.send_signal(signal.SIGSTOP)
-        backup.kill()
+    # The kernel kills it when its file reaches this size, however fast it writes.
+    limited = ["prlimit", "--fsize=30000000", "--core=0", quorate.binary, "backup", "--to", store]
+    backup = subprocess.run(limited, env=quorate.environment, timeout=PATIENCE_S)
+    assert backup.returncode == -signal.SIGXFSZ
+    assert any(store.glob("*/backups/*/tree#*"))
 
     assert listing(quorate, store)["backups"] == []
     assert "no backup" in quorate.refusal(

@@ -34,7 +34,10 @@ def leave_one_behind(server, directory):
     with Ensemble(server, directory, jvm_flags=QUICK_JVM if server is Server.APACHE else ()) as it:
         leader = it.start().leader()
         behind, follower = (member for member in it.members if member is not leader)
+        # Otherwise the other two disks could acknowledge this write before that one has it.
+        follower.freeze()
         it.client(behind).create("/writes")
+        follower.thaw()
         behind.kill()
         client = it.client(leader)
         for number in range(WRITES):

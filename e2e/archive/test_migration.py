@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import pytest
@@ -82,6 +83,10 @@ def test_migration_from_apache_and_back(
         make_ensemble(voters=voters, settings=SETTINGS, jvm_flags=flags), Apache(release)
     )
     client = load(ensemble)
+    # Apache skips a snapshot that falls due while it is still writing the last.
+    files, seeds = ensemble.leader().data_directory, itertools.count(100)
+    while len(list(files.glob("version-2/snapshot.*"))) <= 3:
+        churn(client, next(seeds), count=300)
     with InteractiveProgram(java.command("LockHolder", ensemble.connect_string)) as holder:
         holder.read_until("^acquired$")
         expected, session = dump(client), client.client_id

@@ -9,6 +9,7 @@ from e2e.archive.command import Quorate, open_admin_ports
 from e2e.archive.trees import dump
 from e2e.clickhouse.server import QueryError, configuration
 from e2e.harness import tools
+from e2e.harness.ensemble import SLOW_TO_ELECT
 from e2e.harness.servers import Server
 from e2e.harness.waiting import wait_for
 
@@ -156,7 +157,7 @@ def test_each_member_tells_a_tenant_its_zone(service):
 
 
 def test_a_change_of_leader_costs_it_no_session(make_ensemble, start_clickhouse):
-    ensemble = make_ensemble(Server.QUORATE).start()
+    ensemble = make_ensemble(Server.QUORATE, settings=SLOW_TO_ELECT).start()
     clickhouse = start_clickhouse(configuration(ensemble.followers()))
     assert clickhouse.query("SELECT generateSerialID('a')") == ["0"]
 

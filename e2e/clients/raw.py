@@ -27,7 +27,7 @@ class RawClient:
     def __exit__(self, *_: object) -> None:
         self._socket.close()
 
-    def open_session(self) -> bool:
+    def open_session(self, timeout_ms: int = 30_000) -> bool:
         """Whether the member granted one, rather than closing the connection."""
         try:
             self._socket.connect(("127.0.0.1", self._port))
@@ -35,7 +35,7 @@ class RawClient:
                 self._socket = self._tls.wrap_socket(self._socket, server_hostname="127.0.0.1")
         except (ssl.SSLError, ConnectionResetError, BrokenPipeError):
             return False
-        request = struct.pack(">iqiqi16s?", 0, 0, 30_000, 0, 16, b"", False)
+        request = struct.pack(">iqiqi16s?", 0, 0, timeout_ms, 0, 16, b"", False)
         return self._exchange(request) is not None
 
     def exists(self, path: str, watch: bool = False) -> int | None:

@@ -167,14 +167,15 @@ def test_counts_follow_what_clients_do_and_can_be_reset(make_ensemble):
     before = mntr(member)
     for index in range(10):
         client.create(f"/{index}", b"12345678", ephemeral=True)
-    after = mntr(member)
 
     def growth(key):
-        return int(after[f"zk_{key}"]) - int(before[f"zk_{key}"])
+        return int(mntr(member)[f"zk_{key}"]) - int(before[f"zk_{key}"])
 
     assert [growth(key) for key in ("znode_count", "ephemerals_count")] == [10, 10]
     assert growth("approximate_data_size") == 100
-    assert min(map(growth, ("packets_received", "packets_sent", "cnt_fsynctime"))) >= 10
+    # A sync is counted after its write is acknowledged. Pings cannot add to that count.
+    wait_for("the last sync to be counted", lambda: growth("cnt_fsynctime") >= 10)
+    assert min(map(growth, ("packets_received", "packets_sent"))) >= 10
     assert f"Zxid: {client.last_zxid:#x}\n" in member.word("srvr")
     assert re.search(rf"recved=\d\d,sent=\d\d,sid={client.client_id[0]:#x},", member.word("cons"))
 

@@ -57,6 +57,7 @@ def test_the_keyboard_alone_leads_from_a_busy_path_to_who_deleted_its_child(make
     expect(newest).to_contain_text(f"delete/jobs/<b>lostdigest:worker127.0.0.1{session_of(client)}")
 
     client.set("/jobs", b"")
+    site.client().sync("/jobs")
     follow(page, page.get_by_role("button", name="Search again"))
     expect(newest).to_contain_text("setData")
 

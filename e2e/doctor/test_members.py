@@ -106,7 +106,7 @@ def test_a_host_that_runs_out_of_everything(make_ensemble, tmp_path):
 
 def test_without_a_superuser_it_says_what_it_could_not_see(make_ensemble):
     ensemble = make_ensemble(voters=1, settings=SETTINGS).start()
-    client = ensemble.client(timeout_s=4, auth_data=[("digest", "app:secret")])
+    client = ensemble.client(timeout_s=9, auth_data=[("digest", "app:secret")])
     client.create("/private", acl=[make_digest_acl("app", "secret", all=True)])
     client.create("/private/large", bytes(3000))
 

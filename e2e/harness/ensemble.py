@@ -24,6 +24,9 @@ DEFAULT_SETTINGS = {
 # kazoo's default backs off without bound, which would be mistaken for a slow server.
 PROMPT_RECONNECTION = {"max_tries": -1, "delay": 0.01, "max_delay": 0.1}
 
+# For a test that an election would spoil: a busy machine can hold a member up for a second.
+SLOW_TO_ELECT = {"quorate.failureTimeoutMs": "5000"}
+
 
 class Ensemble:
     """Nothing runs before `start`; leaving the `with` block ends its clients and members.
@@ -94,7 +97,15 @@ class Ensemble:
         return wait_for("a leader", self.current_leader)
 
     def followers(self) -> list[Member]:
-        return wait_for("a follower", lambda: [m for m in self.members if m.mode() == "follower"])
+        """All of them, once every member that runs is serving under a leader."""
+
+        def settled() -> list[Member] | None:
+            modes = {m: m.mode() for m in self.members if m.process and not m.frozen}
+            if None in modes.values() or "leader" not in modes.values():
+                return None
+            return [member for member, mode in modes.items() if mode == "follower"]
+
+        return wait_for("the followers", settled)
 
     def kill_leader(self) -> Member:
         """SIGKILLs the leader and returns it, without waiting for the next."""

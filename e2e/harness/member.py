@@ -81,7 +81,10 @@ class Member:
         self.start()
 
     def freeze(self) -> None:
-        self._running().send_signal(signal.SIGSTOP)
+        """Returns once every thread has stopped; they run on until one has taken the signal."""
+        process = self._running()
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         self.frozen = True
 
     def thaw(self) -> None:

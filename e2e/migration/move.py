@@ -44,6 +44,11 @@ class Move:
     def start(self) -> "Move":
         self.apache.start()
         self.ours.start()
+        # A server that stops before the bridge has seen it serve never counts as stopped.
+        self.await_status(
+            "every probe",
+            lambda it: it["servers"] and None not in [one["clients"] for one in it["servers"]],
+        )
         return self
 
     def settings_file(self, **changes: object) -> Path:

@@ -17,7 +17,7 @@ def await_step(move, step):
 def test_a_voter_that_is_only_silent_is_not_taken_for_stopped(make_ensemble):
     move = Move(make_ensemble, settings={"syncLimit": "60"}).start()
     client = move.ours.client()
-    status = move.await_status("every probe", lambda it: it["stopLast"])
+    status = move.await_status("the order of stops", lambda it: it["stopLast"])
     first, last = (move.apache_member(it) for it in (*status["stopFirst"], status["stopLast"]))
     first.kill()
     move.await_status("the stop", lambda it: not it["stopFirst"])
@@ -143,6 +143,8 @@ def test_an_apache_that_has_lost_what_the_bridge_served_is_not_followed(make_ens
     for member in move.apache.members:
         member.kill()
         (member.data_directory / "version-2").rename(member.directory / "lost")
+    # Apache can be back before the leases that it confirmed have run out.
+    wait_for("no member to serve", lambda: not any(it.mode() for it in move.ours.members))
     move.apache.start()
 
     move.await_status("the refusal", lambda it: "another ensemble" in (it["problem"] or ""))
@@ -174,6 +176,7 @@ def inside_a_network_of_its_own(make_ensemble):
     move.quorate.run("migrate", "cut-over", "--yes", "--fence=reconfig", "--allow-clients")
 
     wait_for("Apache to stop serving", lambda: not any(it.mode() for it in move.apache.members))
+    ours.sync("/")
     assert {path[1:] for path in acknowledged} <= set(ours.get_children("/"))
     assert ours.set("/lock", b"still mine").ephemeralOwner == ours.client_id[0] and not states
     for member in move.apache.members:

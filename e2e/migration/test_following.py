@@ -108,7 +108,7 @@ def test_clients_on_both_sides_share_one_history(make_ensemble):
     move.ours.client()
     assert move.status()["guessableSessions"] == 1
     ours.stop()
-    assert move.status()["guessableSessions"] == 0
+    move.await_status("the last one to end", lambda it: it["guessableSessions"] == 0)
     move.quorate.run("tenant", "declare", "billing", "--root", "/billing")
 
 

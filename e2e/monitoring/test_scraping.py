@@ -1,7 +1,7 @@
 """Prometheus scrapes real members and a real archiver. test_monitoring.py among the scenarios on
 Kubernetes does the same for the operator."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from e2e.archive.command import Quorate, open_admin_ports
 from e2e.clients.certificates import Authority
@@ -37,6 +37,19 @@ def serve_like_pods(ensemble, authority):
     return pods, Quorate(environment)
 
 
+def never_answered(prometheus, queries):
+    """A rate needs two samples, and a scrape that times out hides its target until the next."""
+    left = list(queries)
+
+    def are_all_answered():
+        left[:] = [query for query in left if not prometheus.query(query)]
+        return not left
+
+    with suppress(TimeoutError):
+        wait_for("every query's series", are_all_answered)
+    return left
+
+
 def test_every_query_finds_its_series_and_alerts_follow_a_real_outage(make_ensemble, tmp_path):
     chart, ensemble, store = Chart(), make_ensemble(), tmp_path / "store"
     pods, quorate = serve_like_pods(ensemble, Authority(tmp_path, "authority"))
@@ -59,9 +72,9 @@ def test_every_query_finds_its_series_and_alerts_follow_a_real_outage(make_ensem
 
         selectors = {one for one in chart.selectors(**HERE) if "quorate_operator_" not in one}
         assert len(selectors) > 50
-        assert [one for one in selectors if not prometheus.query(one)] == []
+        assert never_answered(prometheus, selectors) == []
         panels = [one for one in chart.panel_queries(**HERE) if "quorate_operator_" not in one]
-        assert [one for one in panels if not prometheus.query(one)] == []
+        assert never_answered(prometheus, panels) == []
         assert prometheus.rule_health() == {"ok"}
 
         manual = "".join(

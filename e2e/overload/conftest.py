@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from e2e.harness.ensemble import SLOW_TO_ELECT
 from e2e.overload.machines import Volume, capped, gigabit_link, peak_mib
 from e2e.tenants.service import metrics
 
@@ -20,6 +21,11 @@ class Size:
     @property
     def limit_mib(self):
         return self.pick(128, 512)
+
+
+def elections(member):
+    """How many it has entered. Starting up may take more than one attempt."""
+    return int(metrics(member)["looking_count"])
 
 
 @pytest.fixture(params=["small", pytest.param("full", marks=pytest.mark.full)])
@@ -48,20 +54,21 @@ def memory_limited(size, cleanup, make_ensemble):
             ensemble = make_ensemble(hosts=hosts, settings=settings)
         else:
             # Other tests may have the processor meanwhile.
-            patient = {"quorate.memoryLimitMb": size.limit_mib, "quorate.failureTimeoutMs": 5000}
+            patient = SLOW_TO_ELECT | {"quorate.memoryLimitMb": size.limit_mib}
             ensemble = make_ensemble(settings=patient | settings)
         for member in ensemble.members:
             cleanup.callback(member.kill)
-        started.append((ensemble.start(), ensemble.leader()))
+        leader = ensemble.start().leader()
+        started.append((ensemble, leader, elections(leader)))
         return ensemble
 
     yield start
-    for ensemble, leader in started:
+    for ensemble, leader, at_start in started:
         peaks = [round(peak_mib(member)) for member in ensemble.members]
         print(f"peak memory, MiB: {peaks}")
         assert max(peaks) < size.limit_mib
         assert ensemble.leader() is leader
-        assert metrics(leader)["looking_count"] == "0"
+        assert elections(leader) == at_start
 
 
 @pytest.fixture

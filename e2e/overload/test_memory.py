@@ -9,6 +9,7 @@ import pytest
 from kazoo.exceptions import QuotaExceededError
 
 from e2e.bench.load import load, resident_mib
+from e2e.harness.ensemble import SLOW_TO_ELECT
 from e2e.harness.waiting import wait_for
 from e2e.overload import clients as ops
 from e2e.overload.clients import EVENT_XID, QUOTA_EXCEEDED, Client, open_clients
@@ -24,7 +25,7 @@ def run(work):
 
 
 def fill(member, value_bytes, parent="/many"):
-    """Creates nodes until they are refused, and returns how many there are."""
+    """Creates nodes until they are refused, and returns how many came before the first refusal."""
 
     async def work():
         async with open_clients([member], 1) as (client,):
@@ -32,7 +33,7 @@ def fill(member, value_bytes, parent="/many"):
             requests = (ops.create(f"{parent}/{index}", value_bytes) for index in itertools.count())
             errors = await client.pipeline(requests, until=QUOTA_EXCEEDED)
             assert set(errors) == {0, QUOTA_EXCEEDED}
-            return errors.count(0)
+            return errors.index(QUOTA_EXCEEDED)
 
     return run(work)
 
@@ -102,7 +103,7 @@ def test_the_budget_tracks_real_memory(memory_limited, value_bytes):
 @pytest.mark.parametrize("every", [1000, 20])
 def test_the_memory_of_deleted_nodes_is_not_counted_as_free_twice(memory_limited, every):
     member = memory_limited().leader()
-    doomed = [index for index in range(fill(member, 0) - ops.PIPELINED) if index % every]
+    doomed = [index for index in range(fill(member, 0)) if index % every]
 
     async def work():
         async with open_clients([member], 1) as (client,):
@@ -209,7 +210,7 @@ def test_connections_that_never_finish_keep_nobody_out(memory_limited, size, sai
 
 
 def test_a_wiped_member_catches_up_on_a_long_log_in_little_memory(make_ensemble, size):
-    ensemble = make_ensemble().start()
+    ensemble = make_ensemble(settings=size.pick(SLOW_TO_ELECT, {})).start()
     leader, wiped = ensemble.leader(), ensemble.followers()[0]
     wiped.kill()
     wiped.data_directory.rename(wiped.directory / "lost")

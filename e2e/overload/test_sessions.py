@@ -21,6 +21,7 @@ def test_a_dead_session_with_many_long_ephemerals_releases_its_lock(memory_limit
 
     asyncio.run(create_ephemerals_and_drop())
     died = time.monotonic()
+    witness.sync("/lock")
     wait_for("the lock to be released", lambda: not witness.exists("/lock"))
     took_s = time.monotonic() - died
 

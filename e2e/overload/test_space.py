@@ -3,10 +3,11 @@
 import asyncio
 import os
 
+from e2e.harness.ensemble import SLOW_TO_ELECT
 from e2e.harness.waiting import wait_for
 from e2e.overload import clients as ops
 from e2e.overload.clients import open_clients
-from e2e.tenants.service import metrics
+from e2e.overload.conftest import elections
 
 
 def rewrite(member, times):
@@ -19,8 +20,8 @@ def rewrite(member, times):
 
 
 def test_one_value_is_rewritten_far_beyond_the_size_of_the_volumes(on_volumes, size):
-    patient = size.pick({"quorate.failureTimeoutMs": 5000}, {})
-    ensemble, _ = on_volumes(size.pick(270, 540), **patient)
+    ensemble, _ = on_volumes(size.pick(270, 540), **size.pick(SLOW_TO_ELECT, {}))
+    at_start = {member: elections(member) for member in ensemble.members}
     times = size.pick(5_000, 40_000)
 
     rewrite(ensemble.leader(), times)
@@ -30,12 +31,15 @@ def test_one_value_is_rewritten_far_beyond_the_size_of_the_volumes(on_volumes, s
         client.sync("/value")
         assert client.exists("/value").version == times
         assert "No space left" not in member.log.read_text()
-        assert metrics(member)["looking_count"] == "0"
+        assert elections(member) == at_start[member]
 
 
 def test_members_whose_volumes_something_else_filled_free_space_and_serve_again(on_volumes):
     ensemble, volumes = on_volumes(540)
+    free = {volume: volume.free_bytes() for volume in volumes.values()}
     rewrite(ensemble.leader(), 2_000)
+    # Only a majority must have the writes by now, and each member needs a log to purge.
+    wait_for("every log", lambda: all(free[it] - it.free_bytes() > 15 * 10**7 for it in free))
     for member, volume in volumes.items():
         member.kill()
         with (volume.path / "ballast").open("wb") as ballast:

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from e2e.harness.ensemble import Ensemble
+from e2e.harness.ensemble import SLOW_TO_ELECT, Ensemble
 from e2e.harness.servers import Server
 from e2e.tenants.service import Service
 from e2e.tenants.wire import WireClient
@@ -12,7 +12,7 @@ from e2e.tenants.wire import WireClient
 def service(tmp_path_factory):
     """Three members for all of a module's tests, each of which declares tenants of its own."""
     directory = tmp_path_factory.mktemp("service")
-    with Ensemble(Server.QUORATE, directory) as ensemble:
+    with Ensemble(Server.QUORATE, directory, settings=SLOW_TO_ELECT) as ensemble:
         yield Service(ensemble, directory).start()
         for member in ensemble.members:
             member.check_alive()

@@ -44,13 +44,14 @@ def test_it_covers_a_subtree_and_keeps_the_latest(service):
 
 
 def test_it_tells_a_closed_session_from_an_expired_one(make_service):
-    service = make_service(voters=1, settings={"maxSessionTimeout": "1000", "tickTime": "100"})
+    service = make_service(voters=1)
     (member,) = service.start().ensemble.members
     client = service.ensemble.client()
     client.create("/closed", ephemeral=True)
     client.stop()
     with WireClient(member.client_port) as silent:
-        assert silent.log_in(None).create_ephemeral("/expired") == 0
+        assert silent.open_session(timeout_ms=4_000)
+        assert silent.create_ephemeral("/expired") == 0
     service.await_event(operation="deleteOnSessionExpiry", path="/expired")
 
     # The log holds the answer, so it needs no trail and outlives the process.

@@ -3,6 +3,7 @@
 import enum
 import secrets
 from pathlib import Path
+from typing import Any
 
 from e2e.archive.command import Quorate, open_admin_ports
 from e2e.harness import tools, web
@@ -53,10 +54,31 @@ def leader_last(ensemble: Ensemble) -> list[Member]:
     return sorted(ensemble.members, key=lambda member: member is leader)
 
 
+def status_of(member: Member) -> Any:
+    """Empty while it does not answer."""
+    return web.poll(int(member.settings["quorate.admin.address"].rpartition(":")[2]), "/v1/status")
+
+
+def await_synced(member: Member) -> None:
+    """A member may apply an entry before its own disk has it."""
+    applied = int(status_of(member)["appliedZxid"], 16)
+    wait_for("its disk", lambda: int(status_of(member)["lastZxid"], 16) >= applied)
+
+
+def await_admission(ensemble: Ensemble, member: Member) -> None:
+    """A member on a new disk serves before its vote counts."""
+
+    def is_admitted() -> bool:
+        configuration = status_of(ensemble.leader())["configuration"]
+        disks = [server["disk"] for server in configuration["members"]]
+        return status_of(member)["disk"] in disks and not configuration["changing"]
+
+    wait_for(f"member {member.id} to be admitted", is_admitted)
+
+
 def level_of(member: Member) -> int | None:
     """None while it does not answer."""
-    port = int(member.settings["quorate.admin.address"].rpartition(":")[2])
-    status = web.poll(port, "/v1/status")
+    status = status_of(member)
     return int((status.get("featureLevels") or {"current": 1})["current"]) if status else None
 
 

@@ -6,7 +6,15 @@ from kazoo.exceptions import NoAuthError, QuotaExceededError
 from e2e.archive.trees import churn, dump
 from e2e.harness.clients import digest
 from e2e.harness.waiting import PATIENCE_S
-from e2e.upgrade.releases import NEW, OLD, await_level, command_lines, install, raise_level
+from e2e.upgrade.releases import (
+    NEW,
+    OLD,
+    await_level,
+    await_synced,
+    command_lines,
+    install,
+    raise_level,
+)
 
 SETTINGS = {"snapCount": "200", "extendedTypesEnabled": "true", "maxSessionTimeout": "600000"}
 LONG_SESSION_S = 600
@@ -99,6 +107,7 @@ def test_at_level_2_the_old_release_refuses_the_directory_and_changes_nothing(
     raise_level(ensemble, quorate)
     # Its peers run on, so a member that took its files for corrupt would replace them.
     member = ensemble.members[0]
+    await_synced(member)
     getattr(member, ending)()
     before = files(member)
 

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 
 import pytest
 
+from e2e.archive.command import open_admin_ports
 from e2e.harness.waiting import wait_for
 from e2e.kubernetes.support.polling import throughout
 from e2e.kubernetes.support.workload import Workload
 from e2e.upgrade.releases import (
     NEW,
     OLD,
+    await_admission,
     await_level,
     command_lines,
     install,
@@ -67,7 +69,9 @@ def test_a_lock_is_held_through_an_upgrade_a_downgrade_and_a_rise_of_the_level(
 def test_an_empty_member_is_filled_by_a_leader_of_the_other_release(
     ensemble_of, leading, following
 ):
-    ensemble = ensemble_of(leading, settings=SETTINGS | {"quorate.maxFeatureLevel": "1"}).start()
+    ensemble = ensemble_of(leading, settings=SETTINGS | {"quorate.maxFeatureLevel": "1"})
+    open_admin_ports(ensemble)
+    ensemble.start()
 
     with working(ensemble) as workload:
         wait_for("a snapshot's worth of writes", lambda: len(workload.acknowledged) > 30)
@@ -77,8 +81,8 @@ def test_an_empty_member_is_filled_by_a_leader_of_the_other_release(
         install(following, emptied)
         ensemble.start()
 
+        await_admission(ensemble, emptied)
         # Now no write is acknowledged without its vote.
-        workload.await_writes()
         other.kill()
         workload.await_writes()
         ensemble.start()
