@@ -1,5 +1,6 @@
 //! Listening, for every port of a member or an archiver: TCP, TLS and [`http`].
 
+mod client_tls;
 pub mod http;
 
 use std::io;
@@ -7,6 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+pub use client_tls::{ResumableTls, accept_client_tls};
 use quorate_tls::Tls;
 use socket2::{Domain, Type};
 use tokio::io::{AsyncRead, AsyncWrite};
