@@ -5,6 +5,7 @@ export PATH := $(QUORATE_TOOLS)/venv/bin:$(QUORATE_TOOLS)/programs/bin:$(PATH)
 # Naming the target keeps static linking away from build scripts and macros.
 HOST = $(shell rustc --print host-tuple)
 RELEASE = $(abspath $(or $(CARGO_TARGET_DIR),target))/$(HOST)/release
+BUILD_RELEASE = RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(HOST)
 export QUORATE_BINARY ?= $(RELEASE)/quorate
 export QUORATE_PLUGIN ?= $(RELEASE)/kubectl-quorate
 
@@ -45,9 +46,7 @@ lint-scripts: python programs
 	helm lint --strict charts/quorate-*
 
 binaries:
-	RUSTFLAGS='-C target-feature=+crt-static' \
-	  cargo build --locked --release --target $(HOST) \
-	    --bin quorate --bin quorate-operator --bin kubectl-quorate
+	$(BUILD_RELEASE) --bin quorate --bin quorate-operator --bin kubectl-quorate
 
 dist: programs binaries
 	e2e/dist/build.sh $(RELEASE) target/dist
@@ -99,7 +98,8 @@ mutations:
 
 .PHONY: bench bench-archive bench-clickhouse bench-migration bench-tenants crds soak
 bench: python binaries
-	python -m e2e.bench $(if $(ONLY),--only $(ONLY))
+	$(BUILD_RELEASE) --bin quorate-floor
+	QUORATE_FLOOR=$(RELEASE)/quorate-floor python -m e2e.bench $(if $(ONLY),--only $(ONLY))
 
 bench-archive: python binaries
 	python -m e2e.archive.benchmark

@@ -3,13 +3,13 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from e2e.bench.pair import Row
+from e2e.bench.table import Row
 
 AHEAD, BEHIND = "#2b6cb0", "#c53030"
 
 
 def draw(rows: Sequence[Row], file: Path) -> None:
-    rows = [row for row in rows if row.quorate > 0]
+    rows = [row for row in rows if row.quorate.median > 0]
     figure = Figure(figsize=(9, 0.3 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
     speedups = [row.speedup for row in rows]

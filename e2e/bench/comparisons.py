@@ -1,74 +1,38 @@
-"""What is measured beside Apache. Each function has ensembles of its own."""
+"""What is measured beside Apache."""
 
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
 
+from e2e.bench.contest import Contest, Method, Workload, contest
+from e2e.bench.floors import Floor, floor_ensemble, milliseconds_to_read, payload_bytes
 from e2e.bench.load import processor_s, resident_mib
-from e2e.bench.pair import Method, Row, ensemble_pair
+from e2e.bench.network import benchmark_network
+from e2e.bench.table import Figure, Row
+from e2e.bench.workloads import HEADLINE, VARIETY, WRITES
 from e2e.clients.certificates import Authority, install
 from e2e.harness import tools
 from e2e.harness.member import Host, Member
 from e2e.harness.servers import Server
 
-WRITES = "mixed --reads 0"
-ONE_WRITER = f"{WRITES} --connections 1 --in-flight 1"
+SERVERS = (Server.APACHE, Server.QUORATE)
 IDLE_S = 20
 POLL_S = 0.005
+MILLION = 1_000_000
 
 
-def headline(method: Method) -> Iterator[Row]:
-    with ensemble_pair(method) as both:
-        both.start()
-        both.warm_up()
-        yield both.rate("setData, 32 connections x 32 in flight", WRITES)
-        yield both.rate("90% getData, the same", "mixed --reads 90")
-        yield both.rate("getData, the same", "mixed --reads 100")
-        yield both.rate("90% getData, 256 connections x 1", "mixed --connections 256 --in-flight 1")
-        # Where the leader is differs between the two, and a follower is one hop further.
-        both.servers = {
-            server: each.followers()[0].address for server, each in both.ensembles.items()
-        }
-        yield both.rate("one writer, one at a time, through a follower", ONE_WRITER)
-        both.servers = {server: each.leader().address for server, each in both.ensembles.items()}
-        yield both.rate("the same, at the leader", ONE_WRITER)
-
-
-def variety(method: Method) -> Iterator[Row]:
-    with ensemble_pair(method) as both:
-        both.start()
-        both.warm_up()
-        yield both.rate("setData of 1 KiB", f"{WRITES} --value-bytes 1024")
-        yield both.rate("create and delete", "create-delete")
-        yield both.rate("multi of 10 setData", "multi")
-        yield both.rate("lock handovers among 100 contenders", "lock --connections 100")
-        yield both.time(
-            "one change to 10,000 watchers", "fan-out --connections 10000", lambda run: run.p50_ms
-        )
-        yield both.time(
-            "10,000 sessions connect at once",
-            "connect --connections 10000",
-            lambda run: run.seconds * 1e3,
-        )
-        yield both.time(
-            "getChildren of 100,000",
-            "children --nodes 100000 --per-parent 100000 --connections 1 --in-flight 1",
-            lambda run: run.p50_ms,
-        )
-        yield both.rate(
-            "setData of 100 KiB, 8 x 8",
-            f"{WRITES} --value-bytes 102400 --nodes 100 --connections 8 --in-flight 8",
-        )
+def start_and_measure(both: Contest, workload: Workload) -> Row:
+    both.start()
+    both.warm_up(workload)
+    return both.measure(workload)
 
 
 def five_members(method: Method) -> Iterator[Row]:
-    with ensemble_pair(method, voters=5) as both:
-        both.start()
-        both.warm_up()
-        yield both.rate("setData, five members", WRITES)
+    with contest(method, voters=5) as both:
+        yield start_and_measure(both, Workload("setData, five members", WRITES))
 
 
 def tls(method: Method) -> Iterator[Row]:
@@ -78,7 +42,7 @@ def tls(method: Method) -> Iterator[Row]:
         "ssl.clientAuth": "none",
         "secureClientPortAddress": "127.0.0.1",
     }
-    with tempfile.TemporaryDirectory() as directory, ensemble_pair(method, settings) as both:
+    with tempfile.TemporaryDirectory() as directory, contest(method, settings) as both:
         authority = Authority(Path(directory), "bench")
         identity = authority.issue("member", "/CN=member")
         for server, ensemble in both.ensembles.items():
@@ -89,19 +53,16 @@ def tls(method: Method) -> Iterator[Row]:
             ports = [member.settings["secureClientPort"] for member in ensemble.members]
             both.servers[server] = ",".join(f"127.0.0.1:{port}" for port in ports)
         both.flags = f"--ca {authority.own.certificate}"
-        both.start()
-        both.warm_up()
-        yield both.rate("90% getData, TLS to clients and peers", "mixed --reads 90")
+        workload = Workload("90% getData, TLS to clients and peers", "mixed --reads 90")
+        yield start_and_measure(both, workload)
 
 
 def slow_disk(method: Method) -> Iterator[Row]:
     tools.install("strace")
     slowed = "strace -Dfq --seccomp-bpf -o /dev/null -e trace=fsync,fdatasync"
     delay = "-e inject=fsync,fdatasync:delay_exit=2ms"
-    with ensemble_pair(method, hosts=[Host(enter=f"{slowed} {delay}".split())] * 3) as both:
-        both.start()
-        both.warm_up()
-        yield both.rate("setData, when fsync takes 2 ms more", WRITES)
+    with contest(method, hosts=[Host(enter=f"{slowed} {delay}".split())] * 3) as both:
+        yield start_and_measure(both, Workload("setData, when fsync takes 2 ms more", WRITES))
 
 
 def milliseconds_until_serving(member: Member) -> float:
@@ -112,66 +73,89 @@ def milliseconds_until_serving(member: Member) -> float:
     return (time.monotonic() - began) * 1e3
 
 
-def footprint(method: Method) -> Iterator[Row]:
-    with ensemble_pair(method) as both:
+def idle(method: Method) -> Iterator[Row]:
+    with contest(method) as both:
         both.start()
-        theirs, ours = (
-            both.ensembles[server].leader() for server in (Server.APACHE, Server.QUORATE)
-        )
+        leaders = [both.ensembles[server].leader() for server in SERVERS]
         time.sleep(IDLE_S / 4)
-        before = processor_s(theirs), processor_s(ours)
+        before = [processor_s(it.process) for it in leaders]
         time.sleep(IDLE_S)
         used = [
-            (processor_s(it) - then) / IDLE_S * 100
-            for it, then in zip((theirs, ours), before, strict=True)
+            Figure([(processor_s(it.process) - then) / IDLE_S * 100])
+            for it, then in zip(leaders, before, strict=True)
         ]
-        yield Row("an idle leader: processor", "% of a core", used[0], used[1])
-        yield Row(
-            "an idle leader: resident memory", "MiB", resident_mib(theirs), resident_mib(ours)
-        )
-
-    with ensemble_pair(method, voters=1) as both:
-        both.start()
-        members = {server: ensemble.members[0] for server, ensemble in both.ensembles.items()}
-        memory = {}
-        for server, member in members.items():
-            both.load(server, "fill --nodes 1000000 --keep")
-            memory[server] = resident_mib(member)
-        yield Row(
-            "one member, a million znodes: resident memory",
-            "MiB",
-            memory[Server.APACHE],
-            memory[Server.QUORATE],
-        )
-
-        def restart(server: Server) -> float:
-            members[server].terminate()
-            return milliseconds_until_serving(members[server])
-
-        slow, fast = both.alternate(restart)
-        yield Row("the same: restart until serving", "ms", median(slow), median(fast))
+        yield Row("an idle leader: processor", "% of a core", *used)
+        memory = [Figure([resident_mib(it)]) for it in leaders]
+        yield Row("an idle leader: resident memory", "MiB", *memory)
 
 
-def catching_up(method: Method) -> Iterator[Row]:
-    with ensemble_pair(method) as both:
-        both.start()
-        both.warm_up()
-        for server in Server:
-            both.load(server, "fill --nodes 500000 --keep")
+def million_znodes(method: Method) -> Iterator[Row]:
+    payload = payload_bytes(MILLION)
+    memory: dict[Server, list[float]] = {server: [] for server in SERVERS}
+    restarts: dict[Server, list[float]] = {server: [] for server in SERVERS}
+    reads = []
+    for _ in range(method.rounds):
+        with contest(method, voters=1) as both:
+            for server in SERVERS:
+                [member] = both.ensembles[server].start().members
+                both.load(server, f"fill --nodes {MILLION} --keep")
+                both.settle()
+                memory[server].append(resident_mib(member))
+                member.terminate()
+                restarts[server].append(milliseconds_until_serving(member))
+                member.kill()
+        reads.append(milliseconds_to_read(payload))
+    name = "one member, a million znodes: resident memory"
+    yield Row(name, "MiB", *map(Figure, [*memory.values(), [payload / (1 << 20)]]))
+    yield Row("the same: restart until serving", "ms", *map(Figure, [*restarts.values(), reads]))
 
-        def rejoin(server: Server) -> float:
-            follower = both.ensembles[server].followers()[0]
-            follower.kill()
-            shutil.rmtree(follower.data_directory)
-            return milliseconds_until_serving(follower)
 
-        slow, fast = both.alternate(rejoin)
-        yield Row(
-            "a wiped follower catches up with 500,000 znodes", "ms", median(slow), median(fast)
-        )
+def catching_up(both: Contest) -> Row:
+    times: dict[Server, list[float]] = {server: [] for server in SERVERS}
+    for server in SERVERS:
+        both.load(server, "fill --nodes 500000 --keep")
+    for server in SERVERS * both.method.rounds:
+        both.settle()
+        follower = both.ensembles[server].followers()[0]
+        follower.kill()
+        shutil.rmtree(follower.data_directory)
+        times[server].append(milliseconds_until_serving(follower))
+    return Row(
+        "a wiped follower catches up with 500,000 znodes", "ms", *map(Figure, times.values())
+    )
 
 
-COMPARISONS: dict[str, Callable[[Method], Iterator[Row]]] = {
-    each.__name__.replace("_", "-"): each
-    for each in (headline, footprint, variety, five_members, tls, slow_disk, catching_up)
+# These parts share their ensembles, so that the JVMs are warmed once.
+SHARED = {"headline": HEADLINE, "variety": VARIETY, "catching-up": []}
+SEPARATE: dict[str, Callable[[Method], Iterator[Row]]] = {
+    "headline": million_znodes,
+    "idle": idle,
+    "five-members": five_members,
+    "tls": tls,
+    "slow-disk": slow_disk,
 }
+COMPARISONS = [*(SHARED | SEPARATE)]
+
+
+def on_shared_ensembles(method: Method, parts: Collection[str]) -> Iterator[Row]:
+    workloads = [workload for part in SHARED if part in parts for workload in SHARED[part]]
+    # No download gets out of the benchmark's network.
+    tools.install("apache")
+    with benchmark_network(), contest(method) as both, ExitStack() as stack:
+        both.floors = {floor: stack.enter_context(floor_ensemble(floor)) for floor in Floor}
+        both.start()
+        both.warm_up(Workload("the paths that all rows share", "mixed --reads 50"))
+        if workloads:
+            both.warm_up(*workloads)
+        yield from map(both.measure, workloads)
+        # It comes last, since it leaves a large tree and a cold JVM.
+        if "catching-up" in parts:
+            yield catching_up(both)
+
+
+def compare(method: Method, parts: Collection[str]) -> Iterator[Row]:
+    if any(part in parts for part in SHARED):
+        yield from on_shared_ensembles(method, parts)
+    for part, measure in SEPARATE.items():
+        if part in parts:
+            yield from measure(method)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from e2e.bench.contest import SETTINGS, Method
 from e2e.bench.load import load, resident_mib, running
-from e2e.bench.pair import SETTINGS, Method
 from e2e.harness.ensemble import Ensemble
 from e2e.harness.servers import Server
 

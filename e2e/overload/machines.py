@@ -3,7 +3,6 @@
 All of it needs root, and touches only cgroups, mounts and namespaces that it makes.
 """
 
-import ctypes
 import os
 import re
 import subprocess
@@ -14,9 +13,9 @@ from pathlib import Path
 
 from e2e.harness import tools
 from e2e.harness.member import Host, Member
+from e2e.harness.namespaces import own_network
 from e2e.harness.waiting import wait_for
 
-CLONE_NEWNET = 0x40000000
 SHAPING = "tc qdisc add dev lo root tbf rate 1gbit burst 1m limit 200m"
 
 
@@ -41,21 +40,10 @@ def capped(mib: int) -> Iterator[Host]:
 @contextmanager
 def gigabit_link() -> Iterator[None]:
     """Puts this thread, and whatever it starts, on a loopback as slow as a real network."""
-    tools.install("network")
-    libc = ctypes.CDLL(None, use_errno=True)
-
-    def check(result: int) -> None:
-        if result != 0:
-            raise OSError(ctypes.get_errno(), "cannot change the network namespace")
-
-    with open("/proc/thread-self/ns/net") as original:
-        check(libc.unshare(CLONE_NEWNET))
-        try:
-            run("ip", "link", "set", "lo", "mtu", "1500", "up")
-            run(*SHAPING.split())
-            yield
-        finally:
-            check(libc.setns(original.fileno(), CLONE_NEWNET))
+    with own_network():
+        run("ip", "link", "set", "lo", "mtu", "1500")
+        run(*SHAPING.split())
+        yield
 
 
 class Volume:

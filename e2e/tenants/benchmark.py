@@ -4,7 +4,6 @@ Quiet and noisy runs alternate, so that a machine that drifts favours neither.
 """
 
 import argparse
-import json
 import re
 import statistics
 import subprocess
@@ -78,8 +77,7 @@ def finish(process: subprocess.Popen[str]) -> str:
 
 
 def report_of(process: subprocess.Popen[str]) -> Run:
-    seen = json.loads(finish(process))
-    return Run(seen["perSecond"], seen["p50Us"] / 1e3, seen["p99Us"] / 1e3, seen["seconds"])
+    return Run.parse(finish(process))
 
 
 def total(service: Service, metric: str) -> int:

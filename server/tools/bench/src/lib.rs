@@ -10,6 +10,7 @@ mod workloads;
 
 use std::io::Write;
 use std::rc::Rc;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use quorate_shell::Connection;
@@ -56,11 +57,17 @@ struct Parameters {
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     seconds: u32,
     /// How long to run before measuring
-    #[arg(long, default_value_t = 1)]
-    warm_up_seconds: u32,
+    #[arg(long, default_value = "1", value_parser = parse_seconds)]
+    warm_up_seconds: Duration,
     /// The nodes are there already, from a run with --keep
     #[arg(long)]
     filled: bool,
+}
+
+fn parse_seconds(text: &str) -> anyhow::Result<Duration> {
+    let seconds = text.parse()?;
+    anyhow::ensure!((0.0..=f64::from(u32::MAX)).contains(&seconds), "give a number of seconds, such as 0.5");
+    Ok(Duration::from_secs_f64(seconds))
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -4,7 +4,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
+use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
+
+use crate::setup::run_all;
 
 /// Counts the operations that complete within a window. Clones share the count.
 #[derive(Clone)]
@@ -18,6 +21,9 @@ pub struct Recorder {
 struct Measurements {
     latencies_us: Histogram<u64>,
     last: Instant,
+    /// The time spent in [`Recorder::driving`], and the processor time that the generator used meanwhile.
+    driving: Duration,
+    processor: Duration,
 }
 
 #[derive(Serialize)]
@@ -29,6 +35,12 @@ pub struct Summary {
     p50_us: u64,
     p99_us: u64,
     max_us: u64,
+    /// The generator has one thread, so near 1 it is the generator that limits the result.
+    generator_cores: f64,
+}
+
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("processor time is not negative")
 }
 
 impl Recorder {
@@ -39,7 +51,27 @@ impl Recorder {
 
     pub fn from_now() -> Self {
         let (from, latencies_us) = (Instant::now(), Histogram::new(3).expect("three digits are supported"));
-        Self { from, until: None, measurements: Rc::new(Measurements { latencies_us, last: from }.into()) }
+        let measurements =
+            Measurements { latencies_us, last: from, driving: Duration::ZERO, processor: Duration::ZERO };
+        Self { from, until: None, measurements: Rc::new(measurements.into()) }
+    }
+
+    /// Runs the part of a workload that is measured, and notes what it costs the generator.
+    pub async fn driving<T>(&self, work: impl Future<Output = T>) -> T {
+        let (began, used) = (Instant::now(), processor_time());
+        let result = work.await;
+        let mut measurements = self.measurements.borrow_mut();
+        measurements.processor += processor_time() - used;
+        measurements.driving += began.elapsed();
+        result
+    }
+
+    /// Runs the tasks of a workload that is measured from end to end.
+    pub async fn run_all<T: 'static>(
+        &self,
+        tasks: impl IntoIterator<Item = impl Future<Output = anyhow::Result<T>> + 'static>,
+    ) -> anyhow::Result<Vec<T>> {
+        self.driving(run_all(tasks)).await
     }
 
     pub fn is_open(&self, now: Instant) -> bool {
@@ -55,7 +87,7 @@ impl Recorder {
     }
 
     pub fn summary(&self) -> Summary {
-        let Measurements { latencies_us, last } = &*self.measurements.borrow();
+        let Measurements { latencies_us, last, driving, processor } = &*self.measurements.borrow();
         let (operations, seconds) = (latencies_us.len(), (self.until.unwrap_or(*last) - self.from).as_secs_f64());
         Summary {
             operations,
@@ -64,6 +96,7 @@ impl Recorder {
             p50_us: latencies_us.value_at_quantile(0.5),
             p99_us: latencies_us.value_at_quantile(0.99),
             max_us: latencies_us.max(),
+            generator_cores: if driving.is_zero() { 0.0 } else { processor.div_duration_f64(*driving) },
         }
     }
 }
@@ -74,7 +107,9 @@ impl fmt::Display for Summary {
         let [p50, p99, max] = [self.p50_us, self.p99_us, self.max_us].map(Duration::from_micros);
         write!(
             formatter,
-            "{operations} in {seconds:.2} s: {per_second:.0} a second; p50 {p50:?}, p99 {p99:?}, max {max:?}"
+            "{operations} in {seconds:.2} s: {per_second:.0} a second; p50 {p50:?}, p99 {p99:?}, max {max:?}; \
+             the generator used {:.0}% of a core",
+            self.generator_cores * 100.0
         )
     }
 }

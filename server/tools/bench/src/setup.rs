@@ -47,8 +47,13 @@ pub fn names(response: Response<'_>) -> Vec<String> {
 pub async fn run_all<T: 'static>(
     tasks: impl IntoIterator<Item = impl Future<Output = anyhow::Result<T>> + 'static>,
 ) -> anyhow::Result<Vec<T>> {
-    let (mut running, mut results) = (JoinSet::new(), Vec::new());
+    let mut running = JoinSet::new();
     tasks.into_iter().for_each(|task| drop(running.spawn_local(task)));
+    join_all(running).await
+}
+
+pub async fn join_all<T: 'static>(mut running: JoinSet<anyhow::Result<T>>) -> anyhow::Result<Vec<T>> {
+    let mut results = Vec::new();
     while let Some(result) = running.join_next().await {
         results.push(result??);
     }
@@ -86,8 +91,7 @@ impl Setup {
     }
 
     pub fn window(&self) -> Recorder {
-        let seconds = |count: u32| Duration::from_secs(count.into());
-        Recorder::for_window(seconds(self.parameters.warm_up_seconds), seconds(self.parameters.seconds))
+        Recorder::for_window(self.parameters.warm_up_seconds, Duration::from_secs(self.parameters.seconds.into()))
     }
 
     pub fn parent(&self, number: u32) -> String {
@@ -118,13 +122,14 @@ impl Setup {
 
         let sessions = self.open_all(PREPARING_SESSIONS).await?;
         let recorder = Recorder::from_now();
-        run_all(
-            sessions
-                .into_iter()
-                .zip(0..)
-                .map(|(session, first)| self.clone().fill_share(session, first, recorder.clone())),
-        )
-        .await?;
+        recorder
+            .run_all(
+                sessions
+                    .into_iter()
+                    .zip(0..)
+                    .map(|(session, first)| self.clone().fill_share(session, first, recorder.clone())),
+            )
+            .await?;
         Ok(recorder)
     }
 

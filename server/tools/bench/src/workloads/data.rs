@@ -8,7 +8,7 @@ use quorate_wire::{ANY_VERSION, CreateMode, Read, Request, Response, Write};
 
 use crate::recorder::Recorder;
 use crate::session::Session;
-use crate::setup::{Setup, create, delete, list, run_all};
+use crate::setup::{Setup, create, delete, list};
 
 const MULTI_OPERATIONS: usize = 10;
 /// Up to this many nodes, paths are made beforehand and each session remembers the versions that it has seen.
@@ -24,27 +24,28 @@ async fn drive<S: Script>(setup: &Rc<Setup>, script: impl Fn(u32) -> S) -> anyho
     let sessions = setup.open_all(setup.parameters.connections).await?;
     let scripts: Vec<_> = (0..setup.parameters.connections).map(script).collect();
     let (recorder, in_flight) = (setup.window(), setup.parameters.in_flight as usize);
-    run_all(sessions.into_iter().zip(scripts).map(|(mut session, mut script)| {
-        let recorder = recorder.clone();
-        async move {
-            loop {
-                let now = Instant::now();
-                while session.outstanding() < in_flight && recorder.is_open(now) {
-                    script.send_next(&mut session, now);
+    recorder
+        .run_all(sessions.into_iter().zip(scripts).map(|(mut session, mut script)| {
+            let recorder = recorder.clone();
+            async move {
+                loop {
+                    let now = Instant::now();
+                    while session.outstanding() < in_flight && recorder.is_open(now) {
+                        script.send_next(&mut session, now);
+                    }
+                    if session.outstanding() == 0 {
+                        return session.close().await;
+                    }
+                    session
+                        .exchange(|pending, outcome, now| {
+                            recorder.record(pending.sent_at, now);
+                            script.check(pending.tag, outcome?)
+                        })
+                        .await?;
                 }
-                if session.outstanding() == 0 {
-                    return session.close().await;
-                }
-                session
-                    .exchange(|pending, outcome, now| {
-                        recorder.record(pending.sent_at, now);
-                        script.check(pending.tag, outcome?)
-                    })
-                    .await?;
             }
-        }
-    }))
-    .await?;
+        }))
+        .await?;
     Ok(recorder)
 }
 

@@ -9,7 +9,7 @@ use quorate_wire::{CreateMode, ErrorCode, Read, Request, Response};
 
 use crate::recorder::Recorder;
 use crate::session::Session;
-use crate::setup::{Setup, create, delete, list, run_all};
+use crate::setup::{Setup, create, delete, list};
 
 pub async fn contend(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
     let lock: Rc<str> = format!("{}/lock", setup.root).into();
@@ -17,20 +17,21 @@ pub async fn contend(setup: &Rc<Setup>) -> anyhow::Result<Recorder> {
     let sessions = setup.open_all(setup.parameters.connections).await?;
     // Holders follow in the order of their names, so one that is granted the lock early shows as a step back.
     let (recorder, last_holder) = (setup.window(), Rc::new(Cell::new(String::new())));
-    run_all(sessions.into_iter().map(|mut session| {
-        let (lock, recorder, last_holder) = (lock.clone(), recorder.clone(), last_holder.clone());
-        async move {
-            while recorder.is_open(Instant::now()) {
-                let began = Instant::now();
-                let own = acquire(&mut session, &lock).await?;
-                ensure!(last_holder.replace(own.clone()) < own, "{own} was granted the lock out of turn");
-                recorder.record(began, Instant::now());
-                session.call(&delete(&own), |_| ()).await??;
+    recorder
+        .run_all(sessions.into_iter().map(|mut session| {
+            let (lock, recorder, last_holder) = (lock.clone(), recorder.clone(), last_holder.clone());
+            async move {
+                while recorder.is_open(Instant::now()) {
+                    let began = Instant::now();
+                    let own = acquire(&mut session, &lock).await?;
+                    ensure!(last_holder.replace(own.clone()) < own, "{own} was granted the lock out of turn");
+                    recorder.record(began, Instant::now());
+                    session.call(&delete(&own), |_| ()).await??;
+                }
+                session.close().await
             }
-            session.close().await
-        }
-    }))
-    .await?;
+        }))
+        .await?;
     Ok(recorder)
 }
 
