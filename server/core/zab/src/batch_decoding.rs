@@ -24,7 +24,8 @@ impl Message {
         match bytes {
             [PROPOSAL, fields @ ..] => {
                 let fields = Bytes::copy_from_slice(fields);
-                let (previous, entries, committed): (_, Vec<(Zxid, BorrowedBody<'_>)>, _) = postcard::from_bytes(&fields)?;
+                let (previous, entries, committed): (_, Vec<(Zxid, BorrowedBody<'_>)>, _) =
+                    postcard::from_bytes(&fields)?;
                 let entry = |(zxid, body)| {
                     let body = match body {
                         BorrowedBody::EpochStart => Body::EpochStart,

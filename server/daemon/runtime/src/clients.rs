@@ -126,7 +126,9 @@ impl<W: FourLetterWords> Port<W> {
                 .check_descriptors()
                 .and_then(|()| Ok(self.admit(Peer { address, secure: false, subject: None })?))
             {
-                Ok(connection) => tasks.queue.spawn(self.clone().serve(stream, address, connection, tasks.open.subscribe())),
+                Ok(connection) => {
+                    tasks.queue.spawn(self.clone().serve(stream, address, connection, tasks.open.subscribe()))
+                }
                 Err(error) if next_log <= Instant::now() => {
                     next_log = Instant::now() + REJECTION_LOG_INTERVAL;
                     warn!(%address, %error, "refused a client");
@@ -141,7 +143,10 @@ impl<W: FourLetterWords> Port<W> {
     fn check_descriptors(&self) -> anyhow::Result<()> {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let share = limit - MAX_RESERVED_DESCRIPTORS.min(limit / 4);
-        ensure!((self.server.clients().open.receiver_count() as u64) < share, "the limit of {limit} open files leaves no room for it");
+        ensure!(
+            (self.server.clients().open.receiver_count() as u64) < share,
+            "the limit of {limit} open files leaves no room for it"
+        );
         Ok(())
     }
 

@@ -179,7 +179,8 @@ mod tests {
     async fn under_load_a_task_moves_to_a_worker_with_its_timers() {
         let queue = RunQueue::default();
         let mut runner = Runner::start(&queue, &Handle::current()).unwrap();
-        let expected = if runner.workers > 0 { Some("clients".to_owned()) } else { thread::current().name().map(Into::into) };
+        let expected =
+            if runner.workers > 0 { Some("clients".to_owned()) } else { thread::current().name().map(Into::into) };
         (runner.uses_workers, runner.window.0) = (runner.workers > 0, Instant::now() + Duration::from_secs(3_600));
         let (report, name) = oneshot::channel();
         queue.spawn(async {

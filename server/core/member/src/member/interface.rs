@@ -190,7 +190,9 @@ impl Member {
         let deadline = self.deadline.take().unwrap_or_else(|| self.advance(clock()));
         let effect = match self.effects.pop_front() {
             // Once frozen, the log must not learn of a later commit.
-            None if !matches!(self.lifecycle, Lifecycle::AwaitingReopen | Lifecycle::Frozen) => self.zab.poll_effect().map(Effect::Zab),
+            None if !matches!(self.lifecycle, Lifecycle::AwaitingReopen | Lifecycle::Frozen) => {
+                self.zab.poll_effect().map(Effect::Zab)
+            }
             own => own,
         };
         let Some(effect) = effect else { return Poll::Wait(deadline) };

@@ -21,8 +21,14 @@ use crate::{Connection, FrozenConnection, FrozenMember, ResumeError};
 #[derive(Clone, Copy)]
 pub enum Freeze {
     /// Until this report is confirmed, and another member leads.
-    Renewing { since: Time, was_leading: bool, report: u64 },
-    Draining { since: Time },
+    Renewing {
+        since: Time,
+        was_leading: bool,
+        report: u64,
+    },
+    Draining {
+        since: Time,
+    },
 }
 
 /// What the predecessor had done.

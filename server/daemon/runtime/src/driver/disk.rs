@@ -48,7 +48,16 @@ impl DiskWorker {
             }
         })?;
         Ok((
-            Self { server, store_handle, unsubmitted: Vec::new(), writes, writer, done, logged_bytes: 0, is_making_room: Arc::default() },
+            Self {
+                server,
+                store_handle,
+                unsubmitted: Vec::new(),
+                writes,
+                writer,
+                done,
+                logged_bytes: 0,
+                is_making_room: Arc::default(),
+            },
             completions,
         ))
     }

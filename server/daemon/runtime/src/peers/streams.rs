@@ -35,7 +35,14 @@ enum State {
 impl Stream {
     pub fn new(socket: impl Future<Output = io::Result<Socket>> + Send + 'static, max_message_bytes: usize) -> Self {
         let (queue, encoded) = Default::default();
-        Self { state: State::Connecting(Box::pin(socket)), max_message_bytes, queue, encoded, written: 0, is_flushed: true }
+        Self {
+            state: State::Connecting(Box::pin(socket)),
+            max_message_bytes,
+            queue,
+            encoded,
+            written: 0,
+            is_flushed: true,
+        }
     }
 
     pub fn queue(&mut self, message: Message) {
