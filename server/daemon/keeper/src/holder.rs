@@ -43,7 +43,14 @@ pub async fn serve(socket: &Path, stop: impl Future<Output = ()>) -> anyhow::Res
         loop {
             let exchange = async {
                 let channel = Channel::new(listener.accept().await?.0)?;
-                timeout(EXCHANGE_TIMEOUT, async { holder.exchange(&channel, channel.receive().await?).await }).await?
+                let exchange = async {
+                    match channel.receive().await {
+                        // The member only looked whether a keeper listens.
+                        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(()),
+                        first => holder.exchange(&channel, first?).await,
+                    }
+                };
+                timeout(EXCHANGE_TIMEOUT, exchange).await?
             };
             if let Err(error) = exchange.await {
                 warn!(%error, "an exchange with the member failed");

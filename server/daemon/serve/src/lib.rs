@@ -98,7 +98,7 @@ async fn serve(
     quorate_http::listen_admin(&server, &monitor, restarts)?;
     monitor.listen().await?;
 
-    let predecessor = successor::predecessors_keeper()?;
+    let predecessor = successor::predecessors_keeper().await?;
     let mut ended = quorate_runtime::spawn_member(server.clone(), network, calls, voters_file, predecessor)?;
     let restart = async {
         loop {
@@ -128,7 +128,10 @@ async fn serve(
 
     info!("{}", if successor.is_some() { "restarting" } else { "stopping" });
     clients.refuse_new();
-    let keeper = successor.as_ref().map(Successor::keeper).transpose()?.or_else(successor::lasting_keeper);
+    let keeper = match &successor {
+        Some(successor) => Some(successor.keeper()?),
+        None => successor::lasting_keeper().await,
+    };
     let keeps_connections = keeper.is_some();
     let stopping = async {
         server.send(keeper.map_or(Call::Stop, Call::Freeze)).await;

@@ -36,14 +36,16 @@ fn program() -> OsString {
     env::args_os().next().unwrap_or_default()
 }
 
-pub fn lasting_keeper() -> Option<KeeperAddress> {
-    env::var_os(KEEPER_SOCKET).filter(|path| !path.is_empty()).map(|path| KeeperAddress::Socket(path.into()))
+/// `None` unless one listens now. It may be started only when a restart is planned.
+pub async fn lasting_keeper() -> Option<KeeperAddress> {
+    let path = env::var_os(KEEPER_SOCKET)?;
+    tokio::net::UnixStream::connect(&path).await.ok().map(|_| KeeperAddress::Socket(path.into()))
 }
 
 /// The keeper that may hold the connections of the process before this one.
-pub fn predecessors_keeper() -> io::Result<Option<KeeperAddress>> {
+pub async fn predecessors_keeper() -> io::Result<Option<KeeperAddress>> {
     let Some(process) = env::var(KEEPER_PROCESS).ok().and_then(|id| Pid::from_raw(id.parse().ok()?)) else {
-        return Ok(lasting_keeper());
+        return Ok(lasting_keeper().await);
     };
     std::thread::Builder::new().name("keeper".into()).spawn(move || waitpid(Some(process), WaitOptions::empty()))?;
     Ok(Some(KeeperAddress::Connected(io::stdin().as_fd().try_clone_to_owned()?)))

@@ -1,0 +1,1 @@
+"""Restarts that keep the clients' connections."""
