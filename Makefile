@@ -96,7 +96,7 @@ python programs:
 mutations:
 	python3 -m e2e.mutations
 
-.PHONY: bench bench-archive bench-clickhouse bench-migration bench-tenants crds soak
+.PHONY: bench bench-archive bench-clickhouse bench-migration bench-restarts bench-tenants crds soak
 bench: python binaries
 	$(BUILD_RELEASE) --bin quorate-floor
 	QUORATE_FLOOR=$(RELEASE)/quorate-floor python -m e2e.bench $(if $(ONLY),--only $(ONLY))
@@ -110,6 +110,9 @@ bench-clickhouse: python binaries
 
 bench-migration: python binaries
 	python -m e2e.migration.benchmark
+
+bench-restarts: python binaries
+	python -m e2e.restarts.benchmark
 
 bench-tenants: python binaries
 	python -m e2e.tenants.benchmark

@@ -19,7 +19,8 @@ pub async fn restart(members: &Members) -> anyhow::Result<()> {
         let is_new = |now: &Status| now.process.as_ref().map(|process| &process.id) != process.as_ref();
         let after = await_status(&client, "it serves again", |now| now.serving && is_new(now)).await?;
         let kept = after.process.map_or(0, |process| process.resumed_connections);
-        say!("member {} runs {}, and has kept {kept} connections", after.id, after.version)?;
+        let noun = if kept == 1 { "connection" } else { "connections" };
+        say!("member {} runs {}, and has kept {kept} {noun}", after.id, after.version)?;
     }
 }
 

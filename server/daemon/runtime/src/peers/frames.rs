@@ -5,7 +5,6 @@ use std::io;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, BytesMut};
 use quorate_zab::DecodeError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +29,9 @@ pub async fn send(socket: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::R
 
 pub struct Reader<R> {
     socket: R,
-    buffer: BytesMut,
+    buffer: Vec<u8>,
+    /// How much of `buffer` has been decoded.
+    taken: usize,
     max_frame_bytes: usize,
     /// Follows the traffic, so that a quiet connection holds little and a busy one needs few reads.
     read_bytes: usize,
@@ -38,7 +39,7 @@ pub struct Reader<R> {
 
 impl<R: AsyncRead + Unpin> Reader<R> {
     pub fn new(socket: R, max_frame_bytes: usize) -> Self {
-        Self { socket, buffer: BytesMut::new(), max_frame_bytes, read_bytes: MIN_READ_BYTES }
+        Self { socket, buffer: Vec::new(), taken: 0, max_frame_bytes, read_bytes: MIN_READ_BYTES }
     }
 
     /// Waits for a frame. Cancelling this loses nothing.
@@ -57,6 +58,10 @@ impl<R: AsyncRead + Unpin> Reader<R> {
 
     /// Reads once.
     pub fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.taken > 0 {
+            self.buffer.drain(..std::mem::take(&mut self.taken));
+            self.buffer.shrink_to(self.buffer.len() + 4 * MAX_READ_BYTES);
+        }
         self.buffer.reserve(self.read_bytes);
         let count = ready!(pin!(self.socket.read_buf(&mut self.buffer)).poll(context))?;
         self.read_bytes = (2 * count).clamp(MIN_READ_BYTES, MAX_READ_BYTES);
@@ -65,14 +70,14 @@ impl<R: AsyncRead + Unpin> Reader<R> {
 
     /// A frame that has already arrived whole.
     pub fn next_buffered<T>(&mut self, decode: impl FnOnce(&[u8]) -> Result<T, DecodeError>) -> io::Result<Option<T>> {
-        let Some((length, rest)) = self.buffer.split_first_chunk() else { return Ok(None) };
+        let Some((length, rest)) = self.buffer[self.taken..].split_first_chunk() else { return Ok(None) };
         let length = u32::from_be_bytes(*length) as usize;
         if length > self.max_frame_bytes {
             return Err(invalid(format!("a frame of {length} bytes is over the limit of {}", self.max_frame_bytes)));
         }
         let Some(frame) = rest.get(..length) else { return Ok(None) };
         let value = decode(frame).map_err(invalid)?;
-        self.buffer.advance(LENGTH_BYTES + length);
+        self.taken += LENGTH_BYTES + length;
         Ok(Some(value))
     }
 }
