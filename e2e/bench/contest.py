@@ -83,7 +83,10 @@ class Contest:
         distinct = dict.fromkeys(workload.flags for workload in workloads)
         seconds = max(1, self.method.warm_up_s // len(distinct))
         for flags in distinct:
-            self.load(Server.APACHE, f"{flags} --seconds {seconds} --warm-up-seconds 0")
+            # A workload that is done once, as `connect` is, ends early.
+            until = time.monotonic() + seconds
+            while time.monotonic() < until:
+                self.load(Server.APACHE, f"{flags} --seconds {seconds} --warm-up-seconds 0")
 
     def settle(self) -> None:
         """Waits out what the last run left: closing sessions, snapshots, a JVM's compiler."""

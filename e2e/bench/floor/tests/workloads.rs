@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 
@@ -41,10 +42,12 @@ fn serves_the_workloads_and_logs_on_every_member(sync: &str) {
         generator.arguments.run().unwrap_or_else(|error| panic!("{workload}: {error:#}"));
     }
 
-    let watched = b"/quorate-bench/watched";
+    // A majority is enough for a reply, so one member's log may be behind.
+    let (watched, deadline) = (b"/quorate-bench/watched", Instant::now() + Duration::from_secs(60));
     for (id, log) in &logs {
-        let bytes = std::fs::read(log).unwrap();
-        assert!(bytes.windows(watched.len()).any(|it| it == watched), "member {id} did not log the watched node");
+        while !std::fs::read(log).unwrap().windows(watched.len()).any(|it| it == watched) {
+            assert!(Instant::now() < deadline, "member {id} did not log the watched node");
+        }
     }
 }
 
