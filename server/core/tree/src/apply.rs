@@ -140,7 +140,7 @@ impl Applier<'_> {
                 self.tree.store.set_acl(id, acl, *aversion);
                 self.tree.charge_tenant(path, id);
                 self.tree.invalidate_hidden_for_content(path);
-                Response::Stat(self.tree.store[id].stat())
+                Response::Stat(self.tree.store.node(id).stat())
             }
             Op::Check => Response::Checked,
         })
@@ -164,7 +164,7 @@ impl Applier<'_> {
         let acl = store.intern(acl);
         let id = store.insert(parent, NewNode { name, data, acl, kind, history });
         store.stamp_parent(parent, self.zxid, parent_created);
-        let stat = store[id].stat();
+        let stat = store.node(id).stat();
         quota::start_counting(store, id, path);
         quota::charge(store, path, Usage { count: 1, bytes: stat.data_length.into() });
         self.tree.charge_tenant(path, id);
@@ -176,7 +176,7 @@ impl Applier<'_> {
 
     fn delete_leaf(&mut self, path: &str) -> Result<(), ErrorCode> {
         let id = self.find(path)?;
-        if id == ROOT || self.tree.store[id].children > 0 || BUILT_IN_PATHS.contains(&path) {
+        if id == ROOT || self.tree.store.node(id).children() > 0 || BUILT_IN_PATHS.contains(&path) {
             return Err(DIVERGED);
         }
         self.delete(id, path);
@@ -184,14 +184,14 @@ impl Applier<'_> {
     }
 
     fn delete(&mut self, id: NodeId, path: &str) {
-        let (parent, bytes) = (self.tree.store[id].parent, self.tree.store[id].data_length() as i64);
+        let (parent, bytes) = (self.tree.store[id].parent, self.tree.store.node(id).data_length() as i64);
         // Whoever could see the node hears of its end, even if its parent is hidden from then on.
         self.emit(EventType::Deleted, id, path, path);
         self.emit(EventType::ChildrenChanged, parent, path::parent(path).unwrap_or(path::ROOT), path);
         self.tree.refund_tenant(path, id);
         let store = &mut self.tree.store;
         store.remove(id);
-        store.stamp_parent(parent, self.zxid, store[parent].history.created);
+        store.stamp_parent(parent, self.zxid, store.node(parent).history().created);
         quota::charge(store, path, Usage { count: -1, bytes: -bytes });
         self.tree.invalidate_hidden_for_child(path);
     }
@@ -200,11 +200,9 @@ impl Applier<'_> {
         let id = self.find(path)?;
         self.tree.refund_tenant(path, id);
         let store = &mut self.tree.store;
-        let old_bytes = store[id].data_length() as i64;
-        store.set_data(id, data, |history| {
-            (history.mzxid, history.mtime, history.version) = (self.zxid, self.time_ms, version);
-        });
-        let stat = store[id].stat();
+        let old_bytes = store.node(id).data_length() as i64;
+        store.set_data(id, data, Some((self.zxid, self.time_ms, version)));
+        let stat = store.node(id).stat();
         // The configuration's text may differ between members, so it must not reach a replicated count.
         if path != CONFIG_PATH {
             quota::charge(store, path, Usage { count: 0, bytes: i64::from(stat.data_length) - old_bytes });

@@ -60,8 +60,14 @@ impl Builder {
     pub fn finish(mut self) -> Result<Tree, DecodeError> {
         const INCOMPLETE: DecodeError = DecodeError::Damaged("a built-in node is missing");
         let store = &mut self.tree.store;
-        store.finish_loading(*self.ancestors.last().ok_or(INCOMPLETE)?);
-        if !BUILT_IN_PATHS.iter().all(|path| store.find(path).is_some_and(|id| store[id].kind == Kind::Persistent)) {
+        if self.ancestors.is_empty() {
+            return Err(INCOMPLETE);
+        }
+        store.finish_loading();
+        if !BUILT_IN_PATHS
+            .iter()
+            .all(|path| store.find(path).is_some_and(|id| store.node(id).kind() == Kind::Persistent))
+        {
             return Err(INCOMPLETE);
         }
         store.quota_root = store.find(QUOTA_PATH).ok_or(INCOMPLETE)?;

@@ -1,13 +1,15 @@
 //! A listing of children that holds the tree's lock for the same time however many there are.
 
+use std::sync::Arc;
+
 use crate::identities::Identities;
-use crate::store::{Chunks, Node, NodeId};
+use crate::store::{NodeId, Nodes};
 use crate::tenants::Names;
 use crate::tree::Tree;
 
 /// One node's children at one moment. Like a snapshot, it shares memory with the live tree and outlives its lock.
 pub struct Children {
-    nodes: Chunks<Node>,
+    nodes: Arc<Nodes>,
     parent: NodeId,
     hidden: Option<Names>,
 }
@@ -15,7 +17,7 @@ pub struct Children {
 impl Tree {
     /// Makes no check of permission.
     pub fn children(&self, path: &str) -> Option<Children> {
-        Some(Children { parent: self.store.find(path)?, nodes: self.store.nodes().clone(), hidden: None })
+        Some(Children { parent: self.store.find(path)?, nodes: self.store.nodes().share(), hidden: None })
     }
 
     /// The same, without those that are hidden from the caller.
@@ -28,9 +30,7 @@ impl Tree {
 impl Children {
     /// In order of creation.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let Node { first_child, children, .. } = self.nodes[self.parent];
-        let ring = std::iter::successors(Some(first_child), |&id| Some(self.nodes[id].next));
-        let names = ring.take(children as usize).map(|id| self.nodes[id].name());
+        let names = self.nodes.child_names(self.parent);
         names.filter(|name| self.hidden.as_ref().is_none_or(|hidden| !hidden.contains(*name)))
     }
 }

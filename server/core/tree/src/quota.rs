@@ -84,17 +84,19 @@ pub(crate) fn subject_of(path: &str) -> Option<(&str, bool)> {
 
 /// Of the first `limit` nodes below `/zookeeper/quota`, those that have children, and so may hold a quota.
 fn mirrors(store: &Store, limit: usize) -> impl Iterator<Item = NodeId> {
-    walk(store.nodes(), store.quota_root).skip(1).take(limit).map(|(id, _)| id).filter(|&id| store[id].children > 0)
+    walk(store.nodes(), store.quota_root)
+        .skip(1)
+        .take(limit)
+        .map(|(id, _)| id)
+        .filter(|&id| store.node(id).children() > 0)
 }
 
 /// Only the nearest quota at or above a path applies, and one on the root is ignored.
 fn nearest(store: &Store, path: &str) -> Option<Quota> {
     let mut mirror = store.quota_root;
+    store.node(mirror).first_child()?;
     let mut found = None;
     for name in path.split('/').skip(1) {
-        if store[mirror].children == 0 {
-            break;
-        }
         let Some(child) = store.child(mirror, name) else { break };
         mirror = child;
         found = store.child(mirror, LIMITS).or(found);
@@ -105,14 +107,14 @@ fn nearest(store: &Store, path: &str) -> Option<Quota> {
 
 /// Reads one number from text such as `count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=2`. Missing means -1.
 fn field(store: &Store, id: NodeId, key: &str) -> i64 {
-    let data = store[id].data().filter(|data| data.len() <= MAX_TEXT_BYTES).unwrap_or_default();
+    let data = store.node(id).data().filter(|data| data.len() <= MAX_TEXT_BYTES).unwrap_or_default();
     let value = |pair: &str| pair.strip_prefix(key)?.strip_prefix('=')?.trim_end_matches('=').parse().ok();
     str::from_utf8(data).ok().and_then(|text| text.rsplit([',', ';']).find_map(value)).unwrap_or(-1)
 }
 
 /// Usage is written in place, with no version, zxid or watch.
 fn record(store: &mut Store, stats: NodeId, Usage { count, bytes }: Usage) {
-    store.set_data(stats, Some(format!("count={count},bytes={bytes}").as_bytes()), |_| {});
+    store.set_data(stats, Some(format!("count={count},bytes={bytes}").as_bytes()), None);
 }
 
 /// The subtree that is measured when a node is created at `path`, if that is a stats node.
@@ -122,7 +124,7 @@ pub(crate) fn counted_by(path: &str) -> Option<&str> {
 }
 
 pub(crate) fn nodes_to_count(store: &Store, path: &str) -> Option<u64> {
-    Some(u64::from(store[store.find(counted_by(path)?)?].descendants) + 1)
+    Some(u64::from(store.node(store.find(counted_by(path)?)?).descendants()) + 1)
 }
 
 /// Measures the subtree afresh if the node just created is a stats node.
@@ -133,7 +135,7 @@ pub(crate) fn start_counting(store: &mut Store, id: NodeId, path: &str) {
     for (node, _) in store.find(subject).into_iter().flat_map(|top| walk(store.nodes(), top)) {
         crate::work::count(1);
         usage.count += 1;
-        usage.bytes += if Some(node) == config { 0 } else { store[node].data_length() as i64 };
+        usage.bytes += if Some(node) == config { 0 } else { store.node(node).data_length() as i64 };
     }
     record(store, id, usage);
 }

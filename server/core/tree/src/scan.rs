@@ -4,33 +4,23 @@ use std::io::Read;
 
 use quorate_wire::path;
 
-use crate::snapshot::{DecodeError, Record, read_block, read_header, take_record};
+use crate::snapshot::{DecodeError, Record, read_records};
 use crate::txn::Kind;
 
 /// Gives `visit` each node's path, value and kind, parents first.
-pub fn scan_snapshot(mut input: impl Read, mut visit: impl FnMut(&str, &[u8], Kind)) -> Result<(), DecodeError> {
-    read_header(&mut input)?;
+pub fn scan_snapshot(input: impl Read, mut visit: impl FnMut(&str, &[u8], Kind)) -> Result<(), DecodeError> {
     // The latest node's path, and the length of each of its ancestors' and its own.
-    let (mut current, mut lengths, mut block) = (String::new(), Vec::new(), Vec::new());
-    loop {
-        read_block(&mut input, &mut block)?;
-        let mut rest = block.as_slice();
-        while !rest.is_empty() {
-            let record;
-            (record, rest) = take_record(rest)?;
-            match record {
-                Record::End => return Ok(()),
-                Record::Node { depth, name, data, kind, .. } => {
-                    lengths.truncate(depth as usize);
-                    current.truncate(lengths.last().copied().unwrap_or_default());
-                    if depth > 0 {
-                        current.extend(["/", name]);
-                    }
-                    lengths.push(current.len());
-                    visit(if depth == 0 { path::ROOT } else { &current }, data.unwrap_or_default(), kind);
-                }
-                _ => {}
+    let (mut current, mut lengths) = (String::new(), Vec::new());
+    read_records(input, |record| {
+        if let Record::Node { depth, name, data, kind, .. } = record {
+            lengths.truncate(depth as usize);
+            current.truncate(lengths.last().copied().unwrap_or_default());
+            if depth > 0 {
+                current.extend(["/", name]);
             }
+            lengths.push(current.len());
+            visit(if depth == 0 { path::ROOT } else { &current }, data.unwrap_or_default(), kind);
         }
-    }
+        Ok(())
+    })
 }

@@ -20,6 +20,6 @@ pub(crate) fn next(children_created: i32) -> i32 {
 impl Tree {
     /// The number for this node's next sequential child, or [`SEQUENCE_END`].
     pub fn next_sequence_number(&self, path: &str) -> Option<i32> {
-        Some(next(self.store[self.store.find(path)?].history.created))
+        Some(next(self.store.node(self.store.find(path)?).history().created))
     }
 }

@@ -17,7 +17,7 @@ use crate::access::Access;
 use crate::bridge::BridgeState;
 use crate::builder::{Builder, NodeRecord};
 use crate::session::{Session, Sessions};
-use crate::store::{Chunks, History, NewNode, Node, ROOT, SharedAcl, walk};
+use crate::store::{History, NewNode, Nodes, ROOT, SharedAcl, Slab, walk};
 use crate::tenants::Tenant;
 use crate::tree::{HashKey, Policy, Tree};
 use crate::txn::Kind;
@@ -61,8 +61,8 @@ pub enum DecodeError {
 /// The tree at one moment. It shares memory with the live tree, and can be encoded on another thread.
 #[derive(Clone)]
 pub struct Snapshot {
-    nodes: Chunks<Node>,
-    acls: Chunks<SharedAcl>,
+    nodes: Arc<Nodes>,
+    acls: Arc<Slab<SharedAcl>>,
     sessions: Sessions,
     access: Arc<Access>,
     bridge: Option<BridgeState>,
@@ -72,9 +72,9 @@ impl Snapshot {
     /// Parents come first, and siblings in order of creation.
     pub fn nodes(&self) -> impl Iterator<Item = NodeRecord<'_>> {
         walk(&self.nodes, ROOT).map(|(id, depth)| {
-            let node = &self.nodes[id];
-            let acl = &self.acls[node.acl].list;
-            NodeRecord { depth, name: node.name(), data: node.data(), acl, kind: node.kind, history: node.history }
+            let node = self.nodes.node(id);
+            let acl = &self.acls[node.slot.acl].list;
+            NodeRecord { depth, name: node.name(), data: node.data(), acl, kind: node.kind(), history: node.history() }
         })
     }
 
@@ -100,12 +100,12 @@ impl Snapshot {
         }
         let mut numbers = BTreeMap::new();
         for (id, depth) in walk(&self.nodes, ROOT) {
-            let node = &self.nodes[id];
+            let node = self.nodes.node(id);
             let next_number = numbers.len() as u32;
-            let acl = match numbers.entry(node.acl) {
+            let acl = match numbers.entry(node.slot.acl) {
                 Entry::Occupied(number) => *number.get(),
                 Entry::Vacant(number) => {
-                    put(Record::Acl(Cow::Borrowed(&self.acls[node.acl].list)))?;
+                    put(Record::Acl(Cow::Borrowed(&self.acls[node.slot.acl].list)))?;
                     *number.insert(next_number)
                 }
             };
@@ -114,8 +114,8 @@ impl Snapshot {
                 name: node.name(),
                 data: node.data(),
                 acl,
-                kind: node.kind,
-                history: node.history,
+                kind: node.kind(),
+                history: node.history(),
             })?;
         }
         for tenant in self.access.tenants().iter() {
@@ -128,16 +128,19 @@ impl Snapshot {
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Snapshot").field("nodes", &(self.nodes[ROOT].descendants + 1)).finish_non_exhaustive()
+        formatter
+            .debug_struct("Snapshot")
+            .field("nodes", &(self.nodes.node(ROOT).descendants() + 1))
+            .finish_non_exhaustive()
     }
 }
 
 impl Tree {
-    /// Copies one pointer for every few dozen nodes.
+    /// Copies one pointer for every few thousand nodes.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot {
-            nodes: self.store.nodes().clone(),
-            acls: self.store.acls().clone(),
+            nodes: self.store.nodes().share(),
+            acls: Arc::new(self.store.acls().share()),
             sessions: self.sessions.clone(),
             access: self.access.clone(),
             bridge: self.bridge,
@@ -145,35 +148,48 @@ impl Tree {
     }
 
     /// Reads exactly what [`Snapshot::encode`] wrote, and nothing after it.
-    pub fn decode(mut input: impl Read, policy: Policy, hash_key: HashKey) -> Result<Self, DecodeError> {
-        read_header(&mut input)?;
+    pub fn decode(input: impl Read, policy: Policy, hash_key: HashKey) -> Result<Self, DecodeError> {
         let mut builder = Builder::new(policy, hash_key);
         let mut acls = Vec::new();
         let mut tenants = Vec::new();
-        let mut block = Vec::new();
-        loop {
-            read_block(&mut input, &mut block)?;
-            let mut rest = block.as_slice();
-            while !rest.is_empty() {
-                let record;
-                (record, rest) = take_record(rest)?;
-                match record {
-                    Record::End => {
-                        let mut tree = builder.finish()?;
-                        tenants.into_iter().for_each(|tenant| tree.set_tenant(tenant));
-                        return Ok(tree);
-                    }
-                    Record::Tenant(tenant) => tenants.push(tenant.into_owned()),
-                    Record::Bridge(bridge) => builder.tree.bridge = Some(bridge),
-                    Record::Access(access) => builder.tree.set_access(access.into_owned()),
-                    Record::Session(id, session) => builder.session(id, session),
-                    Record::Acl(list) => acls.push(builder.tree.store.intern(&list)),
-                    Record::Node { depth, name, data, acl, kind, history } => {
-                        let acl = *acls.get(acl as usize).ok_or(DecodeError::Damaged("a node's ACL is missing"))?;
-                        builder.add(depth as usize, NewNode { name, data, acl, kind, history })?;
-                    }
+        read_records(input, |record| {
+            match record {
+                Record::End => {}
+                Record::Tenant(tenant) => tenants.push(tenant.into_owned()),
+                Record::Bridge(bridge) => builder.tree.bridge = Some(bridge),
+                Record::Access(access) => builder.tree.set_access(access.into_owned()),
+                Record::Session(id, session) => builder.session(id, session),
+                Record::Acl(list) => acls.push(builder.tree.store.intern(&list)),
+                Record::Node { depth, name, data, acl, kind, history } => {
+                    let acl = *acls.get(acl as usize).ok_or(DecodeError::Damaged("a node's ACL is missing"))?;
+                    builder.add(depth as usize, NewNode { name, data, acl, kind, history })?;
                 }
             }
+            Ok(())
+        })?;
+        let mut tree = builder.finish()?;
+        tenants.into_iter().for_each(|tenant| tree.set_tenant(tenant));
+        Ok(tree)
+    }
+}
+
+/// Gives `visit` each record of an encoded tree that comes before [`Record::End`].
+pub(crate) fn read_records(
+    mut input: impl Read,
+    mut visit: impl FnMut(Record<'_>) -> Result<(), DecodeError>,
+) -> Result<(), DecodeError> {
+    read_header(&mut input)?;
+    let mut block = Vec::new();
+    loop {
+        read_block(&mut input, &mut block)?;
+        let mut rest = block.as_slice();
+        while !rest.is_empty() {
+            let record;
+            (record, rest) = take_record(rest)?;
+            if matches!(record, Record::End) {
+                return Ok(());
+            }
+            visit(record)?;
         }
     }
 }

@@ -126,7 +126,7 @@ impl Tree {
 
     pub fn totals(&self) -> Totals {
         Totals {
-            nodes: self.store[ROOT].descendants as usize + 2,
+            nodes: self.store.node(ROOT).descendants() as usize + 2,
             ephemerals: self.store.ephemeral_count(),
             sessions: self.sessions.count(),
             data_bytes: self.store.bytes(),
@@ -136,8 +136,8 @@ impl Tree {
     /// Looks at a node with no check of permission.
     pub fn node(&self, path: &str) -> Option<NodeView<'_>> {
         let id = self.store.find(path)?;
-        let node = &self.store[id];
-        Some(NodeView { data: node.data(), acl: self.store.acl(id), stat: node.stat(), kind: node.kind })
+        let node = self.store.node(id);
+        Some(NodeView { data: node.data(), acl: self.store.acl(id), stat: node.stat(), kind: node.kind() })
     }
 
     /// Whether `acl` grants the caller any of `perms`.
@@ -199,7 +199,7 @@ impl Tree {
     /// Whether such a child would leave the tree well formed.
     pub(crate) fn can_hold(&self, parent: NodeId, name: &str, kind: Kind) -> bool {
         path::is_valid_name(name)
-            && !matches!(self.store[parent].kind, Kind::Ephemeral(_))
+            && !matches!(self.store.node(parent).kind(), Kind::Ephemeral(_))
             && !matches!(kind, Kind::Ephemeral(owner) if self.session(owner).is_none())
             && self.store.child(parent, name).is_none()
     }

@@ -274,7 +274,7 @@ fn the_status_the_metrics_and_the_doctor_warn_before_growth_is_refused() {
     let status = || printed(member.ensemble.command(&["ensemble", "status"], &[1]));
     assert!(!status().contains("ceiling"));
 
-    client.pipeline(155, |client, index| {
+    client.pipeline(150, |client, index| {
         client.send(&create(&format!("/{index}"), &[1; 100_000], CreateMode::Persistent))
     });
 

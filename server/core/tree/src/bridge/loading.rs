@@ -51,7 +51,7 @@ impl Tree {
         for LoadedNode { path, data, acl, kind, history } in nodes.iter().filter(|node| node.path != CONFIG_PATH) {
             self.tracking_digest(&[path], |tree| match tree.store.find(path) {
                 Some(id) => {
-                    tree.store.set_data(id, data.as_deref(), |_| {});
+                    tree.store.set_data(id, data.as_deref(), None);
                     tree.store.set_acl(id, acl, history.aversion);
                     tree.store.set_history(id, *history);
                 }
@@ -81,18 +81,18 @@ impl Tree {
             Op::Create { path, data, acl, kind, parent_created, .. } => {
                 let Some((parent_path, parent)) = self.parent_of(path) else { return };
                 self.tracking_digest(&[path, parent_path], |tree| {
-                    if *parent_created > tree.store[parent].history.created {
+                    if *parent_created > tree.store.node(parent).history().created {
                         tree.store.stamp_parent(parent, zxid, *parent_created);
                     }
                     match tree.store.find(path) {
-                        Some(id) => tree.store.set_acl(id, acl, tree.store[id].history.aversion),
+                        Some(id) => tree.store.set_acl(id, acl, tree.store.node(id).history().aversion),
                         None => tree.insert_if_possible(path, *data, acl, *kind, History::starting(zxid, time_ms)),
                     }
                 });
             }
             Op::Delete { path } => self.replay_delete(path, zxid),
             Op::SetData { path, data, version } => self.change_if_present(path, |tree, id| {
-                tree.store.set_data(id, *data, |it| (it.mzxid, it.mtime, it.version) = (zxid, time_ms, *version));
+                tree.store.set_data(id, *data, Some((zxid, time_ms, *version)));
             }),
             Op::SetAcl { path, acl, aversion } => {
                 self.change_if_present(path, |tree, id| tree.store.set_acl(id, acl, *aversion));
@@ -105,7 +105,7 @@ impl Tree {
     fn replay_delete(&mut self, path: &str, zxid: Zxid) {
         let Some((parent_path, _)) = self.parent_of(path) else { return };
         self.change_if_present(parent_path, |tree, parent| {
-            let History { pzxid, created, .. } = tree.store[parent].history;
+            let History { pzxid, created, .. } = tree.store.node(parent).history();
             tree.store.stamp_parent(parent, pzxid.max(zxid), created);
         });
         // Children can only be those of a later node of this name, and later transactions create them again.
@@ -143,14 +143,9 @@ impl Tree {
     fn removable_leaf(&self, top: NodeId) -> Option<NodeId> {
         let store = &self.store;
         if !BUILT_IN_PATHS.iter().any(|path| store.find(path) == Some(top)) {
-            return std::iter::successors(Some(top), |&id| (store[id].children > 0).then(|| store[id].first_child))
-                .last();
+            return std::iter::successors(Some(top), |&id| store.node(id).first_child()).last();
         }
-        // A node with no children may still name one that is gone.
-        let first = (store[top].children > 0).then(|| store[top].first_child);
-        std::iter::successors(first, |&id| Some(store[id].next))
-            .take(store[top].children as usize)
-            .find_map(|child| self.removable_leaf(child))
+        store.nodes().children(top).find_map(|(child, _)| self.removable_leaf(child))
     }
 
     fn remove_leaf(&mut self, id: NodeId) {

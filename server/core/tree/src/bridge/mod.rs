@@ -244,8 +244,13 @@ impl Tree {
 
     fn digest_of(&self, paths: &[impl AsRef<str>]) -> u64 {
         let share = |path: &str| {
-            let node = &self.store[self.store.find(path)?];
-            Some(apache::digest(path.trim_end_matches('/'), node.data(), &node.history, apache::owner_of(node.kind)))
+            let node = self.store.node(self.store.find(path)?);
+            Some(apache::digest(
+                path.trim_end_matches('/'),
+                node.data(),
+                &node.history(),
+                apache::owner_of(node.kind()),
+            ))
         };
         paths.iter().filter_map(|path| share(path.as_ref())).fold(0, u64::wrapping_add)
     }

@@ -99,8 +99,8 @@ impl Planner {
         let change = match (self.check_session(tree, caller.session, caller.owner), write) {
             (Err(error), _) => Change::Refused(error),
             (Ok(()), Write::Multi(writes)) => self.multi(tree, zxid, caller, writes),
-            // A lone operation touches the overlay only after its last check, so there is nothing to undo.
             (Ok(()), write) => TxnBuilder::new(tree, &mut self.overlay, zxid)
+                .without_undo()
                 .plan(caller, write)
                 .map_or_else(Change::Refused, Change::Op),
         };

@@ -1,10 +1,9 @@
 //! What the tree will be once the proposals in flight have been applied.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::hash::BuildHasher;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use hashbrown::hash_table::{Entry, HashTable};
 use quorate_wire::path::{self, is_within};
 use quorate_wire::{Acl, ErrorCode, SessionId, Stat};
 use quorate_zxid::Zxid;
@@ -34,8 +33,14 @@ pub(super) struct NodeSummary {
 
 impl NodeSummary {
     fn of(tree: &Tree, id: NodeId) -> Self {
-        let (node, acl) = (&tree.store[id], tree.store.acl(id).clone());
-        Self { kind: node.kind, acl, history: node.history, children: node.children, data_length: node.data_length() }
+        let (node, acl) = (tree.store.node(id), tree.store.acl(id).clone());
+        Self {
+            kind: node.kind(),
+            acl,
+            history: node.history(),
+            children: node.children(),
+            data_length: node.data_length(),
+        }
     }
 
     pub fn stat(&self) -> Stat {
@@ -54,28 +59,31 @@ struct Pending<T> {
     value: T,
 }
 
-struct Keyed(SipHasher13);
-
-impl BuildHasher for Keyed {
-    type Hasher = SipHasher13;
-
-    fn build_hasher(&self) -> SipHasher13 {
-        self.0
-    }
-}
-
 enum Touched {
-    Node(Arc<str>),
+    /// The path's hash finds it again, with no second hashing and no copy of the path.
+    Node {
+        hash: u64,
+        path_length: usize,
+    },
     Ephemeral(SessionId, Arc<str>),
     Session(SessionId),
 }
 
+/// `None` is a node that will have been deleted.
 type PendingNode = Pending<Option<NodeSummary>>;
 
+struct NodeEntry {
+    hash: u64,
+    path: Arc<str>,
+    pending: PendingNode,
+}
+
 pub(super) struct Overlay {
-    /// `None` is a node that will have been deleted. Nothing depends on its order.
-    nodes: HashMap<Arc<str>, PendingNode, Keyed>,
-    /// The keys of `nodes`, each after its depth, which puts siblings side by side. Only a recursive remove needs that,
+    /// Keyed, so that clients cannot choose paths that collide.
+    hasher: SipHasher13,
+    /// Nothing depends on its order.
+    nodes: HashTable<NodeEntry>,
+    /// The paths of `nodes`, each after its depth, which puts siblings side by side. Only a recursive remove needs that,
     /// so it is kept from the first one until nothing is in flight.
     by_depth: Option<BTreeSet<(usize, Arc<str>)>>,
     /// The ephemeral nodes that proposals create, which the tree's own list lacks.
@@ -98,12 +106,14 @@ pub(super) struct Overlay {
     touched: VecDeque<(Zxid, Touched)>,
     /// What the proposal being planned has overwritten, in case a later part of it fails.
     undo: Vec<(Arc<str>, Option<PendingNode>)>,
+    pub keeps_undo: bool,
 }
 
 impl Overlay {
     pub fn new(tree: &Tree) -> Self {
         Self {
-            nodes: HashMap::with_hasher(Keyed(SipHasher13::new_with_key(&tree.hash_key))),
+            hasher: SipHasher13::new_with_key(&tree.hash_key),
+            nodes: HashTable::new(),
             by_depth: None,
             ephemerals: BTreeSet::new(),
             sessions: BTreeMap::new(),
@@ -118,6 +128,7 @@ impl Overlay {
             high_sequence_parents: BTreeMap::new(),
             touched: VecDeque::new(),
             undo: Vec::new(),
+            keeps_undo: true,
         }
     }
 
@@ -125,12 +136,17 @@ impl Overlay {
         self.nodes.is_empty() && self.ephemerals.is_empty() && self.sessions.is_empty() && self.access.is_none()
     }
 
+    fn pending(&self, path: &str) -> Option<&PendingNode> {
+        let entry = self.nodes.find(self.hasher.hash(path.as_bytes()), |entry| *entry.path == *path)?;
+        Some(&entry.pending)
+    }
+
     pub fn is_changing(&self, path: &str) -> bool {
-        self.nodes.contains_key(path)
+        self.pending(path).is_some()
     }
 
     pub fn node(&self, tree: &Tree, path: &str) -> Option<NodeSummary> {
-        if let Some(pending) = self.nodes.get(path) {
+        if let Some(pending) = self.pending(path) {
             return pending.value.clone();
         }
         tree.store.find(path).map(|id| NodeSummary::of(tree, id))
@@ -138,11 +154,14 @@ impl Overlay {
 
     /// No fewer nodes than this will be below `path`, whichever of them the proposals delete.
     pub fn least_descendants(&self, tree: &Tree, path: &str) -> usize {
-        tree.store.find(path).map_or(0, |id| tree.store[id].descendants as usize).saturating_sub(self.nodes.len())
+        tree.store
+            .find(path)
+            .map_or(0, |id| tree.store.node(id).descendants() as usize)
+            .saturating_sub(self.nodes.len())
     }
 
     pub fn index_by_depth(&mut self) {
-        self.by_depth.get_or_insert_with(|| self.nodes.keys().map(with_depth).collect());
+        self.by_depth.get_or_insert_with(|| self.nodes.iter().map(|entry| with_depth(&entry.path)).collect());
     }
 
     /// The children of a node other than the root, in no particular order. `None` is one that is to be passed over,
@@ -151,9 +170,9 @@ impl Overlay {
         let first = with_depth(&format!("{parent}/").into());
         let onwards = self.by_depth.as_ref().expect("it was indexed").range(first..);
         let pending = onwards.take_while(move |(_, path)| path::parent(path) == Some(parent));
-        let pending = work::counted(pending).map(|(_, path)| (path.to_string(), self.nodes[path].value.clone()));
+        let pending = work::counted(pending).map(|(_, path)| (path.to_string(), self.node(tree, path)));
         let applied = tree.store.find(parent).into_iter().flat_map(|id| tree.store.child_ids(id)).map(move |id| {
-            let path = path::join(parent, tree.store[id].name());
+            let path = path::join(parent, tree.store.node(id).name());
             let node = (!self.is_changing(&path)).then(|| NodeSummary::of(tree, id));
             (path, node)
         });
@@ -162,15 +181,24 @@ impl Overlay {
 
     pub fn set_node(&mut self, zxid: Zxid, path: &str, value: Option<NodeSummary>) {
         work::count(1);
-        let key = Arc::<str>::from(path);
-        let before = self.nodes.insert(key.clone(), Pending { zxid, value });
+        let (hash, pending) = (self.hasher.hash(path.as_bytes()), Pending { zxid, value });
+        let (entry, before) = match self.nodes.entry(hash, |entry| *entry.path == *path, |entry| entry.hash) {
+            Entry::Occupied(entry) => {
+                let entry = entry.into_mut();
+                let before = std::mem::replace(&mut entry.pending, pending);
+                (entry, Some(before))
+            }
+            Entry::Vacant(entry) => (entry.insert(NodeEntry { hash, path: path.into(), pending }).into_mut(), None),
+        };
         if before.as_ref().is_none_or(|before| before.zxid != zxid) {
             if let Some(by_depth) = &mut self.by_depth {
-                by_depth.insert(with_depth(&key));
+                by_depth.insert(with_depth(&entry.path));
             }
-            self.path_bytes += key.len();
-            self.touched.push_back((zxid, Touched::Node(key.clone())));
-            self.undo.push((key, before));
+            self.path_bytes += path.len();
+            self.touched.push_back((zxid, Touched::Node { hash, path_length: path.len() }));
+            if self.keeps_undo {
+                self.undo.push((entry.path.clone(), before));
+            }
         }
     }
 
@@ -240,8 +268,8 @@ impl Overlay {
 
     /// What will be stored under a root that no tenant has yet.
     pub fn measure(&self, tree: &Tree, root: &str) -> StorageUsage {
-        let changing = self.nodes.iter().filter(|(path, _)| is_within(path, root));
-        changing.fold(tenants::measure(&tree.store, root), |sum, (path, pending)| {
+        let changing = self.nodes.iter().filter(|entry| is_within(&entry.path, root));
+        changing.fold(tenants::measure(&tree.store, root), |sum, NodeEntry { path, pending, .. }| {
             let before = tree.store.find(path).map(|id| Content::of(&tree.store, id));
             sum + StorageUsage::change(root, path, before, pending.value.as_ref().map(NodeSummary::content))
         })
@@ -249,6 +277,7 @@ impl Overlay {
 
     /// Keeps the node changes made since the last call of this or [`Self::roll_back`].
     pub fn clear_undo(&mut self) {
+        self.keeps_undo = true;
         self.undo.clear();
         self.usage.clear_undo();
     }
@@ -256,25 +285,24 @@ impl Overlay {
     pub fn roll_back(&mut self) {
         self.usage.roll_back();
         for (path, before) in self.undo.drain(..).rev() {
+            let entry = self.nodes.find_entry(self.hasher.hash(path.as_bytes()), |entry| entry.path == path);
+            let mut entry = entry.ok().expect("this proposal set it");
             match before {
-                Some(pending) => self.nodes.insert(path, pending),
-                None => {
-                    unindex(&mut self.by_depth, &path);
-                    self.nodes.remove(&path)
-                }
-            };
+                Some(pending) => entry.get_mut().pending = pending,
+                None => unindex(&mut self.by_depth, &entry.remove().0.path),
+            }
         }
     }
 
     pub fn forget_applied(&mut self, applied: Zxid) {
         while let Some((zxid, touched)) = self.touched.pop_front_if(|(zxid, _)| *zxid <= applied) {
             match touched {
-                Touched::Node(path) => {
-                    self.path_bytes -= path.len();
-                    if let Entry::Occupied(pending) = self.nodes.entry(path)
-                        && pending.get().zxid <= applied
-                    {
-                        unindex(&mut self.by_depth, &pending.remove_entry().0);
+                Touched::Node { hash, path_length } => {
+                    self.path_bytes -= path_length;
+                    // Should two paths have one hash, each has its own turn here, and it matters not which goes first.
+                    let is_applied = |entry: &NodeEntry| entry.hash == hash && entry.pending.zxid <= applied;
+                    if let Ok(entry) = self.nodes.find_entry(hash, is_applied) {
+                        unindex(&mut self.by_depth, &entry.remove().0.path);
                     }
                 }
                 Touched::Ephemeral(session, path) => {

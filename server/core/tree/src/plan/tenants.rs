@@ -260,13 +260,13 @@ fn check_conflicts(tenants: &Tenants, tenant: &Tenant, adopt: bool) -> Result<()
 /// `top` and all below it, each after its children.
 fn children_first(store: &Store, top: NodeId) -> impl Iterator<Item = NodeId> {
     let lowest = |mut id: NodeId| {
-        while store[id].children > 0 {
-            id = store[id].first_child;
+        while let Some(child) = store.node(id).first_child() {
+            id = child;
         }
         id
     };
     std::iter::successors(Some(lowest(top)), move |&id| {
         let (parent, next) = (store[id].parent, store[id].next);
-        (id != top).then(|| if next == store[parent].first_child { parent } else { lowest(next) })
+        (id != top).then(|| if Some(next) == store.node(parent).first_child() { parent } else { lowest(next) })
     })
 }

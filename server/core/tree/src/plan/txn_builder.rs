@@ -55,6 +55,12 @@ impl<'d> TxnBuilder<'d> {
         }
     }
 
+    /// For a lone operation, which touches the overlay only after its last check, so that there is nothing to undo.
+    pub fn without_undo(self) -> Self {
+        self.overlay.keeps_undo = false;
+        self
+    }
+
     pub fn roll_back(self) {
         self.overlay.roll_back();
     }
@@ -81,7 +87,7 @@ impl<'d> TxnBuilder<'d> {
                 let version = next_version(node.history.version, version)?;
                 let after = Content { data_length, ..node.content() };
                 self.overlay.check_limits(self.tree, caller.identities, &path, (Some(node.content()), after), 0)?;
-                self.grow(data_length.saturating_sub(node.data_length), false)?;
+                self.grow(data_growth(&path, &node, data_length), false)?;
                 self.overlay.charge(self.tree, self.zxid, &path, Some(node.content()), Some(after));
                 let history = History { mzxid: self.zxid, mtime: self.overlay.time_ms, version, ..node.history };
                 self.set(&path, NodeSummary { history, data_length, ..node });
@@ -150,8 +156,9 @@ impl<'d> TxnBuilder<'d> {
         }
         let content = Content { data_length, acl: &acl };
         self.overlay.check_limits(self.tree, caller.identities, &path, (None, content), parent.children)?;
-        let (name, is_ephemeral) = (path.rsplit('/').next().unwrap_or_default(), matches!(kind, Kind::Ephemeral(_)));
-        self.grow(footprint::of_node(name, data_length, is_ephemeral) + self.acl_growth(&acl, &parent), is_ephemeral)?;
+        let branch = if parent.children == 0 { footprint::BRANCH_BYTES } else { 0 };
+        let bytes = footprint::of_node(kind, name_of(&path), data_length) + branch + self.acl_growth(&acl, &parent);
+        self.grow(bytes, matches!(kind, Kind::Ephemeral(_)))?;
         let parent_created = self.link(&path, parent, kind, &acl, data_length);
         Ok(Op::Create { path, data, acl, kind, parent_created, reply_with_stat: op != CreateOp::Create })
     }
@@ -312,6 +319,19 @@ impl<'d> TxnBuilder<'d> {
 
 pub(super) fn require(condition: bool, error: ErrorCode) -> Result<(), ErrorCode> {
     if condition { Ok(()) } else { Err(error) }
+}
+
+/// A longer value counts as growth even if it fits the same cell, so that what a full tree refuses is easy to predict.
+fn data_growth(path: &str, node: &NodeSummary, data_length: usize) -> usize {
+    if data_length <= node.data_length {
+        return 0;
+    }
+    let [before, after] = [node.data_length, data_length].map(|it| footprint::of_node(node.kind, name_of(path), it));
+    after.saturating_sub(before).max(1)
+}
+
+fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
 }
 
 fn is_short(path: &str) -> bool {

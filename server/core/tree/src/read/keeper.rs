@@ -37,12 +37,12 @@ impl<'t> Reader<'t, '_> {
         // Even the filter tells something of a child that its parent's ACL does not cover.
         let reads_children = filter != ChildFilter::All || details != ChildDetails::default();
         for id in self.visible_children(parent) {
-            let child = &tree.store[id];
+            let child = tree.store.node(id);
             self.spend(size_of::<&str>() + child.name_bytes().len())?;
             if reads_children {
                 self.check_read(id)?;
             }
-            let is_ephemeral = matches!(child.kind, Kind::Ephemeral(_));
+            let is_ephemeral = matches!(child.kind(), Kind::Ephemeral(_));
             if filter != ChildFilter::All && is_ephemeral != (filter == ChildFilter::Ephemeral) {
                 continue;
             }
@@ -69,7 +69,7 @@ impl<'t> Reader<'t, '_> {
                 }
                 self.visits_left = self.visits_left.checked_sub(1).ok_or(ErrorCode::BadArguments)?;
                 if self.check_read(id).is_ok() {
-                    let path = path::join(&paths[next], self.tree.store[id].name());
+                    let path = path::join(&paths[next], self.tree.store.node(id).name());
                     self.spend(size_of::<String>() + 2 * path.len())?;
                     ids.push(id);
                     paths.push(path);
@@ -83,7 +83,7 @@ impl<'t> Reader<'t, '_> {
 
     fn visible_children(&self, parent: NodeId) -> impl Iterator<Item = NodeId> + use<'t> {
         let (store, hidden) = (&self.tree.store, self.tree.hidden_children(self.caller, parent));
-        store.child_ids(parent).filter(move |&id| hidden.is_none_or(|hidden| !hidden.contains(store[id].name())))
+        store.child_ids(parent).filter(move |&id| hidden.is_none_or(|hidden| !hidden.contains(store.node(id).name())))
     }
 
     fn check_read(&mut self, id: NodeId) -> Result<(), ErrorCode> {

@@ -6,7 +6,7 @@ use quorate_wire::{ErrorCode, Perms, Read, Response, SessionId, Stat, path};
 
 use crate::acl::{PermissionCache, cost_bytes, without_digests};
 use crate::identities::Identities;
-use crate::store::{Node, NodeId, PrefixFilter};
+use crate::store::{NodeId, PrefixFilter};
 use crate::tree::Tree;
 
 impl Tree {
@@ -76,7 +76,7 @@ impl<'t> Reader<'t, '_> {
         let stat = |id| tree.stat_for(caller, id);
         // The names are only borrowed so far, and counting them as they are found would slow that by half.
         let children = |id, stat| {
-            let mut names: Vec<_> = store.children(id).map(Node::name).collect();
+            let mut names = store.child_names(id);
             if let Some(hidden) = tree.hidden_children(caller, id) {
                 names.retain(|name| !hidden.contains(*name));
             }
@@ -97,7 +97,7 @@ impl<'t> Reader<'t, '_> {
             },
             Read::GetData { path, .. } => {
                 let id = self.readable(path)?;
-                Response::Data { data: store[id].data(), stat: stat(id) }
+                Response::Data { data: store.node(id).data(), stat: stat(id) }
             }
             Read::GetChildren { path, .. } => children(self.readable(path)?, None)?,
             Read::GetChildren2 { path, .. } => {
@@ -105,7 +105,7 @@ impl<'t> Reader<'t, '_> {
                 children(id, Some(stat(id)))?
             }
             Read::GetAllChildrenNumber { path } => {
-                let all = u64::from(store[self.readable(path)?].descendants);
+                let all = u64::from(store.node(self.readable(path)?).descendants());
                 Response::Count((all - tree.hidden_below(self.caller, path)) as i32)
             }
             Read::GetAcl { path } => {

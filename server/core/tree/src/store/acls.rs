@@ -6,7 +6,7 @@ use std::sync::Arc;
 use quorate_wire::Acl;
 
 use super::hash_of;
-use super::slab::{Chunks, Slab};
+use super::slab::Slab;
 use crate::footprint;
 
 pub(crate) type AclId = u32;
@@ -29,8 +29,8 @@ impl Acls {
         Self { slab: Slab::new(), ids: BTreeMap::new(), bytes: 0 }
     }
 
-    pub fn chunks(&self) -> &Chunks<SharedAcl> {
-        self.slab.chunks()
+    pub fn lists(&self) -> &Slab<SharedAcl> {
+        &self.slab
     }
 
     pub fn bytes(&self) -> usize {

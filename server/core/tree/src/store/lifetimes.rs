@@ -12,7 +12,7 @@ use super::node::{Node, NodeId};
 use crate::tree::CleanupCriteria;
 use crate::txn::Kind;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Lifetime {
     Owned {
         session: SessionId,
@@ -29,15 +29,16 @@ pub(super) enum Lifetime {
 }
 
 impl Lifetime {
-    pub fn of(node: &Node) -> Option<Self> {
-        let history = &node.history;
-        match node.kind {
+    #[inline]
+    pub fn of(node: Node<'_>) -> Option<Self> {
+        let slot = node.slot;
+        match node.kind() {
             Kind::Persistent => None,
-            Kind::Ephemeral(session) => Some(Self::Owned { session, czxid: history.czxid }),
-            _ if node.children > 0 => None,
-            Kind::Container if history.created > 0 => Some(Self::Due { after_ms: i64::MIN }),
-            Kind::Container => Some(Self::Unused { since_ms: history.mtime }),
-            Kind::Ttl { ttl_ms } => Some(Self::Due { after_ms: history.mtime.saturating_add(ttl_ms) }),
+            Kind::Ephemeral(session) => Some(Self::Owned { session, czxid: slot.czxid }),
+            _ if node.children() > 0 => None,
+            Kind::Container if node.history().created > 0 => Some(Self::Due { after_ms: i64::MIN }),
+            Kind::Container => Some(Self::Unused { since_ms: slot.mtime }),
+            Kind::Ttl { ttl_ms } => Some(Self::Due { after_ms: slot.mtime.saturating_add(ttl_ms) }),
         }
     }
 
@@ -52,29 +53,50 @@ impl Lifetime {
     }
 }
 
+/// The owner, the czxid, the path's hash and the node.
+type OwnedKey = (SessionId, Zxid, u64, NodeId);
+
+/// The time, the path's hash and the node.
+type TimedKey = (i64, u64, NodeId);
+
 /// A place among one session's ephemeral nodes, which stays valid while they come and go.
 #[derive(Clone, Copy)]
-pub struct EphemeralCursor((Lifetime, u64, NodeId));
+pub struct EphemeralCursor(OwnedKey);
 
+/// A set for each kind of lifetime, which keeps the keys short.
 #[derive(Default)]
 pub(super) struct Lifetimes {
-    nodes: BTreeSet<(Lifetime, u64, NodeId)>,
-    pub ephemerals: usize,
+    owned: BTreeSet<OwnedKey>,
+    due: BTreeSet<TimedKey>,
+    unused: BTreeSet<TimedKey>,
 }
 
 impl Lifetimes {
+    pub fn ephemerals(&self) -> usize {
+        self.owned.len()
+    }
+
+    pub fn count(&self) -> usize {
+        self.owned.len() + self.due.len() + self.unused.len()
+    }
+
+    #[inline]
     pub fn change(&mut self, id: NodeId, path_hash: u64, before: Option<Lifetime>, after: Option<Lifetime>) {
         if before == after {
             return;
         }
-        if let Some(lifetime) = before {
-            self.nodes.remove(&(lifetime, path_hash, id));
-            self.ephemerals -= usize::from(matches!(lifetime, Lifetime::Owned { .. }));
-        }
-        if let Some(lifetime) = after {
-            self.nodes.insert((lifetime, path_hash, id));
-            self.ephemerals += usize::from(matches!(lifetime, Lifetime::Owned { .. }));
-        }
+        match before {
+            Some(Lifetime::Owned { session, czxid }) => self.owned.remove(&(session, czxid, path_hash, id)),
+            Some(Lifetime::Due { after_ms }) => self.due.remove(&(after_ms, path_hash, id)),
+            Some(Lifetime::Unused { since_ms }) => self.unused.remove(&(since_ms, path_hash, id)),
+            None => false,
+        };
+        match after {
+            Some(Lifetime::Owned { session, czxid }) => self.owned.insert((session, czxid, path_hash, id)),
+            Some(Lifetime::Due { after_ms }) => self.due.insert((after_ms, path_hash, id)),
+            Some(Lifetime::Unused { since_ms }) => self.unused.insert((since_ms, path_hash, id)),
+            None => false,
+        };
     }
 
     pub fn owned_by(&self, session: SessionId) -> impl Iterator<Item = NodeId> {
@@ -86,18 +108,16 @@ impl Lifetimes {
         session: SessionId,
         after: Option<EphemeralCursor>,
     ) -> impl Iterator<Item = (EphemeralCursor, NodeId)> {
-        let first = Bound::Included((Lifetime::Owned { session, czxid: Zxid::ZERO }, 0, 0));
-        let last = Bound::Included((Lifetime::Owned { session, czxid: Zxid::MAX }, u64::MAX, NodeId::MAX));
-        let keys = self.nodes.range((after.map_or(first, |cursor| Bound::Excluded(cursor.0)), last));
-        keys.map(|&key| (EphemeralCursor(key), key.2))
+        let first = Bound::Included((session, Zxid::ZERO, 0, 0));
+        let last = Bound::Included((session, Zxid::MAX, u64::MAX, NodeId::MAX));
+        let keys = self.owned.range((after.map_or(first, |cursor| Bound::Excluded(cursor.0)), last));
+        keys.map(|&key| (EphemeralCursor(key), key.3))
     }
 
     pub fn expired(&self, criteria: CleanupCriteria) -> impl Iterator<Item = NodeId> {
-        let due = Lifetime::Due { after_ms: i64::MIN };
-        let unused = Lifetime::Unused { since_ms: i64::MIN };
-        let due = self.nodes.range((due, 0, 0)..(unused, 0, 0));
-        let unused = self.nodes.range((unused, 0, 0)..);
-        let is_expired = move |(lifetime, ..): &&(Lifetime, u64, NodeId)| lifetime.is_expired(criteria);
-        due.take_while(is_expired).chain(unused.take_while(is_expired)).map(|&(_, _, id)| id)
+        let due = self.due.iter().take_while(move |key| Lifetime::Due { after_ms: key.0 }.is_expired(criteria));
+        let unused =
+            self.unused.iter().take_while(move |key| Lifetime::Unused { since_ms: key.0 }.is_expired(criteria));
+        due.chain(unused).map(|&(_, _, id)| id)
     }
 }

@@ -1,9 +1,13 @@
 //! The nodes in memory. Every change goes through here, so that indexes, totals and the digest cannot fall behind.
 
 mod acls;
+mod cells;
+mod contents;
 mod index;
 mod lifetimes;
 mod node;
+mod nodes;
+mod pages;
 mod prefix;
 mod slab;
 
@@ -16,14 +20,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::acls::Acls;
 pub(crate) use self::acls::{AclId, SharedAcl};
+pub(crate) use self::contents::content_footprint;
 use self::index::ChildIndex;
 pub use self::lifetimes::EphemeralCursor;
 use self::lifetimes::{Lifetime, Lifetimes};
 pub use self::node::History;
+use self::node::{Branch, Slot, child_path_hash};
 pub(crate) use self::node::{Node, NodeId, ROOT};
+pub(crate) use self::nodes::Nodes;
 pub(crate) use self::prefix::PrefixFilter;
-pub(crate) use self::slab::Chunks;
-use self::slab::Slab;
+pub(crate) use self::slab::Slab;
 use crate::tree::{CONFIG_PATH, CleanupCriteria, HashKey};
 use crate::txn::Kind;
 
@@ -39,7 +45,7 @@ pub(crate) struct NewNode<'a> {
 }
 
 pub(crate) struct Store {
-    nodes: Slab<Node>,
+    nodes: Nodes,
     index: ChildIndex,
     acls: Acls,
     lifetimes: Lifetimes,
@@ -50,11 +56,8 @@ pub(crate) struct Store {
     bytes: usize,
     /// The length of every name and all data.
     held_bytes: usize,
-    /// All the names and data that were ever dropped while a snapshot or a reply still held them.
-    copied_bytes: u64,
     /// Cached, since every write looks here for a quota.
     pub quota_root: NodeId,
-    scratch: Vec<u8>,
 }
 
 /// A hash that is the same on every member and in every release.
@@ -62,19 +65,15 @@ pub(crate) fn hash_of(value: &impl Serialize) -> u64 {
     xxh3_64_with_seed(&postcard::to_stdvec(value).expect("plain data always encodes"), 0)
 }
 
-fn child_path_hash(parent: u64, name: &str) -> u64 {
-    xxh3_64_with_seed(name.as_bytes(), parent)
-}
-
 /// A node and all below it, parents first, each with its depth below `top`. It needs no stack.
-pub(crate) fn walk(nodes: &Chunks<Node>, top: NodeId) -> impl Iterator<Item = (NodeId, u32)> {
+pub(crate) fn walk(nodes: &Nodes, top: NodeId) -> impl Iterator<Item = (NodeId, u32)> {
     std::iter::successors(Some((top, 0)), move |&(mut id, mut depth)| {
-        if nodes[id].children > 0 {
-            return Some((nodes[id].first_child, depth + 1));
+        if let Some(child) = nodes.node(id).first_child() {
+            return Some((child, depth + 1));
         }
         while id != top {
-            let Node { parent, next, .. } = nodes[id];
-            if next != nodes[parent].first_child {
+            let Slot { parent, next, .. } = nodes[id];
+            if Some(next) != nodes.node(parent).first_child() {
                 return Some((next, depth));
             }
             (id, depth) = (parent, depth - 1);
@@ -84,10 +83,10 @@ pub(crate) fn walk(nodes: &Chunks<Node>, top: NodeId) -> impl Iterator<Item = (N
 }
 
 impl std::ops::Index<NodeId> for Store {
-    type Output = Node;
+    type Output = Slot;
 
     #[inline]
-    fn index(&self, id: NodeId) -> &Node {
+    fn index(&self, id: NodeId) -> &Slot {
         &self.nodes[id]
     }
 }
@@ -96,28 +95,32 @@ impl Store {
     /// Has no nodes at all until [`Self::load_root`].
     pub fn new(key: &HashKey) -> Self {
         Self {
-            nodes: Slab::new(),
+            nodes: Nodes::new(),
             index: ChildIndex::new(key),
             acls: Acls::new(),
             lifetimes: Lifetimes::default(),
             digest: 0,
-            config_path_hash: CONFIG_PATH.split('/').fold(0, child_path_hash),
+            config_path_hash: CONFIG_PATH.split('/').map(str::as_bytes).fold(0, child_path_hash),
             bytes: path::ROOT.len(),
             held_bytes: 0,
-            copied_bytes: 0,
             quota_root: ROOT,
-            scratch: Vec::new(),
         }
     }
 
-    pub fn nodes(&self) -> &Chunks<Node> {
-        self.nodes.chunks()
+    pub fn nodes(&self) -> &Nodes {
+        &self.nodes
     }
 
-    pub fn acls(&self) -> &Chunks<SharedAcl> {
-        self.acls.chunks()
+    #[inline(always)]
+    pub fn node(&self, id: NodeId) -> Node<'_> {
+        self.nodes.node(id)
     }
 
+    pub fn acls(&self) -> &Slab<SharedAcl> {
+        self.acls.lists()
+    }
+
+    #[inline]
     pub fn acl(&self, id: NodeId) -> &Arc<[Acl]> {
         &self.acls()[self[id].acl].list
     }
@@ -134,71 +137,88 @@ impl Store {
         self.held_bytes + self.acls.bytes()
     }
 
+    /// The memory that names, data and ACLs take.
+    pub fn content_footprint(&self) -> usize {
+        self.nodes.contents.footprint() + self.acls.bytes()
+    }
+
+    pub fn branch_count(&self) -> usize {
+        self.nodes.branches.count()
+    }
+
+    /// The nodes that wait to end without a delete.
+    pub fn lifetime_count(&self) -> usize {
+        self.lifetimes.count()
+    }
+
     pub fn vacant_bytes(&self) -> usize {
         self.nodes.vacant_bytes()
     }
 
     pub fn copied_bytes(&self) -> u64 {
-        self.copied_bytes + self.nodes.copied_bytes()
+        self.nodes.copied_bytes()
     }
 
-    /// The name's length, and the name followed by the data.
-    pub fn shared_bytes(&self, id: NodeId) -> (usize, Arc<[u8]>) {
-        (self[id].name_length as usize, self[id].bytes.clone())
-    }
-
-    fn release(&mut self, bytes: Arc<[u8]>) {
-        self.held_bytes -= bytes.len();
-        if Arc::strong_count(&bytes) > 1 {
-            self.copied_bytes += bytes.len() as u64;
-        }
+    /// The allocation that ends in a long value, and where that starts.
+    pub fn shared_bytes(&self, id: NodeId) -> Option<(usize, Arc<[u8]>)> {
+        self.nodes.contents.shared(self[id].place)
     }
 
     pub fn ephemeral_count(&self) -> usize {
-        self.lifetimes.ephemerals
+        self.lifetimes.ephemerals()
     }
 
-    #[inline]
-    pub fn child(&self, parent: NodeId, name: impl AsRef<[u8]>) -> Option<NodeId> {
-        let name = name.as_ref();
-        let Node { children, first_child, .. } = self[parent];
-        if children <= FEW_CHILDREN {
-            // A node with no children may still name one that is gone.
-            let ring = std::iter::successors((children > 0).then_some(first_child), |&id| Some(self[id].next));
-            return ring.take(children as usize).find(|&id| self[id].name_bytes() == name);
+    pub fn child(&self, parent: NodeId, name: &str) -> Option<NodeId> {
+        self.child_of(parent, self.node(parent), name.as_bytes()).map(|(id, _)| id)
+    }
+
+    #[inline(always)]
+    fn child_of(&self, parent: NodeId, node: Node<'_>, name: &[u8]) -> Option<(NodeId, Node<'_>)> {
+        let (mut id, count) = node.ring();
+        if count > FEW_CHILDREN {
+            for id in self.index.candidates(self.index.position(parent, name)) {
+                let child = self.node(id);
+                if child.slot.parent == parent && child.name_bytes() == name {
+                    return Some((id, child));
+                }
+            }
+            return None;
         }
-        self.index
-            .find(self.index.position(parent, name), |id| self[id].parent == parent && self[id].name_bytes() == name)
+        for _ in 0..count {
+            let child = self.node(id);
+            if child.name_bytes() == name {
+                return Some((id, child));
+            }
+            id = child.slot.next;
+        }
+        None
     }
 
     /// A malformed path finds nothing, but for the empty one, which ZooKeeper takes for the root.
     pub fn find(&self, path: &str) -> Option<NodeId> {
-        match path {
-            "" | path::ROOT => Some(ROOT),
-            _ => {
-                let mut names = path.as_bytes().strip_prefix(b"/")?.split(|&byte| byte == b'/');
-                names.try_fold(ROOT, |parent, name| self.child(parent, name))
-            }
+        if matches!(path, "" | path::ROOT) {
+            return Some(ROOT);
         }
+        let (mut id, mut node) = (ROOT, self.node(ROOT));
+        for name in path.as_bytes().strip_prefix(b"/")?.split(|&byte| byte == b'/') {
+            (id, node) = self.child_of(id, node, name)?;
+        }
+        Some(id)
     }
 
-    pub fn children(&self, id: NodeId) -> impl ExactSizeIterator<Item = &Node> {
-        self.child_ids(id).map(|id| &self[id])
+    pub fn child_names(&self, id: NodeId) -> Vec<&str> {
+        let names = self.nodes.child_names(id);
+        crate::work::count(names.len());
+        names.collect()
     }
 
     pub fn child_ids(&self, id: NodeId) -> impl ExactSizeIterator<Item = NodeId> {
-        let mut next = self[id].first_child;
-        (0..self[id].children).map(move |_| {
-            crate::work::count(1);
-            let child = next;
-            next = self[child].next;
-            child
-        })
+        self.nodes.children(id).inspect(|_| crate::work::count(1)).map(|(id, _)| id)
     }
 
     pub fn path(&self, id: NodeId) -> String {
         let upwards = std::iter::successors(Some(id), |&id| (id != ROOT).then(|| self[id].parent));
-        let mut names: Vec<&str> = upwards.map(|id| self[id].name()).collect();
+        let mut names: Vec<&str> = upwards.map(|id| self.node(id).name()).collect();
         names.reverse();
         if id == ROOT { path::ROOT.to_owned() } else { names.join("/") }
     }
@@ -220,7 +240,7 @@ impl Store {
     }
 
     pub fn is_expired(&self, id: NodeId, criteria: CleanupCriteria) -> bool {
-        Lifetime::of(&self[id]).is_some_and(|lifetime| lifetime.is_expired(criteria))
+        Lifetime::of(self.node(id)).is_some_and(|lifetime| lifetime.is_expired(criteria))
     }
 
     pub fn has_acl(&self, acl: &[Acl]) -> bool {
@@ -241,162 +261,144 @@ impl Store {
 
     /// The node must be childless, and not the root.
     pub fn remove(&mut self, id: NodeId) {
-        self.bytes -= self.visit_ancestors(id, |ancestor| ancestor.descendants -= 1) + self[id].data_length();
-        self.digest = self.digest.wrapping_sub(self.shape_digest(id)).wrapping_sub(self.data_digest(id));
-        let Node { parent, previous, next, .. } = self[id];
-        self.nodes[previous].next = next;
-        self.nodes[next].previous = previous;
+        self.bytes -= self.visit_ancestors(id, |ancestor| ancestor.descendants -= 1);
+        let node = self.nodes.node(id);
+        let (path_hash, Slot { parent, next, acl, .. }) = (node.path_hash(), node.slot.clone());
+        self.bytes -= node.data_length();
+        self.held_bytes -= node.run().name_and_data().len();
+        self.digest = self.digest.wrapping_sub(self.whole_digest(node, path_hash));
+        self.index.remove(self.index.position(parent, node.name_bytes()), id);
+        self.lifetimes.change(id, path_hash, Lifetime::of(node), None);
+        self.acls.release(acl);
+        self.nodes.remove(id);
         self.relink(parent, |parent| {
             parent.children -= 1;
             if parent.first_child == id {
                 parent.first_child = next;
             }
         });
-        let node = self.nodes.remove(id);
-        self.index.remove(self.index.position(parent, node.name_bytes()), id);
-        self.lifetimes.change(id, node.path_hash, Lifetime::of(&node), None);
-        self.acls.release(node.acl);
-        self.release(node.bytes);
     }
 
-    /// `stamp` may change mzxid, mtime and version.
-    pub fn set_data(&mut self, id: NodeId, data: Option<&[u8]>, stamp: impl FnOnce(&mut History)) {
-        let (digest, lifetime) = (self.data_digest(id), Lifetime::of(&self[id]));
-        let node = &mut self.nodes[id];
-        let (bytes, old_length) = (data.unwrap_or_default(), node.data_length());
-        let replaced = match Arc::get_mut(&mut node.bytes) {
-            Some(own) if bytes.len() == old_length => {
-                own[node.name_length as usize..].copy_from_slice(bytes);
-                None
-            }
-            _ => {
-                let new = joined(&mut self.scratch, node.name_bytes(), bytes);
-                self.held_bytes += new.len();
-                Some(std::mem::replace(&mut node.bytes, new))
-            }
-        };
-        node.null_data = data.is_none();
-        stamp(&mut node.history);
-        self.bytes = self.bytes + bytes.len() - old_length;
-        self.lifetimes.change(id, node.path_hash, lifetime, Lifetime::of(node));
-        self.digest = self.digest.wrapping_sub(digest).wrapping_add(self.data_digest(id));
-        if let Some(replaced) = replaced {
-            self.release(replaced);
+    /// `stamp` is the new mzxid, mtime and version.
+    pub fn set_data(&mut self, id: NodeId, data: Option<&[u8]>, stamp: Option<(Zxid, i64, i32)>) {
+        let node = self.node(id);
+        let (path_hash, lifetime, old_length) = (node.path_hash(), Lifetime::of(node), node.data_length());
+        let (digest, length) = (self.data_digest(node, path_hash), data.map_or(0, <[u8]>::len));
+        let slot = self.nodes.set_data(id, data);
+        if let Some(stamp) = stamp {
+            (slot.mzxid, slot.mtime, slot.version) = stamp;
         }
+        self.bytes = self.bytes + length - old_length;
+        self.held_bytes = self.held_bytes + length - old_length;
+        let node = self.nodes.node(id);
+        self.lifetimes.change(id, path_hash, lifetime, Lifetime::of(node));
+        self.digest = self.digest.wrapping_sub(digest).wrapping_add(self.data_digest(node, path_hash));
     }
 
     pub fn set_acl(&mut self, id: NodeId, acl: &[Acl], aversion: i32) {
         let (old, new) = (self[id].acl, self.acls.intern(acl));
         self.acls.retain(new);
-        self.reshape(id, |node| (node.acl, node.history.aversion) = (new, aversion));
+        self.reshape(id, Self::shape_digest, |nodes| {
+            nodes[id].acl = new;
+            nodes.change_branch(id, |branch| branch.aversion = aversion);
+        });
         self.acls.release(old);
     }
 
     pub fn set_history(&mut self, id: NodeId, history: History) {
-        let digest = self.data_digest(id);
-        self.reshape(id, |node| node.history = history);
-        self.digest = self.digest.wrapping_sub(digest).wrapping_add(self.data_digest(id));
+        let History { czxid, mzxid, pzxid, ctime, mtime, version, aversion, created } = history;
+        self.reshape(id, Self::whole_digest, |nodes| {
+            nodes[id] = Slot { czxid, mzxid, ctime, mtime, version, ..nodes[id] };
+            nodes.change_branch(id, |it| (it.pzxid, it.aversion, it.created) = (pzxid, aversion, created));
+        });
     }
 
     /// Records that a child came or went.
     pub fn stamp_parent(&mut self, id: NodeId, pzxid: Zxid, created: i32) {
-        self.reshape(id, |node| (node.history.pzxid, node.history.created) = (pzxid, created));
+        self.reshape(id, Self::shape_digest, |nodes| {
+            nodes.change_branch(id, |branch| (branch.pzxid, branch.created) = (pzxid, created));
+        });
     }
 
     pub fn load_root(&mut self, new: NewNode<'_>) {
-        assert_eq!(self.allocate(ROOT, 0, new), ROOT, "the root comes first");
+        assert_eq!(self.allocate(ROOT, None, new), ROOT, "the root comes first");
     }
 
     /// Inserts at a cost that does not grow with depth, and leaves the totals to [`Self::finish_loading`].
     pub fn load(&mut self, parent: NodeId, new: NewNode<'_>) -> NodeId {
         let position = self.index.position(parent, new.name.as_bytes());
-        let id = self.allocate(parent, self[parent].path_hash, new);
-        self.index.insert(position, id);
-        let first = if self[parent].children > 0 { self[parent].first_child } else { id };
-        let last = if first == id { id } else { self[first].previous };
-        self.nodes[first].previous = id;
-        self.nodes[last].next = id;
-        let node = &mut self.nodes[id];
-        (node.previous, node.next) = (last, first);
+        let between = self.node(parent).first_child().map(|first| (self[first].previous, first));
+        // The parent comes first, since the child's hash needs its branch.
+        let id = self.nodes.slots.next_id();
         self.relink(parent, |parent| {
             parent.children += 1;
-            parent.first_child = first;
+            parent.first_child = between.map_or(id, |(_, first)| first);
         });
-        id
+        self.index.insert(position, id);
+        self.allocate(parent, between, new)
     }
 
     /// Nothing has been removed yet, so each child has a higher id than its parent.
-    pub fn finish_loading(&mut self, last: NodeId) {
-        for id in (ROOT + 1..=last).rev() {
-            let Node { parent, descendants, name_length, .. } = self[id];
-            self.nodes[parent].descendants += descendants + 1;
-            self.bytes += (name_length as usize + 1) * (descendants as usize + 1);
+    pub fn finish_loading(&mut self) {
+        for id in self.nodes.slots.used_ids().rev().take_while(|&id| id != ROOT) {
+            let node = self.nodes.node(id);
+            let (parent, subtree) = (node.slot.parent, node.descendants() + 1);
+            self.bytes += (node.name_length() + 1) * subtree as usize;
+            self.nodes.change_branch(parent, |parent| parent.descendants += subtree);
         }
     }
 
-    fn allocate(&mut self, parent: NodeId, parent_path_hash: u64, new: NewNode<'_>) -> NodeId {
-        let NewNode { name, data, acl, kind, history } = new;
-        let node = Node {
-            bytes: joined(&mut self.scratch, name.as_bytes(), data.unwrap_or_default()),
-            name_length: name.len().try_into().expect("a name fits in a frame"),
-            null_data: data.is_none(),
-            kind,
-            history,
-            path_hash: child_path_hash(parent_path_hash, name),
-            acl,
-            parent,
-            first_child: ROOT,
-            next: ROOT,
-            previous: ROOT,
-            children: 0,
-            descendants: 0,
-        };
-        self.bytes += node.data_length();
-        self.held_bytes += node.bytes.len();
-        self.acls.retain(acl);
-        let id = self.nodes.insert(node);
-        self.lifetimes.change(id, self[id].path_hash, None, Lifetime::of(&self[id]));
-        self.digest = self.digest.wrapping_add(self.shape_digest(id)).wrapping_add(self.data_digest(id));
+    fn allocate(&mut self, parent: NodeId, between: Option<(NodeId, NodeId)>, new: NewNode<'_>) -> NodeId {
+        let data_length = new.data.map_or(0, <[u8]>::len);
+        self.bytes += data_length;
+        self.held_bytes += new.name.len() + data_length;
+        self.acls.retain(new.acl);
+        let id = self.nodes.insert(parent, between, new);
+        let node = self.nodes.node(id);
+        let path_hash = node.path_hash();
+        self.lifetimes.change(id, path_hash, None, Lifetime::of(node));
+        self.digest = self.digest.wrapping_add(self.whole_digest(node, path_hash));
         id
     }
 
     /// Returns the length of the node's path, which the walk finds for free.
-    fn visit_ancestors(&mut self, mut id: NodeId, visit: impl Fn(&mut Node)) -> usize {
+    fn visit_ancestors(&mut self, mut id: NodeId, visit: impl Fn(&mut Branch)) -> usize {
         let mut path_length = 0;
         while id != ROOT {
-            path_length += self[id].name_length as usize + 1;
-            id = self[id].parent;
-            visit(&mut self.nodes[id]);
+            let node = self.node(id);
+            path_length += node.name_length() + 1;
+            id = node.slot.parent;
+            self.nodes.change_branch(id, &visit);
         }
         path_length
     }
 
-    fn relink(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
-        let node = &mut self.nodes[id];
-        let lifetime = Lifetime::of(node);
-        change(node);
-        self.lifetimes.change(id, node.path_hash, lifetime, Lifetime::of(node));
+    /// For a change that the digest does not cover.
+    fn relink(&mut self, id: NodeId, change: impl FnOnce(&mut Branch)) {
+        self.reshape(id, |_, _, _| 0, |nodes| nodes.change_branch(id, change));
     }
 
-    fn reshape(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
-        let digest = self.shape_digest(id);
-        self.relink(id, change);
-        self.digest = self.digest.wrapping_sub(digest).wrapping_add(self.shape_digest(id));
+    /// `share` is the part of the node's digest that the change affects.
+    fn reshape(&mut self, id: NodeId, share: impl Fn(&Self, Node<'_>, u64) -> u64, change: impl FnOnce(&mut Nodes)) {
+        let node = self.node(id);
+        let (path_hash, lifetime) = (node.path_hash(), Lifetime::of(node));
+        let digest = share(self, node, path_hash);
+        change(&mut self.nodes);
+        let node = self.nodes.node(id);
+        self.lifetimes.change(id, path_hash, lifetime, Lifetime::of(node));
+        self.digest = self.digest.wrapping_sub(digest).wrapping_add(share(self, node, path_hash));
     }
 
-    fn shape_digest(&self, id: NodeId) -> u64 {
-        self[id].shape_digest(self.acls()[self[id].acl].hash)
+    fn whole_digest(&self, node: Node<'_>, path_hash: u64) -> u64 {
+        self.shape_digest(node, path_hash).wrapping_add(self.data_digest(node, path_hash))
+    }
+
+    fn shape_digest(&self, node: Node<'_>, path_hash: u64) -> u64 {
+        node.shape_digest(path_hash, self.acls()[node.slot.acl].hash)
     }
 
     /// The configuration's text is left out: each member renders it from what the replication layer holds.
-    fn data_digest(&self, id: NodeId) -> u64 {
-        if self[id].path_hash == self.config_path_hash { 0 } else { self[id].data_digest() }
+    fn data_digest(&self, node: Node<'_>, path_hash: u64) -> u64 {
+        if path_hash == self.config_path_hash { 0 } else { node.data_digest(path_hash) }
     }
-}
-
-fn joined(scratch: &mut Vec<u8>, name: &[u8], data: &[u8]) -> Arc<[u8]> {
-    scratch.clear();
-    scratch.extend_from_slice(name);
-    scratch.extend_from_slice(data);
-    scratch.as_slice().into()
 }

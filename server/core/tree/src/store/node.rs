@@ -1,13 +1,13 @@
 //! One node: what it holds, its `Stat`, and its share of the digest.
 
-use std::sync::Arc;
-
 use quorate_wire::{SessionId, Stat};
 use quorate_zxid::Zxid;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::acls::AclId;
+use super::contents::{Place, Run};
+use super::nodes::Nodes;
 use crate::txn::Kind;
 
 /// A slot in the slab. It differs between members, so it must never decide anything that a client can see.
@@ -55,77 +55,170 @@ impl History {
     }
 }
 
+/// What every node has, in a fixed size.
 #[derive(Clone)]
-pub(crate) struct Node {
-    /// The name and then the data, in one allocation.
-    pub(super) bytes: Arc<[u8]>,
-    pub(super) name_length: u32,
-    pub(super) null_data: bool,
-    pub kind: Kind,
-    pub history: History,
-    /// The same on every member, unlike the id.
-    pub(super) path_hash: u64,
+pub(crate) struct Slot {
+    pub(super) czxid: Zxid,
+    pub(super) mzxid: Zxid,
+    pub(super) ctime: i64,
+    pub(super) mtime: i64,
+    pub(super) version: i32,
     pub acl: AclId,
     pub parent: NodeId,
-    /// Meaningful only while there are children. Siblings form a ring, in order of creation.
-    pub first_child: NodeId,
+    /// Siblings form a ring, in order of creation.
     pub next: NodeId,
     pub(super) previous: NodeId,
+    pub(super) branch: u32,
+    pub(super) place: Place,
+}
+
+pub(super) const NO_BRANCH: u32 = u32::MAX;
+
+/// What a node needs only once it has had a child or a change of ACL. Most nodes never do.
+#[derive(Clone, Copy)]
+pub(super) struct Branch {
+    pub pzxid: Zxid,
+    /// Cached, since each child's hash follows from it.
+    path_hash: u64,
+    pub created: i32,
+    pub aversion: i32,
+    /// Meaningful only while there are children.
+    pub first_child: NodeId,
     pub children: u32,
     pub descendants: u32,
 }
 
-// Memory for each node is this, its bytes, and about twenty for the index.
-const _: () = assert!(size_of::<Option<Node>>() <= 136);
+// `footprint.rs` charges for these sizes.
+const _: () = assert!(size_of::<Option<Slot>>() <= 64 && size_of::<Option<Branch>>() <= 48);
 
-impl Node {
-    pub fn name_bytes(&self) -> &[u8] {
-        &self.bytes[..self.name_length as usize]
+impl Branch {
+    pub fn of_leaf(czxid: Zxid, path_hash: u64) -> Self {
+        Self { pzxid: czxid, path_hash, created: 0, aversion: 0, first_child: ROOT, children: 0, descendants: 0 }
     }
 
-    pub fn name(&self) -> &str {
+    pub fn is_of_leaf(&self, czxid: Zxid) -> bool {
+        self.children == 0 && self.descendants == 0 && (self.pzxid, self.created, self.aversion) == (czxid, 0, 0)
+    }
+}
+
+pub(super) fn child_path_hash(parent: u64, name: &[u8]) -> u64 {
+    xxh3_64_with_seed(name, parent)
+}
+
+/// Reads one node, wherever its parts are.
+#[derive(Clone, Copy)]
+pub(crate) struct Node<'a> {
+    nodes: &'a Nodes,
+    pub slot: &'a Slot,
+}
+
+impl<'a> Node<'a> {
+    #[inline]
+    pub(super) fn new(nodes: &'a Nodes, slot: &'a Slot) -> Self {
+        Self { nodes, slot }
+    }
+
+    #[inline(always)]
+    pub(super) fn run(self) -> Run<'a> {
+        self.nodes.contents.get(self.slot.place)
+    }
+
+    #[inline(always)]
+    fn branch(self) -> Option<&'a Branch> {
+        (self.slot.branch != NO_BRANCH).then(|| &self.nodes.branches[self.slot.branch])
+    }
+
+    #[inline(always)]
+    pub fn name_bytes(self) -> &'a [u8] {
+        self.run().name()
+    }
+
+    #[inline]
+    pub fn name_length(self) -> usize {
+        self.run().name_length
+    }
+
+    #[inline(always)]
+    pub fn name(self) -> &'a str {
         str::from_utf8(self.name_bytes()).expect("a name is stored from text")
     }
 
-    pub fn data(&self) -> Option<&[u8]> {
-        (!self.null_data).then(|| &self.bytes[self.name_length as usize..])
+    #[inline(always)]
+    pub fn data(self) -> Option<&'a [u8]> {
+        self.run().data()
     }
 
-    pub fn data_length(&self) -> usize {
-        self.bytes.len() - self.name_length as usize
+    #[inline]
+    pub fn data_length(self) -> usize {
+        self.run().data_length()
     }
 
-    pub fn stat(&self) -> Stat {
-        self.history.stat(self.kind, self.children, self.data_length())
+    #[inline]
+    pub fn kind(self) -> Kind {
+        self.nodes.contents.kind(self.slot.place)
+    }
+
+    /// The first child, which is meaningless if there is none, and the number of children.
+    #[inline]
+    pub(super) fn ring(self) -> (NodeId, u32) {
+        self.branch().map_or((ROOT, 0), |branch| (branch.first_child, branch.children))
+    }
+
+    #[inline]
+    pub fn children(self) -> u32 {
+        self.ring().1
+    }
+
+    #[inline]
+    pub fn first_child(self) -> Option<NodeId> {
+        let (first, count) = self.ring();
+        (count > 0).then_some(first)
+    }
+
+    pub fn descendants(self) -> u32 {
+        self.branch().map_or(0, |branch| branch.descendants)
+    }
+
+    #[inline]
+    pub fn history(self) -> History {
+        let Slot { czxid, mzxid, ctime, mtime, version, .. } = *self.slot;
+        let (pzxid, aversion, created) = self.branch().map_or((czxid, 0, 0), |it| (it.pzxid, it.aversion, it.created));
+        History { czxid, mzxid, pzxid, ctime, mtime, version, aversion, created }
+    }
+
+    #[inline(always)]
+    pub fn stat(self) -> Stat {
+        self.history().stat(self.kind(), self.children(), self.data_length())
+    }
+
+    /// The same on every member, unlike the id.
+    #[inline]
+    pub(super) fn path_hash(self) -> u64 {
+        if let Some(branch) = self.branch() {
+            return branch.path_hash;
+        }
+        // Every parent has a branch. Only a childless root, which names itself as its parent, finds none.
+        let parent = self.nodes.node(self.slot.parent).branch().map_or(0, |parent| parent.path_hash);
+        child_path_hash(parent, self.name_bytes())
     }
 
     /// The share of the tree's digest that a setData changes.
-    pub(super) fn data_digest(&self) -> u64 {
-        let data = xxh3_64_with_seed(&self.bytes, self.path_hash);
-        let History { mzxid, mtime, version, .. } = self.history;
-        hash_words([data, mzxid.0, mtime as u64, version as u64, self.null_data.into()])
+    pub(super) fn data_digest(self, path_hash: u64) -> u64 {
+        let (run, Slot { mzxid, mtime, version, .. }) = (self.run(), self.slot);
+        let data = xxh3_64_with_seed(run.name_and_data(), path_hash);
+        hash_words([data, mzxid.0, *mtime as u64, *version as u64, run.data().is_none().into()])
     }
 
     /// The rest. It leaves the data out, so that a parent's size does not slow down creating its children.
-    pub(super) fn shape_digest(&self, acl_hash: u64) -> u64 {
-        let (kind, detail) = match self.kind {
+    pub(super) fn shape_digest(self, path_hash: u64, acl_hash: u64) -> u64 {
+        let (kind, detail) = match self.kind() {
             Kind::Persistent => (0, 0),
             Kind::Ephemeral(owner) => (1, owner.0 as u64),
             Kind::Container => (2, 0),
             Kind::Ttl { ttl_ms } => (3, ttl_ms as u64),
         };
-        let History { czxid, pzxid, ctime, aversion, created, .. } = self.history;
-        hash_words([
-            self.path_hash,
-            acl_hash,
-            kind,
-            detail,
-            czxid.0,
-            pzxid.0,
-            ctime as u64,
-            aversion as u64,
-            created as u64,
-        ])
+        let History { czxid, pzxid, ctime, aversion, created, .. } = self.history();
+        hash_words([path_hash, acl_hash, kind, detail, czxid.0, pzxid.0, ctime as u64, aversion as u64, created as u64])
     }
 }
 

@@ -23,11 +23,11 @@ impl<'a> PrefixFilter<'a> {
         let Some((top, rest)) = self.top else { return false };
         let mut climbed = Vec::new();
         let matches = loop {
-            let node = &self.store[id];
-            if id == ROOT || node.parent == top {
+            let node = self.store.node(id);
+            if id == ROOT || node.slot.parent == top {
                 break id != ROOT && node.name_bytes().starts_with(rest.as_bytes());
             }
-            id = node.parent;
+            id = node.slot.parent;
             if let Some(&known) = self.known.get(&id) {
                 break known;
             }

@@ -71,7 +71,7 @@ impl Tree {
 
     #[inline]
     pub(crate) fn stat_for(&self, caller: &Identities, id: NodeId) -> Stat {
-        let stat = self.store[id].stat();
+        let stat = self.store.node(id).stat();
         self.hidden_children(caller, id).map_or(stat, |hidden| without_children(stat, hidden.len()))
     }
 
@@ -92,7 +92,7 @@ impl Tree {
         let store = &self.store;
         let parents = self.all_hidden_children().iter().filter(|(id, _)| path::is_within(&store.path(**id), path));
         let tops = parents.flat_map(|(parent, names)| names.iter().filter_map(|name| store.child(*parent, name)));
-        tops.map(|id| 1 + u64::from(store[id].descendants)).sum()
+        tops.map(|id| 1 + u64::from(store.node(id).descendants())).sum()
     }
 
     /// Whether `path` is an ancestor that exists only for roots, or lies below one. Absent paths there count too, or
@@ -145,15 +145,15 @@ impl Tree {
         let (mut ancestors, mut hidden_children) = (BTreeSet::new(), BTreeMap::<NodeId, u32>::new());
         for path in self.paths_to_roots().into_iter().rev() {
             let Some(id) = self.store.find(path).filter(|id| *id != ROOT) else { continue };
-            let node = &self.store[id];
+            let node = self.store.node(id);
             if self.tenants().at(path).is_none() {
-                let has_public_child = node.children > hidden_children.get(&id).copied().unwrap_or(0);
-                if has_public_child || !is_placeholder(node.kind, self.store.acl(id), node.data_length()) {
+                let has_public_child = node.children() > hidden_children.get(&id).copied().unwrap_or(0);
+                if has_public_child || !is_placeholder(node.kind(), self.store.acl(id), node.data_length()) {
                     continue;
                 }
                 ancestors.insert(id);
             }
-            *hidden_children.entry(node.parent).or_default() += 1;
+            *hidden_children.entry(node.slot.parent).or_default() += 1;
         }
         ancestors
     }

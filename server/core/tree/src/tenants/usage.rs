@@ -30,7 +30,7 @@ pub(crate) struct Content<'a> {
 
 impl<'a> Content<'a> {
     pub fn of(store: &'a Store, id: NodeId) -> Self {
-        Self { data_length: store[id].data_length(), acl: store.acl(id) }
+        Self { data_length: store.node(id).data_length(), acl: store.acl(id) }
     }
 
     fn bytes(self) -> usize {
@@ -73,7 +73,7 @@ impl Sub for StorageUsage {
 pub(crate) fn measure(store: &Store, root: &str) -> StorageUsage {
     let nodes = store.find(root).into_iter().flat_map(|top| walk(store.nodes(), top));
     nodes.fold(StorageUsage::default(), |sum, (id, depth)| {
-        let (nodes, name_bytes) = if depth == 0 { (0, 0) } else { (1, store[id].name_bytes().len()) };
+        let (nodes, name_bytes) = if depth == 0 { (0, 0) } else { (1, store.node(id).name_bytes().len()) };
         sum + StorageUsage { nodes, bytes: (name_bytes + Content::of(store, id).bytes()) as i64 }
     })
 }

@@ -10,3 +10,4 @@ mod properties;
 mod quotas;
 mod sequences;
 mod sessions;
+mod storage;
