@@ -38,14 +38,14 @@ class Site:
             member.binary = member.directory / "quorate"
             member.binary.symlink_to(self.quorate.binary)
 
-    def install(self, member: Member, serve: str) -> None:
-        """The next binary passes the check and can keep sockets, but serves with this script."""
+    def install(self, member: Member, serve: str = "", keeper: str = "") -> None:
+        """The next binary runs these shell commands before it serves, or before it keeps."""
         assert member.binary is not None
         member.binary.unlink()
         member.binary.write_text(
-            f'#!/bin/sh\nquorate="{self.quorate.binary}"\n'
-            'case "$1 $2" in "serve --check" | "keeper ") exec "$quorate" "$@";; esac\n'
-            f"{serve}\n"
+            "#!/bin/sh\n"
+            f'case "$1 $2" in "serve --check") ;; keeper*) {keeper} ;; *) {serve} ;; esac'
+            f'\nexec "{self.quorate.binary}" "$@"\n'
         )
         member.binary.chmod(0o755)
 

@@ -1,7 +1,10 @@
 import re
 
+import pytest
 from kazoo.security import make_digest_acl
 
+from e2e.clients.certificates import install
+from e2e.clients.test_tls import NETTY, Pki
 from e2e.harness.clients import digest
 from e2e.harness.waiting import wait_for
 from e2e.harness.web import fetch
@@ -73,3 +76,23 @@ def test_a_connection_does_not_outlive_the_settings_that_let_it_in(make_site, wi
     edit(member, f"clientPort={site.ensemble.ports.reserve()}")
     assert site.restart(member) == 0
     assert anonymous.is_closed()
+
+
+@pytest.mark.parametrize("line", ["ssl.clientAuth=none", "ssl.enabledProtocols=TLSv1.2"])
+def test_a_tls_connection_does_not_outlive_them_either(make_site, witness, tmp_path, line):
+    site = make_site(voters=1, **NETTY, **{"ssl.clientAuth": "want"})
+    (member,), pki, port = (
+        site.ensemble.members,
+        Pki(tmp_path, "ours"),
+        site.ensemble.ports.reserve(),
+    )
+    member.settings |= {"secureClientPort": str(port), "secureClientPortAddress": "127.0.0.1"}
+    install(member, "ssl", "PEM", pki.member, pki.authority)
+    site.ensemble.start()
+    client = witness(port, "/own", pki.context(pki.alice))
+    assert site.restart(member) == 1
+
+    edit(member, line)
+
+    assert site.restart(member) == 0
+    assert client.is_closed()

@@ -1,5 +1,6 @@
 """Whatever goes wrong, the sockets close while the sessions can still move."""
 
+import select
 import signal
 import subprocess
 import sys
@@ -25,7 +26,7 @@ def assert_moves_its_session(site, client, member):
 
 @pytest.mark.parametrize(
     "successor",
-    ["exec sleep 600", "exit 1", 'exec "$quorate" serve "$2" </dev/null'],
+    ["exec sleep 600", "exit 1", "exec </dev/null"],
     ids=["hangs", "crashes", "cannot reach the keeper"],
 )
 def test_the_successor(site, witness, successor):
@@ -39,6 +40,34 @@ def test_the_successor(site, witness, successor):
         assert_moves_its_session(site, client, member)
     finally:
         member.kill()
+
+
+def test_the_keeper_answers_too_late(site, witness):
+    member = site.ensemble.start().followers()[0]
+    client = witness(member.client_port, "/lock", timeout_ms=12_000)
+    site.install(member, keeper="sleep 2.5")
+
+    assert site.restart(member) == 0
+
+    assert_moves_its_session(site, client, member)
+
+
+def test_a_second_restart_waits_until_the_first_has_loaded(make_site, witness):
+    site = make_site(voters=1)
+    (member,) = site.ensemble.start().members
+    client = witness(member.client_port, "/own")
+    site.quorate.run("bench", "fill", "--nodes=100000", "--keep", "--server", member.address)
+
+    def has_resumed_three_times():
+        signal_restart(member)
+        member.check_alive()
+        return member.log.read_text().count("resumed the clients' connections") >= 3
+
+    while not has_resumed_three_times():
+        assert "connections=0" not in member.log.read_text()
+        assert select.select([client.socket], [], [], 0.001)[0] == []
+
+    client.catch_up()
 
 
 def test_the_member_is_never_started_again(site, witness):

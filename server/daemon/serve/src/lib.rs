@@ -49,8 +49,7 @@ pub fn run<Stop: Future<Output = ()>>(
     stop_signal: fn() -> io::Result<Stop>,
 ) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_name("http").build()?;
-    // First of all, since until then this signal ends the process.
-    let restart_signal = runtime.block_on(async { signal(SignalKind::user_defined2()) })?;
+    let restart_signal = runtime.block_on(async { successor::restart_signal() })?;
     let (settings, voters_file) = load(file)?;
     start_logging(settings.monitoring.log_format)?;
     std::panic::set_hook(Box::new(|panic| {
@@ -71,10 +70,14 @@ pub fn run<Stop: Future<Output = ()>>(
 
     let memory_bytes = memory::budget_bytes(&settings);
     let auditor = settings.audit.as_ref().map(|audit| Auditor::start(audit, settings.id, memory_bytes)).transpose()?;
-    let result = runtime.block_on(async { serve(file, settings, voters_file, stop_signal()?, restart_signal).await });
+    let mut stop = pin!(runtime.block_on(async { stop_signal() })?);
+    let result = runtime.block_on(serve(file, settings, voters_file, stop.as_mut(), restart_signal));
     auditor.into_iter().for_each(Auditor::stop);
+    // A stop that was asked for during the restart wins.
+    let is_wanted = |_: &Successor| stop.poll(&mut Context::from_waker(Waker::noop())).is_pending();
+    let result = result.and_then(|successor| successor.filter(is_wanted).map_or(Ok(()), |it| Err(it.exec())));
     runtime.shutdown_background();
-    result?.map_or(Ok(()), |successor| Err(successor.exec()))
+    result
 }
 
 /// Returns the successor, if there is to be one.
@@ -118,10 +121,9 @@ async fn serve(
             }
         }
     };
-    let mut stop = pin!(stop);
     let successor = tokio::select! {
         result = &mut ended => return result?.map(|()| None),
-        () = &mut stop => None,
+        () = stop => None,
         successor = restart => Some(successor),
     };
     drop(requests);
@@ -143,6 +145,5 @@ async fn serve(
     }
     clients.drain(keeps_connections).await;
     info!("stopped");
-    // A stop that was asked for meanwhile wins.
-    Ok(successor.filter(|_| stop.poll(&mut Context::from_waker(Waker::noop())).is_pending()))
+    Ok(successor)
 }

@@ -6,6 +6,7 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -15,15 +16,19 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::anyhow;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::dup2_stdin;
 use quorate_admin::{Code, Refusal, Restart};
 use quorate_runtime::{KeeperAddress, Server};
 use rustix::process::{Pid, WaitOptions, waitpid};
+use tokio::signal::unix::{self, SignalKind, signal};
 
 /// The socket of a keeper that outlives this process.
 const KEEPER_SOCKET: &str = "QUORATE_KEEPER_SOCKET";
 /// Set for a successor, to the id of the keeper that is on its standard input.
 const KEEPER_PROCESS: &str = "QUORATE_KEEPER_PROCESS";
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A binary that has accepted the settings, and the keeper that waits for it.
 pub struct Successor {
@@ -34,6 +39,13 @@ pub struct Successor {
 /// As it was named at the start, so that a replaced file or a moved link is followed.
 fn program() -> OsString {
     env::args_os().next().unwrap_or_default()
+}
+
+/// SIGUSR2, including one that came during the exec. Call it first of all, since until then that ends a new process.
+pub fn restart_signal() -> io::Result<unix::Signal> {
+    let handled = signal(SignalKind::user_defined2())?;
+    SigSet::from(Signal::SIGUSR2).thread_unblock()?;
+    Ok(handled)
 }
 
 /// `None` unless one listens now. It may be started only when a restart is planned.
@@ -48,7 +60,10 @@ pub async fn predecessors_keeper() -> io::Result<Option<KeeperAddress>> {
         return Ok(lasting_keeper().await);
     };
     std::thread::Builder::new().name("keeper".into()).spawn(move || waitpid(Some(process), WaitOptions::empty()))?;
-    Ok(Some(KeeperAddress::Connected(io::stdin().as_fd().try_clone_to_owned()?)))
+    let keeper = io::stdin().as_fd().try_clone_to_owned()?;
+    // Whatever the keeper has sent and nobody has received stays open for as long as any copy of this end does.
+    dup2_stdin(File::open("/dev/null")?)?;
+    Ok(Some(KeeperAddress::Connected(keeper)))
 }
 
 impl Successor {
@@ -56,6 +71,10 @@ impl Successor {
     pub async fn prepare(server: &Server, file: Option<&Path>, request: Restart) -> Result<Self, Refusal> {
         if request.process.is_some_and(|process| process != server.process().id) {
             return Err(Refusal::new(Code::Conflict, "the member has been restarted since"));
+        }
+        // Until it has loaded its data, the connections are still with the keeper of the restart before.
+        while server.shared().is_none() && server.disk_error().is_none() && !server.holds_copy() {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         let revision = check(file).await.map_err(|cause| {
             Refusal::new(Code::Invalid, format!("`{} serve --check` failed: {cause}", program().display()))
@@ -79,6 +98,10 @@ impl Successor {
 
     /// Returns only if that failed.
     pub fn exec(self) -> anyhow::Error {
+        // The handler does not survive the exec, but the mask and a pending signal do.
+        if let Err(error) = SigSet::from(Signal::SIGUSR2).thread_block() {
+            return error.into();
+        }
         let mut command = Command::new(program());
         command.args(env::args_os().skip(1)).env(KEEPER_PROCESS, self.keeper_process.to_string()).stdin(self.keeper);
         anyhow!("cannot run {}: {}", program().display(), command.exec())

@@ -25,8 +25,8 @@ impl Admission {
                 port(&clients.secure),
                 port(&clients.plain).filter(|_| clients.port_unification),
                 tls.trust_store.as_ref().map(|store| store.path.to_string_lossy()),
-                tls.client_auth == ClientAuth::Need,
-                tls.versions.contains(&TlsVersion::Tls12),
+                (tls.client_auth == ClientAuth::Need, tls.client_auth == ClientAuth::Want),
+                (tls.versions.contains(&TlsVersion::Tls12), tls.versions.contains(&TlsVersion::Tls13)),
                 tls.cipher_suites,
             ])
         });
