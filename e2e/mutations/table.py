@@ -1,6 +1,6 @@
 """Every mutation, in the order in which the runner numbers them."""
 
-from e2e.mutations import administration, bridge, keeper, overload, rules, sockets
+from e2e.mutations import administration, bridge, keeper, overload, restarts, rules, sockets
 
 MUTATIONS = [
     *rules.MUTATIONS,
@@ -8,5 +8,6 @@ MUTATIONS = [
     *administration.MUTATIONS,
     *overload.MUTATIONS,
     *keeper.MUTATIONS,
+    *restarts.MUTATIONS,
     *bridge.MUTATIONS,
 ]

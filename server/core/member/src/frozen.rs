@@ -37,6 +37,8 @@ pub struct FrozenConnection {
     pub(crate) is_secure: bool,
     pub(crate) subject: Option<String>,
     pub(crate) identities: Arc<Identities>,
+    /// Whether it may send large requests.
+    pub(crate) is_admitted: bool,
     pub(crate) established_ms: i64,
     pub(crate) has_long_xids: bool,
     pub(crate) speaks_keeper: bool,
@@ -63,6 +65,8 @@ pub(crate) struct FrozenSession {
 pub enum ResumeError {
     #[error("they are those of another data directory")]
     OtherDisk,
+    #[error("this member's data directory is possibly stale, and may lack what their clients have seen")]
+    MaybeStale,
     #[error("they were frozen at {frozen}, and this member has already applied {applied}")]
     Overtaken { frozen: Zxid, applied: Zxid },
 }
@@ -102,7 +106,7 @@ mod tests {
     use super::*;
 
     /// As the first release that could freeze wrote them.
-    const MEMBER: &str = "@MEMBER@";
+    const MEMBER: &str = "01098580808010024dac02";
     const CONNECTION: &str = "@CONNECTION@";
 
     fn member() -> FrozenMember {
@@ -126,6 +130,7 @@ mod tests {
             is_secure: true,
             subject: Some("CN=ann".into()),
             identities: identities.into(),
+            is_admitted: true,
             established_ms: 1_700_000_000_000,
             has_long_xids: false,
             speaks_keeper: true,

@@ -135,6 +135,12 @@ impl Shared {
     pub fn locked_tree(&self) -> impl std::ops::Deref<Target = quorate_tree::Tree> {
         self.tree()
     }
+
+    /// Lets a test tell when a freeze has reached its second step.
+    #[cfg(feature = "testing")]
+    pub fn is_draining(&self) -> bool {
+        self.is_freezing.load(std::sync::atomic::Ordering::Relaxed)
+    }
 }
 
 /// Queries on behalf of a principal. Each checks and reads in one hold of the lock, so an ACL cannot change between.

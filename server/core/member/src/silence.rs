@@ -30,8 +30,14 @@ impl Silence {
         Time(self.since.load(Relaxed))
     }
 
-    pub fn duration_ms(&self, now: Time) -> u64 {
+    fn duration_ms(&self, now: Time) -> u64 {
         now.since(self.since())
+    }
+
+    /// A client that has been silent for longer has given this connection up. Renewing its session at each restart
+    /// would only keep its locks held.
+    pub fn may_be_alive(&self, now: Time, timeout_ms: i32) -> bool {
+        self.duration_ms(now) < u64::from(timeout_ms.unsigned_abs()) / 3 * 2
     }
 
     pub fn record_ping(&self, now: Time) {

@@ -66,6 +66,17 @@ impl World {
         self.deliver_input(pid, Input::Written(write_id))
     }
 
+    /// Finishes the writes of a member that has ended, and that is told nothing more.
+    pub fn flush_writes(&mut self, node: usize) -> CheckResult {
+        let Some(process) = &mut self.nodes[node].process else { return Ok(()) };
+        process.writing.append(&mut process.queued);
+        self.checks.durability.attempted(node, process.writing.iter().map(|(_, write)| write));
+        if process.write().is_err() {
+            return Ok(());
+        }
+        process.writing.drain(..).try_for_each(|(_, write)| self.checks.durability.written(node, write))
+    }
+
     fn handle_disk_error(&mut self, node: usize, error: &Error) -> CheckResult {
         info!("{} m{} has a disk error: {error}", self.now, member_id(node));
         let has_cause = match error {

@@ -50,9 +50,12 @@ pub enum FaultKind {
     Release,
     Membership,
     Handover,
+    /// The member freezes, and its successor resumes its connections.
+    RestartInPlace,
 }
 
 impl FaultKind {
+    /// All but [`Self::RestartInPlace`], which the plan draws separately.
     pub const ALL: [Self; 27] = [
         Self::Kill,
         Self::PowerLoss,
@@ -90,6 +93,8 @@ pub enum Fault {
     FreeSpace(usize),
     /// Restarts the node for a new `zoo.cfg` or release, unless it has restarted since the change.
     Restart(usize),
+    /// Ends the node's process, and starts another at once.
+    Reopen(usize),
 }
 
 /// A step of the protocol that is over too quickly for faults at random times to hit it often.
@@ -177,7 +182,8 @@ impl World {
                 let duration = self.random.u64(..200 * MS);
                 self.crash(node, false, duration);
             }
-            Fault::Restart(_) => {}
+            Fault::Reopen(node) if !self.faults_stopped => self.reopen(node, false),
+            Fault::Restart(_) | Fault::Reopen(_) => {}
         }
         Ok(())
     }
@@ -250,6 +256,7 @@ impl World {
             FaultKind::Release => self.change_release(node, duration),
             FaultKind::Membership => self.change_membership()?,
             FaultKind::Handover => self.hand_over()?,
+            FaultKind::RestartInPlace => self.restart_in_place(node)?,
         }
         Ok(())
     }

@@ -21,6 +21,7 @@ mod network;
 mod node;
 mod plan;
 mod process;
+mod restarts;
 mod scenarios;
 mod sockets;
 #[cfg(test)]

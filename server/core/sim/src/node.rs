@@ -14,6 +14,7 @@ use crate::directory_faults::Backup;
 use crate::faults::FaultKind;
 use crate::plan::{Plan, member_id, one_in};
 use crate::process::Process;
+use crate::restarts::Keeper;
 use crate::time::{Instant, MS};
 use crate::world::{Event, World};
 
@@ -39,6 +40,7 @@ pub struct Node {
     pub corrupt_when_stopped: bool,
     pub unmounted_until: Instant,
     pub process: Option<Box<Process>>,
+    pub keeper: Option<Keeper>,
     incarnations: u32,
     /// It does not start before this.
     pub down_until: Instant,
@@ -49,7 +51,7 @@ pub struct Node {
     /// Its tree was tampered with, and it has not yet quarantined its data.
     pub diverged: bool,
     must_quarantine: bool,
-    pub monotonic_origin_ms: u64,
+    monotonic_origin_ms: u64,
     pub wall_origin_ms: i64,
 }
 
@@ -66,6 +68,7 @@ impl Node {
             corrupt_when_stopped: false,
             unmounted_until: Instant(0),
             process: None,
+            keeper: None,
             incarnations: 0,
             down_until: Instant(0),
             paused_until: Instant(0),
@@ -81,6 +84,11 @@ impl Node {
     pub fn clock(&self, now: Instant) -> Now {
         let elapsed_ms = now.0 / MS;
         Now { monotonic: Time(self.monotonic_origin_ms + elapsed_ms), wall_ms: self.wall_origin_ms + elapsed_ms as i64 }
+    }
+
+    /// When its monotonic clock shows this time.
+    pub fn instant(&self, time: Time) -> Instant {
+        Instant(time.0.saturating_sub(self.monotonic_origin_ms) * MS)
     }
 
     pub fn pid(&self) -> Option<ProcessId> {
@@ -133,6 +141,7 @@ impl World {
                 self.checks.leadership.opened(node);
                 self.nodes[node].process = Some(Box::new(Process::new(pid, member, store, snapshot)));
                 info!("{} m{} starts: {:?}", self.now, member_id(node), self.nodes[node].status().map(|all| all.zab));
+                self.take_from_keeper(node)?;
                 self.run_process(pid)
             }
             Err(error) => {
@@ -163,7 +172,10 @@ impl World {
         }
         let mut seed = [0; 32];
         self.random.fill(&mut seed);
-        machine.monotonic_origin_ms = self.random.u64(..1_000_000);
+        // Only a frozen state may rest on the clock of an earlier process.
+        if machine.keeper.is_none() {
+            machine.monotonic_origin_ms = self.random.u64(..1_000_000);
+        }
         let settings = self.plan.settings(node, file, machine.highest_level);
         let mut supervisor = Supervisor::new(Arc::new(machine.disk.clone()), options, settings, seed);
         if machine.must_quarantine {
@@ -190,12 +202,13 @@ impl World {
             self.close_links_of(process.pid);
             (0..self.nodes.len()).for_each(|peer| self.send_ballot(node, peer, None));
             process.streams.values().for_each(|&(stream, side)| self.close_stream(stream, side));
-            process.connections.keys().for_each(|&socket| self.send_to_client(socket, None));
+            let sockets = process.connections.keys().chain(process.frozen.keys());
+            sockets.for_each(|&socket| self.send_to_client(socket, None));
         }
     }
 
-    /// The member has stopped of its own accord.
-    pub fn stop_cleanly(&mut self, node: usize) {
+    /// The member has stopped of its own accord, and starts again `within` that time.
+    pub fn stop_cleanly(&mut self, node: usize, within: u64) {
         let Some(process) = &mut self.nodes[node].process else { return };
         self.coverage.hit(Probe::GracefulStop);
         // Closing fails if the disk does, and the next start is then like one after a kill.
@@ -204,7 +217,7 @@ impl World {
         if std::mem::take(&mut self.nodes[node].corrupt_when_stopped) && is_recorded {
             self.corrupt_at_rest(node);
         }
-        self.schedule_within(400 * MS, Event::Start(node));
+        self.schedule_within(within, Event::Start(node));
     }
 
     /// The one recovery path: the member is dropped, and another is opened from disk.
@@ -220,6 +233,7 @@ impl World {
         self.interrupt_disk(node);
         self.end_process(node, loses_power);
         if loses_power {
+            self.nodes[node].keeper = None;
             self.nodes[node].disk.lose_power();
         }
         self.keep_down(node, duration);

@@ -175,8 +175,14 @@ impl Plan {
         let plan = Self { disk_bytes: plan.disk_bytes.map(|bytes| bytes + 8_000 * plan.state_scale()), ..plan };
         let plan = if plan.disk_bytes.is_some() { plan.with_spare_files() } else { plan };
         // So little memory leaves no room for a slow reader's replies.
-        let plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
-        (plan, one_in(random, SEEDS_PER_SCENARIO).then(|| pick(random, &Scenario::ALL)))
+        let mut plan = Self { slow_sockets: plan.slow_sockets && plan.memory_bytes.is_none(), ..plan };
+        let scenario = one_in(random, SEEDS_PER_SCENARIO).then(|| pick(random, &Scenario::ALL));
+        // A restart can go wrong in many ways, so it is a half or more of the faults in the seeds that have it.
+        if one_in(random, 5) {
+            let weight = plan.faults.len() * pick(random, &[1, 4]);
+            plan.faults.extend(std::iter::repeat_n(FaultKind::RestartInPlace, weight));
+        }
+        (plan, scenario)
     }
 
     /// As in production, a segment is kept to a small part of the volume, since the newest cannot always be purged.

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
 
-use quorate_member::{self as member, Effect, Member, Poll, Reopen, Snapshot};
+use quorate_member::{self as member, Effect, FrozenMember, Member, Poll, Reopen, Snapshot};
 use quorate_storage::Store;
 use quorate_tree::work;
 use quorate_zab::{self as zab, Ballot, Epoch, Message, ReadOutcome, StreamId, Time, Write, WriteId, Zxid};
@@ -17,6 +17,7 @@ use crate::checks::{CheckResult, ensure, fail};
 use crate::faults::ProtocolStep;
 use crate::node::ProcessId;
 use crate::plan::{member_id, node_of};
+use crate::restarts::FrozenSocket;
 use crate::sockets::ServerEnd;
 use crate::time::{Instant, MS};
 use crate::world::{Event, World};
@@ -68,6 +69,9 @@ pub struct Process {
     offered: BTreeMap<StreamId, Epoch>,
     /// By socket.
     pub connections: BTreeMap<usize, ServerEnd>,
+    pub is_freezing: bool,
+    /// The sockets that it has frozen, and not yet given to the keeper.
+    pub frozen: BTreeMap<usize, FrozenSocket>,
     /// The writes that the disk is busy with, and those that wait for it.
     pub writing: Vec<(WriteId, Write)>,
     pub queued: Vec<(WriteId, Write)>,
@@ -89,6 +93,7 @@ pub struct Process {
 enum Exit {
     Reopen(Reopen),
     Stopped,
+    Frozen(FrozenMember),
 }
 
 impl Process {
@@ -103,6 +108,8 @@ impl Process {
             streams: BTreeMap::new(),
             offered: BTreeMap::new(),
             connections: BTreeMap::new(),
+            is_freezing: false,
+            frozen: BTreeMap::new(),
             writing: Vec::new(),
             queued: Vec::new(),
             snapshot: None,
@@ -120,6 +127,13 @@ impl Process {
     /// The caller must wake the process, unless it is running.
     pub fn handle_input(&mut self, input: member::Input) {
         self.member.handle_input(self.now, input);
+    }
+
+    fn is_writing(&self, zxid: Zxid) -> bool {
+        self.writing.iter().chain(&self.queued).any(|(_, write)| match write {
+            Write::Append { entries, .. } => entries.iter().any(|entry| entry.zxid == zxid),
+            _ => false,
+        })
     }
 
     fn stream_id(&self, stream: usize, side: usize) -> Option<StreamId> {
@@ -164,8 +178,10 @@ impl World {
         } else {
             self.run_event_loop(&mut process)?
         };
+        let (is_freezing, is_draining) = (process.is_freezing, process.member.shared().is_draining());
         self.nodes[pid.node].process = Some(process);
         match exit {
+            None if is_freezing => self.maybe_crash_while_freezing(pid.node, is_draining),
             None => {}
             Some(Exit::Reopen(Reopen::Installed)) => {
                 self.coverage.hit(Probe::Snap);
@@ -178,7 +194,11 @@ impl World {
                 self.reopen(pid.node, true);
             }
             Some(Exit::Reopen(reason)) => fail!("agreement", "m{} gave up: {reason}", member_id(pid.node)),
-            Some(Exit::Stopped) => self.stop_cleanly(pid.node),
+            Some(Exit::Stopped) => {
+                self.coverage.add(Probe::StoppedInsteadOfFreezing, is_freezing.into());
+                self.stop_cleanly(pid.node, 400 * MS);
+            }
+            Some(Exit::Frozen(frozen)) => self.give_to_keeper(pid.node, frozen)?,
         }
         Ok(())
     }
@@ -207,14 +227,19 @@ impl World {
                     Poll::Effect(Effect::Outcome { id, result }) => self.finish_command(id, result),
                     Poll::Effect(Effect::Reopen(reason)) => exit = Some(Exit::Reopen(reason)),
                     Poll::Effect(Effect::Apache(effect)) => self.handle_apache_effect(process.pid, effect),
-                    Poll::Effect(Effect::Stopped | Effect::Frozen(_)) => exit = Some(Exit::Stopped),
+                    Poll::Effect(Effect::Stopped) => exit = Some(Exit::Stopped),
+                    Poll::Effect(Effect::Frozen(frozen)) => exit = Some(Exit::Frozen(frozen)),
                     Poll::Wait(deadline) => break deadline,
                 }
                 next = process.member.poll(|| now);
             };
-            // A member that must be reopened issues no more writes, and no client sees what it applied last.
-            if !matches!(exit, Some(Exit::Reopen(_))) {
-                self.check_applied(process)?;
+            match exit {
+                // A member that must be reopened issues no more writes, and no client sees what it applied last.
+                Some(Exit::Reopen(_)) => {}
+                // Nor does a frozen one. Its clients see those entries only once its successor has applied them too.
+                Some(Exit::Frozen(FrozenMember { zxid, .. }))
+                    if !self.checks.durability.holds(node, zxid) && !process.is_writing(zxid) => {}
+                _ => self.check_applied(process)?,
             }
             self.begin_writes(process);
             self.serve_connections(process, now);
@@ -227,7 +252,7 @@ impl World {
                 process.busy_until = self.now + std::mem::take(&mut process.unspent_work_time);
             }
             if !process.woken.take() && deadline > now.monotonic {
-                let timer = Instant((deadline.0 - self.nodes[node].monotonic_origin_ms) * MS);
+                let timer = self.nodes[node].instant(deadline);
                 if std::mem::replace(&mut process.timer, timer) != timer {
                     self.queue.schedule(timer, Event::Timer(process.pid));
                 }

@@ -10,11 +10,13 @@ use std::task::Waker;
 
 use quorate_member::{Connection, Flow, Now, Peer};
 
+use crate::Probe;
 use crate::checks::CheckResult;
 use crate::client::SlowReader;
 use crate::node::ProcessId;
 use crate::plan::one_in;
 use crate::process::{Process, WakeFlag};
+use crate::restarts::FrozenSocket;
 use crate::time::Instant;
 use crate::world::{Event, World};
 
@@ -26,6 +28,8 @@ pub struct Socket {
     pub slow: Option<SlowReader>,
     /// The send buffer is full, so the member cannot write to it.
     pub is_full: bool,
+    /// It has passed from one process to another.
+    pub was_resumed: bool,
     /// Closing the member's end resets it, even if that is done by killing the member.
     resets: bool,
     server_due: Instant,
@@ -35,10 +39,27 @@ pub struct Socket {
 /// A member's end of a socket.
 pub struct ServerEnd {
     connection: Connection,
-    unread: Vec<u8>,
-    ended: bool,
+    unread: Unread,
     woken: Arc<WakeFlag>,
     waker: Waker,
+}
+
+/// What the kernel holds for whichever process has the socket.
+#[derive(Default)]
+pub struct Unread {
+    bytes: Vec<u8>,
+    ended: bool,
+}
+
+impl ServerEnd {
+    pub fn new(connection: Connection, unread: Unread) -> Self {
+        let woken = Arc::<WakeFlag>::default();
+        Self { connection, unread, waker: Waker::from(woken.clone()), woken }
+    }
+
+    pub fn wake(&self) {
+        self.waker.wake_by_ref();
+    }
 }
 
 impl World {
@@ -49,9 +70,8 @@ impl World {
         let peer =
             Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, client as u16)), secure: false, subject: None };
         let connection = Connection::accept(process.member.shared(), peer, now).ok()?;
-        let (socket, woken) = (self.sockets.len(), Arc::<WakeFlag>::default());
-        let waker = Waker::from(woken.clone());
-        process.connections.insert(socket, ServerEnd { connection, unread: Vec::new(), ended: false, woken, waker });
+        let socket = self.sockets.len();
+        process.connections.insert(socket, ServerEnd::new(connection, Unread::default()));
         let server = process.pid;
         let (server_due, client_due) = (self.now, self.now);
         self.sockets.push(Socket {
@@ -60,6 +80,7 @@ impl World {
             severed: false,
             slow: None,
             is_full: false,
+            was_resumed: false,
             resets: false,
             server_due,
             client_due,
@@ -96,11 +117,13 @@ impl World {
 
     pub fn deliver_to_server(&mut self, socket: usize, bytes: Option<Vec<u8>>) -> CheckResult {
         let Socket { server, severed, .. } = self.sockets[socket];
-        let server_end = self.process(server).and_then(|process| process.connections.get_mut(&socket));
-        let Some(server_end) = server_end.filter(|_| !severed) else { return Ok(()) };
+        let node = &mut self.nodes[server.node];
+        let served = node.process.as_mut().and_then(|process| Some(&mut process.connections.get_mut(&socket)?.unread));
+        let unread = served.or_else(|| Some(&mut node.keeper.as_mut()?.sockets.get_mut(&socket)?.unread));
+        let Some(unread) = unread.filter(|_| !severed) else { return Ok(()) };
         match bytes {
-            Some(bytes) => server_end.unread.extend(bytes),
-            None => server_end.ended = true,
+            Some(bytes) => unread.bytes.extend(bytes),
+            None => unread.ended = true,
         }
         self.wake_connection(socket)
     }
@@ -110,7 +133,7 @@ impl World {
         let Some(server_end) = self.process(server).and_then(|process| process.connections.get(&socket)) else {
             return Ok(());
         };
-        server_end.waker.wake_by_ref();
+        server_end.wake();
         self.wake(server)
     }
 
@@ -138,14 +161,22 @@ impl World {
             while is_due && is_open {
                 let flow = server_end.connection.poll(now, &server_end.waker);
                 self.sockets[socket].resets = server_end.connection.is_behind();
+                if flow == Flow::Frozen {
+                    if let Some(frozen) = server_end.connection.freeze() {
+                        let unread = std::mem::take(&mut server_end.unread);
+                        process.frozen.insert(socket, FrozenSocket::new(&frozen, unread));
+                        return false;
+                    }
+                    self.coverage.hit(Probe::ConnectionNotFrozen);
+                }
                 is_due = server_end.woken.take() | self.send_output(socket, &mut server_end.connection);
                 match flow {
-                    Flow::Read | Flow::ReadWhileSending if !server_end.unread.is_empty() => {
-                        let length = server_end.connection.read_limit().min(server_end.unread.len());
-                        server_end.connection.handle_input(server_end.unread.drain(..length).as_slice());
+                    Flow::Read | Flow::ReadWhileSending if !server_end.unread.bytes.is_empty() => {
+                        let length = server_end.connection.read_limit().min(server_end.unread.bytes.len());
+                        server_end.connection.handle_input(server_end.unread.bytes.drain(..length).as_slice());
                         is_due = true;
                     }
-                    Flow::Read => is_open = !server_end.ended,
+                    Flow::Read => is_open = !server_end.unread.ended,
                     Flow::ReadWhileSending | Flow::Wait => {}
                     Flow::Closed | Flow::Reset | Flow::Frozen => is_open = false,
                 }

@@ -49,6 +49,8 @@ pub enum Event {
         bytes: Option<Vec<u8>>,
     },
     ReadSlowly(usize),
+    KeeperDeadline(usize),
+    KeeperCrash(usize),
     ClientTick(usize),
     Found,
     RandomFault,
@@ -173,6 +175,14 @@ impl World {
             Event::ToServer { socket, bytes } => self.deliver_to_server(socket, bytes),
             Event::ToClient { socket, bytes } => self.deliver_to_client(socket, bytes),
             Event::ReadSlowly(socket) => self.read_slowly(socket),
+            Event::KeeperDeadline(node) => {
+                self.close_overdue_sockets(node);
+                Ok(())
+            }
+            Event::KeeperCrash(node) => {
+                self.close_keeper(node);
+                Ok(())
+            }
             Event::ClientTick(client) => self.tick_client(client),
             Event::Found => self.found(),
             Event::RandomFault => self.inject_random_fault(),

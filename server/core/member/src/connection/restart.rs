@@ -39,6 +39,7 @@ impl Connection {
             is_secure: info.peer.secure,
             subject: info.peer.subject.clone(),
             identities: state.authenticator.principal.identities.clone(),
+            is_admitted: state.is_admitted,
             established_ms: info.established_ms,
             has_long_xids: state.output.dialect == Dialect::LongXids,
             speaks_keeper: handle.speaks_keeper.load(Relaxed),
@@ -74,15 +75,24 @@ impl Connection {
         handle.set_read_by(backlog.read_by());
         input.push(&frozen.input);
         (state.stage, state.session, state.identity_bytes) = (Stage::Serving, session.id, identities.footprint());
-        (state.output.dialect, state.output.bytes) = (dialect, frozen.output.into());
+        (state.output.dialect, state.is_admitted) = (dialect, frozen.is_admitted);
+        if handle.silence.may_be_alive(now, session.timeout_ms) {
+            state.output.bytes = frozen.output.into();
+        } else {
+            // Unsent output asks for a lease, which would renew the session. What is in the outbox only waits for one.
+            shared.outbox_bytes.fetch_add(frozen.output.len(), Relaxed);
+            handle.outbox.lock().output.bytes = frozen.output.into();
+        }
         state.authenticator.principal.identities = identities;
 
         let handle = handle.clone();
         let limit = shared.shares.watch_limit(shared.tree().footprint());
         let mut watches = shared.watches.lock();
         for (path, kind) in frozen.watches {
-            if !watches.has_room(handle.id, limit) {
+            // Not `has_room`, which depends on the order in which the connections come.
+            if watches.bytes() >= limit {
                 watches.forget(handle.id);
+                watches.remove_closed(usize::MAX);
                 return None;
             }
             watches.add(&handle, session.id, &path, kind);

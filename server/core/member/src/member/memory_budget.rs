@@ -67,10 +67,15 @@ impl Member {
         }
     }
 
+    pub(super) fn update_connection_limit(&self, tree_bytes: usize) -> usize {
+        let limit = self.shared.shares.connection_limit(tree_bytes);
+        self.shared.connection_limit.store(limit, Relaxed);
+        limit
+    }
+
     /// When memory is short, closes the connections that have sent no handshake.
     fn make_room_for_connections(&mut self, used: &MemoryUse) {
-        let limit = self.shared.shares.connection_limit(used.tree);
-        self.shared.connection_limit.store(limit, Relaxed);
+        let limit = self.update_connection_limit(used.tree);
         if used.connections > limit / 8 * 7 {
             let overdue = self.now.monotonic + (limits::HANDSHAKE_TIMEOUT_MS - limits::LOW_MEMORY_HANDSHAKE_TIMEOUT_MS);
             self.clients.abort_where(|client| {

@@ -39,10 +39,8 @@ pub struct Predecessor {
 }
 
 impl Client {
-    /// A client that has been silent for longer has given this connection up. Renewing its session at each restart
-    /// would only keep its locks held.
     fn may_be_alive(&self, now: Time) -> bool {
-        self.handle.silence.duration_ms(now) < u64::from(self.timeout_ms.unsigned_abs()) / 3 * 2
+        self.handle.silence.may_be_alive(now, self.timeout_ms)
     }
 
     /// The pause may last a third of the timeout, and must leave another third in which to move the session.
@@ -122,8 +120,13 @@ impl Member {
         now: Now,
     ) -> Result<Vec<Option<Connection>>, ResumeError> {
         let FrozenMember { disk, zxid, owner, last_sequence } = frozen;
-        if (disk, owner.member) != (self.zab.status().disk, self.owner.member) {
+        let status = self.zab.status();
+        if (disk, owner.member) != (status.disk, self.owner.member) {
             return Err(ResumeError::OtherDisk);
+        }
+        // With no peer to catch up from, it would serve an older history, which may not even have the sessions.
+        if status.epochs.maybe_stale {
+            return Err(ResumeError::MaybeStale);
         }
         let applied = self.shared.last_zxid();
         if applied > zxid {
@@ -132,6 +135,8 @@ impl Member {
         (self.owner, self.last_sequence) = (owner, last_sequence);
         self.predecessor = Predecessor { zxid, last_sequence };
         self.lease.give_up_no_sooner_than(now.monotonic + self.shared.settings.grace_ms());
+        // The connections may have borrowed from the tree's share, which otherwise only the first heartbeat allows.
+        self.update_connection_limit(self.shared.memory_use().tree);
         Ok(connections.into_iter().map(|connection| self.resume_connection(connection, now.monotonic)).collect())
     }
 

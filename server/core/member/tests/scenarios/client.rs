@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Wake, Waker};
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use quorate_member::{Connection, Flow, Now, Peer};
 use quorate_wire::{
-    ANY_VERSION, ConnectRequest, ConnectResponse, Create, CreateMode, Notification, OpCode, Read, ReplyHeader, Request,
-    Response, Write, split_frame, xid,
+    ANY_VERSION, ConnectRequest, ConnectResponse, Create, CreateMode, Dialect, Notification, OpCode, Read, ReplyHeader,
+    Request, Response, Write, split_frame, xid,
 };
 use quorate_zab::Time;
 
@@ -22,11 +22,17 @@ pub const TIMEOUT_MS: u64 = 6_000;
 pub struct Client(usize);
 
 pub struct Socket {
+    pub member: u64,
     pub connection: Option<Connection>,
+    /// The connection's record, between a freeze and a resume.
+    pub frozen: Option<Bytes>,
+    pub dialect: Dialect,
     /// What the client has written and the member has not read.
     pub unread: BytesMut,
     /// Whether the client takes what it is sent.
     pub reading: bool,
+    /// It stops reading once it has received this much in all.
+    pub stops_after_bytes: Option<usize>,
     pub session: Option<ConnectResponse>,
     pub last_heard: Time,
     /// Every byte that the member has sent.
@@ -59,13 +65,15 @@ impl Socket {
             connection.handle_input(&self.unread.split_to(self.unread.len().min(connection.read_limit())));
             due = true;
         }
-        let output = if self.reading { connection.output().to_vec() } else { Vec::new() };
+        let room = self.stops_after_bytes.map_or(usize::MAX, |limit| limit - self.received.len());
+        let room = if self.reading { room } else { 0 };
+        let output = connection.output()[..room.min(connection.output().len())].to_vec();
         if !output.is_empty() {
             connection.handle_sent(output.len());
             self.last_heard = now.monotonic;
             self.received.extend_from_slice(&output);
             due = true;
-        } else if self.reading && connection.is_blocked() {
+        } else if room > 0 && connection.is_blocked() {
             connection.handle_sent(0);
             due = true;
         } else if !connection.output().is_empty() && !connection.is_blocked() {
@@ -75,7 +83,10 @@ impl Socket {
         if due {
             self.flow = connection.poll(now, &Waker::from(self.wake_flag.clone()));
         }
-        if matches!(self.flow, Flow::Closed | Flow::Reset) {
+        if self.flow == Flow::Frozen {
+            self.frozen = connection.freeze().map(|frozen| frozen.encode());
+        }
+        if matches!(self.flow, Flow::Closed | Flow::Reset | Flow::Frozen) {
             self.connection = None;
         }
         self.partial.extend_from_slice(&output);
@@ -86,12 +97,17 @@ impl Socket {
         due
     }
 
+    pub fn resume(&mut self, connection: Option<Connection>) {
+        (self.connection, self.flow) = (connection, Flow::Wait);
+        self.wake_flag.0.store(true, Relaxed);
+    }
+
     fn handle_frame(&mut self, frame: &[u8]) {
         if self.session.is_none() {
             self.session = Some(ConnectResponse::decode(frame).unwrap());
             return;
         }
-        let (header, body) = ReplyHeader::decode(frame).unwrap();
+        let (header, body) = ReplyHeader::decode(&frame[self.dialect.extra_bytes()..]).unwrap();
         if header.xid == xid::NOTIFICATION {
             let Notification { event, path } = Notification::decode(body).unwrap();
             return self.heard.push(format!("{event:?} {path}"));
@@ -134,9 +150,13 @@ impl Ensemble {
     /// Connects and sends nothing.
     pub fn dial(&mut self, member: u64, peer: Peer) -> Client {
         self.sockets.push(Socket {
+            member,
             connection: Some(Connection::accept(self.shared(member), peer, self.now).unwrap()),
+            frozen: None,
+            dialect: Dialect::Standard,
             unread: BytesMut::new(),
             reading: true,
+            stops_after_bytes: None,
             session: None,
             last_heard: self.now.monotonic,
             received: Vec::new(),
@@ -172,7 +192,7 @@ impl Ensemble {
     }
 
     pub fn is_closed(&self, client: Client) -> bool {
-        self.sockets[client.0].connection.is_none()
+        self.sockets[client.0].connection.is_none() && self.sockets[client.0].frozen.is_none()
     }
 
     pub fn send<'a>(&mut self, client: Client, requests: impl IntoIterator<Item = Request<'a>>) {
@@ -181,7 +201,7 @@ impl Ensemble {
             socket.last_xid += 1;
             let xid = if request == Request::Ping { xid::PING } else { socket.last_xid };
             let mut frame = Vec::new();
-            request.encode(xid, &mut frame);
+            socket.dialect.encode_frame(xid.into(), &mut frame, |xid, out| request.encode(xid, out));
             socket.unread.extend_from_slice(&frame);
             socket.asked.push_back((xid, request.opcode()));
         }

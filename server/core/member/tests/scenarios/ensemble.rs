@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use quorate_member::{
-    Command, CommandError, CommandId, Effect, Input, Member, Now, Poll, Recovered, Reopen, Service, Settings, Shared,
-    recover,
+    Command, CommandError, CommandId, Effect, FrozenConnection, FrozenMember, Input, Member, Now, Poll, Recovered,
+    Reopen, ResumeError, Service, Settings, Shared, recover,
 };
 use quorate_storage::{MemoryDisk, Options, Recovery, Store};
 use quorate_zab::{
@@ -37,6 +37,9 @@ pub struct Node {
     pub settings: Settings,
     pub disk: Arc<MemoryDisk>,
     pub running: Option<(Member, Store)>,
+    /// No write reaches the disk until the next start.
+    pub is_disk_hung: bool,
+    frozen: Option<FrozenMember>,
     /// Each stream's peer, and the number that both ends know it by.
     streams: BTreeMap<StreamId, (u64, u64)>,
 }
@@ -79,7 +82,9 @@ impl Ensemble {
             let mut settings = Settings::new(zab::Settings::new(MemberId(id), voters(1..=size)));
             adjust(&mut settings);
             let disk = Arc::new(MemoryDisk::new(id));
-            ensemble.nodes.insert(id, Node { settings, disk, running: None, streams: BTreeMap::new() });
+            let node =
+                Node { settings, disk, running: None, is_disk_hung: false, frozen: None, streams: BTreeMap::new() };
+            ensemble.nodes.insert(id, node);
             ensemble.start(id);
         }
         ensemble.until("all serve", |ensemble| (1..=size).all(|id| ensemble.service(id) == Service::Full));
@@ -130,7 +135,36 @@ impl Ensemble {
 
     pub fn start(&mut self, id: u64) {
         let (recovery, seed) = (self.open_disk(id), self.seed());
+        self.node(id).is_disk_hung = false;
         self.node(id).running = Member::open(self.node(id).settings.clone(), recovery, seed, self.now).unwrap().into();
+    }
+
+    /// Waits until the member has ended. `None` if it only stopped.
+    pub fn freeze(&mut self, id: u64) -> Option<FrozenMember> {
+        self.input(id, Input::Freeze);
+        self.await_end(id)
+    }
+
+    pub fn await_end(&mut self, id: u64) -> Option<FrozenMember> {
+        self.until("the member to end", |ensemble| ensemble.nodes[&id].running.is_none());
+        self.node(id).frozen.take()
+    }
+
+    /// Starts the member, and gives it all that was frozen there, however late that is.
+    pub fn resume(&mut self, id: u64, frozen: FrozenMember) -> Result<(), ResumeError> {
+        self.start(id);
+        let mut sockets: Vec<_> = self.sockets.iter_mut().filter(|it| it.member == id && it.frozen.is_some()).collect();
+        let records = sockets.iter_mut().map(|it| FrozenConnection::decode(&it.frozen.take().unwrap()).unwrap());
+        let records: Vec<_> = records.collect();
+        let (member, _) = self.nodes.get_mut(&id).unwrap().running.as_mut().unwrap();
+        let connections = member.resume(FrozenMember::decode(&frozen.encode()).unwrap(), records, self.now)?;
+        sockets.into_iter().zip(connections).for_each(|(socket, connection)| socket.resume(connection));
+        Ok(())
+    }
+
+    pub fn restart(&mut self, id: u64) {
+        let frozen = self.freeze(id).expect("it freezes");
+        self.resume(id, frozen).unwrap();
     }
 
     pub fn recover(&mut self, id: u64) -> Recovered {
@@ -150,6 +184,10 @@ impl Ensemble {
 
     pub fn hold(&mut self, from: u64, to: u64) {
         self.held.insert((from, to));
+    }
+
+    pub fn release(&mut self, from: u64, to: u64) {
+        self.held.remove(&(from, to));
     }
 
     pub fn isolate(&mut self, id: u64) {
@@ -220,7 +258,8 @@ impl Ensemble {
     }
 
     fn run(&mut self, id: u64) -> bool {
-        let Node { running: Some((member, store)), streams, .. } = self.nodes.get_mut(&id).unwrap() else {
+        let Node { running: Some((member, store)), streams, is_disk_hung, .. } = self.nodes.get_mut(&id).unwrap()
+        else {
             return false;
         };
         let mut effects = Vec::new();
@@ -250,6 +289,7 @@ impl Ensemble {
                     self.in_flight
                         .extend(streams.remove(&stream).map(|(to, connection)| (id, to, Packet::Close(connection))));
                 }
+                Effect::Zab(zab::Effect::Write { .. }) if *is_disk_hung => {}
                 Effect::Zab(zab::Effect::Write { write_id, write }) => {
                     store.write(&write).and_then(|()| store.sync()).unwrap();
                     member.handle_input(self.now.monotonic, Input::Written(write_id));
@@ -270,7 +310,19 @@ impl Ensemble {
                     break;
                 }
                 Effect::Apache(effect) => panic!("no scenario has a bridge: {effect:?}"),
-                Effect::Stopped | Effect::Frozen(_) => {
+                Effect::Frozen(frozen) => {
+                    if !*is_disk_hung {
+                        store.close().unwrap();
+                    }
+                    for socket in &mut self.sockets {
+                        socket.pump(self.now);
+                    }
+                    assert_eq!(self.shared(id).frozen_connections(), 0, "each connection has been woken");
+                    self.node(id).frozen = Some(frozen);
+                    self.kill(id);
+                    break;
+                }
+                Effect::Stopped => {
                     self.kill(id);
                     break;
                 }
@@ -320,7 +372,7 @@ impl Ensemble {
         }
     }
 
-    fn node(&mut self, id: u64) -> &mut Node {
+    pub fn node(&mut self, id: u64) -> &mut Node {
         self.nodes.get_mut(&id).unwrap()
     }
 

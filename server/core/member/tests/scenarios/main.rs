@@ -13,6 +13,7 @@ mod long_paths;
 mod memory;
 mod order;
 mod overload;
+mod restarts;
 mod sessions;
 mod tenants;
 mod watches;

@@ -9,6 +9,7 @@ mod locks;
 mod memory;
 mod one_history;
 mod order;
+mod restarts;
 mod results;
 mod stalls;
 mod watches;

@@ -114,6 +114,11 @@ impl Client {
         self.link.as_ref().filter(|link| link.stage == Stage::Open).map(|link| link.socket)
     }
 
+    /// Its session timeout, unless it has left this connection.
+    pub fn timeout_on(&self, socket: usize) -> Option<u64> {
+        self.link.as_ref().filter(|link| link.socket == socket).map(|link| link.timeout)
+    }
+
     pub fn holds_lock(&self) -> bool {
         matches!(self.lock, Lock::Held(_))
     }
@@ -303,6 +308,10 @@ impl World {
         let (client, checks) = (&mut self.clients[index], &mut self.checks);
         let (header, body) = ReplyHeader::decode(frame).map_err(malformed)?;
         info!("{} c{index} gets reply {} at {:#x} {:?}", self.now, header.xid, header.zxid, header.error);
+        if self.sockets[socket].was_resumed {
+            let is_event = header.xid == xid::NOTIFICATION;
+            self.coverage.hit(if is_event { Probe::EventAfterResuming } else { Probe::ReplyAfterResuming });
+        }
         if header.xid == xid::NOTIFICATION {
             let notification = Notification::decode(body).map_err(malformed)?;
             let is_catch_up = header.zxid == Notification::CATCH_UP_ZXID;

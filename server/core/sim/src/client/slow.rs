@@ -126,7 +126,8 @@ impl World {
         let (index, node) = (socket.client, &self.nodes[socket.server.node]);
         let link = self.clients[index].link.as_ref().filter(|link| link.socket == id);
         let (Some(link), Some(reader)) = (link, &mut socket.slow) else { return Ok(()) };
-        let is_running = node.pid() == Some(socket.server) && self.now >= node.paused_until;
+        let is_kept = node.keeper.as_ref().is_some_and(|keeper| keeper.sockets.contains_key(&id));
+        let is_running = is_kept || node.pid() == Some(socket.server) && self.now >= node.paused_until;
         let is_exempt = reader.kind == Kind::Deep && (socket.severed || !is_running && !reader.closed);
         if is_exempt || reader.has_failed(link.sent_at, self.now) {
             self.disconnect(index);

@@ -6,6 +6,7 @@ mod deposed_leader;
 mod disks;
 mod late_pings;
 mod memory;
+mod restarts;
 
 use quorate_storage::Options;
 use quorate_wire::{ANY_VERSION, CreateMode, Request, Write};
@@ -43,10 +44,13 @@ pub enum Scenario {
     RestoredFollower,
     SilentReader,
     LatePinger,
+    RestartsInPlace,
+    SoleVoterRestartsInPlace,
+    LateSuccessor,
 }
 
 impl Scenario {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 23] = [
         Self::OneSlowDisk,
         Self::AllDisksStall,
         Self::LeadersDiskHangs,
@@ -67,6 +71,9 @@ impl Scenario {
         Self::SilentReader,
         Self::LargeSubtree,
         Self::LatePinger,
+        Self::RestartsInPlace,
+        Self::SoleVoterRestartsInPlace,
+        Self::LateSuccessor,
     ];
 
     /// Overrides the parts of the seed's plan that would make the scenario's outcome uncertain.
@@ -112,6 +119,9 @@ impl Scenario {
             Self::ManySessions => Plan { clients: 6, session_timeout_ms: 6_000, ..scaled },
             Self::ManyContainers => Plan { container_check_interval_ms: 3_000, ..scaled },
             Self::DeposedLeader | Self::RestoredFollower | Self::LatePinger => plan,
+            // After a purge the successor might be sent a snapshot, which closes its connections.
+            Self::RestartsInPlace | Self::LateSuccessor => Plan { clients: 4, storage: unpurged, ..plan },
+            Self::SoleVoterRestartsInPlace => Plan { voters: 1, ..plan },
             Self::SilentReader => Plan { slow_sockets: true, ..plan },
         }
     }
@@ -162,6 +172,8 @@ impl World {
             Scenario::RestoredFollower => self.restore_a_follower_for_a_deposed_leader(),
             Scenario::SilentReader => self.read_slowly_without_pings(),
             Scenario::LatePinger => self.notify_a_client_that_pings_late(),
+            Scenario::RestartsInPlace | Scenario::SoleVoterRestartsInPlace => self.restart_every_member(),
+            Scenario::LateSuccessor => self.restart_with_a_late_successor(),
         }?;
         for client in &mut self.clients {
             (client.load.pinned_node, client.load.repeated) = (None, None);
