@@ -107,7 +107,10 @@ mod tests {
 
     /// As the first release that could freeze wrote them.
     const MEMBER: &str = "01098580808010024dac02";
-    const CONNECTION: &str = "@CONNECTION@";
+    const CONNECTION: &str = concat!(
+        "0182808080808080800407070707070707070707070707070707e05d807de05d000a000007c0b802010106434e3d616e6e",
+        "01000a0000070000000103616e6e00000180a0abfef9620001a8461000904e0002022f6100022f620302000003656e64",
+    );
 
     fn member() -> FrozenMember {
         let owner = Owner { member: 2, incarnation: 77 };

@@ -256,6 +256,7 @@ impl World {
             FaultKind::Release => self.change_release(node, duration),
             FaultKind::Membership => self.change_membership()?,
             FaultKind::Handover => self.hand_over()?,
+            FaultKind::RestartInPlace if self.random.bool() => self.restart_a_serving_member(node)?,
             FaultKind::RestartInPlace => self.restart_in_place(node)?,
         }
         Ok(())

@@ -40,11 +40,19 @@ impl FrozenSocket {
 impl World {
     pub fn restart_in_place(&mut self, node: usize) -> CheckResult {
         let Some(process) = &mut self.nodes[node].process else { return Ok(()) };
+        info!("{} m{} begins to freeze", self.now, member_id(node));
         process.handle_input(Input::Freeze);
         process.is_freezing = true;
         let pid = process.pid;
         self.maybe_disturb(node);
         self.wake(pid)
+    }
+
+    /// A member with no client would have nothing to lose.
+    pub fn restart_a_serving_member(&mut self, otherwise: usize) -> CheckResult {
+        let client = self.random.usize(..self.clients.len());
+        let node = self.clients[client].socket().map_or(otherwise, |socket| self.sockets[socket].server.node);
+        self.restart_in_place(node)
     }
 
     fn goes_wrong(&mut self, odds: u32, probe: Probe) -> bool {
@@ -73,7 +81,7 @@ impl World {
 
     /// Called whenever a member that has begun to freeze has run.
     pub fn maybe_crash_while_freezing(&mut self, node: usize, is_draining: bool) {
-        let (odds, probe) = if is_draining { (8, Probe::CrashWhileDraining) } else { (64, Probe::CrashWhileRenewing) };
+        let (odds, probe) = if is_draining { (8, Probe::CrashWhileDraining) } else { (256, Probe::CrashWhileRenewing) };
         if self.goes_wrong(odds, probe) {
             self.crash_briefly(node);
         } else if is_draining {
