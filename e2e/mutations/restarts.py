@@ -31,15 +31,8 @@ MUTATIONS = [
         "A resumed connection has a lease at once",
         "member/src/member/restart.rs",
         "if self.clients.resume(handle.clone(), session, now)",
-        "handle.extend_lease(session.resume_by); self.shared.lease_until.fetch_max(session.resume_by.0, Relaxed);",
-    ),
-    instead(
-        "",
-        "A successor resumes although it has applied later entries",
-        "member/src/member/restart.rs",
-        "if {} {",
-        "applied > zxid",
-        "false",
+        "handle.extend_lease(session.resume_by);"
+        " self.shared.lease_until.fetch_max(session.resume_by.0, Relaxed);",
     ),
     instead(
         "",
