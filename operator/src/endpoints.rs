@@ -30,6 +30,7 @@ use crate::error::{Error, ignore_not_found};
 use crate::events::publish;
 use crate::objects::{Objects, api};
 use crate::observe::observe_except;
+use crate::pods::RestartMark;
 use crate::record::MemberId;
 use crate::resources::{keys, ports};
 use crate::sync::certificates::Bundle;
@@ -40,6 +41,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_millis(800);
 /// Members that stay silent for longer are hidden from us by a network policy, and their leader is asked less often.
 const EAGER_ROUNDS: u32 = 30;
 const LAZY_ROUND_INTERVAL: u32 = 10;
+/// A member that restarts in place is silent for a moment too, and refuses connections at once meanwhile.
+const RESTART_GRACE_SECONDS: i64 = 10;
 
 /// A namespace and a name.
 type ClusterName = (String, String);
@@ -112,7 +115,10 @@ async fn withdraw_if_cut_off(context: &Context, namespace: &str, name: &str, sil
     let recorded = observed.record.as_ref().and_then(|record| record.ensemble.as_ref());
     let others: Vec<_> = observed.statuses.values().flatten().filter(|it| it.ensemble.as_ref() == recorded).collect();
     let cut_off = silent.iter().filter(|id| plan::is_cut_off(**id, &others));
-    for pod in cut_off.filter_map(|id| observed.pods.get(id)).filter(|pod| pods::is_endpoint(pod)) {
+    let is_restarting = |pod| RestartMark::read(pod).is_some_and(|mark| mark.age_seconds() < RESTART_GRACE_SECONDS);
+    for pod in
+        cut_off.filter_map(|id| observed.pods.get(id)).filter(|pod| pods::is_endpoint(pod) && !is_restarting(pod))
+    {
         let (reason, message) =
             ("MemberUnreachable", "Neither the operator nor the ensemble's leader reaches this pod");
         let ready = json!({

@@ -15,6 +15,8 @@ pub enum Error {
     Resizing(String),
     #[error("member {0}: {1}")]
     Member(u64, String),
+    #[error("member {0} refuses the new settings, and serves on with its old ones: {1}")]
+    SettingsRefused(u64, String),
     #[error("cannot issue a certificate: {0}")]
     Issuing(#[from] rcgen::Error),
 }
@@ -37,6 +39,7 @@ impl Error {
             Error::Kubernetes(_) => "KubernetesError",
             Error::Resizing(_) => "ResizeFailed",
             Error::Member(..) => "MemberError",
+            Error::SettingsRefused(..) => "RolloutStalled",
             Error::Issuing(_) => "IssuingFailed",
         }
     }

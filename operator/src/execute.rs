@@ -16,6 +16,7 @@ use tracing::info;
 use crate::context::Context;
 use crate::error::{Error, ignore_not_found};
 use crate::events::publish;
+use crate::in_place::InPlace;
 use crate::objects::{Object, Objects, delete_params_for};
 use crate::observe::{Observed, RECORD_KEY};
 use crate::plan::{Call, Step};
@@ -37,7 +38,10 @@ pub async fn execute(
         execute_call(objects, observed, call).await?;
     }
     context.metrics.count_step(step.reason());
-    if !matches!(step, Step::UpdateRecord(_) | Step::ApplyDisruptionBudget(_)) {
+    if !matches!(
+        step,
+        Step::UpdateRecord(_) | Step::ApplyDisruptionBudget(_) | Step::DeleteImageCheck | Step::FinishRestart(_)
+    ) {
         info!("{step}");
         publish(context, reference, EventType::Normal, step.reason(), step.to_string()).await;
     }
@@ -51,6 +55,7 @@ async fn execute_call(objects: &Objects<'_>, observed: &Observed, call: Call<'_>
         roles.iter().map(|(&id, &role)| Member { id, address: resources::peer_address(cluster, id), role }).collect()
     };
     let member_error = |id| move |error: quorate_admin::Error| Error::Member(id, error.to_string());
+    let in_place = |id| InPlace::of(objects, observed, id);
 
     match call {
         Call::SaveRecord(record) => save_record(objects, observed, record).await,
@@ -70,6 +75,20 @@ async fn execute_call(objects: &Objects<'_>, observed: &Observed, call: Call<'_>
         Call::DeleteStatefulSet(id) => objects.delete(observed.sets.get(&id)).await,
         Call::EvictPod(id) => evict(objects, observed.pods.get(&id)).await,
         Call::DeletePod(id) => objects.delete(observed.pods.get(&id)).await,
+        Call::CreateImageCheck(id) => {
+            // Refuses a Job of this name that lacks our label.
+            objects.get::<Job>(&cluster.child("image")).await?;
+            let node = observed.node_of(id).expect("a healthy member has a node");
+            let job: Job = typed(resources::image_check(cluster, &record().default_image, id, node));
+            Ok(objects.api().create(&PostParams::default(), &job).await.map(drop)?)
+        }
+        Call::DeleteImageCheck => objects.delete(observed.image_check.as_ref().map(|check| &check.job)).await,
+        Call::StartKeeper(id) => in_place(id).start_keeper().await,
+        Call::ReserveBudget(id) => in_place(id).reserve_budget().await,
+        Call::ReleaseBudget(id) => in_place(id).release_budget().await,
+        Call::UpdatePod { member, with_image } => in_place(member).update_pod(with_image).await,
+        Call::RestartProcess(id) => in_place(id).restart_process().await,
+        Call::UnmarkPod(id) => in_place(id).unmark_pod().await,
         Call::UnlabelPod(id) => set_label(objects, observed.pods.get(&id), keys::CLUSTER, None).await,
         Call::ApplyDisruptionBudget(voters) => {
             objects.apply::<PodDisruptionBudget>(&resources::disruption_budget(cluster, voters)).await.map(drop)

@@ -7,6 +7,7 @@
 //! | To change | Go to |
 //! |---|---|
 //! | A step: anything that adds, removes, restarts or reconfigures members | `plan`, whose comment lists what to add |
+//! | The requests behind a restart that keeps connections | `in_place` |
 //! | A field of a custom resource | `api`, then run `make crds` |
 //! | What a StatefulSet, Service, Job or `zoo.cfg` contains | `resources` |
 //! | Users, certificates, Services or volume sizes, which need no restart | `sync` |
@@ -31,6 +32,7 @@ mod error;
 mod events;
 mod execute;
 mod finalizer;
+mod in_place;
 mod install;
 mod memory;
 mod metrics;

@@ -36,6 +36,12 @@ impl Nodes {
         self.0.get(&ObjectRef::new(node))?.labels().get(keys::NODE_ZONE).cloned()
     }
 
+    pub fn is_cordoned(&self, node: &str) -> bool {
+        let node = self.0.get(&ObjectRef::new(node));
+        let mut taints = node.iter().flat_map(|node| &node.spec).flat_map(|spec| spec.taints.iter().flatten());
+        taints.any(|taint| taint.key == "node.kubernetes.io/unschedulable")
+    }
+
     /// Where clients outside Kubernetes reach its NodePorts.
     pub fn address_of(&self, node: &str) -> Option<String> {
         let node = self.0.get(&ObjectRef::new(node))?;

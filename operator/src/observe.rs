@@ -37,7 +37,8 @@ pub struct Observed {
     pub claims: BTreeMap<MemberId, PersistentVolumeClaim>,
     pub pods: BTreeMap<MemberId, Pod>,
     pub budget: Option<PodDisruptionBudget>,
-    pub restore: Option<Restore>,
+    pub restore: Option<Run>,
+    pub image_check: Option<Run>,
     /// For each member whose container runs, its status or why there is none.
     pub statuses: BTreeMap<MemberId, Result<Status, String>>,
     /// Why Kubernetes will not create a member's pod.
@@ -47,7 +48,8 @@ pub struct Observed {
     clients: BTreeMap<MemberId, quorate_admin::Client>,
 }
 
-pub struct Restore {
+/// A Job, with its latest pod or why it has none.
+pub struct Run {
     pub job: Job,
     pub pod: Option<Pod>,
     pub refusal: Option<String>,
@@ -71,12 +73,13 @@ pub async fn observe_except(
         .map(|map| Record::decode(map.data.as_ref().and_then(|data| data.get(RECORD_KEY)).map_or("", String::as_str)))
         .transpose()
         .map_err(|cause| Error::BadInput(format!("cannot read ConfigMap {record_name}: {cause}")))?;
-    let (sets, claims, pods, budget, restore) = tokio::try_join!(
+    let (sets, claims, pods, budget, restore, image_check) = tokio::try_join!(
         list_members(objects, |id| cluster.child(id)),
         list_members(objects, |id| cluster.child(id)),
         list_members::<Pod>(objects, |id| cluster.pod_name(id)),
         objects.get(&cluster.name),
-        find_restore(objects),
+        find_job(objects, "restore", cluster.spec.restore_from.is_some()),
+        find_job(objects, "image", false),
     )?;
 
     let clients: BTreeMap<_, _> = pods
@@ -87,16 +90,29 @@ pub async fn observe_except(
     let statuses =
         join_all(clients.iter().map(|(id, client)| fetch_status(*id, client.clone()))).await.into_iter().collect();
     let (refusals, volume_zones) = Default::default();
-    Ok(Observed { record_map, record, sets, claims, pods, budget, restore, statuses, refusals, volume_zones, clients })
+    Ok(Observed {
+        record_map,
+        record,
+        sets,
+        claims,
+        pods,
+        budget,
+        restore,
+        image_check,
+        statuses,
+        refusals,
+        volume_zones,
+        clients,
+    })
 }
 
-async fn find_restore(objects: &Objects<'_>) -> Result<Option<Restore>, Error> {
-    let job = match objects.get::<Job>(&objects.cluster.child("restore")).await {
-        Err(Error::NameTaken(_)) if objects.cluster.spec.restore_from.is_none() => None,
+async fn find_job(objects: &Objects<'_>, suffix: &str, is_needed: bool) -> Result<Option<Run>, Error> {
+    let job = match objects.get::<Job>(&objects.cluster.child(suffix)).await {
+        Err(Error::NameTaken(_)) if !is_needed => None,
         job => job?,
     };
     let Some(job) = job else { return Ok(None) };
-    Ok(Some(Restore { pod: pods_of(objects.client, &job).await?.pop(), job, refusal: None }))
+    Ok(Some(Run { pod: pods_of(objects.client, &job).await?.pop(), job, refusal: None }))
 }
 
 /// Oldest first. Those of an earlier Job of the same name are left out.
@@ -183,8 +199,8 @@ impl Observed {
         for (id, set) in self.sets.iter().filter(|(id, _)| !self.pods.contains_key(id)) {
             self.refusals.extend(find_refusal(objects.client, set).await?.map(|cause| (*id, cause)));
         }
-        if let Some(restore) = self.restore.as_mut().filter(|restore| restore.pod.is_none()) {
-            restore.refusal = find_refusal(objects.client, &restore.job).await?;
+        for run in self.restore.iter_mut().chain(&mut self.image_check).filter(|run| run.pod.is_none()) {
+            run.refusal = find_refusal(objects.client, &run.job).await?;
         }
         for (id, claim) in &self.claims {
             let pod = self.pods.get(id).or(self.restore.as_ref().and_then(|restore| restore.pod.as_ref()));

@@ -1,9 +1,82 @@
-//! What a pod's status says about its `quorate` container.
+//! What a pod says about its `quorate` container, and about its keeper.
 
 use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{Keeper, RestartStage};
+use crate::resources::keys;
+
+const KEEPER_PREFIX: &str = "keeper-";
+
+/// An annotation that a pod has during a restart in place. It says what ran before.
+#[derive(Deserialize, Serialize)]
+pub struct RestartMark {
+    since: Timestamp,
+    image: String,
+    container: Option<String>,
+}
+
+impl RestartMark {
+    pub fn new(pod: &Pod) -> Self {
+        Self { since: Timestamp::now(), image: image(pod).into(), container: container_id(pod).cloned() }
+    }
+
+    pub fn read(pod: &Pod) -> Option<Self> {
+        serde_json::from_str(pod.annotations().get(keys::RESTARTING)?).ok()
+    }
+
+    pub fn age_seconds(&self) -> i64 {
+        Timestamp::now().as_second() - self.since.as_second()
+    }
+}
+
+/// A container's status names its image as the runtime does, so only its id shows that the kubelet has acted.
+pub fn restart_stage(pod: &Pod) -> Option<RestartStage> {
+    let mark = RestartMark::read(pod)?;
+    let is_former = mark.image != image(pod) && mark.container.as_ref() == container_id(pod);
+    Some(if is_former { RestartStage::Stopping } else { RestartStage::Started })
+}
+
+pub fn image(pod: &Pod) -> &str {
+    let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.find(|it| it.name == "quorate").and_then(|it| it.image.as_deref()).unwrap_or_default()
+}
+
+fn container_id(pod: &Pod) -> Option<&String> {
+    container(pod)?.container_id.as_ref()
+}
+
+/// An ephemeral container is never restarted or removed, so each keeper needs a name of its own. This allows one
+/// attempt for each run of the member's container.
+pub fn next_keeper(pod: &Pod) -> String {
+    format!("{KEEPER_PREFIX}{}", container(pod).map_or(0, |container| container.restart_count))
+}
+
+pub fn keeper(pod: &Pod) -> Keeper {
+    let name = next_keeper(pod);
+    let statuses = || pod.status.iter().flat_map(|status| status.ephemeral_container_statuses.iter().flatten());
+    let runs = |it: &ContainerStatus| it.state.as_ref().is_some_and(|state| state.running.is_some());
+    let is_starting = |it: &ContainerStatus| {
+        let waiting = it.state.as_ref().and_then(|state| state.waiting.as_ref());
+        waiting.is_some_and(|it| matches!(it.reason.as_deref(), None | Some("ContainerCreating" | "PodInitializing")))
+    };
+    let mut added = pod.spec.iter().flat_map(|spec| spec.ephemeral_containers.iter().flatten());
+    if statuses().any(|it| it.name.starts_with(KEEPER_PREFIX) && runs(it)) {
+        Keeper::Running
+    } else if statuses().any(|it| it.name == name && !is_starting(it))
+        || pod.annotations().get(keys::KEEPER_REFUSED) == Some(&name)
+    {
+        Keeper::Failed
+    } else if added.any(|it| it.name == name) {
+        Keeper::Starting
+    } else {
+        Keeper::Absent
+    }
+}
 
 pub fn address(pod: &Pod) -> Option<IpAddr> {
     pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()
@@ -32,9 +105,10 @@ pub fn is_initializing(pod: &Pod) -> bool {
         && condition(pod, "Initialized").is_none_or(|initialized| initialized.status != "True")
 }
 
+/// A restart in place makes a pod new.
 pub fn is_older_than(pod: &Pod, seconds: i32) -> bool {
-    let created = pod.metadata.creation_timestamp.as_ref();
-    created.is_some_and(|created| Timestamp::now().as_second() - created.0.as_second() > seconds.into())
+    let began = RestartMark::read(pod).map(|mark| mark.since).or(pod.creation_timestamp().map(|time| time.0));
+    began.is_some_and(|began| Timestamp::now().as_second() - began.as_second() > seconds.into())
 }
 
 /// Whether it is in a state that waiting does not end. Waiting for a node, a volume or an init container is not one.
@@ -89,8 +163,10 @@ fn last_exit(pod: &Pod) -> Option<&ContainerStateTerminated> {
     [&container.state, &container.last_state].into_iter().flatten().find_map(|state| state.terminated.as_ref())
 }
 
+/// One from before a restart in place says nothing about that restart.
 pub fn failed_exit(pod: &Pod) -> Option<&ContainerStateTerminated> {
-    last_exit(pod).filter(|exit| exit.exit_code != 0)
+    let since = RestartMark::read(pod).map(|mark| mark.since.as_second());
+    last_exit(pod).filter(|exit| exit.exit_code != 0 && exit.finished_at.as_ref().map(|at| at.0.as_second()) >= since)
 }
 
 /// The kubelet puts the end of the log in the message. A start that cannot go on gives its reason in the last line of
@@ -113,6 +189,46 @@ mod tests {
         let own = json!({"name": "quorate", "state": {"waiting": {"reason": "PodInitializing"}}});
         let status = json!({"initContainerStatuses": [{"name": "mesh", "state": state}], "containerStatuses": [own]});
         serde_json::from_value(json!({"spec": {"initContainers": [{"name": "mesh"}]}, "status": status})).unwrap()
+    }
+
+    #[test]
+    fn a_restart_lasts_until_another_container_runs_and_is_not_failed_by_an_older_crash() {
+        let crash = json!({"terminated": {"exitCode": 137, "finishedAt": "2020-01-01T00:00:00Z"}});
+        let pod = |image, id, mark: Option<&RestartMark>| -> Pod {
+            let annotations: Value = mark.iter().map(|mark| (keys::RESTARTING, json!(mark).to_string())).collect();
+            crate::resources::typed(json!({
+                "metadata": {"annotations": annotations, "creationTimestamp": "2020-01-01T00:00:00Z"},
+                "spec": {"containers": [{"name": "quorate", "image": image}]},
+                "status": {"containerStatuses": [{"name": "quorate", "containerID": id, "lastState": crash}]},
+            }))
+        };
+        let before = pod("old", "1", None);
+        assert!(restart_stage(&before).is_none() && is_failing(&before) && is_older_than(&before, 600));
+
+        let mark = RestartMark::new(&before);
+        let patched = pod("new", "1", Some(&mark));
+        assert_eq!(restart_stage(&patched), Some(RestartStage::Stopping));
+        assert!(!is_failing(&patched) && !is_older_than(&patched, 600));
+        assert_eq!(restart_stage(&pod("new", "2", Some(&mark))), Some(RestartStage::Started));
+        assert_eq!(restart_stage(&pod("old", "1", Some(&mark))), Some(RestartStage::Started));
+    }
+
+    #[test]
+    fn a_keeper_that_has_ended_is_tried_again_only_for_a_later_container() {
+        let keeper = |restarts, state: Value| {
+            keeper(&crate::resources::typed(json!({
+                "spec": {"ephemeralContainers": [{"name": "keeper-0"}]},
+                "status": {
+                    "containerStatuses": [{"name": "quorate", "restartCount": restarts}],
+                    "ephemeralContainerStatuses": [{"name": "keeper-0", "state": state}],
+                },
+            })))
+        };
+        assert_eq!(keeper(0, json!({"waiting": {"reason": "ContainerCreating"}})), Keeper::Starting);
+        assert_eq!(keeper(0, json!({"waiting": {"reason": "ErrImagePull"}})), Keeper::Failed);
+        assert_eq!(keeper(0, json!({"terminated": {"exitCode": 1}})), Keeper::Failed);
+        assert_eq!(keeper(1, json!({"running": {}})), Keeper::Running);
+        assert_eq!(keeper(1, json!({"terminated": {"exitCode": 137}})), Keeper::Absent);
     }
 
     #[test]

@@ -202,6 +202,8 @@ fn desired_state(context: &Context, cluster: &Cluster, observed: &Observed, stat
         observers: cluster.spec.observers as usize,
         zones: cluster.spec.placement.zones.clone(),
         revision: resources::revision(cluster, default_image),
+        layout: resources::layout(cluster),
+        image: resources::image(cluster, default_image).into(),
         default_image: default_image.clone(),
         feature_level: cluster.spec.feature_level.map(|level| level as u16),
         replace: members_to_replace(cluster)?,

@@ -114,6 +114,10 @@ impl Report<'_> {
         {
             message = format!("{message}: {diagnosis}");
         }
+        if let (Step::Wait(Wait::ImageFails(_)), Some(check)) = (step, &self.observed.image_check) {
+            let cause = check.pod.as_ref().and_then(why_not_running);
+            message = format!("{message}: {}", cause.as_deref().unwrap_or("it has not ended within the deadline"));
+        }
         if matches!(step, Step::Wait(Wait::QuorumLost { .. })) {
             let silent = self.state.voters().into_iter().filter(|id| self.state.status(*id).is_none());
             let place = |id| self.zone(id).map_or(format!("member {id}"), |zone| format!("member {id} in {zone}"));

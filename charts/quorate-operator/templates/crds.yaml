@@ -372,7 +372,9 @@ spec:
                 nullable: true
                 type: integer
               image:
-                description: The members' image. Without it they run `status.defaultImage`.
+                description: >-
+                  The members' image. Without it they run `status.defaultImage`. Changing it
+                  restarts them in place, one at a time.
                 minLength: 1
                 nullable: true
                 type: string
@@ -1048,7 +1050,7 @@ spec:
                     runAsGroup: 65532
                     runAsUser: 65532
                   tolerations: []
-                description: Options for the members' pods. Changing one restarts them one at a time.
+                description: Options for the members' pods. Changing one replaces the pods one at a time.
                 properties:
                   annotations:
                     additionalProperties:
@@ -1476,7 +1478,7 @@ spec:
                   maxClientCnxns: 1000
                   syncLimit: 5
                   tickTime: 2000
-                description: The members' settings. Changing one restarts them one at a time.
+                description: The members' settings. Changing one restarts them in place, one at a time.
                 properties:
                   audit:
                     default: true

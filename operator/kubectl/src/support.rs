@@ -19,14 +19,16 @@ use crate::cluster::{Cluster, Name};
 use crate::kubernetes::{Kubernetes, custom_resource, explain};
 
 /// The labels whose value is the name of the cluster that an object belongs to.
-const LABELS: [&str; 5] = [
+const LABELS: [&str; 6] = [
     "quorate.dev/cluster",
     "quorate.dev/archiver",
     "quorate.dev/backup-of",
     "quorate.dev/restore-of",
     "quorate.dev/subtree-restore-of",
+    "quorate.dev/image-check-of",
 ];
 const CONTAINER: &str = "quorate";
+const KEEPER_PREFIX: &str = "keeper-";
 /// The audit trail shares the stream and is then dropped, so this is far more than will be kept of a busy member.
 const LOG_LINES: i64 = 20_000;
 const MAX_LOG_BYTES: i64 = 16 << 20;
@@ -141,15 +143,19 @@ impl Collector<'_> {
         self.bundle.add_json("events.json", json!(events));
     }
 
-    /// Only our own container's, since nothing is known of what a sidecar logs.
+    /// Only our own containers', since nothing is known of what a sidecar logs.
     async fn add_logs(&self, pod: &DynamicObject) {
         let (api, name) = (self.cluster.kubernetes.api::<Pod>(), pod.name_any());
         let mut statuses = pod.data["status"]["containerStatuses"].as_array().into_iter().flatten();
         let has_restarted = statuses.any(|it| it["name"] == CONTAINER && it["lastState"]["terminated"].is_object());
-        for previous in [false].into_iter().chain(has_restarted.then_some(true)) {
-            let file = format!("logs/{name}{}.log", if previous { ".previous" } else { "" });
+        let mut logs = vec![(format!("logs/{name}.log"), CONTAINER, false)];
+        logs.extend(has_restarted.then(|| (format!("logs/{name}.previous.log"), CONTAINER, true)));
+        let added = pod.data["status"]["ephemeralContainerStatuses"].as_array().into_iter().flatten();
+        let keepers = added.filter_map(|it| it["name"].as_str()).filter(|it| it.starts_with(KEEPER_PREFIX));
+        logs.extend(keepers.map(|keeper| (format!("logs/{name}.{keeper}.log"), keeper, false)));
+        for (file, container, previous) in logs {
             let parameters = LogParams {
-                container: Some(CONTAINER.into()),
+                container: Some(container.into()),
                 previous,
                 tail_lines: Some(LOG_LINES),
                 limit_bytes: Some(MAX_LOG_BYTES),

@@ -32,7 +32,7 @@ pub use restore::{
 };
 pub use schedule::Schedule;
 pub use settings::LogFormat;
-pub use spec::{CoordinationCluster, NodeSpread, SecurityContext, Spec, WhenDeleted};
+pub use spec::{CoordinationCluster, NodeSpread, PullPolicy, SecurityContext, Spec, WhenDeleted};
 pub use status::{CertificateStatus, MemberRole, MemberStatus, RecoveryStatus, Status, SurvivorStatus, ZoneStatus};
 pub use tenancy::{Amounts, Tenancy, TenantPolicy};
 pub use tenant::{ClientCertificate, CoordinationTenant, LimitAction, Limits, TenantSpec, TenantStatus, Usage};
@@ -60,6 +60,8 @@ pub mod requests {
     pub const REPLACE: &str = "quorate.dev/replace";
     /// Any new value restarts the members one at a time.
     pub const RESTART: &str = "quorate.dev/restart";
+    /// Any new value replaces the members' pods one at a time.
+    pub const NEW_PODS: &str = "quorate.dev/new-pods";
     /// The value of `status.recovery.approval`.
     pub const APPROVE_RECOVERY: &str = "quorate.dev/approve-recovery";
     /// Any new value renews the members' certificate.

@@ -76,7 +76,7 @@ pub struct Spec {
     /// The number of members that serve clients but do not vote.
     #[schemars(range(min = 0, max = 32))]
     pub observers: i32,
-    /// The members' image. Without it they run `status.defaultImage`.
+    /// The members' image. Without it they run `status.defaultImage`. Changing it restarts them in place, one at a time.
     #[schemars(length(min = 1))]
     pub image: Option<String>,
     /// The ensemble's feature level. The level is raised to this once every member supports it, and no higher. If
@@ -97,11 +97,11 @@ pub struct Spec {
     pub storage: Storage,
     /// Where members run.
     pub placement: Placement,
-    /// The members' settings. Changing one restarts them one at a time.
+    /// The members' settings. Changing one restarts them in place, one at a time.
     pub settings: Settings,
     /// The removal of old snapshots and logs.
     pub autopurge: Autopurge,
-    /// Options for the members' pods. Changing one restarts them one at a time.
+    /// Options for the members' pods. Changing one replaces the pods one at a time.
     pub pod: PodOptions,
     /// The Service for clients.
     pub service: ServiceOptions,
@@ -168,7 +168,7 @@ impl Default for Spec {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, Serialize)]
 pub enum PullPolicy {
     Always,
     IfNotPresent,

@@ -14,6 +14,9 @@ pub struct Desired {
     pub zones: Vec<String>,
     /// A digest of everything in the spec that takes a restart to change.
     pub revision: String,
+    /// A digest of the part of that which takes a new pod.
+    pub layout: String,
+    pub image: String,
     pub default_image: String,
     /// Without one, the members decide when the level rises.
     pub feature_level: Option<u16>,
@@ -34,6 +37,7 @@ pub struct Observation {
     /// The voters that the disruption budget covers.
     pub budget: Option<BTreeSet<MemberId>>,
     pub restore: Option<Restore>,
+    pub image_check: Option<ImageCheck>,
     /// The zones that have a node on which a member could run.
     pub zones: BTreeSet<String>,
     /// Whether the members' certificate is that of the cluster which this one was copied from.
@@ -54,6 +58,27 @@ pub enum Restore {
     Outdated,
 }
 
+/// The Job that runs the spec's image on the node of the member that is to get it next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageCheck {
+    pub member: MemberId,
+    pub outcome: CheckOutcome,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CheckOutcome {
+    Running,
+    Passed,
+    /// The image runs, but cannot take connections from a keeper.
+    FirstRelease,
+    /// The image cannot be pulled, or does not run.
+    Failed,
+    /// Kubernetes would not run the check, which says nothing about the image.
+    Refused,
+    /// It was made for another revision or another node.
+    Outdated,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Member {
     pub claim: Option<Claim>,
@@ -66,6 +91,9 @@ pub struct Member {
     pub node_zone: Option<String>,
     /// Only if its pod, or the restore's, cannot be scheduled because it asks for another.
     pub volume_zone: Option<String>,
+    pub is_cordoned: bool,
+    /// Whether the disruption budget would refuse to let it be evicted.
+    pub is_held_by_budget: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -91,10 +119,37 @@ pub struct StatefulSet {
 #[derive(Clone, Debug, Default)]
 pub struct Pod {
     pub revision: String,
+    /// Absent if an operator made it that did not restart members in place.
+    pub layout: Option<String>,
+    pub image: String,
+    /// The `quorate.revision` in its zoo.cfg.
+    pub settings: Option<String>,
+    /// Present from the start of a restart in place until the member has been seen healthy again.
+    pub restart: Option<RestartStage>,
+    pub keeper: Keeper,
     pub ready: bool,
     pub deleting: bool,
     /// An init container has yet to finish.
     pub initializing: bool,
     /// It has been unschedulable for longer than an autoscaler takes.
     pub unschedulable_past_deadline: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RestartStage {
+    /// The pod has the new image, and the kubelet has yet to replace the container.
+    Stopping,
+    /// The container is the one that the pod asks for. Its process may still have the former settings.
+    Started,
+}
+
+/// The container that holds a member's sockets while the member's own is replaced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Keeper {
+    #[default]
+    Absent,
+    Starting,
+    Running,
+    /// It was refused, or ended before the restart that it was started for.
+    Failed,
 }

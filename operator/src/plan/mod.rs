@@ -7,18 +7,19 @@
 //!
 //! 1. Add a variant to `Step` in `step.rs`, with its calls, its reason and its message.
 //! 2. Write the rule that returns it, in the file for its subject, and add the rule to `RULES` below.
-//! 3. If it needs a new `Call`, make the request in `crate::execute`, and give `model.rs` its effect.
+//! 3. If it needs a new `Call`, make the request in `crate::execute`, and give `model` its effect.
 //! 4. If it needs a new fact, add that to `input.rs`. `crate::observe` fetches it, `crate::summary` puts it in
-//!    `Observation`, and `observe` in `model.rs` does the same for the model. `crate::reconcile` fills in `Desired`.
+//!    `Observation`, and `observe` in `model` does the same for the model. `crate::reconcile` fills in `Desired`.
 //! 5. What must outlive the operator's process goes in `crate::record`. If it can make a user wait, add a `Wait`
 //!    with its reason and message to `wait.rs`, return it from `reason_to_wait`, and list it in `docs/operations.md`.
 //! 6. For a new kind of request to Kubernetes, grant it in the chart's `templates/rbac.yaml` and run `make manifests`.
-//! 7. Add a test to `scenarios.rs`.
+//! 7. Add a test to `scenarios`.
 
 mod copy;
 mod endpoints;
 mod feature_level;
 mod founding;
+mod in_place;
 mod input;
 mod membership;
 #[cfg(test)]
@@ -36,8 +37,11 @@ mod step;
 mod wait;
 mod zones;
 
-pub use endpoints::is_cut_off;
-pub use input::{COPIED, Claim, Desired, Member, Observation, Pod, Restore, StatefulSet};
+pub use endpoints::{is_cut_off, next_to_go};
+pub use input::{
+    COPIED, CheckOutcome, Claim, Desired, ImageCheck, Keeper, Member, Observation, Pod, RestartStage, Restore,
+    StatefulSet,
+};
 pub use recovery::recovery_offer;
 pub use state::{ClusterState, quorum};
 pub use step::{Call, Step};
@@ -58,6 +62,7 @@ const RULES: &[Rule] = &[
     zones::record_volume_zones,
     zones::avoid_zone_without_room,
     founding::found,
+    in_place::finish,
     rollout::record_proven_revisions,
     membership::delete_removed_member,
     recovery::reset_survivors,
@@ -65,6 +70,7 @@ const RULES: &[Rule] = &[
     restore::fill_first_volume,
     provision,
     membership::add_to_roster,
+    in_place::delete_image_check,
     rollout::restart_broken,
     rollout::restart_next,
     recovery::finish,

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use quorate_admin::{BridgePhase, Configuration, QuorumServer, Role, State, Status};
 
 use super::placement::Selection;
-use super::{Desired, Member, Observation};
+use super::{Desired, Member, Observation, RestartStage};
 use crate::record::{MemberId, Record, RosterEntry};
 
 pub fn quorum(voters: usize) -> usize {
@@ -156,7 +156,8 @@ impl<'a> ClusterState<'a> {
         };
         let member = self.member(id);
         let is_staying = member.set.as_ref().is_some_and(|set| set.running)
-            && member.pod.as_ref().is_some_and(|pod| (pod.ready || awaits_apache(status)) && !pod.deleting);
+            && member.pod.as_ref().is_some_and(|pod| (pod.ready || awaits_apache(status)) && !pod.deleting)
+            && member.pod.as_ref().is_some_and(|pod| pod.restart != Some(RestartStage::Stopping));
         let is_caught_up = leader.status.id == id
             || (leader.status.followers.iter())
                 .any(|follower| follower.id == id && follower.disk == status.disk && follower.caught_up);
@@ -169,11 +170,18 @@ impl<'a> ClusterState<'a> {
         self.is_healthy(id) && self.status(id).is_some_and(|status| status.serving)
     }
 
-    /// Whether both its template and its pod match the spec.
+    /// False if its process is known to have other settings than its pod.
+    pub(super) fn has_read_settings(&self, id: MemberId) -> bool {
+        let process = self.status(id).and_then(|status| status.process.as_ref());
+        process.zip(self.member(id).pod.as_ref()).is_none_or(|(process, pod)| process.revision == pod.settings)
+    }
+
+    /// Whether its template, its pod and its process all match the spec.
     pub fn is_up_to_date(&self, id: MemberId) -> bool {
         let member = self.member(id);
         member.set.as_ref().is_some_and(|set| set.revision == self.desired.revision)
-            && member.pod.as_ref().is_none_or(|pod| pod.revision == self.desired.revision)
+            && member.pod.as_ref().is_none_or(|pod| pod.revision == self.desired.revision && pod.restart.is_none())
+            && self.has_read_settings(id)
     }
 
     /// How many more of these voters could fail. Below zero, they have no quorum.

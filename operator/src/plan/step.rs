@@ -56,7 +56,17 @@ pub enum Step {
         from: MemberId,
         to: MemberId,
     },
-    /// Restarts a healthy member at the spec's revision.
+    /// Pulls the spec's image onto this member's node, and runs it there.
+    CheckImage(MemberId),
+    DeleteImageCheck,
+    StartKeeper(MemberId),
+    /// Gives a healthy member's pod the spec's image and settings, so that the kubelet restarts its container.
+    RestartContainer(MemberId),
+    /// Gives a healthy member's pod the spec's settings, and asks the member to start again with them.
+    RestartProcess(MemberId),
+    /// Lets drains and other restarts go on after one of those two.
+    FinishRestart(MemberId),
+    /// Replaces a healthy member's pod with one of the spec's revision.
     Restart(MemberId),
     /// The same while no member serves for want of Apache. The disruption budget would refuse every eviction.
     RestartUnready(MemberId),
@@ -102,6 +112,19 @@ pub enum Call<'a> {
     /// Unlike a deletion, an eviction respects the budget, and so cannot race a drain.
     EvictPod(MemberId),
     DeletePod(MemberId),
+    CreateImageCheck(MemberId),
+    DeleteImageCheck,
+    StartKeeper(MemberId),
+    /// Takes from the budget what an eviction would, or fails.
+    ReserveBudget(MemberId),
+    ReleaseBudget(MemberId),
+    /// Also marks the pod as restarting.
+    UpdatePod {
+        member: MemberId,
+        with_image: bool,
+    },
+    RestartProcess(MemberId),
+    UnmarkPod(MemberId),
     /// Takes a pod out of both Services, and out of what the operator lists.
     UnlabelPod(MemberId),
     ApplyDisruptionBudget(&'a BTreeSet<MemberId>),
@@ -166,6 +189,21 @@ impl Step {
                 vec![Call::ChangeMembers { leader, from_version, members, preferred }]
             }
             Step::HandOver { from, to } => vec![Call::HandOver { from, to }],
+            Step::CheckImage(member) => vec![Call::CreateImageCheck(member)],
+            Step::DeleteImageCheck => vec![Call::DeleteImageCheck],
+            Step::StartKeeper(member) => vec![Call::StartKeeper(member)],
+            Step::RestartContainer(member) => vec![
+                Call::ApplyStatefulSet(member),
+                Call::ReserveBudget(member),
+                Call::UpdatePod { member, with_image: true },
+            ],
+            Step::RestartProcess(member) => vec![
+                Call::ApplyStatefulSet(member),
+                Call::UpdatePod { member, with_image: false },
+                Call::ReserveBudget(member),
+                Call::RestartProcess(member),
+            ],
+            Step::FinishRestart(member) => vec![Call::ReleaseBudget(member), Call::UnmarkPod(member)],
             Step::Restart(member) => vec![Call::ApplyStatefulSet(member), Call::EvictPod(member)],
             Step::RestartUnready(member) | Step::RestartBroken(member) => {
                 vec![Call::ApplyStatefulSet(member), Call::DeletePod(member)]
@@ -203,7 +241,14 @@ impl Step {
             Step::Found { .. } => "Founding",
             Step::ChangeMembers { .. } => "ChangingMembership",
             Step::HandOver { .. } => "HandingOver",
-            Step::Restart(_) | Step::RestartUnready(_) | Step::RestartBroken(_) => "Restarting",
+            Step::CheckImage(_) | Step::DeleteImageCheck => "CheckingImage",
+            Step::StartKeeper(_) => "StartingKeeper",
+            Step::RestartContainer(_)
+            | Step::RestartProcess(_)
+            | Step::FinishRestart(_)
+            | Step::Restart(_)
+            | Step::RestartUnready(_)
+            | Step::RestartBroken(_) => "Restarting",
             Step::RaiseLevel { .. } => "RaisingFeatureLevel",
             Step::DeleteMember { .. } => "RemovingMember",
             Step::BeginRecovery(_) | Step::Fence(_) | Step::Recover { .. } | Step::Reset { .. } => "Recovering",
@@ -245,7 +290,14 @@ impl fmt::Display for Step {
                 Ok(())
             }
             Step::HandOver { from, to } => write!(f, "Transfer leadership from member {from} to member {to}"),
-            Step::Restart(member) | Step::RestartUnready(member) => write!(f, "Restart member {member} to update it"),
+            Step::CheckImage(member) => write!(f, "Pull and run the new image on the node of member {member}"),
+            Step::DeleteImageCheck => write!(f, "Delete the Job that checked the image"),
+            Step::StartKeeper(member) => write!(f, "Start a keeper for the connections of member {member}"),
+            Step::RestartContainer(member) | Step::RestartProcess(member) => {
+                write!(f, "Restart member {member} in place")
+            }
+            Step::FinishRestart(member) => write!(f, "Finish the restart of member {member}"),
+            Step::Restart(member) | Step::RestartUnready(member) => write!(f, "Restart member {member} in a new pod"),
             Step::RestartBroken(member) => write!(f, "Restart member {member}, which is down, to update it"),
             Step::RaiseLevel { level, .. } => write!(f, "Raise the feature level to {level}"),
             Step::DeleteMember { member, keep_claim: true, .. } => {

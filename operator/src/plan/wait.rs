@@ -20,6 +20,10 @@ pub enum Wait {
     Recovering(MemberId),
     MemberNotReady(MemberId),
     RevisionUnproven(MemberId),
+    CheckingImage(MemberId),
+    ImageFails(MemberId),
+    StartingKeeper(MemberId),
+    DisruptionBudget(MemberId),
     MembershipChanging,
     LevelCannotFall { current: u16, wanted: u16 },
     LevelUnsupported { member: MemberId, highest: u16, wanted: u16 },
@@ -41,7 +45,10 @@ impl Wait {
             Wait::QuorumLost { .. } => "QuorumLost",
             Wait::Recovering(_) => "Recovering",
             Wait::MemberNotReady(_) => "MemberNotReady",
-            Wait::RevisionUnproven(_) => "Restarting",
+            Wait::RevisionUnproven(_) | Wait::DisruptionBudget(_) => "Restarting",
+            Wait::CheckingImage(_) => "CheckingImage",
+            Wait::ImageFails(_) => "RolloutStalled",
+            Wait::StartingKeeper(_) => "StartingKeeper",
             Wait::MembershipChanging => "ChangingMembership",
             Wait::LevelCannotFall { .. } | Wait::LevelUnsupported { .. } => "InvalidSpec",
         }
@@ -122,6 +129,12 @@ impl fmt::Display for Wait {
             Wait::RevisionUnproven(id) => {
                 write!(f, "No other member is restarted until member {id} works with the new spec; reverting undoes it")
             }
+            Wait::CheckingImage(id) => write!(f, "Waiting for the new image to run on the node of member {id}"),
+            Wait::ImageFails(id) => {
+                write!(f, "No member is restarted, since the new image does not run on the node of member {id}")
+            }
+            Wait::StartingKeeper(id) => write!(f, "Waiting for the keeper of member {id} to start"),
+            Wait::DisruptionBudget(id) => write!(f, "Waiting for the disruption budget to let member {id} restart"),
             Wait::MembershipChanging => write!(f, "Waiting for a change of membership to finish"),
             Wait::LevelCannotFall { current, wanted } => write!(
                 f,

@@ -2,10 +2,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::in_place::keeper_socket;
 use super::network::client_ports;
 use super::pod::{container_security, namespace_variable, own_peer_domain, spec_for, zone_affinity};
 use super::{keys, ports, zoo_cfg};
-use crate::api::{ClientTlsMode, NodeSpread, requests};
+use crate::api::{ClientTlsMode, NodeSpread, PullPolicy, requests};
 use crate::cluster::Cluster;
 use crate::digest::short_digest;
 use crate::record::{MemberId, RosterEntry};
@@ -28,8 +29,37 @@ pub fn revision(cluster: &Cluster, default_image: &str) -> String {
     let digest =
         spec.monitoring.token_secret_name.as_ref().map_or(digest.clone(), |name| short_digest(&(digest, name)));
     let digest = spec.access.kerberos.as_ref().map_or(digest.clone(), |kerberos| short_digest(&(digest, kerberos)));
+    let digest = cluster.annotations.get(requests::NEW_PODS).map_or(digest.clone(), |new| short_digest(&(digest, new)));
     let Some(from) = &spec.migrate_from else { return digest };
     short_digest(&(digest, zoo_cfg::bridge(cluster), &from.tls, &from.sasl))
+}
+
+/// A digest of what a running pod cannot be given. While it stays the same, a new revision needs no new pod.
+pub fn layout(cluster: &Cluster) -> String {
+    let spec = &cluster.spec;
+    // Whoever asks for a restart with this policy expects the image to be pulled again.
+    let pull = cluster.annotations.get(requests::RESTART).filter(|_| spec.image_pull_policy == PullPolicy::Always);
+    short_digest(&(
+        (spec.image_pull_policy, &spec.resources, &spec.pod, spec.placement.node_spread),
+        (volumes(cluster, 0), client_ports(cluster).collect::<Vec<_>>()),
+        (cluster.annotations.get(requests::NEW_PODS), pull),
+    ))
+}
+
+/// The operator's own annotations on a pod. `zoo.cfg` is among them and not in a ConfigMap, so that a member's settings
+/// change only when the operator restarts that member.
+pub fn annotations(
+    cluster: &Cluster,
+    member: MemberId,
+    entry: &RosterEntry,
+    default_image: &str,
+) -> BTreeMap<String, String> {
+    BTreeMap::from([
+        (keys::REVISION.into(), revision(cluster, default_image)),
+        (keys::LAYOUT.into(), layout(cluster)),
+        (keys::IMAGE.into(), image(cluster, default_image).into()),
+        (keys::ZOO_CFG.into(), zoo_cfg::render(cluster, member, entry.actual_zone().as_deref())),
+    ])
 }
 
 pub fn image<'a>(cluster: &'a Cluster, default_image: &'a str) -> &'a str {
@@ -76,11 +106,9 @@ pub fn stateful_set(cluster: &Cluster, member: MemberId, entry: &RosterEntry, de
     let mut pod_labels = options.labels.clone();
     pod_labels.extend(labels(cluster, member, entry));
     pod_labels.extend(spread_label(cluster));
+    pod_labels.insert(keys::TAKES_CLIENTS.into(), "true".into());
     let mut annotations = options.annotations.clone();
-    annotations.insert(keys::REVISION.into(), revision(cluster, default_image));
-    // In the template and not in a ConfigMap, so that a member's settings change only when the operator restarts that
-    // member.
-    annotations.insert(keys::ZOO_CFG.into(), zoo_cfg::render(cluster, member, entry.actual_zone().as_deref()));
+    annotations.extend(self::annotations(cluster, member, entry, default_image));
     annotations.entry("kubectl.kubernetes.io/default-container".into()).or_insert_with(|| "quorate".into());
 
     let (volumes, mounts) = volumes(cluster, member);
@@ -135,7 +163,11 @@ fn container(cluster: &Cluster, default_image: &str, mounts: Vec<Value>) -> Valu
         "image": image(cluster, default_image),
         "imagePullPolicy": cluster.spec.image_pull_policy,
         "args": ["serve", format!("{}/zoo.cfg", zoo_cfg::CONFIG)],
-        "env": [namespace_variable(), {"name": "QUORATE_PEER_DOMAIN", "value": own_peer_domain(cluster)}],
+        "env": [
+            namespace_variable(),
+            {"name": "QUORATE_PEER_DOMAIN", "value": own_peer_domain(cluster)},
+            {"name": "QUORATE_KEEPER_SOCKET", "value": keeper_socket()},
+        ],
         "ports": ports,
         "resources": cluster.spec.resources,
         "volumeMounts": mounts,
@@ -153,6 +185,7 @@ fn volumes(cluster: &Cluster, member: MemberId) -> (Vec<Value>, Vec<Value>) {
     let mut sources = vec![
         ("data", zoo_cfg::DATA, "persistentVolumeClaim", json!({"claimName": cluster.child(member)})),
         ("config", zoo_cfg::CONFIG, "downwardAPI", json!({"items": [zoo_cfg]})),
+        ("keeper", zoo_cfg::KEEPER, "emptyDir", json!({"medium": "Memory", "sizeLimit": "1Mi"})),
         ("tls", zoo_cfg::TLS, "secret", json!({"secretName": cluster.child("tls")})),
     ];
     if let Some(name) = &cluster.spec.monitoring.token_secret_name {
@@ -252,6 +285,64 @@ mod tests {
             json!({"tls": {"clients": {"mode": "Optional"}}}),
         ] {
             assert_ne!(revision_of(spec.clone()), revision_of(json!({})), "{spec}");
+        }
+    }
+
+    /// If this fails, the first change after an upgrade of the operator would cost every client its connection.
+    #[test]
+    fn the_layout_of_an_unchanged_spec_never_changes() {
+        assert_eq!(layout(&example(json!({}))), "6bbf20e3e2e503c0");
+    }
+
+    #[test]
+    fn two_specs_have_the_same_layout_only_if_their_pods_differ_in_nothing_but_image_and_annotations() {
+        let pod = |cluster: &Cluster| {
+            let mut set = stateful_set(cluster, 1, &RosterEntry::new(Role::Voter, None), "quorate:1");
+            let mut pod = set["spec"]["template"].take();
+            pod["spec"]["containers"][0]["image"].take();
+            pod["metadata"]["annotations"].as_object_mut().unwrap().retain(|key, _| !key.starts_with("quorate.dev/"));
+            pod
+        };
+        let kerberos = |secret, realm| json!({"access": {"kerberos": {"secretName": secret, "realm": realm}}});
+        let clusters = [
+            json!({}),
+            json!({"image": "quorate:2", "featureLevel": 1, "settings": {"tickTime": 1000}}),
+            json!({"autopurge": {"enabled": false}, "migrateFrom": {"servers": [{"host": "a"}]}}),
+            json!({"migrateFrom": {"servers": [{"host": "a"}], "tls": {"secretName": "peer"}}}),
+            json!({"imagePullPolicy": "Always"}),
+            json!({"resources": {}}),
+            json!({"pod": {"annotations": {"team": "a"}}}),
+            json!({"placement": {"nodeSpread": "Required"}}),
+            json!({"tls": {"clients": {"mode": "Optional"}}}),
+            json!({"monitoring": {"tokenSecretName": "metrics"}}),
+            kerberos("keys", "R"),
+            kerberos("keys", "S"),
+            kerberos("other", "S"),
+        ]
+        .map(example);
+        for (one, other) in clusters.iter().flat_map(|one| clusters.iter().map(move |other| (one, other))) {
+            assert_eq!(
+                layout(one) == layout(other),
+                pod(one) == pod(other),
+                "{} {}",
+                json!(one.spec),
+                json!(other.spec)
+            );
+        }
+    }
+
+    #[test]
+    fn a_requested_restart_needs_new_pods_only_if_they_are_asked_for_or_the_image_is_always_pulled() {
+        for (policy, request, needs_pods) in [
+            ("IfNotPresent", requests::RESTART, false),
+            ("Always", requests::RESTART, true),
+            ("IfNotPresent", requests::NEW_PODS, true),
+        ] {
+            let [before, mut after] = [(); 2].map(|()| example(json!({"imagePullPolicy": policy})));
+            after.annotations.insert(request.into(), "now".into());
+            assert_ne!(revision(&before, ""), revision(&after, ""));
+            assert_eq!(layout(&before) != layout(&after), needs_pods);
+            assert!(needs_pods || zoo_cfg::revision(&before, 1, None) != zoo_cfg::revision(&after, 1, None));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Builders of the objects that make up a cluster. They decide nothing.
 
 mod backup;
+mod in_place;
 mod member;
 mod network;
 mod pod;
@@ -11,13 +12,15 @@ mod zoo_cfg;
 use std::collections::BTreeSet;
 
 pub use backup::{Source, archiver, backup_job, restore_job};
+pub use in_place::{image_check, keeper, pod_update};
 use k8s_openapi::ByteString;
-pub use member::{claim, image, revision, stateful_set};
+pub use member::{claim, image, layout, revision, stateful_set};
 pub use network::{archiver_service, client_service, external_port, member_service, network_policy, peer_service};
 pub use pod::{pinned_zone, zone_probe};
 pub use roles::{PodNames, role, token_secret_name};
 use serde_json::{Value, json};
 pub use subtree::{SubtreeJob, SubtreeMode, subtree_job};
+pub use zoo_cfg::{revision as settings_revision, revision_in as settings_revision_in};
 
 use crate::cluster::Cluster;
 use crate::plan::quorum;
@@ -38,6 +41,14 @@ pub mod keys {
     pub const SUBTREE_RESTORE_OF: &str = "quorate.dev/subtree-restore-of";
     pub const SCHEDULED: &str = "quorate.dev/scheduled-by";
     pub const REVISION: &str = "quorate.dev/revision";
+    pub const LAYOUT: &str = "quorate.dev/layout";
+    /// The image as the spec names it. Admission may rewrite the container's own field.
+    pub const IMAGE: &str = "quorate.dev/image";
+    pub const RESTARTING: &str = "quorate.dev/restarting";
+    pub const KEEPER_REFUSED: &str = "quorate.dev/keeper-refused";
+    pub const IMAGE_CHECK_OF: &str = "quorate.dev/image-check-of";
+    /// The Service selects by this label only while some pod has it as `false`.
+    pub const TAKES_CLIENTS: &str = "quorate.dev/takes-clients";
     pub const APPLIED: &str = "quorate.dev/applied";
     pub const ZOO_CFG: &str = "quorate.dev/zoo.cfg";
     pub const CERTIFICATES: &str = "quorate.dev/certificates";

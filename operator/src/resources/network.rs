@@ -28,9 +28,12 @@ pub fn external_port(cluster: &Cluster) -> (&'static str, u16) {
     client_ports(cluster).last().expect("every mode has a port")
 }
 
-/// `nodes` are those whose addresses are given out for its NodePort.
-pub fn client_service(cluster: &Cluster, nodes: &[String]) -> Value {
+/// `nodes` are those whose addresses are given out for its NodePort. If `is_selective`, it leaves out the pods that go next.
+pub fn client_service(cluster: &Cluster, nodes: &[String], is_selective: bool) -> Value {
     let mut service = service(cluster, &cluster.name, client_ports(cluster));
+    if is_selective {
+        service["spec"]["selector"][keys::TAKES_CLIENTS] = "true".into();
+    }
     service["metadata"]["annotations"] = json!(cluster.spec.service.annotations);
     service["spec"]["type"] = json!(cluster.spec.service.kind);
     with_nodes(service, nodes)

@@ -1,6 +1,6 @@
 //! What every pod of a cluster has in common. It passes the `restricted` Pod Security level.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
@@ -56,6 +56,14 @@ pub fn pinned_zone(pod: &Pod) -> Option<&String> {
     term.match_expressions.as_ref()?.iter().find(|it| it.key == keys::NODE_ZONE)?.values.as_ref()?.first()
 }
 
+/// For a short-lived pod that admission should treat as a member's, and that no Service or budget may select.
+pub fn unselected_labels(cluster: &Cluster, key: &str) -> BTreeMap<String, String> {
+    let mut labels = cluster.spec.pod.labels.clone();
+    labels.retain(|key, _| !key.starts_with("quorate.dev/"));
+    labels.extend([(key.into(), cluster.name.clone()), (keys::NOT_FOR_VELERO.into(), "true".into())]);
+    labels
+}
+
 /// A Job whose pod needs what a member does, in a zone other than these, and ends as soon as it has started.
 pub fn zone_probe(cluster: &Cluster, image: &str, known: &BTreeSet<String>) -> Value {
     let mut pod = spec_for(cluster);
@@ -69,9 +77,7 @@ pub fn zone_probe(cluster: &Cluster, image: &str, known: &BTreeSet<String>) -> V
         "resources": cluster.spec.resources,
         "securityContext": container_security(),
     }]);
-    let mut labels = cluster.spec.pod.labels.clone();
-    labels.retain(|key, _| !key.starts_with("quorate.dev/"));
-    labels.extend([(keys::ZONE_PROBE_OF.into(), cluster.name.clone()), (keys::NOT_FOR_VELERO.into(), "true".into())]);
+    let labels = unselected_labels(cluster, keys::ZONE_PROBE_OF);
     let mut metadata = cluster.metadata(&cluster.child("zone-probe"));
     metadata["labels"][keys::NOT_FOR_VELERO] = "true".into();
     json!({

@@ -1,10 +1,12 @@
 use super::{peer_address, ports};
-use crate::api::{ClientTlsMode, Kerberos, LogFormat};
+use crate::api::{ClientTlsMode, Kerberos, LogFormat, requests};
 use crate::cluster::Cluster;
+use crate::digest::short_digest;
 use crate::record::MemberId;
 
 pub const DATA: &str = "/data";
 pub const CONFIG: &str = "/etc/quorate/config";
+pub const KEEPER: &str = "/run/quorate";
 pub const TLS: &str = "/etc/quorate/tls";
 pub const CLIENT_TLS: &str = "/etc/quorate/client-tls";
 pub const CLIENT_CA: &str = "/etc/quorate/client-ca";
@@ -13,9 +15,25 @@ pub const METRICS: &str = "/etc/quorate/metrics";
 pub const APACHE_TLS: &str = "/etc/quorate/apache-tls";
 pub const APACHE_SASL: &str = "/etc/quorate/apache-sasl";
 
+const REVISION_KEY: &str = "quorate.revision=";
+
+pub fn render(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String {
+    format!("{}{REVISION_KEY}{}\n", settings(cluster, member, zone), revision(cluster, member, zone))
+}
+
+/// A member reports the one that it started with. It leaves the image out, so that a new image does not have to wait for
+/// the kubelet to refresh the file.
+pub fn revision(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String {
+    short_digest(&(settings(cluster, member, zone), cluster.annotations.get(requests::RESTART)))
+}
+
+pub fn revision_in(zoo_cfg: &str) -> Option<&str> {
+    zoo_cfg.lines().find_map(|line| line.strip_prefix(REVISION_KEY))
+}
+
 /// It lists no other member, so that scaling restarts nobody. It gives no client address, since Curator would use that
 /// and bypass the Service.
-pub fn render(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String {
+fn settings(cluster: &Cluster, member: MemberId, zone: Option<&str>) -> String {
     let (settings, autopurge) = (&cluster.spec.settings, &cluster.spec.autopurge);
     let log_format = match settings.log_format {
         LogFormat::Text => "text",

@@ -52,7 +52,13 @@ async fn pod_names(objects: &Objects<'_>, observed: &Observed) -> Result<PodName
     let cluster = objects.cluster;
     let mut names = PodNames {
         members: observed.sets.keys().map(|id| cluster.pod_name(*id)).collect(),
-        jobs: observed.restore.iter().flat_map(|it| &it.pod).map(ResourceExt::name_any).collect(),
+        jobs: observed
+            .restore
+            .iter()
+            .chain(&observed.image_check)
+            .flat_map(|it| &it.pod)
+            .map(ResourceExt::name_any)
+            .collect(),
         ..PodNames::default()
     };
     if cluster.spec.backup.is_some() {

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
-use crate::api::requests::{APPROVE_RECOVERY, REPLACE, RESTART};
+use crate::api::requests::{APPROVE_RECOVERY, NEW_PODS, REPLACE, RESTART};
 use crate::cluster;
 use crate::error::Error;
 use crate::objects::{FIELD_MANAGER, Objects};
@@ -44,7 +44,7 @@ pub async fn reconcile(objects: &Objects<'_>, observed: &Observed) -> Result<(),
 /// Whatever is no request is dropped.
 fn annotations_for(requests: &Strings, present: &Strings, members: &BTreeSet<MemberId>) -> Strings {
     let mut annotations = Strings::new();
-    for (key, annotation) in [("restart", RESTART), ("approve-recovery", APPROVE_RECOVERY)] {
+    for (key, annotation) in [("restart", RESTART), ("new-pods", NEW_PODS), ("approve-recovery", APPROVE_RECOVERY)] {
         let value = requests.get(key).filter(|value| value.len() <= MAX_VALUE_BYTES);
         annotations.extend(value.map(|value| (annotation.to_owned(), value.clone())));
     }
@@ -73,7 +73,7 @@ mod tests {
     }
 
     #[test]
-    fn nothing_but_the_three_requests_gets_through() {
+    fn nothing_but_the_known_requests_gets_through() {
         let requests = json!({"rotate-ca": "1", "replace-9": "", "replace-x": "", "restart": "x".repeat(65)});
         assert_eq!(annotations(requests, json!({REPLACE: "2"})), json!({}));
     }

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use kube::api::ListParams;
+use serde_json::json;
 
 use super::external::{Exposure, advertised_nodes};
 use crate::api::{ExternalType, MemberServices, ServiceType};
-use crate::error::Error;
+use crate::error::{Error, ignore_not_found};
 use crate::nodes::Nodes;
 use crate::objects::Objects;
 use crate::observe::Observed;
-use crate::plan::ClusterState;
+use crate::plan::{self, ClusterState};
+use crate::pods;
 use crate::record::MemberId;
 use crate::resources::{self, keys};
 
@@ -40,7 +42,8 @@ impl Services<'_> {
         if shared.is_some() || may_open {
             let count = if options.kind == ServiceType::NodePort { SHARED_NODES } else { 0 };
             let nodes = self.choose_nodes(shared.as_ref(), self.state.ids(), count);
-            objects.ensure(shared.as_ref(), resources::client_service(cluster, &nodes)).await?;
+            let is_selective = self.label_pods().await?;
+            objects.ensure(shared.as_ref(), resources::client_service(cluster, &nodes, is_selective)).await?;
         }
         if options.kind != ServiceType::ClusterIP || options.host.is_some() {
             exposure.add_shared(cluster, self.nodes, shared.as_ref());
@@ -63,6 +66,27 @@ impl Services<'_> {
             objects.delete(Some(surplus)).await?;
         }
         Ok(exposure)
+    }
+
+    /// Returns whether any pod is to get no new clients. The connections that it has are left alone.
+    async fn label_pods(&self) -> Result<bool, Error> {
+        // A roll that has stalled may stay so for long, and clients then need every member that is left.
+        let deadline_seconds = self.objects.cluster.spec.progress_deadline_seconds;
+        let is_stalled = (self.observed.pods.values())
+            .filter(|pod| pod.metadata.deletion_timestamp.is_none() && !pods::is_ready(pod))
+            .any(|pod| pods::is_failing(pod) || pods::is_older_than(pod, deadline_seconds));
+        let mut next = plan::next_to_go(self.state);
+        next.retain(|_| !is_stalled);
+        // Pods come back before others leave.
+        let (leaving, staying): (Vec<_>, Vec<_>) = self.observed.pods.iter().partition(|(id, _)| next.contains(id));
+        for (id, pod) in staying.into_iter().chain(leaving) {
+            let (label, wanted) = (pod.labels().get(keys::TAKES_CLIENTS), (!next.contains(id)).to_string());
+            if label != Some(&wanted) && (label.is_some() || !next.is_empty()) {
+                let patch = json!({"metadata": {"labels": {keys::TAKES_CLIENTS: wanted}}});
+                ignore_not_found(self.objects.merge(pod, patch).await)?;
+            }
+        }
+        Ok(!next.is_empty())
     }
 
     async fn list_member_services(&self) -> Result<BTreeMap<usize, Service>, Error> {

@@ -1,19 +1,21 @@
 //! A small model of Kubernetes and of an ensemble, for the planner's tests. Any harmful call fails the test.
 
+pub mod in_place;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_admin::{
     Bridge, BridgePhase, Configuration, FeatureLevels, Follower, QuorumServer, Role, State, Status, Zxid,
 };
 
+use self::in_place::Container;
 use super::{
-    COPIED, Call, Claim, ClusterState, Desired, Member, Observation, Pod, Restore, StatefulSet, Step, is_cut_off, plan,
-    quorum,
+    COPIED, Call, Claim, ClusterState, Desired, ImageCheck, Keeper, Member, Observation, Pod, Restore, StatefulSet,
+    Step, is_cut_off, plan, quorum,
 };
 use crate::record::{MemberId, Record};
-use crate::resources::min_available;
 
-/// A revision whose pods never start.
+/// A revision, or a layout, whose pods never start.
 pub const BAD: &str = "bad";
 /// A revision whose pods support only feature level 1. All others support 2.
 pub const OLD: &str = "old";
@@ -37,6 +39,9 @@ pub struct Machine {
     pub disk: Disk,
     pub set: Option<StatefulSet>,
     pub pod: Option<Pod>,
+    template: Pod,
+    pub container: Container,
+    pub is_cordoned: bool,
     pub is_down: bool,
     /// Its node is silent, so its pod neither changes nor goes.
     pub is_dark: bool,
@@ -74,6 +79,16 @@ pub struct World {
     pub has_copied_certificate: bool,
     /// The members work together, but have no link to Apache and so serve nobody.
     pub is_detached: bool,
+    /// The spec's settings.
+    pub settings: String,
+    /// Kubelets do not refresh zoo.cfg.
+    pub are_files_late: bool,
+    pub refuses_keepers: bool,
+    /// With the revision that it was made for.
+    pub image_check: Option<(ImageCheck, String)>,
+    /// The pods that the budget counts as disrupted, and for how many ticks they have not been.
+    pub reservations: BTreeMap<MemberId, u32>,
+    has_reservation_failed: bool,
     budget: Option<BTreeSet<MemberId>>,
     names: u32,
 }
@@ -81,7 +96,11 @@ pub struct World {
 impl Machine {
     fn answers(&self) -> bool {
         let has_started = |pod: &Pod| {
-            ![BAD, COPIED].contains(&pod.revision.as_str()) && !pod.deleting && !pod.unschedulable_past_deadline
+            ![BAD, COPIED].contains(&pod.revision.as_str())
+                && pod.layout.as_deref() != Some(BAD)
+                && !pod.deleting
+                && !pod.unschedulable_past_deadline
+                && self.container.runs()
         };
         !self.is_down && !self.is_dark && !self.is_misplaced() && self.pod.as_ref().is_some_and(has_started)
     }
@@ -136,6 +155,10 @@ impl World {
         super::recovery_offer(&ClusterState::new(&self.desired, &self.observe())?)
     }
 
+    pub fn next_to_go(&self) -> BTreeSet<MemberId> {
+        ClusterState::new(&self.desired, &self.observe()).as_ref().map(super::next_to_go).unwrap_or_default()
+    }
+
     pub fn machine(&mut self, id: MemberId) -> &mut Machine {
         self.machines.entry(id).or_default()
     }
@@ -182,6 +205,7 @@ impl World {
 
     /// What Kubernetes and the members do by themselves.
     pub fn tick(&mut self) {
+        self.tick_in_place();
         for machine in self.machines.values_mut().filter(|machine| !machine.is_dark) {
             if machine.pod.take_if(|pod| pod.deleting || machine.set.is_none()).is_some() {
                 continue;
@@ -191,8 +215,12 @@ impl World {
                 machine.pod_zone = machine.pinned_zone.clone();
                 let unschedulable_past_deadline =
                     self.full_zone.is_some() && self.full_zone == machine.pod_zone.as_deref();
-                machine.pod =
-                    Some(Pod { revision: set.revision.clone(), unschedulable_past_deadline, ..Pod::default() });
+                machine.pod = Some(Pod {
+                    revision: set.revision.clone(),
+                    unschedulable_past_deadline,
+                    ..machine.template.clone()
+                });
+                machine.container = Container::of(&machine.template);
                 if !unschedulable_past_deadline && !std::mem::replace(&mut claim.bound, true) {
                     let any = ZONES.into_iter().find(|zone| !self.absent_zones.contains(zone));
                     let zone = self.binding_zone.or(machine.pod_zone.as_deref()).or(any);
@@ -253,7 +281,7 @@ impl World {
                 .pod
                 .take()
                 .filter(|_| with_workloads)
-                .map(|_| Pod { revision: COPIED.into(), ..Pod::default() });
+                .map(|_| Pod { revision: COPIED.into(), ..machine.template.clone() });
         }
         self.elect();
     }
@@ -286,6 +314,7 @@ impl World {
             configuration: disk.configuration.clone(),
             disk_trouble: disk.is_failing.then(|| "full".into()),
             doubtful: disk.maybe_stale,
+            process: self.machines[&id].container.process(),
             feature_levels: Some(FeatureLevels {
                 current: self.ensemble.as_ref().map_or(1, |ensemble| ensemble.level),
                 highest: self.machines[&id].highest_level(),
@@ -313,7 +342,13 @@ impl World {
         let member = |id, machine: &Machine| Member {
             claim: machine.claim.clone(),
             set: machine.set.clone(),
-            pod: machine.pod.clone().map(|pod| Pod { ready: self.is_endpoint(id), ..pod }),
+            pod: machine.pod.clone().map(|pod| Pod {
+                ready: self.is_endpoint(id),
+                restart: machine.restart_stage(),
+                ..pod
+            }),
+            is_cordoned: machine.is_cordoned,
+            is_held_by_budget: self.is_held_by_budget(id),
             status: machine.answers().then(|| self.status(id)),
             holds_copy: machine.answers() && machine.disk.is_copy,
             node_zone: machine.volume_zone.clone().filter(|_| machine.pod.is_some() && !machine.is_misplaced()),
@@ -324,6 +359,7 @@ impl World {
             members: self.machines.iter().map(|(id, machine)| (*id, member(*id, machine))).collect(),
             budget: self.budget.clone(),
             restore: self.restore,
+            image_check: self.observe_image_check(),
             zones: ZONES.into_iter().filter(|zone| !self.absent_zones.contains(zone)).map(String::from).collect(),
             has_copied_certificate: self.has_copied_certificate,
         }
@@ -336,7 +372,9 @@ impl World {
         if had_quorum && voters.len() > 1 {
             assert!(self.has_quorum(), "{call:?} broke the quorum");
         }
-        if had_quorum && matches!(call, Call::EvictPod(_) | Call::DeletePod(_)) && self.eligible() != eligible {
+        let stops_now = matches!(call, Call::EvictPod(_) | Call::DeletePod(_) | Call::RestartProcess(_))
+            && self.eligible() != eligible;
+        if had_quorum && (stops_now || matches!(call, Call::UpdatePod { with_image: true, .. })) {
             assert_eq!(eligible, voters, "{call:?} stopped a voter while another was down");
         }
     }
@@ -364,6 +402,7 @@ impl World {
                 assert!(!self.has_copied_certificate, "member {id} was started with the original's certificate");
                 let entry = self.record.as_ref().and_then(|record| record.roster.get(&id));
                 self.machine(id).pinned_zone = entry.and_then(|entry| entry.actual_zone().clone());
+                self.machine(id).template = self.template();
                 self.machine(id).set = Some(StatefulSet { revision: self.desired.revision.clone(), running: true });
             }
             Call::DeleteStatefulSet(id) => {
@@ -371,12 +410,16 @@ impl World {
                 self.execute(Call::DeletePod(id));
             }
             Call::EvictPod(id) => {
-                let covered = self.budget.clone().unwrap_or_default();
-                let ready = covered.iter().filter(|id| self.machines.contains_key(id) && self.serves(**id)).count();
-                if !covered.contains(&id) || ready > min_available(covered.len()) {
-                    self.execute(Call::DeletePod(id));
-                }
+                self.drain(id);
             }
+            Call::CreateImageCheck(id) => self.check_image(id),
+            Call::DeleteImageCheck => self.image_check = None,
+            Call::StartKeeper(id) => self.machine(id).pod.iter_mut().for_each(|pod| pod.keeper = Keeper::Starting),
+            Call::ReserveBudget(id) => self.reserve_budget(id),
+            Call::ReleaseBudget(id) => drop(self.reservations.remove(&id)),
+            Call::UpdatePod { member, with_image } => self.update_pod(member, with_image),
+            Call::RestartProcess(id) => self.restart_process(id),
+            Call::UnmarkPod(id) => self.machine(id).pod.iter_mut().for_each(|pod| pod.restart = None),
             Call::DeletePod(id) => self.machine(id).pod.iter_mut().for_each(|pod| {
                 assert!(!pod.initializing, "the pod of member {id} was deleted while its volume was being filled");
                 pod.deleting = true;

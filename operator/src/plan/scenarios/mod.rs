@@ -1,5 +1,7 @@
 //! The planner against the model, one situation to a test.
 
+mod in_place;
+
 use std::collections::BTreeSet;
 
 use quorate_admin::Role;
