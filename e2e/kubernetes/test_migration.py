@@ -163,7 +163,7 @@ def test_clients_go_back_to_apache_and_what_it_cannot_enforce_waits(cluster, apa
         eventually("a new cause", lambda: "shut out" in tenant.await_reason("ClusterMigrating"))
 
         cluster.apply_and_wait(migrateFrom=None, tenants={"allowAnonymous": True})
-        assert "migration" not in cluster.status() and not cluster.processes() & members
+        assert "migration" not in cluster.status() and set(cluster.starts().values()) == {2}
         assert "cannot be added" in refusal(cluster, migrateFrom=FROM_STATEFUL_SET)
     tenant.await_ready()
 

@@ -212,8 +212,10 @@ def test_a_repairer_restarts_replaces_and_recovers(cluster, kubectl, machines):
     cluster.apply_and_wait()
     viewer, repairer = bound_to(kubectl, "viewer"), bound_to(kubectl, "repairer")
 
-    before = cluster.processes()
     repairer("restart", "orders")
+    assert set(cluster.starts().values()) == {2}
+    before = cluster.processes()
+    repairer("restart", "orders", "--new-pods")
     assert not cluster.processes() & before
     assert "are 2, 3, 4" in repairer("replace", "orders", 1)
     assert all(member["zxid"] for member in viewer.members().values())

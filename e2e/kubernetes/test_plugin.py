@@ -250,10 +250,8 @@ def test_kubernetes_is_reached_through_a_proxy(cluster, plugin, tmp_path):
 def test_members_are_restarted_and_replaced_under_load(cluster, plugin):
     cluster.apply_and_wait()
     with working(cluster) as workload:
-        before = cluster.processes()
         plugin("restart", "orders")
-        after = cluster.processes()
-        assert len(after) == 3 and not after & before
+        assert (cluster.starts(), workload.states) == ({1: 2, 2: 2, 3: 2}, [])
 
         plugin("replace", "orders", 1, "--no-wait")
         assert "are 3, 4, 5" in plugin("replace", "orders", "orders-2-0")

@@ -71,7 +71,7 @@ def test_a_stuck_roll(cluster, start):
         runbook.run("status", Exit.DEGRADED, until=r"2 of 3 members[\s\S]*Next:.*ErrImageNeverPull")
         runbook.run("patch", deployer=True)
         runbook.run("wait")
-    assert len(cluster.processes() & before) == 2
+    assert cluster.processes() == before
     runbook.finish()
 
 

@@ -25,25 +25,15 @@ def test_an_upgrade_waits_while_paused_and_then_changes_the_leader_once(cluster,
 
     assert sorted(workload.stopped_voters) == [1, 2, 3]
     assert workload.stopped_voters[-1] == leader
-    assert len(workload.epochs()) == 2
+    assert (len(workload.epochs()), workload.states) == (2, [])
     for pod in cluster.pods().values():
         assert pod["spec"]["containers"][0]["image"] == image
         assert "maxClientCnxns=77\n" in word(pod["status"]["podIP"], "conf")
 
 
-@pytest.mark.parametrize(
-    ("mistake", "cause"),
-    [
-        pytest.param({"image": "localhost/quorate:missing"}, "ErrImageNeverPull", id="image"),
-        pytest.param(
-            {"pod": {"nodeSelector": {"no": "where"}}, "progressDeadlineSeconds": 5},
-            "Unschedulable",
-            id="node",
-            marks=pytest.mark.full,
-        ),
-    ],
-)
-def test_a_bad_template_costs_one_member_until_it_is_reverted(cluster, mistake, cause):
+@pytest.mark.full
+def test_a_bad_template_costs_one_member_until_it_is_reverted(cluster):
+    mistake = {"pod": {"nodeSelector": {"no": "where"}}, "progressDeadlineSeconds": 5}
     cluster.apply_and_wait()
     before = cluster.processes()
 
@@ -51,7 +41,7 @@ def test_a_bad_template_costs_one_member_until_it_is_reverted(cluster, mistake, 
         cluster.apply(**mistake)
         explanation = cluster.await_reason("RolloutStalled")
         [broken] = [id for id, pod in cluster.pods().items() if not is_ready(pod)]
-        assert f"member {broken}" in explanation and cause in explanation
+        assert f"member {broken}" in explanation and "Unschedulable" in explanation
         throughout(10, "the others run on", lambda: len(cluster.processes() & before) == 2)
 
         cluster.apply_and_wait(**dict.fromkeys(mistake))

@@ -1,10 +1,10 @@
-"""Injects containers into a namespace's pods, as a mesh's webhook does."""
+"""What a mesh's webhook or a platform's policy does to a namespace's pods."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from e2e.kubernetes.support.kubectl import Kubectl
+from e2e.kubernetes.support.kubectl import CommandError, Kubectl, Object
 from e2e.kubernetes.support.polling import eventually
 
 # It never ends, and its name sorts before `quorate`.
@@ -57,6 +57,45 @@ def injected(kubectl: Kubectl, field: str) -> Iterator[None]:
     finally:
         kubectl("delete", ",".join(specs), name)
     eventually("the injection to end", lambda: not _injects(kubectl))
+
+
+@contextmanager
+def refused_ephemeral_containers(kubectl: Kubectl, pod: Object) -> Iterator[None]:
+    """`pod` is one on which to try the policy out."""
+
+    def is_refused() -> bool:
+        patch = json.dumps({"spec": {"ephemeralContainers": [PROXY]}})
+        path = ("pod", pod["metadata"]["name"], "--subresource=ephemeralcontainers")
+        try:
+            kubectl("patch", *path, "--dry-run=server", f"--patch={patch}")
+        except CommandError as error:
+            return "not in this namespace" in str(error)
+        return False
+
+    name = kubectl.namespace
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["pods/ephemeralcontainers"],
+        "operations": ["UPDATE"],
+    }
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {
+                "resourceRules": [rule],
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+            },
+            "validations": [{"expression": "false", "message": "not in this namespace"}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": name, "validationActions": ["Deny"]},
+    }
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": name}}
+    kubectl.apply(*({**head, "kind": kind, "spec": spec} for kind, spec in specs.items()))
+    try:
+        eventually("the refusal to begin", is_refused)
+        yield
+    finally:
+        kubectl("delete", ",".join(specs), name)
 
 
 def _injects(kubectl: Kubectl) -> bool:

@@ -86,12 +86,22 @@ class Cluster:
         return {member_of(claim): claim for claim in self.kubectl.all("pvc", self.selector)}
 
     def processes(self) -> set[str]:
-        """Differs after any member's pod was replaced, or its container restarted."""
+        """Differs after any member's pod was replaced, or its container restarted.
+
+        New settings change neither. `starts` counts those restarts too.
+        """
         return {
             container["containerID"]
             for pod in self.pods().values()
             for container in pod["status"].get("containerStatuses", [])
             if "running" in container["state"]
+        }
+
+    def starts(self) -> dict[int, int]:
+        """How often each member has started in its present container, by its audit trail."""
+        return {
+            id: self.kubectl("logs", pod["metadata"]["name"]).count('"serverStart"')
+            for id, pod in self.pods().items()
         }
 
     def service_address(self) -> str:

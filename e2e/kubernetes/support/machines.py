@@ -174,6 +174,10 @@ class Machines:
         volume.rename(volume.with_suffix(".lost"))
         volume.mkdir()
 
+    def kill_container(self, pod: Object, container_id: str) -> None:
+        kill = ("tasks", "kill", "--signal=SIGKILL", container_id.split("://")[1])
+        run(CONTROL, "on", pod["spec"]["nodeName"], "ctr", "-n", "k8s.io", *kill)
+
     def operator_writes(self) -> list[str]:
         """Every write that the API server has had from the operator, but for its Lease."""
         lines = (self.state / "cp" / "audit.log").read_text().split("\n")[:-1]

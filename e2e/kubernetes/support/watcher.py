@@ -13,7 +13,7 @@ from e2e.kubernetes.support.kubectl import Object, is_ready
 
 @contextmanager
 def watch_stops(cluster: Cluster, voters: Callable[[], set[int]]) -> Iterator[list[int]]:
-    """Yields a list that gains each member whose pod is deleted while it is a voter."""
+    """Yields a list that gains each voter whose pod is deleted, or restarted in place."""
     pods = f"/api/v1/namespaces/{cluster.kubectl.namespace}/pods"
     query = {"labelSelector": cluster.selector}
     listed = json.loads(cluster.kubectl("get", "--raw", f"{pods}?{urlencode(query)}"))
@@ -39,14 +39,18 @@ def _follow(
 ) -> None:
     ready = {member_of(pod): is_ready(pod) for pod in initial}
     deleted: set[str] = set()
+    restarting: set[int] = set()
     for event in (json.loads(line) for line in events if line.endswith(b"\n")):
         pod = event["object"]
         member, uid = member_of(pod), pod["metadata"]["uid"]
         is_going = event["type"] == "DELETED" or "deletionTimestamp" in pod["metadata"]
-        ready[member] = is_ready(pod) and not is_going
-        if is_going and uid not in deleted:
+        is_marked = "quorate.dev/restarting" in pod["metadata"].get("annotations", {})
+        ready[member] = is_ready(pod) and not is_going and not is_marked
+        stops = uid not in deleted if is_going else is_marked and member not in restarting
+        if is_going:
             deleted.add(uid)
-            if member in (voting := voters()):
-                stopped.append(member)
-                down = {voter for voter in voting if not ready.get(voter)}
-                assert down == {member}, f"voter {member} was stopped, leaving {down} down"
+        restarting = restarting | {member} if is_marked else restarting - {member}
+        if stops and member in (voting := voters()):
+            stopped.append(member)
+            down = {voter for voter in voting if not ready.get(voter)}
+            assert down == {member}, f"voter {member} was stopped, leaving {down} down"

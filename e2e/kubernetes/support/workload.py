@@ -26,7 +26,7 @@ class Workload:
         self.root = f"/workload-{self.session:x}"
         # The zxid of each write that was acknowledged, by the name of its node.
         self.acknowledged: dict[str, int] = {}
-        # Each voter whose pod was deleted, in order.
+        # Each voter whose pod was deleted or restarted in place, in order.
         self.stopped_voters: list[int] = []
         # A scenario that takes the quorum away says here what that is allowed to cost.
         self.may_lose_session = False
@@ -103,7 +103,7 @@ def working(
 ) -> Iterator[Workload]:
     """Works through the cluster's Service, then checks that nothing promised was lost.
 
-    With `watch`, it also fails if a voter's pod is deleted while another voter is down.
+    With `watch`, it also fails if a voter is stopped while another voter is down.
     `service` is the address of another Service to use. `options` are kazoo's.
     """
     service = service or cluster.service_address()
