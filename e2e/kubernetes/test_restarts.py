@@ -1,6 +1,7 @@
 """Restarts that keep connections, and what is left of that when something goes wrong."""
 
 import json
+import socket
 from contextlib import contextmanager
 
 import pytest
@@ -30,13 +31,14 @@ def latch_holders(cluster, directory):
         "client.secure": "true",
         "clientCnxnSocket": "org.apache.zookeeper.ClientCnxnSocketNetty",
         "ssl.trustStore.location": authority,
-        # Tests run outside the cluster's DNS.
-        "ssl.hostnameVerification": "false",
     }
+    # Tests run outside the cluster's DNS.
+    service, hosts = f"orders.{cluster.kubectl.namespace}.svc", directory / "hosts"
+    hosts.write_text(f"{cluster.service_address()} {service}\n127.0.0.1 {socket.gethostname()}\n")
     command = Java.compile(apache_classpath(), directory, "LatchHolders").command(
         *(f"-Dzookeeper.{name}={value}" for name, value in properties.items()),
-        *("LatchHolders", f"{cluster.service_address()}:{TLS_PORT}"),
-        *(str(CLIENTS), SESSION_TIMEOUT_MS),
+        f"-Djdk.net.hosts.file={hosts}",
+        *("LatchHolders", f"{service}:{TLS_PORT}", str(CLIENTS), SESSION_TIMEOUT_MS),
     )
     eventually("every endpoint", lambda: cluster.endpoints() == set(cluster.pods()))
     with InteractiveProgram(command) as clients:
