@@ -33,6 +33,10 @@ def test_a_cluster_of_the_first_release_is_taken_over_and_upgraded_under_a_lock(
 
         cluster.apply_and_wait(image=IMAGE, featureLevel=1)
         assert (images(cluster), cluster.status()["featureLevel"]) == ({IMAGE}, 1)
+        # That one ordinary roll has given the pods what a keeper needs.
+        pods = cluster.pod_uids()
+        cluster.apply_and_wait(image=machines.tag_image("after-the-first-release"))
+        assert cluster.pod_uids() == pods
         cluster.apply_and_wait(image=None)
         assert images(cluster) == {first_image}
 

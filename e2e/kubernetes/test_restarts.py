@@ -11,7 +11,7 @@ from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import apache_classpath
 from e2e.kubernetes.support.admission import refused_ephemeral_containers
 from e2e.kubernetes.support.clients import TLS_PORT, word
-from e2e.kubernetes.support.kubectl import CommandError, is_ready, uids
+from e2e.kubernetes.support.kubectl import CommandError, is_ready
 from e2e.kubernetes.support.polling import eventually, throughout
 from e2e.kubernetes.support.workload import working
 from e2e.kubernetes.test_plugin import Plugin
@@ -53,10 +53,6 @@ def latch_holders(cluster, directory):
         yield noticed
 
 
-def pod_uids(cluster):
-    return uids(list(cluster.pods().values())).keys()
-
-
 def keepers(cluster):
     """The id of each member's running keeper."""
     return {
@@ -72,7 +68,7 @@ def test_a_bad_image_a_good_one_and_new_settings_disconnect_no_java_client(
 ):
     image = machines.tag_image("in-place")
     cluster.apply_and_wait(tls=WITH_TLS)
-    pods, before = pod_uids(cluster), cluster.processes()
+    pods, before = cluster.pod_uids(), cluster.processes()
 
     with latch_holders(cluster, tmp_path) as noticed:
         cluster.apply(image="localhost/quorate:missing")
@@ -90,7 +86,7 @@ def test_a_bad_image_a_good_one_and_new_settings_disconnect_no_java_client(
         assert noticed("new settings") == NOTHING
 
     assert all("maxClientCnxns=77\n" in word(it, "conf") for it in cluster.addresses().values())
-    assert (pod_uids(cluster), cluster.processes(), keepers(cluster)) == (pods, after, kept)
+    assert (cluster.pod_uids(), cluster.processes(), keepers(cluster)) == (pods, after, kept)
     assert cluster.kubectl.all("jobs") == []
 
 
@@ -101,7 +97,7 @@ def test_a_member_serves_on_without_its_keeper_and_gets_another_for_the_next_ima
     cluster.apply_and_wait()
     with working(cluster) as workload:
         cluster.apply_and_wait(image=machines.tag_image("with-keepers"))
-        pods, processes, kept = pod_uids(cluster), cluster.processes(), keepers(cluster)
+        pods, processes, kept = cluster.pod_uids(), cluster.processes(), keepers(cluster)
 
         for id in (1, 2):
             machines.kill_container(cluster.pods()[id], kept[id])
@@ -110,21 +106,21 @@ def test_a_member_serves_on_without_its_keeper_and_gets_another_for_the_next_ima
         assert cluster.processes() == processes
 
         cluster.apply_and_wait(image=machines.tag_image("after-keepers"))
+        assert workload.states == []
 
-    assert workload.states == []
-    assert pod_uids(cluster) == pods
+    assert cluster.pod_uids() == pods
     assert len(keepers(cluster)) == 3 and keepers(cluster)[3] == kept[3]
 
 
 @pytest.mark.full
 def test_pods_are_replaced_where_admission_refuses_a_keeper(cluster, machines):
     cluster.apply_and_wait(replicas=1)
-    pods = pod_uids(cluster)
+    pods = cluster.pod_uids()
 
     with refused_ephemeral_containers(cluster.kubectl, cluster.pods()[1]):
         cluster.apply_and_wait(image=machines.tag_image("without-keepers"))
 
-    assert pod_uids(cluster).isdisjoint(pods)
+    assert cluster.pod_uids().isdisjoint(pods)
     assert "not in this namespace" in cluster.kubectl("events")
 
 
@@ -158,18 +154,18 @@ def test_no_voter_is_evicted_while_another_restarts_in_place(cluster, machines):
 @pytest.mark.full
 def test_a_restart_goes_unnoticed_and_new_pods_cost_reconnections_but_no_session(cluster, tmp_path):
     cluster.apply_and_wait(tls=WITH_TLS)
-    plugin, pods = Plugin(cluster.kubectl), pod_uids(cluster)
+    plugin, pods = Plugin(cluster.kubectl), cluster.pod_uids()
 
     with latch_holders(cluster, tmp_path) as noticed:
         plugin("restart", "orders")
         assert noticed("a restart") == NOTHING
-        assert pod_uids(cluster) == pods and set(cluster.starts().values()) == {2}
+        assert cluster.pod_uids() == pods and set(cluster.starts().values()) == {2}
 
         plugin("restart", "orders", "--new-pods")
         report = noticed("new pods")
 
     assert report["disconnections"] >= CLIENTS and report["expiries"] == 0
-    assert pod_uids(cluster).isdisjoint(pods)
+    assert cluster.pod_uids().isdisjoint(pods)
     eventually("every endpoint", lambda: cluster.endpoints() == {1, 2, 3})
 
 

@@ -68,7 +68,7 @@ def test_a_stuck_roll(cluster, start):
         cluster.apply(image="localhost/quorate:typo")
         cluster.await_reason("RolloutStalled")
         runbook.run("get", until="RolloutStalled")
-        runbook.run("status", Exit.DEGRADED, until=r"2 of 3 members[\s\S]*Next:.*ErrImageNeverPull")
+        runbook.run("status", Exit.DEGRADED, until=r"3 of 3 members[\s\S]*Next:.*ErrImageNeverPull")
         runbook.run("patch", deployer=True)
         runbook.run("wait")
     assert cluster.processes() == before

@@ -22,10 +22,11 @@ def test_an_upgrade_waits_while_paused_and_then_changes_the_leader_once(cluster,
         throughout(8, "nobody restarts", lambda: cluster.processes() == before)
 
         cluster.apply_and_wait(paused=False)
+        assert workload.states == []
 
     assert sorted(workload.stopped_voters) == [1, 2, 3]
     assert workload.stopped_voters[-1] == leader
-    assert (len(workload.epochs()), workload.states) == (2, [])
+    assert len(workload.epochs()) == 2
     for pod in cluster.pods().values():
         assert pod["spec"]["containers"][0]["image"] == image
         assert "maxClientCnxns=77\n" in word(pod["status"]["podIP"], "conf")

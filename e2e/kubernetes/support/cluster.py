@@ -82,6 +82,9 @@ class Cluster:
     def pods(self) -> dict[int, Object]:
         return {member_of(pod): pod for pod in self.kubectl.all("pods", self.selector)}
 
+    def pod_uids(self) -> set[str]:
+        return set(uids(list(self.pods().values())))
+
     def claims(self) -> dict[int, Object]:
         return {member_of(claim): claim for claim in self.kubectl.all("pvc", self.selector)}
 
