@@ -1,6 +1,7 @@
 """Restarts that keep connections, and what is left of that when something goes wrong."""
 
 import json
+import shutil
 import socket
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ from e2e.harness.interactive import InteractiveProgram
 from e2e.harness.servers import apache_classpath
 from e2e.kubernetes.support.admission import refused_ephemeral_containers
 from e2e.kubernetes.support.clients import TLS_PORT, word
-from e2e.kubernetes.support.kubectl import CommandError, is_ready
+from e2e.kubernetes.support.kubectl import CommandError, is_ready, run
 from e2e.kubernetes.support.polling import eventually, throughout
 from e2e.kubernetes.support.workload import working
 from e2e.kubernetes.test_plugin import Plugin
@@ -88,6 +89,30 @@ def test_a_bad_image_a_good_one_and_new_settings_disconnect_no_java_client(
     assert all("maxClientCnxns=77\n" in word(it, "conf") for it in cluster.addresses().values())
     assert (cluster.pod_uids(), cluster.processes(), keepers(cluster)) == (pods, after, kept)
     assert cluster.kubectl.all("jobs") == []
+
+
+@pytest.mark.full
+def test_an_image_that_runs_but_cannot_serve_costs_one_member_and_no_session(
+    cluster, machines, tmp_path
+):
+    only_keeper = 'int main(int count, char **words) { return strcmp(words[1], "keeper") != 0; }'
+    compiler = ("cc", "-static", "-include", "string.h", "-o", f"{tmp_path}/quorate", "-xc", "-")
+    run(*compiler, stdin=only_keeper)
+    shutil.copy(tmp_path / "quorate", tmp_path / "quorate-operator")
+    image = machines.load_image(tmp_path, "cannot-serve")
+    cluster.apply_and_wait(tls=WITH_TLS)
+    before = cluster.processes()
+
+    with latch_holders(cluster, tmp_path) as noticed:
+        cluster.apply(image=image)
+        assert "exited with code 1" in cluster.await_reason("RolloutStalled")
+        report = noticed("an image that cannot serve")
+        assert report["disconnections"] > 0 and report["expiries"] == 0
+
+        cluster.apply_and_wait(image=None)
+        assert noticed("the way back")["expiries"] == 0
+
+    assert len(cluster.processes() & before) == 2
 
 
 @pytest.mark.full
