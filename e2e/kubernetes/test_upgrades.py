@@ -56,9 +56,7 @@ def test_a_bad_template_costs_one_member_until_it_is_reverted(cluster):
 def test_a_drain_takes_one_voter_and_a_second_drain_waits(cluster):
     def drain(node, timeout_s):
         selector = f"--pod-selector={cluster.selector}"
-        cluster.kubectl(
-            "drain", node, selector, "--delete-emptydir-data", f"--timeout={timeout_s}s"
-        )
+        cluster.kubectl("drain", node, selector, f"--timeout={timeout_s}s")
 
     cluster.apply_and_wait()
     nodes = {id: pod["spec"]["nodeName"] for id, pod in cluster.pods().items()}

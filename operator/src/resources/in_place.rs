@@ -48,14 +48,15 @@ pub fn keeper(name: &str, image: &str) -> Value {
         "image": image,
         "imagePullPolicy": "IfNotPresent",
         "args": ["keeper", "--socket", keeper_socket()],
-        "volumeMounts": [{"name": "keeper", "mountPath": zoo_cfg::KEEPER}],
+        "volumeMounts": [{"name": "data", "mountPath": zoo_cfg::DATA}],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": container_security(),
     })
 }
 
+/// On the member's volume, since `kubectl drain` refuses a pod with an `emptyDir` unless it is told otherwise.
 pub fn keeper_socket() -> String {
-    format!("{}/socket", zoo_cfg::KEEPER)
+    format!("{}/keeper.socket", zoo_cfg::DATA)
 }
 
 /// A strategic merge patch that gives a pod the spec's settings, and its image if `with_image`.

@@ -185,7 +185,6 @@ fn volumes(cluster: &Cluster, member: MemberId) -> (Vec<Value>, Vec<Value>) {
     let mut sources = vec![
         ("data", zoo_cfg::DATA, "persistentVolumeClaim", json!({"claimName": cluster.child(member)})),
         ("config", zoo_cfg::CONFIG, "downwardAPI", json!({"items": [zoo_cfg]})),
-        ("keeper", zoo_cfg::KEEPER, "emptyDir", json!({"medium": "Memory", "sizeLimit": "1Mi"})),
         ("tls", zoo_cfg::TLS, "secret", json!({"secretName": cluster.child("tls")})),
     ];
     if let Some(name) = &cluster.spec.monitoring.token_secret_name {

@@ -6,7 +6,6 @@ use crate::record::MemberId;
 
 pub const DATA: &str = "/data";
 pub const CONFIG: &str = "/etc/quorate/config";
-pub const KEEPER: &str = "/run/quorate";
 pub const TLS: &str = "/etc/quorate/tls";
 pub const CLIENT_TLS: &str = "/etc/quorate/client-tls";
 pub const CLIENT_CA: &str = "/etc/quorate/client-ca";

@@ -62,7 +62,7 @@ pub async fn serve(socket: &Path, stop: impl Future<Output = ()>) -> anyhow::Res
     tokio::select! {
         () = accept => Ok(()),
         never = holder.close_overdue() => match never {},
-        () = stop => Ok(()),
+        () = stop => fs::remove_file(socket).context("cannot remove the socket"),
     }
 }
 
