@@ -29,19 +29,22 @@ def pause_ms(site: Site, member: Member, path: str) -> float:
     return client.longest_pause_s * 1e3
 
 
-def main() -> None:
-    print("| Znodes | A follower | The leader |\n|---|---|---|")
+def row(nodes: int) -> str:
+    cells = [f"{nodes:,}"]
     with tempfile.TemporaryDirectory() as directory, ExitStack() as cleanup:
         ensemble = cleanup.enter_context(Ensemble(Server.QUORATE, Path(directory)))
         site = Site(ensemble, cleanup)
-        ensemble.start()
-        for nodes in (1_000, 1_000_000):
-            load(ensemble.connect_string, f"fill --nodes {nodes} --keep")
-            cells = []
-            for role, pick in enumerate([lambda: ensemble.followers()[0], ensemble.leader]):
-                pauses = [pause_ms(site, pick(), f"/{nodes}-{role}-{it}") for it in range(ROUNDS)]
-                cells.append(f"{median(pauses):,.0f} ms ({min(pauses):,.0f} to {max(pauses):,.0f})")
-            print(f"| {nodes:,} | {' | '.join(cells)} |", flush=True)
+        load(ensemble.start().connect_string, f"fill --nodes {nodes} --keep")
+        for role, pick in enumerate([lambda: ensemble.followers()[0], ensemble.leader]):
+            pauses = [pause_ms(site, pick(), f"/{role}-{it}") for it in range(ROUNDS)]
+            cells.append(f"{median(pauses):,.0f} ms ({min(pauses):,.0f} to {max(pauses):,.0f})")
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    print("| Znodes | A follower | The leader |\n|---|---|---|")
+    for nodes in (1_000, 1_000_000):
+        print(row(nodes), flush=True)
 
 
 if __name__ == "__main__":
