@@ -138,7 +138,8 @@ def test_a_clone_has_the_past_and_none_of_the_originals_clients(cluster, kubectl
     folders = re.findall(r"<Key>shared/(\w+)/", minio.request("GET", f"/{BUCKET}", "list-type=2"))
     assert set(folders) == {cluster.status()["backupFolder"]}
 
-    kubectl("delete", "coordinationcluster", "past", "--cascade=foreground")
+    kubectl("delete", "coordinationcluster", "past")
+    eventually("its Services to go", lambda: not kubectl.all("services", past.selector))
     assert "left from an earlier past" in plugin(*clone, code=Exit.CONFLICT)
 
 
