@@ -1,6 +1,7 @@
 """Whatever goes wrong, the sockets close while the sessions can still move."""
 
 import select
+import shlex
 import signal
 import subprocess
 import sys
@@ -45,7 +46,8 @@ def test_the_successor(site, witness, successor):
 def test_the_keeper_answers_too_late(site, witness):
     member = site.ensemble.start().followers()[0]
     client = witness(member.client_port, "/lock", timeout_ms=12_000)
-    site.install(member, keeper="sleep 2.5")
+    given_up = f"grep -q 'cannot give' {shlex.quote(str(member.log))}"
+    site.install(member, keeper=f"for _ in $(seq 1200); do {given_up} && break; sleep 0.1; done")
 
     assert site.restart(member) == 0
 
