@@ -4,9 +4,11 @@ import os
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from e2e.harness import tools
+from e2e.harness import tools, web
 from e2e.harness.ensemble import Ensemble
+from e2e.harness.member import Member
 from e2e.harness.waiting import PATIENCE_S
 
 
@@ -15,6 +17,15 @@ def open_admin_ports(ensemble: Ensemble) -> str:
     for member in ensemble.members:
         member.settings["quorate.admin.address"] = f"127.0.0.1:{ensemble.ports.reserve()}"
     return ",".join(member.settings["quorate.admin.address"] for member in ensemble.members)
+
+
+def admin_port(member: Member) -> int:
+    return int(member.settings["quorate.admin.address"].rpartition(":")[2])
+
+
+def status_of(member: Member) -> Any:
+    """Empty while it does not answer."""
+    return web.poll(admin_port(member), "/v1/status")
 
 
 class Quorate:

@@ -7,6 +7,7 @@ import pytest
 from kazoo.exceptions import BadVersionError, NoAuthError, RolledBackError
 from kazoo.security import CREATOR_ALL_ACL, OPEN_ACL_UNSAFE
 
+from e2e.archive.command import admin_port
 from e2e.console.site import credential, request
 from e2e.harness.clients import digest, sasl
 from e2e.harness.servers import QUICK_JVM, Server
@@ -28,7 +29,7 @@ def set_users(service, passwords, *, required=False):
     users = [
         {"name": name, "credentials": [credential(name, it)]} for name, it in passwords.items()
     ]
-    port = int(service.ensemble.members[0].settings["quorate.admin.address"].split(":")[1])
+    port = admin_port(service.ensemble.members[0])
     body = {"users": users, "requireAuthentication": required}
     assert request(port, "PUT", "/v1/access", body)[0] == 204
 

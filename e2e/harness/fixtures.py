@@ -19,6 +19,12 @@ def server() -> Server:
 
 
 @pytest.fixture
+def cleanup() -> Iterator[ExitStack]:
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
 def make_ensemble(server: Server, tmp_path: Path) -> Iterator[Callable[..., Ensemble]]:
     """Builds ensembles, not yet started, from `Ensemble`'s keyword arguments.
 

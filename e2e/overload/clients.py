@@ -17,6 +17,10 @@ PIPELINED = 64
 CHUNK_BYTES = 1 << 16
 
 
+def handshake(timeout_ms: int) -> bytes:
+    return struct.pack(">iiqiqi16s?", 45, 0, 0, timeout_ms, 0, 16, b"", False)
+
+
 def frame(opcode: int, body: bytes, xid: int = 1) -> bytes:
     return struct.pack(">iii", 8 + len(body), xid, opcode) + body
 
@@ -77,7 +81,7 @@ class Client:
     @classmethod
     async def open(cls, member: Member, timeout_ms: int = 40_000) -> Self:
         client = await cls.dial(member)
-        client.writer.write(struct.pack(">iiqiqi16s?", 45, 0, 0, timeout_ms, 0, 16, b"", False))
+        client.writer.write(handshake(timeout_ms))
         await client.reader.readexactly(int.from_bytes(await client.reader.readexactly(4)))
         return client
 

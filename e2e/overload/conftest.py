@@ -1,5 +1,4 @@
 import resource
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
@@ -31,12 +30,6 @@ def elections(member):
 @pytest.fixture(params=["small", pytest.param("full", marks=pytest.mark.full)])
 def size(request):
     return Size(request.param == "full")
-
-
-@pytest.fixture
-def cleanup():
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture

@@ -1,16 +1,10 @@
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 
 from e2e.harness.ensemble import SLOW_TO_ELECT
 from e2e.restarts.site import Site
 from e2e.restarts.witness import Witness
-
-
-@pytest.fixture
-def cleanup():
-    with ExitStack() as stack:
-        yield stack
 
 
 @pytest.fixture

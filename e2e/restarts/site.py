@@ -6,19 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from e2e.archive.command import Quorate, open_admin_ports
+from e2e.archive.command import Quorate, open_admin_ports, status_of
 from e2e.harness.ensemble import Ensemble
 from e2e.harness.member import Host, Member
 from e2e.harness.waiting import wait_for
-from e2e.harness.web import poll
-
-
-def admin_port(member: Member) -> int:
-    return int(member.settings["quorate.admin.address"].rpartition(":")[2])
-
-
-def status(member: Member) -> Any:
-    return poll(admin_port(member), "/v1/status")
 
 
 def signal_restart(member: Member) -> None:
@@ -71,7 +62,7 @@ class Site:
 
     def restart(self, member: Member, through_keeper: bool = False) -> int:
         """Returns how many connections the successor has resumed, once it serves."""
-        before = wait_for("a status", lambda: status(member))["process"]["id"]
+        before = wait_for("a status", lambda: status_of(member))["process"]["id"]
         if through_keeper:
             assert member.terminate() == 0
             member.start()
@@ -80,7 +71,7 @@ class Site:
 
         def successor() -> Any:
             member.check_alive()
-            now = status(member)
+            now = status_of(member)
             return now.get("serving") and now["process"]["id"] != before and now["process"]
 
         return int(wait_for("the successor to serve", successor)["resumedConnections"])

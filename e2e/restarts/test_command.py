@@ -3,13 +3,14 @@ import re
 import pytest
 from kazoo.security import make_digest_acl
 
+from e2e.archive.command import admin_port, status_of
 from e2e.clients.certificates import install
 from e2e.clients.test_tls import NETTY, Pki
 from e2e.harness.clients import digest
 from e2e.harness.waiting import wait_for
 from e2e.harness.web import fetch
 from e2e.overload.clients import AUTH_XID, add_auth
-from e2e.restarts.site import admin_port, signal_restart, status
+from e2e.restarts.site import signal_restart
 
 
 def edit(member, line):
@@ -39,7 +40,7 @@ def test_one_command_restarts_all_with_new_settings_and_the_leader_last(make_sit
 def test_bad_settings_are_refused_and_the_member_serves_on(make_site, witness):
     site = make_site(voters=1)
     (member,) = site.ensemble.start().members
-    client, before = witness(member.client_port, "/own"), status(member)["process"]
+    client, before = witness(member.client_port, "/own"), status_of(member)["process"]
     edit(member, "tickTime=soon")
 
     assert re.search(r"zoo.cfg line \d+: tickTime", site.quorate.refusal("ensemble", "restart"))
@@ -47,17 +48,17 @@ def test_bad_settings_are_refused_and_the_member_serves_on(make_site, witness):
     wait_for("the refusal", lambda: "not restarting" in member.log.read_text())
 
     client.catch_up()
-    assert status(member)["process"] == before
+    assert status_of(member)["process"] == before
 
 
 def test_a_request_waits_for_its_revision_and_restarts_once(make_site):
     (member,) = make_site(voters=1).ensemble.start().members
-    request = {"process": status(member)["process"]["id"], "revision": "second"}
+    request = {"process": status_of(member)["process"]["id"], "revision": "second"}
 
     assert fetch(admin_port(member), "/v1/restart", body=request)[0] == 503
     edit(member, "quorate.revision=second")
     assert fetch(admin_port(member), "/v1/restart", body=request)[0] == 204
-    wait_for("it", lambda: status(member).get("process", {}).get("revision") == "second")
+    wait_for("it", lambda: status_of(member).get("process", {}).get("revision") == "second")
     assert fetch(admin_port(member), "/v1/restart", body=request)[0] == 409
 
 

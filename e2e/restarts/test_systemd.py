@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from e2e.archive.command import status_of
 from e2e.harness import tools
 from e2e.harness.waiting import wait_for
-from e2e.restarts.site import status
 
 # It sees only a cgroup and a /run of its own, and ends with the shell that is process 1.
 MANAGER = """
@@ -53,7 +53,7 @@ def test_the_manuals_unit_reloads_with_no_disconnection(cgroup, make_site, witne
     }
     with subprocess.Popen(["sh", "-c", MANAGER, "manager", cgroup], env=environment) as manager:
         try:
-            wait_for("the service", lambda: manager.poll() or status(member).get("serving"))
+            wait_for("the service", lambda: manager.poll() or status_of(member).get("serving"))
             client = witness(member.client_port, "/own")
             inside = ["nsenter", f"--pid=/proc/{manager.pid}/ns/pid_for_children"]
 
@@ -63,7 +63,7 @@ def test_the_manuals_unit_reloads_with_no_disconnection(cgroup, make_site, witne
 
             before = systemctl("show", "--property=MainPID,ActiveState,NRestarts")
             systemctl("reload")
-            wait_for("it", lambda: status(member).get("process", {}).get("resumedConnections"))
+            wait_for("it", lambda: status_of(member).get("process", {}).get("resumedConnections"))
 
             client.catch_up()
             assert systemctl("show", "--property=MainPID,ActiveState,NRestarts") == before

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from e2e.clients.raw import string
 from e2e.harness.waiting import PATIENCE_S
-from e2e.overload.clients import AUTH_XID, EVENT_XID, create, frame, sync
+from e2e.overload.clients import AUTH_XID, EVENT_XID, create, frame, handshake, sync
 
 SET_DATA, ADD_WATCH, PERSISTENT = 5, 106, 0
 PIPELINED = 8
@@ -30,7 +30,7 @@ class Witness:
             self.socket = tls.wrap_socket(self.socket, server_hostname="127.0.0.1")
         self._stream = self.socket.makefile("rb")
         self._zxid = 0
-        self.socket.sendall(struct.pack(">iiqiqi16s?", 45, 0, 0, timeout_ms, 0, 16, b"", False))
+        self.socket.sendall(handshake(timeout_ms))
         self.session, self.password = struct.unpack_from(">qxxxx16s", self._frame(), 8)
         self.call(create(own, ephemeral=True))
 

@@ -3,10 +3,9 @@
 import enum
 import secrets
 from pathlib import Path
-from typing import Any
 
-from e2e.archive.command import Quorate, open_admin_ports
-from e2e.harness import tools, web
+from e2e.archive.command import Quorate, open_admin_ports, status_of
+from e2e.harness import tools
 from e2e.harness.ensemble import Ensemble
 from e2e.harness.member import Member
 from e2e.harness.waiting import wait_for
@@ -52,11 +51,6 @@ def restart_on(release: Release, member: Member) -> None:
 def leader_last(ensemble: Ensemble) -> list[Member]:
     leader = ensemble.leader()
     return sorted(ensemble.members, key=lambda member: member is leader)
-
-
-def status_of(member: Member) -> Any:
-    """Empty while it does not answer."""
-    return web.poll(int(member.settings["quorate.admin.address"].rpartition(":")[2]), "/v1/status")
 
 
 def await_synced(member: Member) -> None:
